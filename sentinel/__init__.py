@@ -1,0 +1,1 @@
+"""Sentinel learns metric streams and alerts when something is off."""

@@ -1,0 +1,12 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(file: Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file of settings.")]) -> None:
+    """Check a settings file, and the SENTINEL_* variables, without starting anything."""
+    from sentinel.config import load_settings
+
+    load_settings(file)
+    print(f"{file} is valid")

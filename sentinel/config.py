@@ -1,0 +1,118 @@
+"""One typed model of the settings, filled from a TOML file, then SENTINEL_* variables, then flags."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import inspect
+
+from sentinel.engine.settings import DetectionSettings
+from sentinel.errors import UserError
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.settings import IngestSettings
+from sentinel.section import Section
+from sentinel.serve.settings import HttpSettings
+
+_PREFIX = "SENTINEL_"
+# Short variables for the settings that have a flag; the others are SENTINEL_SECTION_KEY.
+_FLAGS = {
+    "broker": ("mqtt", "broker"),
+    "topics": ("mqtt", "topics"),
+    "listen": ("http", "listen"),
+    "epsilon": ("detection", "epsilon"),
+}
+
+
+class Settings(Section):
+    timezone: str = "UTC"  # of times that name no zone, and of the daily and weekly patterns
+    mqtt: BrokerSettings = BrokerSettings()
+    ingest: IngestSettings = IngestSettings()
+    detection: DetectionSettings = DetectionSettings()
+    http: HttpSettings = HttpSettings()
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"timezone {self.timezone!r} is not a name such as Europe/Paris") from None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+
+def load_settings(file: Path | None = None, **flags: object) -> Settings:
+    """Merge the three sources. A flag that is None was not given."""
+    model = inspect.type_info(Settings)
+    tree = _read_file(file) if file else {}
+    _refuse_unknown_keys(tree, model, "")
+    given = {_FLAGS[flag]: value for flag, value in flags.items() if value is not None}
+    for (*sections, key), value in (_read_environment(model) | given).items():
+        table = tree
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[key] = value
+    try:
+        return msgspec.convert(tree, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$.")
+        raise UserError(f"bad setting{where and ' ' + where.rstrip('`')}: {cause}") from None
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not valid TOML: {error}") from None
+
+
+def _leaves(model: inspect.Type, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], inspect.Type]:
+    if not isinstance(model, inspect.StructType):
+        return {path: model}
+    return {
+        leaf: kind for field in model.fields for leaf, kind in _leaves(field.type, (*path, field.encode_name)).items()
+    }
+
+
+def _read_environment(model: inspect.Type) -> dict[tuple[str, ...], object]:
+    leaves = _leaves(model)
+    paths = {_PREFIX + "_".join(path).upper(): path for path in leaves}
+    paths |= {_PREFIX + flag.upper(): path for flag, path in _FLAGS.items()}
+    found: dict[tuple[str, ...], object] = {}
+    for name, text in os.environ.items():
+        if name in paths:
+            is_list = isinstance(leaves[paths[name]], inspect.VarTupleType)
+            found[paths[name]] = [item.strip() for item in text.split(",") if item.strip()] if is_list else text
+        elif name.startswith(_PREFIX) and (hint := _suggestion(name, paths, cutoff=0.88)):
+            # Only near misses: Kubernetes and Redis Sentinel put variables of their own under this prefix.
+            raise UserError(f"unknown variable {name}{hint}")
+    return found
+
+
+def _refuse_unknown_keys(tree: object, model: inspect.Type, where: str) -> None:
+    if isinstance(model, inspect.VarTupleType) and isinstance(tree, list):
+        for item in tree:
+            _refuse_unknown_keys(item, model.item_type, where)
+    elif isinstance(model, inspect.StructType):
+        if not isinstance(tree, dict):
+            raise UserError(f"bad setting {where.rstrip('.')}: it must be a table of keys")
+        fields = {field.encode_name: field.type for field in model.fields}
+        for key, value in tree.items():
+            if key not in fields:
+                anywhere = {path[-1]: ".".join(path) for path in _leaves(inspect.type_info(Settings))}
+                known = anywhere | {name: where + name for name in fields}
+                close = difflib.get_close_matches(key.lower(), known, n=1)
+                hint = f"did you mean {known[close[0]]}?" if close else f"known here: {', '.join(fields)}"
+                raise UserError(f"unknown setting {where}{key}; {hint}")
+            _refuse_unknown_keys(value, fields[key], f"{where}{key}.")
+
+
+def _suggestion(name: str, known: Iterable[str], cutoff: float) -> str:
+    return "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1, cutoff))

@@ -1,0 +1,1 @@
+"""Turns bytes into samples. Knows no model."""

@@ -1,0 +1,9 @@
+"""An MQTT message, free of any client library."""
+
+import msgspec
+
+
+class Message(msgspec.Struct, gc=False):
+    topic: str
+    payload: bytes
+    retained: bool = False  # delivered from the broker's store on subscribing, not just published

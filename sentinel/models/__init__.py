@@ -1,0 +1,1 @@
+"""The mathematics. No I/O, and no clock."""

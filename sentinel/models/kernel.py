@@ -1,0 +1,38 @@
+"""The decorator that compiles a function with numba and caches it on disk."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# One element of a structured array. Kernels reach its fields as attributes, which numpy's types cannot express.
+Record: TypeAlias = Any
+
+_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("sentinel"))
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on its first call. Division by zero gives inf or NaN, as in numpy."""
+    # numba checks only a kernel's own file for changes, yet compiles in whatever the kernel calls.
+    sources = _sources(inspect.getmodule(function), {})
+    digest = hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+    numba.config.CACHE_DIR = str(_CACHE / digest[:16])
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)(function))
+
+
+def _sources(module: ModuleType | None, found: dict[str, bytes]) -> dict[str, bytes]:
+    """The source of a module, and of the project's modules that it imports."""
+    if module and module.__name__.startswith("sentinel.") and module.__name__ not in found:
+        found[module.__name__] = Path(inspect.getfile(module)).read_bytes()
+        for value in vars(module).values():
+            if inspect.ismodule(value) or callable(value):
+                _sources(inspect.getmodule(value), found)
+    return found

@@ -1,0 +1,7 @@
+"""The base of every group of settings. Each room declares its own; `config` joins them."""
+
+import msgspec
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Checks beyond the types go in `__post_init__`, which raises ValueError with the cause."""

@@ -1,0 +1,1 @@
+"""What people and other programs read: /metrics and the API."""
