@@ -28,7 +28,7 @@ _FLAGS = {
 }
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     timezone: str = "UTC"  # of times that name no zone, and of the daily and weekly patterns
     mqtt: BrokerSettings = BrokerSettings()
     ingest: IngestSettings = IngestSettings()

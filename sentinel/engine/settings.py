@@ -9,5 +9,5 @@ from sentinel.section import Section
 Epsilon = Annotated[float, Meta(gt=0, lt=1)]
 
 
-class DetectionSettings(Section):
+class DetectionSettings(Section, frozen=True):
     epsilon: Epsilon = 1e-5

@@ -8,7 +8,7 @@ from msgspec import Meta
 from sentinel.section import Section
 
 
-class BrokerSettings(Section):
+class BrokerSettings(Section, frozen=True):
     broker: str | None = None  # None: start an embedded broker, and watch this machine through it
     topics: Annotated[tuple[str, ...], Meta(min_length=1)] = ("#",)
     embedded_listen: str = "127.0.0.1:1883"

@@ -7,5 +7,5 @@ from msgspec import Meta
 from sentinel.section import Section
 
 
-class IngestSettings(Section):
+class IngestSettings(Section, frozen=True):
     max_message_bytes: Annotated[int, Meta(gt=0)] = 16 << 20

@@ -7,7 +7,7 @@ from msgspec import Meta
 from sentinel.section import Section
 
 
-class HttpSettings(Section):
+class HttpSettings(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
     # What one scrape holds at most. Alerting entities and blamed series come on top.
     entity_budget: Annotated[int, Meta(ge=0)] = 20_000
