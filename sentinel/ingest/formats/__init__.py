@@ -1,0 +1,1 @@
+"""One module per payload format, and what they share: limits, names and numbers."""

@@ -1,0 +1,85 @@
+"""Influx line protocol: `pump,host=web7 rpm=1450.5,starts=12i 1790000000000000000`."""
+
+import math
+import re
+
+import msgspec
+
+from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count
+from sentinel.ingest.formats.names import Tags, to_text
+from sentinel.ingest.formats.numbers import parse_number
+from sentinel.ingest.rejections import RejectedError
+from sentinel.samples import NO_TIME
+
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_HEAD = rb"(?:[^ \n\\]++|\\[^\n])++"
+_KEY = rb"(?:[^ ,=\\]++|\\.)++"
+_FIELD = rb"(%s)=(%s|[^ ,\"]++)" % (_KEY, _STRING)
+
+# Never fails and never goes back, so that broken input takes linear time too.
+_LINE = re.compile(rb"[ \t]*+(?:#[^\n]*+|(?:%s)?+(?:[^\n=\\]++|\\[^\n]?|=(?:%s)?+)*+)" % (_HEAD, _STRING), re.DOTALL)
+_PARTS = re.compile(rb"(%s) ++((?:%s,?+)++)(?: ++(\S++))?" % (_HEAD, _FIELD), re.DOTALL)
+_FIELDS = re.compile(_FIELD, re.DOTALL)
+_HEAD_ITEM = re.compile(r"(?:[^,\\]++|\\.?)++", re.DOTALL)
+_TAG = re.compile(r"((?:[^=\\]++|\\.)++)=(.*)", re.DOTALL)
+_ESCAPE = re.compile(r"\\([ ,=])")
+
+_plain_fields = msgspec.json.Decoder(dict[str, float])
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    """The lines that are neither blank nor comments. A newline inside a quoted string ends no line."""
+    lines = _LINE.findall(data) if b'"' in data else data.split(b"\n")
+    return [line for line in map(bytes.strip, lines) if line and not line.startswith(b"#")]
+
+
+def parse_line(line: bytes) -> tuple[bytes, dict[str, float], float]:
+    """The head (for `parse_head`), the fields (NaN for text) and the epoch number or NO_TIME. Raises RejectedError."""
+    try:
+        head, fields, time = _parse_plain(line) or _parse_any(line)
+        return head, fields, float(time) if time else NO_TIME
+    except ValueError:
+        raise RejectedError("malformed", f"broken line protocol: {to_text(line[:80])!r}") from None
+
+
+def parse_head(head: bytes) -> tuple[str, Tags]:
+    """The measurement and the tags. Raises RejectedError."""
+    measurement, *items = _HEAD_ITEM.findall(to_text(head)) or [""]
+    tags = [tag for item in items if (tag := _TAG.fullmatch(item))]
+    if head.startswith(b",") or len(tags) < len(items):
+        raise RejectedError("malformed", f"broken line protocol tags: {to_text(head[:80])!r}")
+    return _unescape(measurement), tuple((_unescape(tag[1]), _unescape(tag[2])) for tag in tags)
+
+
+def _parse_plain(line: bytes) -> tuple[bytes, dict[str, float], bytes] | None:
+    """Most lines hold only numbers. Respelled as a JSON object, they are parsed in C."""
+    head, _, rest = line.partition(b" ")
+    fields, _, time = rest.partition(b" ")
+    if 0x5C in line or 0x22 in fields:  # a backslash or a quote
+        return None
+    members = (fields + b",").replace(b"i,", b",").replace(b"=", b'":').replace(b",", b',"')
+    try:
+        return head, _plain_fields.decode(b'{"%s}' % members[:-2]), time
+    except ValueError:
+        return None
+
+
+def _parse_any(line: bytes) -> tuple[bytes, dict[str, float], bytes]:
+    check_count(line.count(b"="), 2 * MAX_READING_FIELDS, "tags and fields in a line")
+    parts = _PARTS.fullmatch(line)
+    if parts is None:
+        raise ValueError
+    fields = {_unescape(to_text(key)): _field_value(value) for key, value in _FIELDS.findall(parts[2])}
+    return parts[1], fields, parts[5]
+
+
+def _field_value(raw: bytes) -> float:
+    if raw.startswith(b'"'):
+        return math.nan
+    if raw in (b"t", b"T", b"f", b"F"):
+        return float(raw in b"tT")
+    return parse_number(to_text(raw[:-1] if raw.endswith((b"i", b"u")) else raw))
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text) if "\\" in text else text

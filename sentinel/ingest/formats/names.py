@@ -1,0 +1,48 @@
+"""How series are named. Names are never tidied, so that two of them cannot become one."""
+
+import re
+
+Tags = tuple[tuple[str, str], ...]
+
+_UNENCODABLE = re.compile("[\ud800-\udfff\ufffd]")
+_NEEDS_QUOTES = re.compile(r'[,={}"]')
+
+
+def to_text(raw: bytes) -> str:
+    """Bytes that are not UTF-8 stay distinct, as surrogates, until `valid_name` spells them out."""
+    return raw.decode(errors="surrogateescape")
+
+
+def valid_name(name: str) -> str:
+    """The name as valid UTF-8: what cannot be encoded becomes U+FFFD and its code, and so does U+FFFD itself."""
+    return name if name.isascii() else _UNENCODABLE.sub(_spell, name)
+
+
+def _spell(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return f"\ufffdx{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\ufffdu{code:04x}"
+
+
+def tag_suffix(tags: Tags) -> str:
+    """`{cpu=cpu0,mode=idle}`, whatever the order of the tags; nothing if there are none."""
+    return "{" + ",".join(f"{_quoted(key)}={_quoted(value)}" for key, value in sorted(tags)) + "}" if tags else ""
+
+
+def series_name(measurement: str, field: str, suffix: str = "") -> str:
+    """`disk.used{path=/var}`. The suffix comes from `tag_suffix`."""
+    if not measurement:
+        return valid_name(field + suffix) or '""'
+    return valid_name(f"{path_step(measurement)}.{field}{suffix}")
+
+
+def path_step(key: str) -> str:
+    """A key as one step of a dotted name: quoted if it holds a dot itself."""
+    return quote(key) if "." in key or '"' in key else key
+
+
+def quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _quoted(text: str) -> str:
+    return quote(text) if _NEEDS_QUOTES.search(text) else text
