@@ -1,0 +1,20 @@
+"""Options of the commands that read tables. Each overrides what the reader would tell from the file."""
+
+from typing import Annotated, Any
+
+import typer
+
+from sentinel.ingest.files.options import DateOrder
+
+
+def _option(names: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(names, metavar=metavar, help=text, show_default=False, rich_help_panel="Reading files")
+
+
+Separator = Annotated[str | None, _option("--separator", "CHAR", "What separates cells, such as ; or tab.")]
+Header = Annotated[bool | None, _option("--header/--no-header", None, "Whether a row names the columns.")]
+Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark: a point or a comma.")]
+Encoding = Annotated[str, _option("--encoding", "NAME", "For text that is not UTF-8, such as utf-16 or cp1252.")]
+Dates = Annotated[DateOrder | None, _option("--dates", None, "The order of day, month and year in 03/04/2026.")]
+TimeColumn = Annotated[str | None, _option("--time-column", "NAME", "The column of times, by name or position.")]
+EntityColumn = Annotated[str | None, _option("--entity-column", "NAME", "The column that says whose each row is.")]

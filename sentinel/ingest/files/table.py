@@ -1,0 +1,148 @@
+"""Any table, as a stream of chunks with named columns. Knows nothing of times or series.
+
+with Source(path, options.encoding) as source:
+    table = Table(source, options)
+    for chunk in table.chunks():
+        features, classes = chunk.matrix(table.names[:-1]), chunk.text(table.names[-1])
+"""
+
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sentinel.errors import UserError
+from sentinel.ingest.files.delimited import Cells, read_delimited
+from sentinel.ingest.files.layout import find_layout
+from sentinel.ingest.files.numbers import MISSING, NumberColumn, decimal_evidence
+from sentinel.ingest.files.options import ReadOptions
+from sentinel.ingest.files.records import Records, holds_json
+from sentinel.ingest.files.source import OnFault, Source, refuse
+
+MAX_COLUMNS = 20_000
+_SAMPLE_CELLS = 200  # of a column, to tell what it holds
+
+
+class Table:
+    """A table with at least one row. `first` is its first chunk, for a look before reading."""
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source = source
+        self.options = options
+        self._read: Callable[[OnFault], Iterator[Cells]]
+        head = source.head()
+        if "\0" in head[:200]:
+            refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
+        if holds_json(head):
+            records = Records(source, MAX_COLUMNS)
+            self.names, self.has_header, self._separator = records.names, True, ","
+            self._read = records.read
+        else:
+            layout = find_layout(head, options) or refuse(f"{source.label} is empty")
+            self.names, self.has_header, self._separator = layout.names, layout.has_header, layout.separator
+            self._read = partial(read_delimited, source, layout)
+        if len(self.names) > MAX_COLUMNS:
+            refuse(f"{source.label} has more than {MAX_COLUMNS:,} columns")
+        self.first = next(self.preview(), None) or refuse(f"{source.label} has no rows of data")
+        self._readers: dict[str, NumberColumn] = {}
+        self._holds_numbers: dict[str, bool] = {}
+
+    def chunks(self) -> Iterator["Chunk"]:
+        """Read the table from its start; it can be read any number of times."""
+        return (Chunk(self, cells) for cells in self._read(self.source.on_fault))
+
+    def preview(self) -> Iterator["Chunk"]:
+        """The same, without a word about broken lines."""
+        return (Chunk(self, cells) for cells in self._read(lambda _: None))
+
+    def column(self, wanted: str) -> str:
+        """The name of the column that a user means: by name in any letter case, or by position from 1."""
+        by_folded = {str(at): name for at, name in enumerate(self.names, 1)}
+        by_folded |= {name.casefold(): name for name in reversed(self.names)}
+        if wanted in self.names:
+            return wanted
+        if name := by_folded.get(wanted.strip().casefold()):
+            return name
+        close = difflib.get_close_matches(wanted, self.names, 1)
+        hint = f"did you mean {close[0]!r}?" if close else f"it has {self.listed_names}"
+        raise UserError(f"{self.source.label} has no column {wanted!r}; {hint}")
+
+    @property
+    def listed_names(self) -> str:
+        return ", ".join(f"{name!r:.40}" for name in self.names[:8]) + (", ..." if len(self.names) > 8 else "")
+
+    def holds_numbers(self, name: str, chunk: "Chunk | None" = None) -> bool:
+        """Whether numbers are at least half of a column. The first chunk in which it is not empty decides."""
+        if name not in self._holds_numbers:
+            sample = (chunk or self.first).sample(name)
+            if not sample:
+                return True
+            _, broken = NumberColumn(self.decimal).read(pa.array(sample))
+            self._holds_numbers[name] = 2 * len(broken) <= len(sample)
+        return self._holds_numbers[name]
+
+    def number_reader(self, name: str) -> NumberColumn:
+        return self._readers.setdefault(name, NumberColumn(self.decimal))
+
+    @cached_property
+    def decimal(self) -> str:
+        """The decimal mark: what the first telling cells prove, or else what goes with the separator."""
+        if self.options.decimal:
+            return self.options.decimal
+        columns = self.first.columns.values()
+        if self._separator != ";" and not any(pc.match_substring(cells, ",").true_count for cells in columns):
+            return "."
+        doubtful: dict[str, str] = {}
+        for chunk in self.preview():
+            proven, found = decimal_evidence(chunk.columns.values())
+            if proven:
+                return proven
+            doubtful = found | doubtful
+        usual = "," if self._separator == ";" else "."
+        if self._separator != "," and (cell := doubtful.get("." if usual == "," else ",")):
+            refuse(
+                f"{self.source.label}: nothing tells whether {cell!r} has decimals or thousands; "
+                "give the decimal mark with --decimal . or --decimal ,"
+            )
+        return usual
+
+
+class Chunk:
+    """Some consecutive rows, at least one. Blank rows are left out."""
+
+    def __init__(self, table: Table, cells: Cells) -> None:
+        self._table = table
+        self.columns: dict[str, pa.Array] = dict(zip(table.names, cells.columns, strict=True))
+        self.lines = cells.lines
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def text(self, name: str) -> pa.Array:
+        """A column as Arrow strings, without surrounding spaces; an empty cell is ""."""
+        return pc.utf8_trim_whitespace(self.columns[name]).fill_null("")
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column, read-only, with NaN for what is missing. A broken cell goes to the source's `on_fault`."""
+        values, broken = self._table.number_reader(name).read(self.columns[name])
+        self.report(name, broken, "is not a number")
+        return values
+
+    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
+        """Several columns of numbers, side by side."""
+        return np.array([self.numbers(name) for name in names]).reshape(len(names), len(self)).T.copy()
+
+    def sample(self, name: str) -> list[str]:
+        """Some of a column's cells that are not missing, evenly spread."""
+        cells = self.columns[name].drop_null()
+        spread = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)).to_pylist()
+        return [cell for cell in map(str.strip, spread) if cell.lower() not in MISSING]
+
+    def report(self, name: str, rows: NDArray[np.intp], problem: str) -> None:
+        for row in rows.tolist():
+            cell = self.columns[name][row].as_py() or ""
+            self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", name)
