@@ -20,12 +20,15 @@ _CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path(
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on its first call. Division by zero gives inf or NaN, as in numpy."""
+    """Compile `function` on its first call. Division by zero gives inf or NaN, as in numpy.
+
+    A kernel cannot allocate or return arrays: it goes without reference counts, which cost more than the models do.
+    """
     # numba checks only a kernel's own file for changes, yet compiles in whatever the kernel calls.
     sources = _sources(inspect.getmodule(function), {})
     digest = hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
     numba.config.CACHE_DIR = str(_CACHE / digest[:16])
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)(function))
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
 def _sources(module: ModuleType | None, found: dict[str, bytes]) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from sentinel.section import Section
 class HttpSettings(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
     # What one scrape holds at most. Alerting entities and blamed series come on top.
-    entity_budget: Annotated[int, Meta(ge=0)] = 20_000
+    entity_budget: Annotated[int, Meta(ge=0)] = 50_000
     series_budget: Annotated[int, Meta(ge=0)] = 2_000
 
     def __post_init__(self) -> None:

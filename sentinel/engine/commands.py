@@ -1,0 +1,45 @@
+"""Everything but samples that changes the engine. Each can be journalled, and applied again to the same effect."""
+
+import msgspec
+
+from sentinel.engine.alert import Feedback
+
+
+class Tick(msgspec.Struct, array_like=True, tag="tick"):
+    """Time has passed. Silence and expiry count only the seconds in which Sentinel could hear."""
+
+    now: float
+    elapsed: float  # since the previous tick, by a clock that does not jump
+    listening: bool = True
+
+
+class Judge(msgspec.Struct, array_like=True, tag="judge"):
+    """A person's word on an alert."""
+
+    alert_id: str
+    feedback: Feedback
+
+
+class Forget(msgspec.Struct, array_like=True, tag="forget"):
+    """Drop an entity without an alert. If it reports again, it starts afresh."""
+
+    entity: str
+    now: float
+
+
+class Mute(msgspec.Struct, array_like=True, tag="mute"):
+    """The entity's alerts do not page until then."""
+
+    entity: str
+    until: float
+
+
+class Pause(msgspec.Struct, array_like=True, tag="pause"):
+    """A maintenance window for the entities that match a shell-style pattern."""
+
+    entities: str
+    start: float
+    end: float
+
+
+Command = Tick | Judge | Forget | Mute | Pause

@@ -1,0 +1,154 @@
+"""The engine: batches and commands in, events out. The same input gives the same output, however it is batched."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import assert_never
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.engine import calendar, explain, step
+from sentinel.engine.alert import Event
+from sentinel.engine.book import Book
+from sentinel.engine.commands import Command, Forget, Judge, Mute, Pause, Tick
+from sentinel.engine.episode import Change
+from sentinel.engine.intake import Fate
+from sentinel.engine.layout import Layouts
+from sentinel.engine.registry import Registry
+from sentinel.engine.settings import DetectionSettings
+from sentinel.engine.watch import Clock, Watch
+from sentinel.models.kernel import Record
+from sentinel.samples import Batch, Shape
+
+_UTC = ZoneInfo("UTC")
+_NO_TRACE = np.zeros(0, step.TRACE)
+_FORMULA_DEPTH = 512  # more terms than the longest formula allowed
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One entry for each row of a batch."""
+
+    score: NDArray[np.float32]  # NaN while the entity is learning
+    firing: NDArray[np.bool_]
+    blame: NDArray[np.int32]  # a row of up to five indexes into `names`, worst first, then -1
+    names: list[str | None]  # valid until the engine's next tick or command
+
+
+@dataclass(frozen=True)
+class Outcome:
+    events: list[Event]
+    verdicts: Verdicts | None = None
+
+
+class Engine:
+    """Not thread-safe: a shell that reads it from other threads holds a lock."""
+
+    def __init__(self, settings: DetectionSettings, zone: ZoneInfo = _UTC) -> None:
+        self.registry = Registry(settings)
+        self.book = Book()
+        self.clock = Clock()
+        self.fates = np.zeros(len(Fate), np.int64)  # how many values met each `Fate`
+        self._run = np.zeros(1, step.RUN)
+        self._stack = np.zeros(_FORMULA_DEPTH)
+        self.configure(settings, zone, now=0.0)
+
+    def configure(self, settings: DetectionSettings, zone: ZoneInfo, now: float) -> list[Event]:
+        """Take new settings, and keep all state that they do not invalidate."""
+        ignored = self.registry.configure(settings) if settings != self.registry.settings else []
+        self.layouts, self.zone = Layouts(self.registry), zone
+        self._offsets = calendar.offset_table(zone)
+        self._windows = calendar.window_table(settings.maintenance, zone)
+        self._taken = np.zeros(0, np.int32)
+        self._remove(ignored, now)
+        return self._collect_events()
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that the first message does not wait for them."""
+        scratch, batch = Engine(DetectionSettings()), Batch(0.0)
+        batch.add_row(Shape("", ("",)), 0.0, (0.0,))
+        scratch.feed(batch)
+        explain.suspects(scratch.registry, 0, 1)
+        calendar.in_maintenance(
+            scratch.registry.entities[0], self._windows, 0.0, calendar.local_time(self._offsets, 0.0)
+        )
+
+    def feed(self, batch: Batch, trace: bool = False) -> Outcome:
+        layouts = self.layouts.resolve(batch)
+        times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
+        rows = np.zeros(len(times), step.TRACE) if trace else _NO_TRACE
+        arguments = (self._run, layouts, np.array(batch.rows, np.int32), times, values, rows, *self._state(layouts))
+        run = self._start_run(batch)
+        while step.advance(*arguments):
+            if run["change"] != Change.NONE:
+                explain.report_episode(self.registry, self.book, int(run["entity"]), Change(run["change"]))
+            if run["forecast_changed"]:
+                explain.report_forecasts(self.registry, self.book, int(run["entity"]))
+        self.fates += run["fates"]
+        names = self.registry.series_table.names
+        verdicts = Verdicts(rows["score"], rows["firing"], rows["blame"], names) if trace else None
+        return Outcome(self._collect_events(), verdicts)
+
+    def apply(self, command: Command) -> list[Event]:
+        """A command about an alert or an entity that is gone does nothing."""
+        registry, book = self.registry, self.book
+        match command:
+            case Tick():
+                Watch(registry, book, self.clock, self._remove).tick(command, self._offsets, self._windows)
+            case Judge(alert_id, feedback):
+                if alert := book.by_id(alert_id):
+                    book.revise(alert, feedback=feedback)
+            case Forget(entity, now):
+                if entity in registry.entity_rows:
+                    self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
+            case Mute(entity, until):
+                book.muted_until[entity] = until
+            case Pause(pattern, start, end):
+                rows = [row for name, row in registry.entity_rows.items() if fnmatchcase(name, pattern)]
+                registry.entities["paused_from"][rows], registry.entities["paused_until"][rows] = start, end
+            case _:
+                assert_never(command)
+        return self._collect_events()
+
+    def _start_run(self, batch: Batch) -> Record:
+        settings = self.registry.settings
+        self._run.view(np.uint8)[:] = 0
+        run: Record = self._run[0]
+        run["log_epsilon"], run["horizon"] = math.log(settings.epsilon), settings.exhaustion_horizon_seconds
+        run["arrived"], run["listened"], run["catching_up"] = batch.arrived, self.clock.listened, batch.catching_up
+        return run
+
+    def _state(self, layouts: NDArray[np.int32]) -> step.State:
+        if len(self._taken) < len(layouts):
+            self._taken = np.zeros(len(layouts), np.int32)
+        return step.State(
+            **self.registry.entity_table.arrays,
+            **self.registry.series_table.arrays,
+            offsets=self._offsets,
+            windows=self._windows,
+            constants=self.layouts.constants,
+            stack=self._stack,
+            taken=self._taken,
+        )
+
+    def _remove(self, slots: list[int], now: float) -> None:
+        registry = self.registry
+        by_entity = defaultdict(list)
+        for slot, row in zip(slots, registry.series["entity"][slots].tolist(), strict=True):
+            by_entity[row].append(slot)
+        for row, leaving in by_entity.items():
+            name = registry.entity_table.name(row)
+            self.layouts.drop(name)
+            registry.remove_series(row, leaving)
+            if name not in registry.entity_rows:
+                for kind in list(self.book.open):
+                    self.book.finish(name, kind, now)
+            elif registry.entities["exhausting"][row]:
+                explain.report_forecasts(registry, self.book, row)
+
+    def _collect_events(self) -> list[Event]:
+        events, self.book.events = self.book.events, []
+        return events

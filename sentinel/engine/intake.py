@@ -1,0 +1,68 @@
+"""Decides whether a sample counts: its time, its series' cadence, and a counter's rate."""
+
+import math
+from enum import IntEnum
+
+from sentinel.models import counter
+from sentinel.models.kernel import Record, kernel
+from sentinel.models.units import DAY, MINUTE
+
+_CLOCK_SKEW = 5 * MINUTE
+_LARGEST = 1e30  # models keep 32-bit floats, which end at 3e38
+
+
+class Fate(IntEnum):
+    """What became of a value. All but the first are reasons in `sentinel_rejected_total`."""
+
+    ACCEPTED = 0
+    DUPLICATE = 1
+    LATE = 2
+    FUTURE_TIME = 3
+    SERIES_LIMIT = 4
+
+
+@kernel
+def fate_of(series: Record, time: float, arrived: float) -> Fate:
+    """Judge a sample's own time. History of any age is welcome, the future's too, while it advances steadily."""
+    if series.samples == 0:
+        return Fate.ACCEPTED
+    if time <= series.time:
+        if clock_was_wrong(series.time, time, arrived):
+            return Fate.ACCEPTED
+        return Fate.DUPLICATE if time == series.time else Fate.LATE
+    if time > arrived + _CLOCK_SKEW:
+        step = 10 * series.cadence + _CLOCK_SKEW if series.samples > 1 else DAY
+        if time - series.time > step and not 0 < time - series.doubted_time <= max(step, DAY):
+            series.doubted_time = time  # one more like it, and the clock has really moved
+            return Fate.FUTURE_TIME
+    return Fate.ACCEPTED
+
+
+@kernel
+def clock_was_wrong(latest: float, time: float, arrived: float) -> bool:
+    """Whether `latest` lay in the future, and `time` is its clock's return to sense."""
+    return latest > arrived + _CLOCK_SKEW and (abs(time - arrived) < _CLOCK_SKEW or latest - time > 30 * DAY)
+
+
+@kernel
+def take(series: Record, reading: float, time: float, own_time: bool, catching_up: bool) -> bool:
+    """Record an accepted sample. True if it changes whether the series is taken for a counter."""
+    reading = min(max(reading, -_LARGEST), _LARGEST)
+    first = series.samples == 0
+    elapsed = 0.0 if first else time - series.time
+    changed = not first and counter.guess_kind(series, reading)
+    value = reading
+    if counter.is_counter(series):
+        # Arrival times measure nothing when messages were held up on their way.
+        held_up = not own_time and (catching_up or elapsed < series.cadence / 4)
+        value = math.nan if held_up else counter.rate(series, reading, elapsed)
+    if elapsed > 0 and (own_time or not catching_up):
+        # Capped, so that a gap is not taken for a slower pace.
+        step = min(elapsed, 4 * series.cadence) if series.cadence > 0 and series.samples > 3 else elapsed
+        series.cadence += (step - series.cadence) * max(1 / series.samples, 1 / 16)
+    series.reading, series.time, series.doubted_time = reading, time, 0
+    series.samples = min(series.samples + 1, 1 << 31)
+    series.has_value = not math.isnan(value)
+    if series.has_value:
+        series.value = min(value, _LARGEST)
+    return changed

@@ -1,0 +1,57 @@
+"""The engine's whole state as plain data, for checkpoints."""
+
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+
+from sentinel.engine.book import Book
+from sentinel.engine.engine import Engine
+from sentinel.engine.registry import ENTITY_ARRAYS, SERIES_ARRAYS
+from sentinel.engine.settings import DetectionSettings
+from sentinel.engine.table import Rows
+from sentinel.engine.watch import Clock
+
+DTYPES = ENTITY_ARRAYS | SERIES_ARRAYS  # of the arrays that `restore` takes
+
+
+class Ledger(msgspec.Struct):
+    """All that is not in an array."""
+
+    settings: DetectionSettings
+    zone: str
+    entity_names: list[str | None]
+    series_names: list[str | None]
+    free_entities: list[int]
+    free_series: list[int]
+    book: Book
+    clock: Clock
+    fates: list[int]
+
+
+def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
+    """Nothing is copied: both parts are good only until the engine next changes."""
+    entities, series = engine.registry.entity_table, engine.registry.series_table
+    ledger = Ledger(
+        engine.registry.settings,
+        engine.zone.key,
+        entities.names,
+        series.names,
+        entities.free,
+        series.free,
+        engine.book,
+        engine.clock,
+        engine.fates.tolist(),
+    )
+    arrays = {part: array[: len(table.names)] for table in (entities, series) for part, array in table.arrays.items()}
+    return ledger, arrays
+
+
+def restore(ledger: Ledger, arrays: dict[str, Rows]) -> Engine:
+    """An engine with the settings of the snapshot. It takes over the arrays, which must own their memory."""
+    engine = Engine(ledger.settings, ZoneInfo(ledger.zone))
+    engine.book, engine.clock, engine.fates = ledger.book, ledger.clock, np.array(ledger.fates)
+    engine.registry.entity_table.load(ledger.entity_names, ledger.free_entities, arrays)
+    engine.registry.series_table.load(ledger.series_names, ledger.free_series, arrays)
+    engine.registry.index_names()
+    return engine

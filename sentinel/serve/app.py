@@ -1,0 +1,35 @@
+"""The HTTP routes."""
+
+from flask import Flask, Response
+
+from sentinel.serve import api
+from sentinel.serve.metrics import CONTENT_TYPE, Metrics
+from sentinel.serve.settings import HttpSettings
+from sentinel.serve.source import Source
+
+
+def make_app(source: Source, settings: HttpSettings) -> Flask:
+    app, metrics = Flask(__name__), Metrics(source, settings)
+    app.register_blueprint(api.routes(source), url_prefix="/api")
+
+    @app.get("/metrics")
+    def scrape() -> Response:
+        return Response(metrics.render(), content_type=CONTENT_TYPE)
+
+    @app.get("/healthz")
+    def alive() -> Response:
+        return _verdict("ingest has stalled" if source.health().stalled else None)
+
+    @app.get("/readyz")
+    def ready() -> Response:
+        return _verdict(source.health().problem)
+
+    @app.get("/")
+    def index() -> Response:
+        return Response("Sentinel: see /metrics, /api/alerts, /healthz and /readyz\n", mimetype="text/plain")
+
+    return app
+
+
+def _verdict(problem: str | None) -> Response:
+    return Response(f"{problem or 'ok'}\n", 503 if problem else 200, mimetype="text/plain")

@@ -1,0 +1,142 @@
+"""The /metrics page."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+import numpy as np
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from sentinel.engine import views
+from sentinel.engine.alert import Alert, Kind
+from sentinel.engine.intake import Fate
+from sentinel.serve.settings import HttpSettings
+from sentinel.serve.source import Health, Source
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_ENTITY_GAUGES = {
+    "score": ("anomaly_score", "log(density) / log(epsilon) of the entity's latest point; above 1 is flagged."),
+    "recent_score": ("anomaly_score_max", "The highest score of the last 2.5 to 5 minutes."),
+    "log_density": ("log_density", "Natural logarithm of the latest point's normalised density."),
+    "progress": ("learning_progress_ratio", "From 0 to 1; the entity has a score from 1 on."),
+    "mode": ("mode", "The k-means cluster that the entity is nearest to."),
+}
+_SERIES_GAUGES = {
+    "value": ("series_value", "The latest value; for a counter, its rate per second."),
+    "expected": ("series_expected", "What the regressors expected of the latest value."),
+    "low": ("series_lower_bound", "The lower edge of the expected band."),
+    "high": ("series_upper_bound", "The upper edge of the expected band."),
+    "mean": ("series_gaussian_mean", "The mean of the Gaussian over the residuals."),
+    "deviation": ("series_gaussian_deviation", "The standard deviation of the Gaussian over the residuals."),
+    "error": ("series_regressor_error", "The regressors' mean absolute error."),
+}
+
+
+class Metrics:
+    def __init__(self, source: Source, settings: HttpSettings) -> None:
+        self._source, self._settings = source, settings
+        self._process = CollectorRegistry()
+        ProcessCollector(registry=self._process)
+
+    def render(self) -> bytes:
+        health, budget = self._source.health(), self._settings.series_budget
+        with self._source.reading() as engine:
+            registry, alerts = engine.registry, engine.book.active()
+            entities = views.view_entities(registry, views.choose_entities(registry, self._settings.entity_budget))
+            series = views.view_series(registry, views.choose_series(registry, alerts, budget))
+            filling = views.view_series(registry, views.choose_filling(registry, budget))
+            fates, opened = engine.fates.tolist(), dict(engine.book.opened_total)
+            sizes = len(registry.entity_table), len(registry.series_table)
+            epsilon = registry.settings.epsilon
+        families = [
+            *_own_families(health, fates),
+            single("entities", "Entities known.", sizes[0]),
+            single("series", "Series known.", sizes[1]),
+            single("epsilon", "The density below which a point is flagged.", epsilon),
+            *_alert_families(alerts, opened),
+            *_entity_families(entities, set(series.entities)),
+            *_series_families(series, filling),
+        ]
+        return generate_latest(self._process) + "".join(families).encode()
+
+
+def family(name: str, text: str, labels: Iterable[str], values: Iterable[float]) -> str:
+    """Leaves out a NaN. Written here because prometheus-client takes ten times as long for a sample."""
+    name = f"sentinel_{name}"
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = [
+        f"{name}{label} {value}\n" if value != math.inf else f"{name}{label} +Inf\n"
+        for label, value in zip(labels, values, strict=True)
+        if value == value
+    ]
+    return f"# HELP {name} {text}\n# TYPE {name} {kind}\n{''.join(lines)}"
+
+
+def single(name: str, text: str, value: float) -> str:
+    return family(name, text, [""], [value])
+
+
+def label_set(**labels: object) -> str:
+    return "{" + ",".join(f'{name}="{_escaped(str(value))}"' for name, value in labels.items()) + "}"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def _own_families(health: Health, fates: list[int]) -> Iterator[str]:
+    rejected = health.rejected | {fate.name.lower(): fates[fate] for fate in Fate if fate != Fate.ACCEPTED}
+    reasons = [label_set(reason=reason) for reason in rejected]
+    yield single("messages_total", "MQTT messages received.", health.messages)
+    yield single("points_total", "Values accepted, flagged ones included.", fates[Fate.ACCEPTED])
+    yield family("rejected_total", "Messages and values that were not used.", reasons, rejected.values())
+    yield single("mqtt_connected", "1 while subscribed to the broker.", int(health.connected))
+
+
+def _alert_families(alerts: list[Alert], opened: dict[Kind, int]) -> Iterator[str]:
+    kinds = get_args(Kind)
+    yield family(
+        "alerts_total",
+        "Alerts opened.",
+        [label_set(kind=kind) for kind in kinds],
+        [opened.get(kind, 0) for kind in kinds],
+    )
+    # Two incidents can be under way at once, and a label set may appear only once.
+    starts = {label_set(entity=a.entity, kind=a.kind, severity=a.severity): a.start for a in alerts}
+    yield family("alert_active", "1 for each open alert. Only critical ones should page.", starts, [1] * len(starts))
+    yield family("alert_start_time_seconds", "When each open alert began.", starts, starts.values())
+    ranks = {
+        label_set(entity=alert.entity, kind=alert.kind, series=blamed.series): rank
+        for alert in alerts
+        for rank, blamed in enumerate(alert.blame, 1)
+    }
+    yield family("alert_blame_rank", "The series that an open alert blames; 1 is the worst.", ranks, ranks.values())
+
+
+def _entity_families(entities: views.EntityView, detailed: set[str]) -> Iterator[str]:
+    labels = [f'{{entity="{_escaped(name)}"}}' for name in entities.names]
+    for column, (name, text) in _ENTITY_GAUGES.items():
+        yield family(name, text, labels, (np.round(getattr(entities, column), 4) + 0.0).tolist())
+    rows = [row for row, name in enumerate(entities.names) if name in detailed]
+    yield _by_mode(
+        "mode_size", "Points in each k-means cluster, fading.", [labels[row] for row in rows], entities.mode_sizes[rows]
+    )
+
+
+def _series_families(series: views.SeriesView, filling: views.SeriesView) -> Iterator[str]:
+    labels = _series_labels(series)
+    for column, (name, text) in _SERIES_GAUGES.items():
+        yield family(name, text, labels, getattr(series, column).tolist())
+    yield _by_mode("mode_centre", "The series' coordinate of each k-means centre.", labels, series.centres)
+    text = "The time until capacity runs out, at the present trend."
+    yield family("series_time_until_full_seconds", text, _series_labels(filling), filling.seconds_left.tolist())
+
+
+def _series_labels(series: views.SeriesView) -> list[str]:
+    return [label_set(entity=entity, series=name) for entity, name in zip(series.entities, series.names, strict=True)]
+
+
+def _by_mode(name: str, text: str, labels: list[str], values: views.Column) -> str:
+    with_modes = [f'{label[:-1]},mode="{mode}"}}' for label in labels for mode in range(values.shape[1])]
+    return family(name, text, with_modes, values.ravel().tolist())

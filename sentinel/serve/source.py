@@ -1,0 +1,27 @@
+"""What the HTTP side may ask of whichever shell runs the engine."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from sentinel.engine.commands import Command
+from sentinel.engine.engine import Engine
+
+
+@dataclass(frozen=True)
+class Health:
+    stalled: bool  # the ingest loop has not come round for a long time
+    problem: str | None  # why it is not ready
+    connected: bool
+    messages: int
+    rejected: dict[str, int]  # by reason
+
+
+class Source(Protocol):
+    def reading(self) -> AbstractContextManager[Engine]:
+        """Holds ingest still: copy what is needed, and let go."""
+
+    def health(self) -> Health: ...
+
+    def submit(self, command: Command) -> None:
+        """Returns once the command has been applied."""
