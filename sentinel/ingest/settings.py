@@ -4,8 +4,93 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from sentinel.ingest.rules import TopicRule, filters_pattern
 from sentinel.section import Section
+
+IGNORED_TOPICS = (
+    # Not metrics
+    "$SYS/#",
+    "visitors/#",
+    # Home Assistant and ESPHome
+    "homeassistant/+/+/config",
+    "homeassistant/+/+/+/config",
+    "homeassistant/+/+/last_*",
+    "homeassistant/status",
+    "esphome/discover/#",
+    "+/switch/+/command",
+    # zigbee2mqtt
+    "zigbee2mqtt/bridge/#",
+    "zigbee2mqtt/+/availability",
+    "zigbee2mqtt/+/+/availability",
+    "zigbee2mqtt/+/set/#",
+    "zigbee2mqtt/+/get/#",
+    "zigbee2mqtt/+/+/set/#",
+    "zigbee2mqtt/+/+/get/#",
+    # Tasmota
+    "tasmota/discovery/#",
+    "cmnd/#",
+    "+/cmnd/+",
+    "+/+/LWT",
+    "tele/+/INFO*",
+    "+/tele/INFO*",
+    "tele/+/RESULT",
+    "stat/+/RESULT",
+    "+/stat/RESULT",
+    "stat/+/STATUS*",
+    "+/stat/STATUS*",
+    # Shelly
+    "shellies/announce",
+    "shellies/+/announce",
+    "shellies/+/info",
+    "shellies/+/online",
+    "shellies/+/+/+/command",
+    # Homie
+    "+/+/$*/#",
+    "+/+/+/$*",
+    "+/+/+/+/$*",
+    "homie/+/+/+/set",
+)
+
+IGNORED_SERIES = (
+    # Uptime and boot time
+    "uptime",
+    "uptime_ns",
+    "uptime_ms",
+    "uptime_format",
+    "uptimesec",
+    "uptime_s",
+    "*uptime_seconds*",
+    "*boot_time*",
+    "*start_time_seconds",
+    "node_time_seconds",
+    # Logged-in users
+    "n_users",
+    "n_unique_users",
+    "users.users",
+    # Virtual network devices and loop devices, which come and go
+    "*=veth*",
+    "interface-veth*",
+    "veth*.net.*",
+    "disk*=loop[0-9]*",
+    "node_*=loop[0-9]*",
+    "*=/dev/loop[0-9]*",
+    "disk-loop[0-9]*",
+    "loop[0-9]*.diskio.*",
+    # Numbers that describe a device and measure nothing
+    "version",
+    "installed_version",
+    "latest_version",
+    "ENERGY.Yesterday",
+)
 
 
 class IngestSettings(Section, frozen=True):
     max_message_bytes: Annotated[int, Meta(gt=0)] = 16 << 20
+    ignore_topics: tuple[str, ...] = IGNORED_TOPICS
+    ignore_series: tuple[str, ...] = IGNORED_SERIES
+    also_ignore_topics: tuple[str, ...] = ()  # adds to a list without repeating it
+    also_ignore_series: tuple[str, ...] = ()
+    rules: tuple[TopicRule, ...] = ()  # the first whose topic matches applies
+
+    def __post_init__(self) -> None:
+        filters_pattern(self.ignore_topics + self.also_ignore_topics)

@@ -2,6 +2,7 @@
 
 import math
 from datetime import datetime, tzinfo
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,16 +43,31 @@ def live_times(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     return seconds
 
 
-def written_time(text: str, zone: tzinfo, arrived: float) -> float:
-    """The epoch number that a live sender's text spells, in digits or ISO 8601. Raises ValueError otherwise."""
-    try:
-        return float(text)
-    except ValueError:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC") + "Z" * text.endswith(" UTC"))
-    if moment.tzinfo:
-        seconds = moment.timestamp()
-    else:
-        seconds = moment.replace(tzinfo=zone).timestamp()
-        if _LEAST_ZONE_ERROR < seconds - arrived < _GREATEST_ZONE_ERROR:
-            return NO_TIME  # the local time of a device further east: its samples are live, not from the future
-    return seconds if abs(seconds) < UNIT_LIMITS[0] else NO_TIME
+class Clock(NamedTuple):
+    """Reads the times that live senders write."""
+
+    zone: tzinfo
+    arrived: float
+
+    def read(self, written: object, zone_known: bool = True) -> float | None:
+        """The epoch number of a number, digits or ISO 8601; NO_TIME for "on arrival"; None if it is no time."""
+        try:
+            return float(written) if isinstance(written, float | int | str) else None
+        except OverflowError:
+            return None
+        except ValueError:
+            return self._read_iso(str(written), zone_known)
+
+    def _read_iso(self, text: str, zone_known: bool) -> float | None:
+        try:
+            moment = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
+        except ValueError:
+            return None
+        if moment.tzinfo:
+            seconds = moment.timestamp()
+        else:
+            seconds = moment.replace(tzinfo=self.zone).timestamp()
+            # Hours ahead is the local time of a device further east: its samples are live, not from the future.
+            if not zone_known or _LEAST_ZONE_ERROR < seconds - self.arrived < _GREATEST_ZONE_ERROR:
+                return NO_TIME
+        return min(seconds, UNIT_LIMITS[0] - 1)  # the year 9999 must not pass for milliseconds

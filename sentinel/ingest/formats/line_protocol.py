@@ -5,10 +5,13 @@ import re
 
 import msgspec
 
-from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count
+from sentinel.ingest.formats import telegraf
+from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags, to_text
 from sentinel.ingest.formats.numbers import parse_number
-from sentinel.ingest.rejections import RejectedError
+from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, broken, read_each
+from sentinel.ingest.times import Clock
+from sentinel.ingest.topics import Route
 from sentinel.samples import NO_TIME
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
@@ -27,6 +30,10 @@ _ESCAPE = re.compile(r"\\([ ,=])")
 _plain_fields = msgspec.json.Decoder(dict[str, float])
 
 
+def read(payload: bytes, route: Route, clock: Clock) -> Readings:
+    return read_each(_read_line, split_lines(payload.rstrip(b"\0")))
+
+
 def split_lines(data: bytes) -> list[bytes]:
     """The lines that are neither blank nor comments. A newline inside a quoted string ends no line."""
     lines = _LINE.findall(data) if b'"' in data else data.split(b"\n")
@@ -39,15 +46,16 @@ def parse_line(line: bytes) -> tuple[bytes, dict[str, float], float]:
         head, fields, time = _parse_plain(line) or _parse_any(line)
         return head, fields, float(time) if time else NO_TIME
     except ValueError:
-        raise RejectedError("malformed", f"broken line protocol: {to_text(line[:80])!r}") from None
+        raise broken("broken line protocol", line) from None
 
 
 def parse_head(head: bytes) -> tuple[str, Tags]:
     """The measurement and the tags. Raises RejectedError."""
+    check_name_length(len(head))
     measurement, *items = _HEAD_ITEM.findall(to_text(head)) or [""]
     tags = [tag for item in items if (tag := _TAG.fullmatch(item))]
     if head.startswith(b",") or len(tags) < len(items):
-        raise RejectedError("malformed", f"broken line protocol tags: {to_text(head[:80])!r}")
+        raise broken("broken line protocol tags", head)
     return _unescape(measurement), tuple((_unescape(tag[1]), _unescape(tag[2])) for tag in tags)
 
 
@@ -83,3 +91,15 @@ def _field_value(raw: bytes) -> float:
 
 def _unescape(text: str) -> str:
     return _ESCAPE.sub(r"\1", text) if "\\" in text else text
+
+
+def _read_line(line: bytes) -> Reading:
+    head, fields, time = parse_line(line)
+    return FORMAT, head, fields, time
+
+
+def _identify(topic: str, head: bytes, keys: Keys) -> Subject:
+    return telegraf.identify_metric(topic, *parse_head(head), keys)
+
+
+FORMAT = Format("line_protocol", _identify)

@@ -1,0 +1,34 @@
+"""One value that its topic names: `21.5`, `ON`, `false`. Telegraf's field layout is this too."""
+
+import math
+
+from sentinel.ingest.formats import telegraf
+from sentinel.ingest.formats.names import to_text
+from sentinel.ingest.formats.numbers import to_number
+from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
+from sentinel.ingest.times import Clock
+from sentinel.ingest.topics import Family, Route, locate_value
+from sentinel.samples import NO_TIME
+
+
+def read(payload: bytes, route: Route, clock: Clock) -> Readings:
+    value: float | str
+    try:
+        value = to_text(payload) if 0x5F in payload else float(payload)  # float() would read 1_0 as ten
+    except ValueError:
+        value = to_text(payload.strip(b'" \t\r\n\0'))
+        if route.family is Family.OWN and math.isnan(to_number(value)):  # elsewhere, a word is a device's state
+            raise broken("neither JSON nor a number", payload) from None
+    return ((FORMAT, None, {"value": value}, NO_TIME),)
+
+
+def _identify(topic: str, head: None, keys: Keys) -> Subject:
+    entity, series = locate_value(topic)
+    measurement, _, field = series.rpartition("/")
+    if topic.startswith("telegraf/") and measurement:
+        counters = telegraf.COUNTERS.get(measurement.partition("/")[0])
+        return Subject(entity=entity, measurement=measurement, fields=(field,), counters=counters)
+    return Subject(entity=entity, fields=(series,))
+
+
+FORMAT = Format("bare", _identify)

@@ -1,0 +1,49 @@
+"""Tells a payload's format from how it begins."""
+
+import codecs
+import re
+from collections.abc import Callable
+
+from sentinel.ingest.formats import bare, collectd, graphite, json_object, line_protocol, prometheus
+from sentinel.ingest.formats.reading import Readings, broken
+from sentinel.ingest.times import Clock
+from sentinel.ingest.topics import Route
+
+_READERS: dict[str | None, Callable[[bytes, Route, Clock], Readings]] = {
+    "json": json_object.read,
+    "telegraf_json": json_object.read,
+    "line_protocol": line_protocol.read,
+    "collectd": collectd.read,
+    "graphite": graphite.read,
+    "prometheus": prometheus.read,
+    "bare": bare.read,
+}
+
+_VALUE = rb"(?:[-+]?+\.?+\d[\d.eE+-]*+|[-+]?+(?i:nan|inf))"
+_VALUE_AND_TIME = rb"[ \t]++%s(?:[ \t]++(?:%s|N))?+[ \t\r\0]*+(?:\n|\Z)" % (_VALUE, _VALUE)
+# In order of precedence. None of them goes back over what it has read.
+_FORMAT = re.compile(
+    rb"""\s*+(?:
+        (?P<json> [{\[] )
+      | (?P<collectd> (?: \d{9,}+ (?:\.\d++)?+ | \d++\.\d{3} | N ) : [-+.\dnNiU] )  # but not a time of day
+      | (?P<bare> [!-~]*+ [\s\0]*+ \Z )
+      | (?: \#(?![ ](?:HELP|TYPE)[ ]) [^\n]*+ \s*+ )*+ (?:
+            (?P<prometheus> \#[ ] | [A-Za-z_:][\w:.]*+ [ ]?+ \{ | (?=[a-z]|\w*_) [\w:]++ %s )
+          | (?P<line_protocol> (?:[^\s\\]++|\\.)++ [ ]++ (?:[^\s,=\\]++|\\.)++ = )
+          | (?P<graphite> [^\s.;]++ [.;] \S++ %s | \S++ [ ]++ %s [ ]++ \d{9} )
+        )
+    )"""
+    % (_VALUE_AND_TIME, _VALUE_AND_TIME, _VALUE),
+    re.VERBOSE,
+)
+
+
+def read_payload(payload: bytes, route: Route, clock: Clock) -> Readings:
+    """Raises RejectedError, at once or while the readings are taken."""
+    payload = payload.removeprefix(codecs.BOM_UTF8)
+    if route.rule and route.rule.format:
+        return _READERS[route.rule.format](payload, route, clock)
+    found = _FORMAT.match(payload)
+    if found is None:
+        raise broken("not in any known format", payload)
+    return _READERS[found.lastgroup](payload, route, clock)

@@ -1,0 +1,62 @@
+"""What every format produces.
+
+A format works in two steps. Its `read` runs for each message and only takes the payload apart. Its `identify`
+says whose values those are, and runs only the first time that a topic brings this head and these keys.
+"""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from sentinel.ingest.formats.limits import MAX_READINGS, check_count
+from sentinel.ingest.formats.names import Tags, to_text
+from sentinel.ingest.rejections import RejectedError
+from sentinel.ingest.rules import FormatName
+
+Item = TypeVar("Item")
+Keys = tuple[str, ...]
+
+ALL_FIELDS = re.compile(".*", re.DOTALL)
+
+
+class Subject(msgspec.Struct, kw_only=True, gc=False):
+    """Whose values a reading holds, before topic rules have their say."""
+
+    entity: str
+    fields: Keys  # one for each key
+    measurement: str = ""
+    tags: Tags = ()  # a tag whose value is the entity is left out of names
+    counters: re.Pattern[str] | None = None  # matches in full the fields that are cumulative
+
+
+class Format(msgspec.Struct, frozen=True, eq=False):
+    name: FormatName
+    identify: Callable[[str, Any, Keys], Subject]  # of a topic, a head and keys; may raise RejectedError
+
+
+# The format, a head (all that names the values beside the topic and the keys), the values by key, which need
+# not be numbers, and an epoch number in any unit or NO_TIME. A tuple, for there is one for every line.
+Reading = tuple[Format, Hashable, dict[str, Any], float]
+# A broken line or object takes its place among the readings, so that the others are not lost.
+Readings = Iterable[Reading | RejectedError]
+
+
+def read_each(read: Callable[[Item], Reading], items: list[Item]) -> Iterator[Reading | RejectedError]:
+    check_count(len(items), MAX_READINGS, "readings in a message")
+    for item in items:
+        try:
+            yield read(item)
+        except RejectedError as error:
+            yield error
+
+
+def broken(what: str, text: bytes) -> RejectedError:
+    return RejectedError("malformed", f"{what}: {to_text(text[:80])!r}")
+
+
+def first_tag(tags: Tags, *keys: str) -> str | None:
+    """The value of the first of these keys that has one."""
+    values = dict(tags)
+    return next((values[key] for key in keys if values.get(key)), None)

@@ -1,0 +1,65 @@
+"""Telegraf's metrics: its JSON, single or batched, and the meaning that its other formats share with it."""
+
+import re
+from typing import Any
+
+from sentinel.ingest.formats.names import Tags
+from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, first_tag, read_each
+from sentinel.ingest.rejections import RejectedError
+from sentinel.ingest.times import Clock
+from sentinel.ingest.topics import Route, locate
+from sentinel.samples import NO_TIME
+
+HOST_TAGS = ("host", "hostname")
+
+# No format of Telegraf's marks cumulative fields, so those of its common inputs are listed by measurement.
+COUNTERS = {
+    measurement: re.compile(fields)
+    for measurement, fields in {
+        "cpu": "time_.*",
+        "diskio": "reads|writes|.*_bytes|.*_time|merged_.*",
+        "kernel": "interrupts|context_switches|processes_forked|disk_pages_.*",
+        "net": "(bytes|packets|err|drop)_.*",
+        "nginx": "accepts|handled|requests",
+        "swap": "in|out",
+        "system": "uptime",
+        "docker_container_net": "[rt]x_.*",
+        "procstat": "cpu_time_.*|(read|write)_(bytes|count)|.*_faults|.*_context_switches",
+    }.items()
+}
+
+
+def identify_metric(topic: str, measurement: str, tags: Tags, keys: Keys) -> Subject:
+    entity = first_tag(tags, *HOST_TAGS) or locate(topic)[0]
+    return Subject(entity=entity, measurement=measurement, tags=tags, fields=keys, counters=COUNTERS.get(measurement))
+
+
+def is_metric(item: Any) -> bool:
+    return type(item) is dict and type(item.get("fields")) is dict and type(item.get("name")) is str
+
+
+def read_metrics(metrics: list[Any], route: Route, clock: Clock) -> Readings:
+    def read(metric: Any) -> Reading:
+        if not is_metric(metric):
+            raise RejectedError("malformed", "a Telegraf metric needs a name and fields")
+        fields = metric["fields"]
+        if route.time_field in fields:
+            fields[route.time_field] = clock.read(fields[route.time_field])
+        time = clock.read(metric.get("timestamp"))
+        return FORMAT, (metric["name"], _tags(metric)), fields, NO_TIME if time is None else time
+
+    return read_each(read, metrics)
+
+
+def _tags(metric: dict[str, Any]) -> Tags:
+    tags = metric.get("tags") or {}
+    if type(tags) is not dict or not {str, int}.issuperset(map(type, tags.values())):
+        raise RejectedError("malformed", "a Telegraf metric's tags must be an object of strings")
+    return tuple(tags.items())
+
+
+def _identify(topic: str, head: tuple[str, Tags], keys: Keys) -> Subject:
+    return identify_metric(topic, head[0], tuple((key, str(value)) for key, value in head[1]), keys)
+
+
+FORMAT = Format("telegraf_json", _identify)
