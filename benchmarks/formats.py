@@ -70,7 +70,7 @@ def best_cpu_seconds(work):
         work()
         return time.process_time() - start
 
-    return min(once() for _ in range(9))
+    return min(once() for _ in range(15))
 
 
 def measure(name, messages):

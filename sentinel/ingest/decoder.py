@@ -9,6 +9,7 @@ from sentinel.ingest.formats import limits
 from sentinel.ingest.formats.detect import read_payload
 from sentinel.ingest.layouts import Layouts
 from sentinel.ingest.message import Message
+from sentinel.ingest.own_payload import OwnPayload
 from sentinel.ingest.rejections import RejectedError, Rejections
 from sentinel.ingest.rows import Rows
 from sentinel.ingest.settings import IngestSettings
@@ -34,7 +35,7 @@ _ROUTE_CACHE_BYTES = 16 << 20
 
 
 class Decoder:
-    """Its results depend on the message and its arrival time alone, never on earlier messages."""
+    """A message gives the same samples whatever came before it."""
 
     def __init__(self, settings: IngestSettings, zone: ZoneInfo, rejections: Rejections) -> None:
         self._max_bytes = settings.max_message_bytes
@@ -43,6 +44,7 @@ class Decoder:
         self._router = Router(settings)
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings)
+        self._own = OwnPayload(self._layouts)
 
     def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
         """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
@@ -58,7 +60,7 @@ class Decoder:
 
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
-        routes = self._routes.entries
+        routes, read_own = self._routes.entries, self._own.read
         small = min(self._max_bytes, limits.MAX_READINGS)  # too small to break any limit on a message
         for message in survey.counting(messages) if survey else messages:
             topic, payload = message.topic, message.payload
@@ -68,7 +70,7 @@ class Decoder:
                     continue
                 if route is IGNORED or message.retained or not 0 < len(payload) <= small:
                     self._check(message, route)
-                if not (route.is_plain_own and rows.add_own(topic, route, payload)):
+                if not (route.is_plain_own and survey is None and read_own(topic, payload, rows.packed)):
                     rows.add(topic, route, read_payload(payload, route, clock))
             except RejectedError as error:
                 refuse(error.reason, topic, str(error))

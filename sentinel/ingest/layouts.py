@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+import struct
+from collections.abc import Callable, Hashable, Iterable
+from itertools import compress
 
 import msgspec
 
@@ -30,12 +31,13 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
     keys: Keys
     names: tuple[str, ...]
     counters: frozenset[str]
-    kept: tuple[bool, ...] | None  # for each key; None if all are
+    pack: Callable[..., bytes]  # takes a value for each key, and gives a double for each name
     ignored: tuple[str, ...]
-    too_long: int
+    too_long: bool  # some key was left out for that
+    is_sound: bool  # there are names, and none was too long
 
 
-class Layout(NamedTuple):
+class Layout(msgspec.Struct, frozen=True, gc=False):
     shape: Shape
     columns: Columns
 
@@ -80,7 +82,7 @@ class Layouts:
         if columns is None:
             columns = self._name(subject, tags, keys, rule)
             text = sum(map(len, keys + columns.names + columns.ignored)) + len(repr(key[:2]))
-            self.cache.put(key, columns, 2 * _LAYOUT_BYTES + _NAME_BYTES * len(keys) + text)
+            self.cache.put(key, columns, 3 * _LAYOUT_BYTES + _NAME_BYTES * len(keys) + text)
         return columns
 
     def _name(self, subject: Subject, tags: Tags, keys: Keys, rule: TopicRule | None) -> Columns:
@@ -88,14 +90,14 @@ class Layouts:
         check_name_length(len(subject.measurement) + len(suffix))
         names: dict[str, None] = {}
         counters, kept, ignored = [], [], []
-        too_long = 0
+        too_long = False
         for field in subject.fields:
             name = series_name(subject.measurement, field[: MAX_NAME_LENGTH + 1], suffix)
             while name in names:  # the empty key is spelled "", and so is the key that is two quotes
                 name += "'"
             count = len(names)
             if len(name) > MAX_NAME_LENGTH:
-                too_long += 1
+                too_long = True
             elif name in self._ignored:
                 ignored.append(name)
             else:
@@ -104,8 +106,13 @@ class Layouts:
                 if is_known or (rule and name in self._rule_counters[rule]):
                     counters.append(name)
             kept.append(len(names) > count)
-        mask = None if all(kept) else tuple(kept)
-        return Columns(keys, tuple(names), frozenset(counters), mask, tuple(ignored), too_long)
+        is_sound = bool(names) and not too_long
+        return Columns(keys, tuple(names), frozenset(counters), _packer(kept), tuple(ignored), too_long, is_sound)
+
+
+def _packer(kept: list[bool]) -> Callable[..., bytes]:
+    pack = struct.Struct(f"{sum(kept)}d").pack
+    return pack if all(kept) else lambda *values: pack(*compress(values, kept))
 
 
 def _apply_rule(rule: TopicRule, route: Route, subject: Subject, kind: Format, levels: list[str]) -> None:

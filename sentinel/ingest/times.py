@@ -52,7 +52,7 @@ class Clock(NamedTuple):
     def read(self, written: object, zone_known: bool = True) -> float | None:
         """The epoch number of a number, digits or ISO 8601; NO_TIME for "on arrival"; None if it is no time."""
         try:
-            return float(written) if isinstance(written, float | int | str) else None
+            return float(written) if isinstance(written, (float, int, str)) else None
         except OverflowError:
             return None
         except ValueError:

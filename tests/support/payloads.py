@@ -49,9 +49,10 @@ def new_decoder(settings=None):
 
 
 def decode(*messages, settings=None):
-    """The samples, and the counts of what was refused. A second pass, through warm caches, must give the same."""
+    """The samples, and the counts of what was refused. Later passes take shorter paths, and must give the same."""
     decoder, counts = new_decoder(settings)
     samples, refused = unpack(decoder.decode(messages, ARRIVED)), dict(counts)
-    counts.clear()
-    assert (unpack(decoder.decode(messages, ARRIVED)), counts) == (samples, refused)
+    for _ in range(2):
+        counts.clear()
+        assert (unpack(decoder.decode(messages, ARRIVED)), counts) == (samples, refused)
     return samples, refused

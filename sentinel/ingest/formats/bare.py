@@ -3,8 +3,7 @@
 import math
 
 from sentinel.ingest.formats import telegraf
-from sentinel.ingest.formats.names import to_text
-from sentinel.ingest.formats.numbers import to_number
+from sentinel.ingest.formats.numbers import parse_number
 from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
 from sentinel.ingest.times import Clock
 from sentinel.ingest.topics import Family, Route, locate_value
@@ -12,13 +11,12 @@ from sentinel.samples import NO_TIME
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
-    value: float | str
     try:
-        value = to_text(payload) if 0x5F in payload else float(payload)  # float() would read 1_0 as ten
+        value = parse_number(payload.strip(b'" \t\r\n\0').decode())
     except ValueError:
-        value = to_text(payload.strip(b'" \t\r\n\0'))
-        if route.family is Family.OWN and math.isnan(to_number(value)):  # elsewhere, a word is a device's state
+        if route.family is Family.OWN:  # elsewhere, a word is a device's state
             raise broken("neither JSON nor a number", payload) from None
+        value = math.nan
     return ((FORMAT, None, {"value": value}, NO_TIME),)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import msgspec
 
@@ -27,7 +28,10 @@ _HEAD_ITEM = re.compile(r"(?:[^,\\]++|\\.?)++", re.DOTALL)
 _TAG = re.compile(r"((?:[^=\\]++|\\.)++)=(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\([ ,=])")
 
-_plain_fields = msgspec.json.Decoder(dict[str, float])
+_WORD_VALUE = re.compile(rb"=[ntf]")
+_TEXT_VALUE = re.compile(rb'="[^"]*+"')
+
+_plain_fields: msgspec.json.Decoder[dict[str, Any]] = msgspec.json.Decoder(dict[str, float | bool | None])
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
@@ -60,16 +64,21 @@ def parse_head(head: bytes) -> tuple[str, Tags]:
 
 
 def _parse_plain(line: bytes) -> tuple[bytes, dict[str, float], bytes] | None:
-    """Most lines hold only numbers. Respelled as a JSON object, they are parsed in C."""
-    head, _, rest = line.partition(b" ")
-    fields, _, time = rest.partition(b" ")
-    if 0x5C in line or 0x22 in fields:  # a backslash or a quote
+    """Most lines escape nothing. Respelled as a JSON object, their fields are parsed in C."""
+    if 0x5C in line:  # a backslash
         return None
+    head, _, rest = line.partition(b" ")
+    if 0x22 in rest:  # a quote
+        rest = _TEXT_VALUE.sub(b"=null", rest)
+    fields, _, time = rest.partition(b" ")
     members = (fields + b",").replace(b"i,", b",").replace(b"=", b'":').replace(b",", b',"')
     try:
-        return head, _plain_fields.decode(b'{"%s}' % members[:-2]), time
+        values = _plain_fields.decode(b'{"%s}' % members[:-2])
     except ValueError:
         return None
+    if _WORD_VALUE.search(fields):
+        values = {key: math.nan if value is None else float(value) for key, value in values.items()}
+    return head, values, time
 
 
 def _parse_any(line: bytes) -> tuple[bytes, dict[str, float], bytes]:

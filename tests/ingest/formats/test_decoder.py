@@ -27,6 +27,27 @@ def test_a_retained_message_is_counted_and_makes_no_row():
     assert decode(Message("metrics/a", b'{"x": 1}', retained=True)) == ([], {"retained": 1})
 
 
+@pytest.mark.parametrize(
+    "payload",
+    [
+        b'{"b": 4, "time": 1790000000000, "uptime": 9, "a": 3}',
+        b'[{"a": 1, "uptime": 9, "b": 2}, {"a": 3}]',
+        b'{"a": 1, "uptime": 9, "b": 2, "c": 3}',
+        b'{"a": 1e999, "uptime": 9, "b": null}',
+        b'{"time": "2026-09-21T14:13:20Z", "a": 1, "uptime": 9, "b": 2}',
+        b'{"field0": 1, "field1": 9, "field2": 2}',
+        b"[]",
+        b"5",
+    ],
+)
+def test_a_topic_that_leaves_its_usual_layout_is_still_read_rightly(payload):
+    decoder, refused = new_decoder()
+    decoder.decode([Message("metrics/a", b'{"a": 1, "uptime": 9, "b": 2}')] * 3, ARRIVED)
+    samples = unpack(decoder.decode([Message("metrics/a", payload)], ARRIVED))
+    expected, expected_refused = decode(Message("metrics/a", payload))
+    assert (sorted(samples, key=str), refused) == (sorted(expected, key=str), expected_refused)
+
+
 PAST_A_LIMIT = {
     "size": ("too_large", lambda: b" " * (16 << 20) + b"1"),
     "objects in objects": ("too_deep", lambda: b'{"a":' * 33 + b"1" + b"}" * 33),

@@ -1,0 +1,79 @@
+"""Surveys a broker for a moment, and puts the result into words."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from sentinel.errors import UserError
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.decoder import Decoder
+from sentinel.ingest.rejections import Rejections
+from sentinel.ingest.settings import IngestSettings
+from sentinel.ingest.subscriber import Subscriber
+from sentinel.ingest.survey import Survey, TopicReport
+
+_CONNECT_SECONDS = 3.0
+_POLL_SECONDS = 0.1
+_SERIES_SHOWN = 8
+
+
+class _Unlogged(Rejections):
+    """The survey tells of every rejection, so the log need not."""
+
+    def record(self, reason: str, source: str, detail: str, count: int = 1) -> None:
+        pass
+
+
+def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, seconds: float) -> Survey:
+    """Survey `seconds` of traffic, or less after Ctrl-C. Nothing is learned or published."""
+    survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
+    with contextlib.closing(Subscriber(broker)) as subscriber, contextlib.suppress(KeyboardInterrupt):
+        deadline = time.monotonic() + _CONNECT_SECONDS
+        while subscriber.problem:
+            if time.monotonic() > deadline:
+                raise UserError(subscriber.problem)
+            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+    return survey
+
+
+def describe_survey(survey: Survey, everything: bool = False) -> Iterator[str]:
+    reports = survey.reports()
+    if not reports:
+        yield "No message arrived. Check the broker and --topic, or listen for longer with --seconds."
+        return
+    for report in reports:
+        yield from _describe_topic(report, None if everything else _SERIES_SHOWN)
+    series = {
+        (entity, name)
+        for report in reports
+        for entity, kinds in report.entities.items()
+        for name, kind in kinds.items()
+        if kind != "ignored"
+    }
+    yield ""
+    yield f"Topics: {len(reports):,}. Entities: {len({entity for entity, _ in series}):,}. Series: {len(series):,}."
+    if survey.is_partial:
+        yield "There was more than can be listed; narrow it down with --topic."
+
+
+def _describe_topic(report: TopicReport, shown: int | None) -> Iterator[str]:
+    facts = [*report.formats, f"{report.messages:,} message{'s' * (report.messages != 1)}"]
+    yield f"{_inert(report.topic)}  ({', '.join(facts)})"
+    for entity, kinds in report.entities.items():
+        yield f"  entity {_inert(entity)}"
+        listed = list(kinds.items())[:shown]
+        for name, kind in listed:
+            yield f"    {kind:8}{_inert(name)}"
+        if len(kinds) > len(listed):
+            yield f"    and {len(kinds) - len(listed):,} more (--all lists them)"
+    for reason, refusal in report.refusals.items():
+        yield f"  rejected {refusal.count:,} ({reason}): {_inert(refusal.detail)}"
+
+
+def _inert(text: str) -> str:
+    """Senders' text must not steer the terminal."""
+    return text if text.isprintable() else repr(text)
