@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sentinel.ingest.formats.numbers import SWITCH_STATES
+
 MISSING = frozenset(
     ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "undefined", "no data")
 )
-_WORDS = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
+_WORDS = SWITCH_STATES | {"yes": 1.0, "no": 0.0}
 _WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "\u221e")}
 
 _DECORATED = re.compile(

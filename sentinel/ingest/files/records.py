@@ -30,7 +30,7 @@ class Records:
     def __init__(self, source: Source, max_names: int) -> None:
         self._source = source
         self._keys: dict[str, Any] = {}
-        self._one_per_line = bool(_ONE_PER_LINE.match(source.head()))
+        self._one_per_line = bool(_ONE_PER_LINE.match(source.head))
         for _, record in self._records(lambda _: None):
             self._keys |= record
             if len(self._keys) > max_names:

@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import IO, NoReturn, Self
 
@@ -35,6 +36,25 @@ def short_name(path: Path) -> str:
     return name.encode(errors="replace").decode()
 
 
+class Faults:
+    """An `on_fault` that lets reading go on, and keeps the first few messages."""
+
+    SHOWN = 5
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: list[str] = []
+
+    def __call__(self, message: str) -> None:
+        self.count += 1
+        if self.count <= self.SHOWN:
+            self._first.append(f"{message}; it was left out")
+
+    def messages(self) -> list[str]:
+        more = self.count - self.SHOWN
+        return self._first + [f"{more:,} more broken cells or lines were left out"] * (more > 0)
+
+
 class Source:
     """`on_fault` hears of each broken cell or line. If it returns, reading goes on without that part."""
 
@@ -59,6 +79,7 @@ class Source:
     def where(self, line: int, column: str | None = None) -> str:
         return f"{self.label}, line {line}" + (f", column {column!r:.80}" if column else "")
 
+    @cached_property
     def head(self) -> str:
         """The first block."""
         return next((text for _, text in self.blocks()), "")

@@ -34,7 +34,7 @@ class Table:
         self.source = source
         self.options = options
         self._read: Callable[[OnFault], Iterator[Cells]]
-        head = source.head()
+        head = source.head
         if "\0" in head[:200]:
             refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
         if holds_json(head):
@@ -129,7 +129,7 @@ class Chunk:
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column, read-only, with NaN for what is missing. A broken cell goes to the source's `on_fault`."""
         values, broken = self._table.number_reader(name).read(self.columns[name])
-        self.report(name, broken, "is not a number")
+        self.report([name], broken, "is not a number")
         return values
 
     def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
@@ -142,7 +142,7 @@ class Chunk:
         spread = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)).to_pylist()
         return [cell for cell in map(str.strip, spread) if cell.lower() not in MISSING]
 
-    def report(self, name: str, rows: NDArray[np.intp], problem: str) -> None:
+    def report(self, names: Sequence[str], rows: NDArray[np.intp], problem: str) -> None:
         for row in rows.tolist():
-            cell = self.columns[name][row].as_py() or ""
-            self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", name)
+            cell = " ".join(self.columns[name][row].as_py() or "" for name in names)
+            self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", names[0])

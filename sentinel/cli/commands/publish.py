@@ -1,0 +1,66 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentinel.cli import file_options, options
+from sentinel.errors import UserError
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="History to send, as `replay` reads it. None: this host's metrics."),
+    ] = None,
+    broker: options.Broker = None,
+    entity: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose metrics they are.", show_default="the file's or the host's name"),
+    ] = None,
+    interval: Annotated[float, typer.Option(metavar="SECONDS", help="The time between this host's readings.")] = 10,
+    count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N readings of this host.")] = None,
+    config: options.Config = None,
+    time_column: file_options.TimeColumn = None,
+    entity_column: file_options.EntityColumn = None,
+    dates: file_options.Dates = None,
+    separator: file_options.Separator = None,
+    decimal: file_options.Decimal = None,
+    header: file_options.Header = None,
+    encoding: file_options.Encoding = "utf-8-sig",
+) -> None:
+    """Send this host's metrics, or the history in files, to a broker."""
+    from sentinel.config import load_settings
+    from sentinel.ingest.files.options import ReadOptions
+
+    settings = load_settings(config, broker=broker)
+    if not files:
+        from sentinel.publish.host import publish_host
+
+        if not 0.01 <= interval <= 86400:
+            raise UserError("--interval must lie between 0.01 and 86400 seconds")
+        publish_host(settings.mqtt, entity, interval, count)
+        return
+
+    from dataclasses import replace
+
+    from sentinel.cli.progress import progress_bar
+    from sentinel.ingest.files.history import file_histories
+    from sentinel.publish.history import HistoryPublisher
+
+    histories = file_histories(
+        files, ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
+    )
+    if entity is not None:
+        if len(histories) > 1:
+            raise UserError("--entity goes with one file; several files are named after themselves")
+        histories = [replace(histories[0], name=entity)]
+    publisher = HistoryPublisher(settings.mqtt, settings.zone)
+    try:
+        with progress_bar("Publishing", lambda: publisher.progress):
+            publisher.publish(histories)
+    finally:
+        for problem in publisher.problems:
+            print(f"sentinel: {problem}", file=sys.stderr)
+    print(f"published {publisher.rows:,} rows in {publisher.messages:,} messages", file=sys.stderr)
+    raise typer.Exit(bool(publisher.problems))

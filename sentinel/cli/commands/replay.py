@@ -1,0 +1,84 @@
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sentinel.cli import file_options, options
+from sentinel.errors import UserError
+
+
+def _of_prometheus(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading from Prometheus")
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="FILE...", help="CSV, JSON or line protocol, plain or gzipped; - is standard input."),
+    ] = None,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write DIR/NAME.csv with a verdict for each input row.")
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Known incidents (start, end, entity): compare epsilons, and recommend one."),
+    ] = None,
+    config: options.Config = None,
+    epsilon: options.Epsilon = None,
+    prometheus: Annotated[str | None, _of_prometheus("--prometheus", "URL", "A server to read history from.")] = None,
+    queries: Annotated[list[str] | None, _of_prometheus("--query", "PROMQL", "What to read; repeat for more.")] = None,
+    since: Annotated[str, _of_prometheus("--since", "TIME", "The start: a date and time, or how long ago.")] = "15d",
+    until: Annotated[str, _of_prometheus("--until", "TIME", "The end, likewise.")] = "0s",
+    step: Annotated[str, _of_prometheus("--step", "DURATION", "The time between samples.")] = "1m",
+    time_column: file_options.TimeColumn = None,
+    entity_column: file_options.EntityColumn = None,
+    dates: file_options.Dates = None,
+    separator: file_options.Separator = None,
+    decimal: file_options.Decimal = None,
+    header: file_options.Header = None,
+    encoding: file_options.Encoding = "utf-8-sig",
+) -> None:
+    """Run history through the detector, and print the alerts that it would have raised."""
+    from sentinel.cli.progress import progress_bar
+    from sentinel.config import load_settings
+    from sentinel.ingest.files.history import History, file_histories
+    from sentinel.ingest.files.options import ReadOptions
+    from sentinel.replay import printing
+    from sentinel.replay.incidents import read_incidents
+    from sentinel.replay.period import parse_duration, parse_moment
+    from sentinel.replay.pool import replay_all
+    from sentinel.replay.run import Job
+    from sentinel.replay.scores import score_files
+    from sentinel.replay.tuning import EPSILONS
+
+    settings, now = load_settings(config, epsilon=epsilon), time.time()
+    reading = ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
+    if bool(files) == bool(prometheus) or (queries and not prometheus):
+        raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")
+    histories: list[History] = [*file_histories(files or [], reading)]
+    if prometheus:
+        from sentinel.ingest.prometheus_history import PrometheusHistory
+
+        start, end = (
+            parse_moment(since, "--since", now, settings.zone),
+            parse_moment(until, "--until", now, settings.zone),
+        )
+        every = parse_duration(step, "--step")
+        histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, entity_column)]
+    incidents = read_incidents(labels, reading, settings.zone) if labels else []
+    names = [history.name for history in histories]
+    outputs = score_files(scores, names, files or []) if scores else [None] * len(names)
+    current = settings.detection.epsilon
+    others = tuple(other for other in EPSILONS if labels and other != current)
+    jobs = [Job(history, settings, now, output, others) for history, output in zip(histories, outputs, strict=True)]
+
+    results = []
+    with replay_all(jobs) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
+        for result in coming:
+            printing.print_result(result, current, with_alerts=not labels)
+            results.append(result)
+    printing.print_summary(results, current)
+    if labels:
+        printing.print_tuning(incidents, results, current)
+    raise typer.Exit(any(result.problems for result in results))

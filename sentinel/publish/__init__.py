@@ -1,0 +1,1 @@
+"""The shell that puts metrics onto a broker, in Sentinel's own payload."""

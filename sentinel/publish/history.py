@@ -1,0 +1,39 @@
+"""Publishes files, as fast as the broker acknowledges them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from zoneinfo import ZoneInfo
+
+from sentinel.errors import UserError
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.files.history import History
+from sentinel.ingest.files.source import Faults
+from sentinel.ingest.publisher import Publisher
+from sentinel.publish.payload import messages
+
+
+class HistoryPublisher:
+    def __init__(self, settings: BrokerSettings, zone: ZoneInfo) -> None:
+        self._settings, self._zone = settings, zone
+        self.progress = 0.0
+        self.rows = self.messages = 0
+        self.problems: list[str] = []  # with the files; one with the broker is raised
+
+    def publish(self, histories: Sequence[History]) -> None:
+        """Returns once the broker has acknowledged every message."""
+        with Publisher(self._settings) as publisher:
+            for topic, payload, rows in self._messages(histories):
+                publisher.send(topic, payload)
+                self.rows += rows
+                self.messages += 1
+
+    def _messages(self, histories: Sequence[History]) -> Iterator[tuple[str, bytes, int]]:
+        for done, history in enumerate(histories):
+            faults, failure = Faults(), []
+            try:
+                for piece in history.pieces(self._zone, time.time(), faults):
+                    yield from messages(piece.batch, faults)
+                    self.progress = (done + piece.progress) / len(histories)
+            except UserError as error:
+                failure = [str(error)]
+            self.problems += faults.messages() + failure

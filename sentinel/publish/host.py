@@ -1,0 +1,29 @@
+"""Publishes this host's metrics until it is told to stop."""
+
+import logging
+import signal
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.connection import describe
+from sentinel.ingest.host import host_name, host_readings
+from sentinel.ingest.publisher import Publisher
+from sentinel.publish.payload import topic_of
+
+log = logging.getLogger(__name__)
+
+
+def publish_host(settings: BrokerSettings, entity: str | None, interval: float, count: int | None) -> None:
+    """Sits out a broker's absence. Ctrl-C or SIGTERM ends it once all is acknowledged, and a second one at once."""
+    topic = topic_of(host_name() if entity is None else entity)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Publisher(settings, patience=None) as publisher, suppress(KeyboardInterrupt):
+            log.info("publishing %s to %s every %g s", topic, describe(settings), interval)
+            for reading in islice(host_readings(interval), count):
+                publisher.send(topic, msgspec.json.encode(reading))
+    finally:
+        signal.signal(signal.SIGTERM, before)

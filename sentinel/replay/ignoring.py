@@ -1,0 +1,24 @@
+"""Leaves out the series that the daemon ignores, so that history gets the verdicts it would get live."""
+
+import numpy as np
+
+from sentinel.ingest.layouts import SeriesPatterns
+from sentinel.ingest.settings import IngestSettings
+from sentinel.samples import Batch
+
+
+class Ignorer:
+    def __init__(self, settings: IngestSettings) -> None:
+        self._patterns = SeriesPatterns(settings.ignore_series + settings.also_ignore_series)
+        self._masks: dict[tuple[str, ...], list[bool]] = {}
+        self.ignored: set[str] = set()
+
+    def blank(self, batch: Batch) -> None:
+        """Make their values missing."""
+        for names in {shape.names for shape in set(batch.shapes)} - self._masks.keys():
+            self._masks[names] = [name in self._patterns for name in names]
+            self.ignored.update(name for name, ignored in zip(names, self._masks[names], strict=True) if ignored)
+        if self.ignored:
+            masks = {shape: bytes(self._masks[shape.names]) for shape in set(batch.shapes)}
+            mask = b"".join(masks[shape] * rows for shape, rows in zip(batch.shapes, batch.rows, strict=True))
+            np.frombuffer(batch.values)[np.frombuffer(mask, bool)] = np.nan

@@ -1,0 +1,35 @@
+"""The times and durations that a user types to choose a period of history."""
+
+import math
+import re
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from sentinel.errors import UserError
+from sentinel.ingest.files.options import DateOrder
+from sentinel.ingest.files.spellings import possible_orders, read_moment
+from sentinel.ingest.files.zones import WallClock
+from sentinel.ingest.times import epoch_seconds
+from sentinel.models.units import DAY, HOUR, MINUTE
+
+_UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_DURATION_PART = r"(\d{1,9}(?:\.\d+)?)([smhdw])"
+
+
+def parse_duration(text: str, flag: str) -> float:
+    if not re.fullmatch(f"({_DURATION_PART})+", text):
+        raise UserError(f"{flag} takes a duration such as 30s, 5m, 12h, 14d or 3w, not {text!r}")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def parse_moment(text: str, flag: str, now: float, zone: ZoneInfo) -> float:
+    """A date and time, an epoch number, or how long ago."""
+    if re.fullmatch(f"({_DURATION_PART})+", text):
+        return now - parse_duration(text, flag)
+    if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
+        return epoch_seconds(float(text))
+    seconds, zoneless = read_moment(text, DateOrder.YMD, zone)
+    if math.isnan(seconds) or possible_orders(text):
+        raise UserError(f"{flag} takes a time such as 2026-03-14T09:00, or how long ago, such as 14d; not {text!r}")
+    return float(WallClock(zone).to_epoch(np.array([seconds]), np.zeros(1, int))[0]) if zoneless else seconds

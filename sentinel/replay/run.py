@@ -1,0 +1,87 @@
+"""One history through the engine."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from sentinel.config import Settings
+from sentinel.engine.alert import Alert
+from sentinel.engine.engine import Engine
+from sentinel.engine.intake import Fate
+from sentinel.errors import UserError
+from sentinel.ingest.files.history import History
+from sentinel.ingest.files.source import Faults
+from sentinel.replay.ignoring import Ignorer
+from sentinel.replay.scores import ScoresWriter
+from sentinel.samples import Batch
+
+OnProgress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    history: History
+    settings: Settings
+    started: float  # the wall clock, which stands for every batch's arrival
+    scores: Path | None = None
+    other_epsilons: tuple[float, ...] = ()  # each is tried by an engine of its own, as it changes what is learned
+
+
+@dataclass
+class Result:
+    name: str
+    alerts: dict[float, dict[str, Alert]] = field(default_factory=dict)  # by epsilon, then id; in their last state
+    problems: list[str] = field(default_factory=list)  # what could not be read or written
+    rows: int = 0
+    fates: dict[Fate, int] = field(default_factory=dict)  # of the values
+    judged: bool = False  # learning came to an end
+    entities: set[str] = field(default_factory=set)
+    ignored: set[str] = field(default_factory=set)  # names of series
+    start: float = math.inf
+    end: float = -math.inf
+    step: float = 0.0  # the usual time between rows
+
+    def note_extent(self, batch: Batch) -> None:
+        self.entities.update(shape.entity for shape in batch.shapes)
+        if len(times := np.frombuffer(batch.times)):
+            self.start, self.end = min(self.start, times.min()), max(self.end, times.max())
+            if not self.step and len(steps := np.diff(np.unique(times[:10_000]))):
+                self.step = float(np.median(steps))
+
+
+def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | None = None) -> Result:
+    """Bad input ends up in the result's `problems`. Give an `engine` to go on from what it has learned."""
+    detection, zone = job.settings.detection, job.settings.zone
+    faults, ignorer = Faults(), Ignorer(job.settings.ingest)
+    result = Result(job.history.name, ignored=ignorer.ignored)
+    engine = engine or Engine(detection, zone)
+    fates_before = engine.fates.copy()
+    others = {epsilon: Engine(replace(detection, epsilon=epsilon), zone) for epsilon in job.other_epsilons}
+    engines = others | {detection.epsilon: engine}
+    result.alerts = {epsilon: {} for epsilon in engines}
+    try:
+        with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
+            for piece in job.history.pieces(zone, job.started, faults):
+                ignorer.blank(piece.batch)
+                for epsilon, one in engines.items():
+                    outcome = one.feed(piece.batch, trace=one is engine and (bool(scores) or not result.judged))
+                    result.alerts[epsilon] |= {event.alert.id: event.alert for event in outcome.events}
+                    if verdicts := outcome.verdicts:
+                        result.judged |= not np.isnan(verdicts.score).all()
+                        if scores:
+                            scores.add(piece, verdicts)
+                result.rows += len(piece.rows)
+                result.note_extent(piece.batch)
+                on_progress(piece.progress)
+    except UserError as error:
+        result.problems.append(str(error))
+    except OSError as error:
+        result.problems.append(f"{error.filename or result.name}: {error.strerror}")
+    result.problems[:0] = faults.messages()
+    result.fates = dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True))
+    return result
