@@ -1,0 +1,1 @@
+"""Access logs and applications' events, from files or MQTT, as batches of requests."""

@@ -1,0 +1,33 @@
+"""Settings of the reading and judging of website visitors."""
+
+from ipaddress import ip_network
+from typing import Annotated
+
+from msgspec import Meta
+
+from sentinel.section import Section
+
+Seconds = Annotated[float, Meta(gt=0, le=1e10)]
+
+_SHORTEST_KEY = 16  # there are few addresses, so whoever guesses the key can undo every hash
+
+
+class VisitorSettings(Section, frozen=True):
+    epsilon: Annotated[float, Meta(gt=0, lt=1)] = 1e-6
+    proxies: tuple[str, ...] = ()  # networks whose X-Forwarded-For is believed
+    allow_networks: tuple[str, ...] = ()
+    allow_agents: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # parts of user agents, in any case
+    hash_key: str | None = None
+    forget_after_seconds: Seconds = 7 * 24 * 3600
+    max_visitors: Annotated[int, Meta(gt=0, lt=2**31)] = 1_000_000  # of all sites together
+    max_sites: Annotated[int, Meta(gt=0, le=10_000)] = 100
+    block_list: bool = False
+    block_seconds: Seconds = 3600
+
+    def __post_init__(self) -> None:
+        for network in self.proxies + self.allow_networks:
+            ip_network(network, strict=False)
+        if self.hash_key is not None and len(self.hash_key) < _SHORTEST_KEY:
+            raise ValueError(f"hash_key must have at least {_SHORTEST_KEY} characters")
+        if self.hash_key and self.block_list:
+            raise ValueError("block_list needs the addresses that hash_key hides; choose one")
