@@ -92,5 +92,5 @@ def _blame_cells(verdicts: Verdicts) -> pa.Array:
 
 def _iso_times(seconds: pa.ChunkedArray) -> pa.ChunkedArray:
     microseconds = pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64(), safe=False)
-    text = microseconds.cast(pa.timestamp("us")).cast(pa.string())
+    text = pc.utf8_replace_slice(microseconds.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
     return pc.binary_join_element_wise(pc.replace_substring(text, ".000000", ""), "Z", "")

@@ -39,9 +39,11 @@ def find_roles(table: Table, time: TimeColumn) -> Roles:
     numbers = [name for name in names if name != entity and name not in words]
     value = _named(numbers, _VALUE) or (numbers[0] if len(numbers) == 1 else None)
     metric = _named(words, _METRIC if _named(numbers, _VALUE) else _METRIC[:3]) if value else None
+    if not table.has_header and value and len(words) == 2 and not entity:
+        entity, metric = words
     known = [name for name in (entity, metric) if name]
     tags = _telling_columns(table, time, known, [name for name in words + numbers if name not in (metric, value)])
-    if tags and not entity and not metric:
+    if tags and not entity and not (metric and _named(tags[:1], _METRIC)):
         entity = tags.pop(0)
     numbers = [name for name in numbers if name != entity and name not in tags]
     if tags and not metric and len(numbers) == 1 and (not table.has_header or _named(numbers, _VALUE)):

@@ -18,7 +18,7 @@ from sentinel.ingest.files.spellings import possible_orders, read_moment
 from sentinel.ingest.files.table import Chunk, Table
 from sentinel.ingest.times import epoch_seconds_array
 
-_HINT_OF_TIME = re.compile(r"time|date|day|epoch", re.I)
+_HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)
 _TIME_NAME = re.compile(r"[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.I)
 _COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
 _YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
