@@ -18,7 +18,7 @@ from sentinel.ingest.settings import IngestSettings
 from sentinel.ingest.topics import Route
 from sentinel.samples import Shape
 
-# Room for about 100,000 topics. Beyond that, some messages are named again, and nothing else changes.
+# Room for the layouts of about 100,000 topics. Beyond that, messages are named again, which only costs time.
 _CACHE_BYTES = 48 << 20
 _LAYOUT_BYTES = 300
 _NAME_BYTES = 130  # the objects of a key and a name, beside their text
