@@ -1,0 +1,35 @@
+import json
+from typing import Annotated
+
+import typer
+
+from sentinel.cli import options, remote
+
+
+def command(
+    closed_too: Annotated[bool, typer.Option("--all", help="The recently closed ones too.")] = False,
+    as_json: remote.AsJson = False,
+    daemon: remote.Address = None,
+    config: options.Config = None,
+) -> None:
+    """List the running daemon's open alerts, with the ids that `feedback` takes."""
+    from sentinel.engine.alert import moment
+
+    alerts = remote.connect(config, daemon).get("alerts", active=None if closed_too else "true")
+    if as_json:
+        print(json.dumps(alerts, indent=2))
+    elif not alerts:
+        print("no alerts" if closed_too else "no open alerts")
+    else:
+        rows = (
+            (
+                a["id"],
+                a["severity"] if a["active"] else "closed",
+                a["kind"],
+                moment(a["start"]),
+                a["entity"],
+                a["summary"],
+            )
+            for a in alerts
+        )
+        remote.print_table(("ID", "STATE", "KIND", "SINCE", "ENTITY", "SUMMARY"), rows)

@@ -1,0 +1,16 @@
+from sentinel.cli import options, remote
+
+
+def command(
+    entity: remote.Entity,
+    duration: remote.Duration = "1h",
+    daemon: remote.Address = None,
+    config: options.Config = None,
+) -> None:
+    """Keep an entity's alerts from paging for a while. They are still shown, and learning goes on."""
+    from sentinel.engine.alert import moment
+    from sentinel.replay.period import parse_duration
+
+    seconds = parse_duration(duration, "--for")
+    muted = remote.connect(config, daemon).post("mute", entity=entity, seconds=seconds)
+    print(f"muted {entity!r} until {moment(muted['until'])}" if seconds else f"unmuted {entity!r}")

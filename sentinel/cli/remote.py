@@ -1,0 +1,36 @@
+"""What the commands that talk to a running daemon share."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from sentinel.serve.client import Client
+
+Address = Annotated[
+    str | None,
+    typer.Option("--daemon", metavar="HOST:PORT", help="Where Sentinel runs.", show_default="the listen setting"),
+]
+Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="Its exact name, as `sentinel entities` lists it.")]
+Pattern = Annotated[str, typer.Argument(metavar="PATTERN", help="Entities, by a shell-style pattern such as 'web-*'.")]
+Duration = Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m, 2h or 1d; 0s ends it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
+
+
+def connect(config: Path | None, address: str | None) -> "Client":
+    from sentinel.config import load_settings
+    from sentinel.serve.client import Client
+
+    return Client(load_settings(config, listen=address and address.removeprefix("http://").rstrip("/")).http)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A line for each row, however long, so that ids and names can be copied whole."""
+    from sentinel.engine.alert import _printable
+
+    lines = [header, *([_printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(min(width, 40)) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -1,0 +1,45 @@
+"""Asks a running daemon's API. It uses no proxy and follows no redirect, so the token goes nowhere else."""
+
+import http.client
+import json
+from contextlib import closing
+from typing import Any
+from urllib.parse import urlencode
+
+from sentinel.errors import UserError
+from sentinel.serve.settings import HttpSettings
+
+_PATIENCE = 30  # seconds
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Client:
+    def __init__(self, settings: HttpSettings) -> None:
+        self._settings = settings
+
+    def get(self, path: str, **query: object) -> Any:
+        given = {key: value for key, value in query.items() if value is not None}
+        return self._ask("GET", f"{path}?{urlencode(given, errors='replace')}", None)
+
+    def post(self, path: str, **body: object) -> Any:
+        return self._ask("POST", path, json.dumps(body))
+
+    def _ask(self, method: str, path: str, body: str | None) -> Any:
+        (host, port), where = self._settings.address, self._settings.listen
+        headers = {"Content-Type": "application/json"}
+        try:
+            with closing(http.client.HTTPConnection(_LOOPBACK_FOR.get(host, host), port, _PATIENCE)) as connection:
+                connection.request(method, f"/api/{path}", body, headers)
+                response = connection.getresponse()
+                answer = json.load(response)
+        except OSError as error:
+            cause = error.strerror or error
+            raise UserError(
+                f"cannot reach Sentinel at {where} ({cause}); if it runs elsewhere, pass --daemon"
+            ) from None
+        except (http.client.HTTPException, ValueError):
+            raise UserError(f"what answers at {where} is not Sentinel's API") from None
+        if response.status != http.HTTPStatus.OK:
+            said = answer.get("error") if isinstance(answer, dict) else None
+            raise UserError(said or f"{where} answered with status {response.status}")
+        return answer

@@ -1,0 +1,57 @@
+"""A real engine behind the HTTP routes, with no broker and no socket."""
+
+import time
+from contextlib import nullcontext
+
+import numpy as np
+
+from sentinel.engine.engine import Engine
+from sentinel.engine.settings import DetectionSettings
+from sentinel.samples import Batch, Shape
+from sentinel.serve.app import make_app
+from sentinel.serve.settings import HttpSettings
+from sentinel.serve.source import Health
+
+HEALTHY = 400  # samples that make any series warm
+AWKWARD_NAMES = (
+    "rack/7//unit/../2",
+    'quote " and \\ and \\n',
+    "line\nbreak\r\x00\x1b[2J",
+    "{a=1},b} 5 # no",
+    "a?b=c&d#e%2F +",
+    "[x]*",
+    "café ☃ \U0001f600\u2028",
+    "<script>alert(1)</script>",
+)
+
+
+class EngineSource:
+    def __init__(self, **http):
+        self.engine = Engine(DetectionSettings())
+        self.client = make_app(self, HttpSettings(**http)).test_client()
+        self._random = np.random.default_rng(0)
+        self._start, self._sent = time.time() - 10 * HEALTHY, {}
+
+    def reading(self):
+        return nullcontext(self.engine)
+
+    def health(self):
+        return Health(stalled=False, problem=None, connected=True, messages=7, rejected={"malformed": 1})
+
+    def submit(self, command):
+        self.engine.apply(command)
+
+    def feed(self, entity, samples=HEALTHY, step=10, **levels):
+        """Noise around each level. The first HEALTHY samples of an entity end about now."""
+        times = self._sent.get(entity, self._start) + step * np.arange(1, samples + 1)
+        self._sent[entity] = times[-1]
+        batch = Batch(times[-1])
+        values = np.array(list(levels.values())) + self._random.uniform(-1, 1, (samples, len(levels)))
+        batch.add_table(Shape(entity, tuple(levels)), times, values)
+        self.engine.feed(batch)
+
+    def break_down(self, entity, series="cpu"):
+        """Returns the alert that this opens."""
+        self.feed(entity, **{series: 30})
+        self.feed(entity, 5, **{series: 900})
+        return self.engine.book.find(entity, "anomaly")
