@@ -1,7 +1,8 @@
 """The /metrics page."""
 
-import math
+import threading
 from collections.abc import Iterable, Iterator
+from importlib.metadata import version
 from typing import get_args
 
 import numpy as np
@@ -38,8 +39,14 @@ class Metrics:
         self._source, self._settings = source, settings
         self._process = CollectorRegistry()
         ProcessCollector(registry=self._process)
+        self._version = version("sentinel-anomaly")
+        self._one_at_a_time = threading.Lock()  # each scrape under way takes a share of the interpreter from ingest
 
     def render(self) -> bytes:
+        with self._one_at_a_time:
+            return b"".join([generate_latest(self._process), *map(str.encode, self._families())])
+
+    def _families(self) -> list[str]:
         health, budget = self._source.health(), self._settings.series_budget
         with self._source.reading() as engine:
             registry, alerts = engine.registry, engine.book.active()
@@ -49,27 +56,26 @@ class Metrics:
             fates, opened = engine.fates.tolist(), dict(engine.book.opened_total)
             sizes = len(registry.entity_table), len(registry.series_table)
             epsilon = registry.settings.epsilon
-        families = [
+        return [
+            family("build_info", "Always 1; the label gives the version.", [label_set(version=self._version)], [1]),
             *_own_families(health, fates),
             single("entities", "Entities known.", sizes[0]),
             single("series", "Series known.", sizes[1]),
+            single("entities_omitted", "Entities left out by the entity budget.", sizes[0] - len(entities.names)),
+            single("series_omitted", "Series left out by the series budget.", sizes[1] - len(series.names)),
             single("epsilon", "The density below which a point is flagged.", epsilon),
             *_alert_families(alerts, opened),
-            *_entity_families(entities, set(series.entities)),
+            *_entity_families(entities),
             *_series_families(series, filling),
+            *_mode_families(entities, series, budget),
         ]
-        return generate_latest(self._process) + "".join(families).encode()
 
 
 def family(name: str, text: str, labels: Iterable[str], values: Iterable[float]) -> str:
     """Leaves out a NaN. Written here because prometheus-client takes ten times as long for a sample."""
     name = f"sentinel_{name}"
     kind = "counter" if name.endswith("_total") else "gauge"
-    lines = [
-        f"{name}{label} {value}\n" if value != math.inf else f"{name}{label} +Inf\n"
-        for label, value in zip(labels, values, strict=True)
-        if value == value
-    ]
+    lines = [f"{name}{label} {value}\n" for label, value in zip(labels, values, strict=True) if value == value]
     return f"# HELP {name} {text}\n# TYPE {name} {kind}\n{''.join(lines)}"
 
 
@@ -92,6 +98,7 @@ def _own_families(health: Health, fates: list[int]) -> Iterator[str]:
     yield single("points_total", "Values accepted, flagged ones included.", fates[Fate.ACCEPTED])
     yield family("rejected_total", "Messages and values that were not used.", reasons, rejected.values())
     yield single("mqtt_connected", "1 while subscribed to the broker.", int(health.connected))
+    yield single("ready", "1 while /readyz answers that all is well.", int(health.problem is None))
 
 
 def _alert_families(alerts: list[Alert], opened: dict[Kind, int]) -> Iterator[str]:
@@ -114,27 +121,33 @@ def _alert_families(alerts: list[Alert], opened: dict[Kind, int]) -> Iterator[st
     yield family("alert_blame_rank", "The series that an open alert blames; 1 is the worst.", ranks, ranks.values())
 
 
-def _entity_families(entities: views.EntityView, detailed: set[str]) -> Iterator[str]:
+def _entity_families(entities: views.EntityView) -> Iterator[str]:
     labels = [f'{{entity="{_escaped(name)}"}}' for name in entities.names]
     for column, (name, text) in _ENTITY_GAUGES.items():
         yield family(name, text, labels, (np.round(getattr(entities, column), 4) + 0.0).tolist())
-    rows = [row for row, name in enumerate(entities.names) if name in detailed]
-    yield _by_mode(
-        "mode_size", "Points in each k-means cluster, fading.", [labels[row] for row in rows], entities.mode_sizes[rows]
-    )
 
 
 def _series_families(series: views.SeriesView, filling: views.SeriesView) -> Iterator[str]:
     labels = _series_labels(series)
     for column, (name, text) in _SERIES_GAUGES.items():
         yield family(name, text, labels, getattr(series, column).tolist())
-    yield _by_mode("mode_centre", "The series' coordinate of each k-means centre.", labels, series.centres)
     text = "The time until capacity runs out, at the present trend."
     yield family("series_time_until_full_seconds", text, _series_labels(filling), filling.seconds_left.tolist())
 
 
-def _series_labels(series: views.SeriesView) -> list[str]:
-    return [label_set(entity=entity, series=name) for entity, name in zip(series.entities, series.names, strict=True)]
+def _mode_families(entities: views.EntityView, series: views.SeriesView, budget: int) -> Iterator[str]:
+    """Held to the budget even when blamed series go past it, since each series has a line for every mode."""
+    detailed = set(series.entities[:budget])
+    rows = [row for row, name in enumerate(entities.names) if name in detailed]
+    labels = [label_set(entity=entities.names[row]) for row in rows]
+    yield _by_mode("mode_size", "Points in each k-means cluster, fading.", labels, entities.mode_sizes[rows])
+    text = "The series' coordinate of each k-means centre."
+    yield _by_mode("mode_centre", text, _series_labels(series, budget), series.centres[:budget])
+
+
+def _series_labels(series: views.SeriesView, most: int | None = None) -> list[str]:
+    pairs = zip(series.entities[:most], series.names[:most], strict=True)
+    return [f'{{entity="{_escaped(entity)}",series="{_escaped(name)}"}}' for entity, name in pairs]
 
 
 def _by_mode(name: str, text: str, labels: list[str], values: views.Column) -> str:

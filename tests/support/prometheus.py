@@ -1,0 +1,48 @@
+"""A real Prometheus, and its checker."""
+
+import json
+import subprocess
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+from sentinel.serve.settings import HttpSettings
+from tests.support.programs import find_program, free_port
+
+CONFIG = Path(__file__).parents[2] / "deploy" / "prometheus.yml"
+
+
+def promtool(*arguments, text=None):
+    result = subprocess.run([find_program("promtool"), *arguments], input=text and text.encode(), capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()
+
+
+class Prometheus:
+    """Runs the shipped configuration, with the daemon's port and a short interval."""
+
+    def __init__(self, folder, daemon):
+        self.port, self._folder = free_port(), folder
+        config = CONFIG.read_text().replace(HttpSettings().listen, f"127.0.0.1:{daemon.port}")
+        assert str(daemon.port) in config, "the shipped target is not the default address"
+        (folder / CONFIG.name).write_text(config.replace("scrape_interval: 15s", "scrape_interval: 1s"))
+
+    def __enter__(self):
+        command = [
+            find_program("prometheus"),
+            f"--config.file={self._folder / CONFIG.name}",
+            f"--storage.tsdb.path={self._folder / 'tsdb'}",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+            "--log.level=warn",
+        ]
+        self._process = subprocess.Popen(command)
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def query(self, promql):
+        """The labels and the value of each result."""
+        url = f"http://127.0.0.1:{self.port}/api/v1/query?{urllib.parse.urlencode({'query': promql})}"
+        with urllib.request.urlopen(url, timeout=10) as response:
+            return [(found["metric"], float(found["value"][1])) for found in json.load(response)["data"]["result"]]
