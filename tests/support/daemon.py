@@ -11,7 +11,8 @@ from tests.support.programs import SENTINEL, free_port, wait_for
 
 
 class Daemon:
-    def __init__(self, folder, *arguments, command=(*SENTINEL, "run")):
+    def __init__(self, folder, *arguments, command=(*SENTINEL, "run"), ready=True):
+        self._ready = ready  # whether entering waits for the subscription
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log_file = folder / f"sentinel-{self.port}.log"
@@ -32,7 +33,12 @@ class Daemon:
         self.process.terminate()
         return self.process.wait(30)
 
-    __enter__ = start
+    def __enter__(self):
+        try:
+            return self.start(self._ready)
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *_):
         self.process.kill()

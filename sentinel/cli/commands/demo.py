@@ -1,0 +1,16 @@
+import time
+
+from sentinel.cli import options
+
+
+def command(listen: options.Listen = None) -> None:
+    """Watch a simulated fleet through a few incidents. Needs nothing else, and keeps nothing."""
+    started = time.time()
+    from sentinel.config import load_settings
+
+    http = load_settings(listen=listen).http
+    print("Starting a broker and a simulated fleet. The very first start also compiles the models.", flush=True)
+
+    from sentinel.demo.launch import launch
+
+    launch(http, started)

@@ -1,0 +1,46 @@
+"""Publishes the fleet's past, and then its present."""
+
+import logging
+import threading
+import time
+
+import numpy as np
+
+from sentinel.demo.fleet import INTERVAL, PAST, make_fleet, messages_of, past_times
+from sentinel.demo.incidents import Schedule
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.publisher import Publisher
+from sentinel.models.units import DAY
+
+log = logging.getLogger(__name__)
+
+
+class FleetFeeder:
+    """The schedule runs from `started`, so a slow start delays no incident: what it missed is sent at once."""
+
+    def __init__(self, broker: BrokerSettings, started: float, welcome: str) -> None:
+        self._broker, self._welcome = broker, welcome
+        self._schedule = Schedule(float(int(started)))
+        self._daemon_listens = threading.Event()
+        # At once, so that the past is made up while the daemon loads its kernels.
+        threading.Thread(target=self._publish, name="fleet", daemon=True).start()
+
+    def start(self) -> None:
+        self._daemon_listens.set()
+
+    def _publish(self) -> None:
+        fleet, sent_until = make_fleet(self._schedule), self._schedule.start
+        messages = messages_of(fleet, past_times(sent_until))
+        self._daemon_listens.wait()
+        log.info("demo: sending %d days of history for Sentinel to learn from", PAST / DAY)
+        print(self._welcome, flush=True)
+        with Publisher(self._broker, patience=None) as publisher:
+            while True:
+                for topic, payload in messages:
+                    publisher.send(topic, payload)
+                time.sleep(max(0, sent_until + INTERVAL - time.time()))
+                due = max(1, (time.time() - sent_until) // INTERVAL)
+                times = sent_until + INTERVAL * np.arange(1, due + 1)
+                for story in self._schedule.stories(sent_until, times[-1]):
+                    log.info("demo: %s", story)
+                messages, sent_until = messages_of(fleet, times), times[-1]

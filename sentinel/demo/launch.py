@@ -1,0 +1,31 @@
+"""Starts the broker, the fleet and the daemon, all in this process."""
+
+import socket
+
+from sentinel.config import Settings
+from sentinel.daemon.daemon import run
+from sentinel.demo.feeder import FleetFeeder
+from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.embedded_broker import embedded_broker
+from sentinel.serve.settings import HttpSettings
+
+_WELCOME = """
+  The page    {url}/
+  Alerts      {url}/api/alerts, `sentinel alerts{flag}`, and the lines below
+  Scores      `sentinel entities{flag}`
+  Prometheus  {url}/metrics
+  The broker  mqtt://{broker}, topics metrics/HOST
+
+The first incident comes within seconds, and others follow every few minutes. Ctrl-C stops; nothing is kept.
+"""
+
+
+def launch(http: HttpSettings, started: float) -> None:
+    """Of the user's settings only `http` counts, so that made-up data reaches no real broker, state or pager."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        broker = f"127.0.0.1:{free.getsockname()[1]}"
+    settings = Settings(mqtt=BrokerSettings(embedded_listen=broker), http=http)
+    flag = "" if http.listen == HttpSettings().listen else f" --daemon {http.listen}"
+    welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
+    with embedded_broker(broker):
+        run(settings, FleetFeeder(settings.mqtt, started, welcome))
