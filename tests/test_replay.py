@@ -128,6 +128,11 @@ def test_a_file_too_short_to_judge_does_not_pass_for_healthy(tmp_path):
     assert "still learning" in replay(write_table(tmp_path / "web.csv", HEADER, spiky_rows()[:3])).stderr
 
 
+def test_names_that_differ_by_a_slip_are_pointed_out(tmp_path):
+    file = write_table(tmp_path / "fleet.csv", ["time", "host", "v"], [[START, "web", 1], [START + 1, "Web", 2]])
+    assert "'Web' and 'web' are spelled differently" in replay(file).stderr
+
+
 def test_a_terminal_shows_progress(web):
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}

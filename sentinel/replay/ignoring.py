@@ -1,15 +1,19 @@
 """Leaves out the series that the daemon ignores, so that history gets the verdicts it would get live."""
 
+from functools import cache
+
 import numpy as np
 
 from sentinel.ingest.layouts import SeriesPatterns
 from sentinel.ingest.settings import IngestSettings
 from sentinel.samples import Batch
 
+_patterns = cache(SeriesPatterns)  # compiling them costs as much as replaying a short file
+
 
 class Ignorer:
     def __init__(self, settings: IngestSettings) -> None:
-        self._patterns = SeriesPatterns(settings.ignore_series + settings.also_ignore_series)
+        self._patterns = _patterns(settings.ignore_series + settings.also_ignore_series)
         self._masks: dict[tuple[str, ...], list[bool]] = {}
         self.ignored: set[str] = set()
 

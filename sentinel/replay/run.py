@@ -1,6 +1,7 @@
 """One history through the engine."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -38,16 +39,19 @@ class Result:
     alerts: dict[float, dict[str, Alert]] = field(default_factory=dict)  # by epsilon, then id; in their last state
     problems: list[str] = field(default_factory=list)  # what could not be read or written
     rows: int = 0
-    fates: dict[Fate, int] = field(default_factory=dict)  # of the values
+    fates: Counter[Fate] = field(default_factory=Counter)  # of the values
     judged: bool = False  # learning came to an end
     entities: set[str] = field(default_factory=set)
-    ignored: set[str] = field(default_factory=set)  # names of series
+    series: set[str] = field(default_factory=set)
+    ignored: set[str] = field(default_factory=set)  # of the series
     start: float = math.inf
     end: float = -math.inf
     step: float = 0.0  # the usual time between rows
 
     def note_extent(self, batch: Batch) -> None:
-        self.entities.update(shape.entity for shape in batch.shapes)
+        for shape in set(batch.shapes):
+            self.entities.add(shape.entity)
+            self.series.update(shape.names)
         if len(times := np.frombuffer(batch.times)):
             self.start, self.end = min(self.start, times.min()), max(self.end, times.max())
             if not self.step and len(steps := np.diff(np.unique(times[:10_000]))):
@@ -76,6 +80,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
                         if scores:
                             scores.add(piece, verdicts)
                 result.rows += len(piece.rows)
+                result.fates[Fate.DUPLICATE] += piece.repeated
                 result.note_extent(piece.batch)
                 on_progress(piece.progress)
     except UserError as error:
@@ -83,5 +88,5 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     except OSError as error:
         result.problems.append(f"{error.filename or result.name}: {error.strerror}")
     result.problems[:0] = faults.messages()
-    result.fates = dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True))
+    result.fates.update(dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True)))
     return result

@@ -1,5 +1,6 @@
 """Holds the alerts of several epsilons against known incidents, and recommends one."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,14 +38,19 @@ class Tally:
         return 2 * precision * recall / (precision + recall)
 
 
+def loosely(name: str) -> str:
+    """What is left of a name when slips of typing are set aside."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def covered(incidents: list[Incident], results: list[Result]) -> list[Incident]:
     """The incidents that the histories could show, under the names of their entities."""
     known = {entity for result in results for entity in result.entities}
-    spelled = {entity.casefold(): entity for entity in known} | {entity: entity for entity in known}
+    spelled = {loosely(entity): entity for entity in known} | {entity: entity for entity in known}
     found = []
     for incident in incidents:
         if (name := incident.entity) is not None:
-            spellings = (name, name.casefold(), short_name(Path(name)).casefold())
+            spellings = (name, loosely(name), loosely(short_name(Path(name))))
             incident = incident._replace(entity=next((spelled[one] for one in spellings if one in spelled), name))
         if any(_could_show(result, incident) for result in results):
             found.append(incident)

@@ -63,4 +63,4 @@ def command(
         for problem in publisher.problems:
             print(f"sentinel: {problem}", file=sys.stderr)
     print(f"published {publisher.rows:,} rows in {publisher.messages:,} messages", file=sys.stderr)
-    raise typer.Exit(bool(publisher.problems))
+    raise typer.Exit(1 if publisher.problems else 0)

@@ -81,4 +81,4 @@ def command(
     printing.print_summary(results, current)
     if labels:
         printing.print_tuning(incidents, results, current)
-    raise typer.Exit(any(result.problems for result in results))
+    raise typer.Exit(1 if any(result.problems for result in results) else 0)

@@ -30,7 +30,8 @@ def read_delimited(source: Source, layout: Layout, on_fault: OnFault) -> Iterato
 
 def _regular(text: str, line: int, layout: Layout) -> Cells | None:
     """Arrow is several times quicker than `csv`, but knows no line numbers: it serves where each line is a row."""
-    if layout.separator == " " or "#" in text or "```" in text or f'{layout.separator} "' in text:
+    has_remarks = text.startswith("#") or ("#" in text and "\n#" in text) or "`" in text
+    if layout.separator == " " or has_remarks or ('"' in text and f'{layout.separator} "' in text):
         return None
     data = text.rstrip("\n").encode() + b"\n"
     names = [str(at) for at in range(layout.width)]

@@ -14,6 +14,7 @@ from sentinel.ingest.files.metric_table import MetricTable
 from sentinel.ingest.files.options import ReadOptions
 from sentinel.ingest.files.piece import Piece
 from sentinel.ingest.files.range_json import RangeReader, decode_answer, holds_range_json
+from sentinel.ingest.files.records import bare_json
 from sentinel.ingest.files.source import OnFault, Source, refuse, short_name
 from sentinel.ingest.files.table import Table
 
@@ -38,9 +39,10 @@ class FileHistory:
     def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
         options = self.options
         with Source(self.path, options.encoding, on_fault) as source:
-            if holds_range_json(source.head):
+            if holds_range_json(bare_json(source.head[:10_000])):
+                answer = decode_answer(bare_json(source.whole()), source.label)
                 reader = RangeReader(source.label, self.name, options.entity_column)
-                yield from reader.pieces([("value", decode_answer(source.whole(), source.label))], arrived)
+                yield from reader.pieces([("value", answer)], arrived)
                 if not reader.rows:
                     raise UserError(f"{source.label} holds no samples")
             elif holds_readings(source.head):

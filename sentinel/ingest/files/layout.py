@@ -1,7 +1,6 @@
 """Tells how delimited text is laid out: its separator, its header, and where the data begins."""
 
 import csv
-import io
 import re
 from collections import Counter
 from contextlib import suppress
@@ -14,6 +13,7 @@ from sentinel.ingest.files.numbers import MISSING, is_number
 from sentinel.ingest.files.options import ReadOptions
 
 _SAMPLE_ROWS = 100
+_SAMPLE_CELLS = 20_000  # fewer rows of a wide table will do
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, for it also occurs inside numbers
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?(st|nd|rd|th|\.)?[-/ ]{_MONTH}[-/ ,]+\d|{_MONTH}[-/ ]+\d\d?\D+\d"
@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
 
 def find_layout(head: str, options: ReadOptions) -> Layout | None:
@@ -72,14 +72,15 @@ def is_remark(cells: list[str]) -> bool:
 
 
 def _rows(head: str, separator: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
-    rows, start = [], 0
+    lines = (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", head))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, start, size = [], 0, 0
     with suppress(csv.Error):  # reported, with its line, when the data is read
         for cells in islice(reader, 100 * _SAMPLE_ROWS):
-            row = _Row(start, reader.line_num, [cell.strip() for cell in cells])
-            rows += [row] if row.filled else []
-            start = row.end
-            if len(rows) == _SAMPLE_ROWS:
+            row = _Row(start, reader.line_num, list(map(str.strip, cells)))
+            rows += [row] if any(row.cells) else []
+            start, size = row.end, size + row.filled
+            if len(rows) == _SAMPLE_ROWS or (size > _SAMPLE_CELLS and len(rows) >= 8):
                 break
     return rows
 
@@ -98,10 +99,12 @@ def _body(rows: list[_Row]) -> list[_Row]:
 def _find_separator(head: str) -> str:
     merits: dict[str, tuple[bool, int, float]] = {}
     for separator in _SEPARATORS + " ":
+        if separator == " " and any(has_values for has_values, *_ in merits.values()):
+            break
         if separator in head and (rows := _rows(head, separator)) and (width := _usual_width(rows)) > 1:
-            cells = [cell for row in _body(rows)[:10] for cell in row.cells if cell]
+            cells = [cell for row in _body(rows)[:10] for cell in list(filter(None, row.cells))[:20]]
             values = sum(map(_is_value, cells)) / len(cells)
-            if separator != " " or (not merits and values > 0.5):
+            if separator != " " or values > 0.5:
                 merits[separator] = values > 0, sum(len(row.cells) == width for row in rows), values
     return max(merits, key=merits.__getitem__, default=",")
 

@@ -27,7 +27,8 @@ _TELEGRAF_JSON = re.compile(r'\s*\{(?=[^\n]*"fields": ?\{)(?=[^\n]*"name": ?")(?
 def holds_readings(head: str) -> bool:
     if _TELEGRAF_JSON.match(head):
         return True
-    lines = line_protocol.split_lines(head[:1_000_000].encode())[:5]
+    first_lines = "\n".join(head.split("\n", 50)[:50])
+    lines = line_protocol.split_lines(first_lines.encode())[:5] if "=" in first_lines else []
     return 2 * sum(map(_is_line_protocol, lines)) >= max(1, len(lines))
 
 

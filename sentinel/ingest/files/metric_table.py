@@ -1,6 +1,7 @@
 """A table of metrics, wide or long, as batches."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -86,12 +87,14 @@ class MetricTable:
 
     def _read(self) -> Iterator[_Rows]:
         count = 0
-        for chunk in self._table.chunks():
+        for chunk in filter(len, map(self._time.without_totals, self._table.chunks())):
             shapes = self._shapes_of(chunk)
             times, zoneless = self._time.read(chunk)
             times[zoneless] = self._clock.to_epoch(times[zoneless], shapes[zoneless])
             if self._roles.metric:
-                times[np.asarray(chunk.columns[self._roles.metric].is_null())] = np.nan
+                nameless = np.asarray(chunk.columns[self._roles.metric].is_null()) & ~np.isnan(times)
+                chunk.report([self._roles.metric], np.flatnonzero(nameless), "is no name for a series")
+                times[nameless] = np.nan
             values = np.full((len(chunk), len(self._roles.values)), np.nan)
             for at, name in enumerate(self._roles.values):
                 if self._table.holds_numbers(name, chunk):  # a column that began empty may turn out to hold remarks
@@ -119,6 +122,7 @@ class MetricTable:
         return np.array([self._shape_id(key) for key in keys])[kinds]
 
     def _shape_id(self, key: tuple[str, ...]) -> int:
+        key = tuple(unicodedata.normalize("NFC", cell) for cell in key)  # an accent has two encodings
         if key not in self._shape_ids:
             self._shape_ids[key] = len(self._shapes)
             self._shapes.append(self._shape(dict(zip(self._roles.keys, key, strict=True))))

@@ -15,5 +15,6 @@ class Piece(NamedTuple):
 
     batch: Batch
     rows: NDArray[np.int64]  # input rows, counted from 0
-    places: NDArray[np.int64]  # the batch row that each went into; UNUSED if it has no time or no entity
+    places: NDArray[np.int64]  # the batch row that each went into; UNUSED if it has no time or no series
     progress: float  # the share of the history that is given with this piece
+    repeated: int = 0  # values left out of the batch, as their series already had one at that time

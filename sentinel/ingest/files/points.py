@@ -51,18 +51,19 @@ class Points:
         for table in self._sorter.sorted():
             given += len(table)
             rows, times, series, values = (table[name].to_numpy() for name in ("row", "time", "series", "value"))
-            batch, places = Batch(arrived), np.full(len(table), UNUSED)
+            batch, places, repeated = Batch(arrived), np.full(len(table), UNUSED), 0
             if timed := int(np.searchsorted(times, np.inf)):
-                order = np.lexsort((series[:timed], entities[series[:timed]], times[:timed]))
+                order = np.lexsort((np.isnan(values[:timed]), series[:timed], entities[series[:timed]], times[:timed]))
                 times, series, values = times[order], series[order], values[order]
                 opens_row = np.r_[True, (np.diff(times) != 0) | (np.diff(entities[series]) != 0)]
                 places[order] = np.cumsum(opens_row) - 1
                 fresh = opens_row | np.r_[True, np.diff(series) != 0]  # of a repeated sample, the first counts
+                repeated = int(np.isfinite(values[~fresh]).sum())
                 series, starts = series[fresh], np.flatnonzero(opens_row[fresh])
                 batch.times += times[opens_row].tobytes()
                 batch.values += values[fresh].tobytes()
                 batch.shapes, batch.rows = self._shapes(keys, series, starts, np.add.reduceat(marks[series], starts))
-            yield Piece(batch, rows[rows != NO_ROW], places[rows != NO_ROW], given / self._sorter.rows)
+            yield Piece(batch, rows[rows != NO_ROW], places[rows != NO_ROW], given / self._sorter.rows, repeated)
 
     def _shapes(
         self, keys: list[tuple[str, str]], series: Ids, starts: Ids, sums: NDArray[np.uint64]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -22,6 +23,11 @@ _ONE_PER_LINE = re.compile(_REMARKS + r"[{\[][^\n]*[}\]][ \t]*\n\s*\S")
 
 def holds_json(head: str) -> bool:
     return _JSON.match(head) is not None
+
+
+def bare_json(text: str) -> str:
+    """Without comments above it, or the fence that it had in Markdown."""
+    return re.sub(_REMARKS, "", text, count=1).rstrip().removesuffix("```")
 
 
 class Records:
@@ -46,8 +52,8 @@ class Records:
     def _records(self, on_fault: OnFault) -> Iterator[tuple[int, dict[str, Any]]]:
         if not self._one_per_line:
             try:
-                # A document has no lines to speak of, so its records are numbered.
-                yield from enumerate(_flat_records(self._source.whole()), 1)
+                self._source.counted_in = "record"  # a document has no lines to speak of
+                yield from enumerate(_flat_records(bare_json(self._source.whole())), 1)
             except RejectedError as error:
                 refuse(f"{self._source.label}: {error}")
             return
@@ -76,4 +82,7 @@ def _flat_records(text: str) -> Iterator[dict[str, Any]]:
 
 def _as_text(values: list[Any]) -> pa.Array:
     """Floats are spelled so that they read back exactly."""
+    if set(map(type, values)) <= {float, int, type(None)}:
+        with suppress(pa.ArrowInvalid, OverflowError):  # whole numbers that no double can hold
+            return pa.array(values).cast(pa.string())
     return pa.array([None if value is None or value == "" else valid_name(str(value)) for value in values], pa.string())

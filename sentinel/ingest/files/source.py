@@ -62,6 +62,7 @@ class Source:
         self.path = path
         self.label = "standard input" if path == STDIN else str(path)
         self.on_fault = on_fault
+        self.counted_in = "line"
         self.progress = 0.0  # the share of the file that the latest reader has passed
         self._encoding = encoding
         self._cleanup = ExitStack()
@@ -77,7 +78,7 @@ class Source:
         self.on_fault(f"{self.where(line, column)}: {problem}")
 
     def where(self, line: int, column: str | None = None) -> str:
-        return f"{self.label}, line {line}" + (f", column {column!r:.80}" if column else "")
+        return f"{self.label}, {self.counted_in} {line}" + (f", column {column!r:.80}" if column else "")
 
     @cached_property
     def head(self) -> str:

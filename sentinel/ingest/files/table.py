@@ -24,7 +24,7 @@ from sentinel.ingest.files.records import Records, holds_json
 from sentinel.ingest.files.source import OnFault, Source, refuse
 
 MAX_COLUMNS = 20_000
-_SAMPLE_CELLS = 200  # of a column, to tell what it holds
+_SPREAD = np.sort(np.arange(50) * 0.6180339887 % 1)  # the places in a column that tell what it holds
 
 
 class Table:
@@ -35,7 +35,7 @@ class Table:
         self.options = options
         self._read: Callable[[OnFault], Iterator[Cells]]
         head = source.head
-        if "\0" in head[:200]:
+        if head[:200].count("\0") > 3:
             refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
         if holds_json(head):
             records = Records(source, MAX_COLUMNS)
@@ -112,15 +112,20 @@ class Table:
 
 
 class Chunk:
-    """Some consecutive rows, at least one. Blank rows are left out."""
+    """Some consecutive rows. Blank rows are left out."""
 
     def __init__(self, table: Table, cells: Cells) -> None:
         self._table = table
         self.columns: dict[str, pa.Array] = dict(zip(table.names, cells.columns, strict=True))
         self.lines = cells.lines
+        self._samples: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def without(self, rows: list[int]) -> "Chunk":
+        kept = np.delete(np.arange(len(self)), rows)
+        return Chunk(self._table, Cells([cells.take(kept) for cells in self.columns.values()], self.lines[kept]))
 
     def text(self, name: str) -> pa.Array:
         """A column as Arrow strings, without surrounding spaces; an empty cell is ""."""
@@ -138,11 +143,19 @@ class Chunk:
 
     def sample(self, name: str) -> list[str]:
         """Some of a column's cells that are not missing, evenly spread."""
-        cells = self.columns[name].drop_null()
-        spread = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)).to_pylist()
-        return [cell for cell in map(str.strip, spread) if cell.lower() not in MISSING]
+        if name not in self._samples:
+            cells = self.columns[name].drop_null()
+            # At an irrational pace, so as not to fall in step with a long table's cycle of metrics.
+            spread = cells if len(cells) <= len(_SPREAD) else cells.take((_SPREAD * len(cells)).astype(int))
+            self._samples[name] = [cell for cell in map(str.strip, spread.to_pylist()) if cell.lower() not in MISSING]
+        return self._samples[name]
+
+    def _is_blank(self, row: int) -> bool:
+        """Only a line that was reported as broken leaves a blank row."""
+        return not any(cells[row].is_valid for cells in self.columns.values())
 
     def report(self, names: Sequence[str], rows: NDArray[np.intp], problem: str) -> None:
         for row in rows.tolist():
             cell = " ".join(self.columns[name][row].as_py() or "" for name in names)
-            self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", names[0])
+            if not self._is_blank(row):
+                self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", names[0])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -22,7 +23,7 @@ _HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)
 _TIME_NAME = re.compile(r"[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.I)
 _COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
 _YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
-_SUMMARY = r"(?i)^(grand )?(totals?|sum|average|mean|min|max)\b"
+_SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean|min|max)\b", re.IGNORECASE)
 _RECENT = 631152000.0, 4102444800.0  # 1990 to 2100: numbers in this range can be taken for times unasked
 _RANGE = -62e9, 253e9  # the years that a date can show
 _SERIAL_OF_1970 = 25569  # spreadsheets count days from 1900
@@ -44,19 +45,23 @@ class TimeColumn:
         """Seconds since 1970, NaN where there is no time; and which of them are a wall clock's (see `zones`)."""
         seconds, zoneless = self._from_numbers(chunk) if self._numeric else self._from_text(self.text(chunk))
         unread = ~((seconds > _RANGE[0]) & (seconds < _RANGE[1]))
-        if report and unread.any():
-            broken = np.flatnonzero(unread & ~self.summaries(chunk))
-            chunk.report(self.names, broken, "is not a time that can be read")
+        if report:
+            chunk.report(self.names, np.flatnonzero(unread), "is not a time that can be read")
         return np.where(unread, np.nan, seconds), zoneless & ~unread
 
     def text(self, chunk: Chunk) -> pa.Array:
         parts = [chunk.text(name) for name in self.names]
         return pc.binary_join_element_wise(*parts, " ") if len(parts) > 1 else parts[0]
 
-    def summaries(self, chunk: Chunk) -> NDArray[np.bool_]:
-        """The rows of totals that spreadsheets put below the data."""
-        label = pc.coalesce(*(chunk.columns[name] for name in (*self.names, *chunk.columns)), "")
-        return np.asarray(pc.match_substring_regex(label, _SUMMARY))
+    def without_totals(self, chunk: Chunk) -> Chunk:
+        """Spreadsheets put rows of totals below the data."""
+        totals = []
+        for row in reversed(range(len(chunk))):
+            time, *others = (chunk.columns[name][row].as_py() for name in (self.names[0], *islice(chunk.columns, 3)))
+            if re.search(r"\d", time or "") or not _SUMMARY.match(next(filter(None, (time, *others)), "")):
+                break
+            totals.append(row)
+        return chunk.without(totals) if totals else chunk
 
     def _from_numbers(self, chunk: Chunk) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         numbers, _ = NumberColumn(self._table.decimal).read(chunk.columns[self.names[0]])

@@ -124,6 +124,8 @@ LAYOUTS = {
     "long newest first": lines("time,host,name,value", "{t},web,cpu,{c}\n{t},web,memory,{m}", ROWS[::-1]),
     "json lines": lines("", '{{"time":{t},"cpu":{c},"memory":{m},"note":"x"}}'),
     "prometheus": range_answer(cpu=CPU, memory=MEMORY),
+    "prometheus from markdown": f"```json\n{range_answer(cpu=CPU, memory=MEMORY)}\n```\n",
+    "totals with the time last": [*lines("cpu,memory,time", "{c},{m},{t}"), "Sum,2,", "Average,2,"],
 }
 
 
@@ -247,6 +249,18 @@ def test_a_row_without_a_time_keeps_its_place(pieces):
     faults = []
     (piece,) = pieces(["time,v", f"{START},1", "soon,2", f"{START + 1},3"], on_fault=faults.append)
     assert (piece.places.tolist(), len(faults)) == ([0, UNUSED, 1], 1)
+
+
+def test_each_broken_line_is_one_fault(read):
+    faults = []
+    rows = [*lines("time,metric,value", "{t},cpu,{c}"), f"{START},cpu,1,2", f"{START},,3"]
+    assert len(read(rows, on_fault=faults.append)) == len(ROWS)
+    assert [fault.partition(", ")[2][:6] for fault in faults] == ["line 7", "line 8"]
+
+
+def test_of_repeated_samples_the_first_value_counts(pieces):
+    (piece,) = pieces(["time,host,v", f"{START},caf\xe9,", f"{START},caf\xe9,1", f"{START},cafe\u0301,2"])
+    assert (list(rows_of(piece.batch)), piece.repeated) == ([("caf\xe9", START, {"v": 1})], 1)
 
 
 def test_prometheus_values_that_are_not_finite_are_missing(read):
