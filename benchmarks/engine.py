@@ -1,0 +1,65 @@
+"""The engine alone, warm, fed as the daemon feeds it: a row from each host in turn."""
+
+import gc
+import time
+
+from benchmarks.baseline import RiverDetector
+from benchmarks.figure import Figure
+from benchmarks.workload import WIDTH, names_of, times_of, values_of
+from sentinel.engine.engine import Engine
+from sentinel.engine.intake import Fate
+from sentinel.engine.settings import DetectionSettings
+from sentinel.samples import Batch, Shape
+
+_ROWS_A_BATCH = 500  # about what the daemon reads at once under load
+_WARM_UP = 200  # samples
+_NAMES = names_of(WIDTH)
+
+
+def measure(quick):
+    for series in (1000, 10_000) if quick else (1000, 100_000):
+        ours = engine_speed(series // WIDTH, 1_000_000 if quick else 6_000_000)
+        theirs = river_speed(series // WIDTH, 30_000 if quick else 200_000)
+        yield Figure(f"Engine, {series:,} series: points a CPU-second", ours, theirs, "ratio of 50 or more")
+
+
+def engine_speed(hosts, points):
+    engine, shapes = Engine(DetectionSettings()), [Shape(f"host-{host}", _NAMES) for host in range(hosts)]
+    for first in range(0, _WARM_UP, 20):
+        times = times_of(first, 20)
+        batch = Batch(times[-1])
+        for shape, table in zip(shapes, values_of(times, hosts), strict=True):
+            batch.add_table(shape, times, table)
+        engine.feed(batch)
+    batches = []
+    for number, (host, moment, values) in enumerate(_rows(hosts, points)):
+        if number % _ROWS_A_BATCH == 0:
+            batches.append(Batch(moment))
+        batches[-1].arrived = moment
+        batches[-1].add_row(shapes[host], moment, values)
+    accepted, began = engine.fates[Fate.ACCEPTED], time.process_time()
+    for batch in batches:
+        engine.feed(batch)
+    return (engine.fates[Fate.ACCEPTED] - accepted) / (time.process_time() - began)
+
+
+def river_speed(hosts, points):
+    detector, warm_up = RiverDetector(), 2 * hosts
+    rows = [
+        (f"host-{host}", moment, dict(zip(_NAMES, values, strict=True)))
+        for host, moment, values in _rows(hosts, warm_up * WIDTH + points)
+    ]
+    for row in rows[:warm_up]:
+        detector.take(*row)
+    gc.collect()  # what making the models left behind is no cost of running them
+    began = time.process_time()
+    for row in rows[warm_up:]:
+        detector.take(*row)
+    return WIDTH * (len(rows) - warm_up) / (time.process_time() - began)
+
+
+def _rows(hosts, points):
+    times = times_of(_WARM_UP, points // (hosts * WIDTH))
+    for moment, table in zip(times.tolist(), values_of(times, hosts).swapaxes(0, 1), strict=True):
+        for host, values in enumerate(table.tolist()):
+            yield host, moment, values
