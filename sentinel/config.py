@@ -17,6 +17,7 @@ from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.settings import IngestSettings
 from sentinel.section import Section
 from sentinel.serve.settings import HttpSettings
+from sentinel.store.settings import StateSettings
 
 _PREFIX = "SENTINEL_"
 # Short variables for the settings that have a flag; the others are SENTINEL_SECTION_KEY.
@@ -25,7 +26,9 @@ _FLAGS = {
     "topics": ("mqtt", "topics"),
     "listen": ("http", "listen"),
     "epsilon": ("detection", "epsilon"),
+    "state": ("state", "folder"),
 }
+_SECRETS = (("mqtt", "password"), ("http", "token"))
 
 
 class Settings(Section, frozen=True):
@@ -34,6 +37,7 @@ class Settings(Section, frozen=True):
     ingest: IngestSettings = IngestSettings()
     detection: DetectionSettings = DetectionSettings()
     http: HttpSettings = HttpSettings()
+    state: StateSettings = StateSettings()
 
     def __post_init__(self) -> None:
         try:
@@ -51,14 +55,19 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
     model = inspect.type_info(Settings)
     tree = _read_file(file) if file else {}
     _refuse_unknown_keys(tree, model, "")
+    if file:
+        _anchor_paths(tree, file.parent)
     given = {_FLAGS[flag]: value for flag, value in flags.items() if value is not None}
     for (*sections, key), value in (_read_environment(model) | given).items():
         table = tree
         for section in sections:
             table = table.setdefault(section, {})
-        table[key] = value
+        table[key] = str(value) if isinstance(value, Path) else value
+    _read_secrets(tree)
+    if tree.get("mqtt", {}).get("version") == 5:  # as TOML reads it without quotes
+        tree["mqtt"]["version"] = "5"
     try:
-        return msgspec.convert(tree, Settings, strict=False)
+        return msgspec.convert(tree, Settings, strict=False, dec_hook=lambda kind, text: kind(text))
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at `$.")
         raise UserError(f"bad setting{where and ' ' + where.rstrip('`')}: {cause}") from None
@@ -71,6 +80,29 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise UserError(f"cannot read {file}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid TOML: {error}") from None
+
+
+def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
+    """A path in the file counts from the file, wherever Sentinel is started."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            _anchor_paths(value, folder)
+        elif value and isinstance(value, str) and (key == "folder" or key.endswith("_file")):
+            tree[key] = str(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def _read_secrets(tree: dict[str, Any]) -> None:
+    for section, key in _SECRETS:
+        table, setting = tree.get(section, {}), f"{section}.{key}_file"
+        if isinstance(path := table.get(f"{key}_file"), str):
+            if key in table:
+                raise UserError(f"bad setting {setting}: {section}.{key} is set too; keep one of them")
+            try:
+                table[key] = Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
+            except (OSError, ValueError) as error:
+                # Without the path, in case the secret itself was put there.
+                cause = getattr(error, "strerror", "it is not UTF-8 text")
+                raise UserError(f"cannot read the file that {setting} names: {cause}") from None
 
 
 def _leaves(model: inspect.Type, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], inspect.Type]:

@@ -8,7 +8,10 @@ import typer
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", envvar="SENTINEL_CONFIG", help="A TOML file of settings.")
 ]
-Broker = Annotated[str | None, typer.Option("--broker", metavar="URL", help="The MQTT broker, as mqtt://HOST[:PORT].")]
+Broker = Annotated[
+    str | None,
+    typer.Option("--broker", metavar="URL", help="The MQTT broker, as mqtt://HOST:PORT; also mqtts://, ws://, wss://."),
+]
 Topics = Annotated[
     list[str] | None,
     typer.Option("--topic", metavar="FILTER", help="A topic filter; repeat it for more.", show_default="#"),

@@ -1,24 +1,35 @@
-"""The daemon's main loop: receive, judge, tick."""
+"""The daemon's main loop: receive, judge, journal, acknowledge, tick."""
 
 import logging
-import signal
 import time
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from operator import attrgetter
 from typing import Protocol
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from sentinel.config import Settings
+from sentinel.daemon import vitals
 from sentinel.daemon.pipeline import Pipeline
+from sentinel.daemon.signals import Signals
 from sentinel.engine.commands import Command, Tick
 from sentinel.engine.engine import Engine
+from sentinel.errors import UserError
+from sentinel.ingest.connection import check_address
+from sentinel.ingest.losses import Losses
 from sentinel.ingest.subscriber import Subscriber
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
+from sentinel.store.store import Store
 
 log = logging.getLogger(__name__)
 
 _TICK = 1.0  # seconds
 _STALLED_AFTER = 60.0
+_CLOCK_JUMP = 2.0  # seconds in one round; less is a time service's ordinary nudge
+_DOUBT_AFTER_A_JUMP = 65.0  # seconds in which most series report once, and so step over it
+_NEED_A_RESTART = ("http.listen", "state.enabled", "state.path")
 
 
 class Feeder(Protocol):
@@ -28,11 +39,15 @@ class Feeder(Protocol):
 
 
 class Daemon:
-    def __init__(self, settings: Settings, subscriber: Subscriber) -> None:
-        self._subscriber = subscriber
-        self._pipeline = Pipeline(settings)
+    def __init__(self, settings: Settings, store: Store | None) -> None:
+        self._settings, self._store = settings, store
+        self._pipeline = Pipeline(settings, store)
+        self._losses = Losses()
+        self._subscriber = self._subscribe(settings)
+        self._app = make_app(self, settings.http)
+        self._reloaded = True
         self._ticked = time.monotonic()
-        self.stopping = False
+        self._clock_offset, self._doubt_clock_until = time.time() - time.monotonic(), 0.0
 
     def reading(self) -> AbstractContextManager[Engine]:
         return self._pipeline.reading()
@@ -41,40 +56,115 @@ class Daemon:
         self._pipeline.submit(command)
 
     def health(self) -> Health:
-        stalled = time.monotonic() - self._ticked > _STALLED_AFTER
+        stalled, subscriber = time.monotonic() - self._ticked > _STALLED_AFTER, self._subscriber
         return Health(
             stalled=stalled,
-            problem="ingest has stalled" if stalled else self._subscriber.problem,
-            connected=self._subscriber.problem is None,
+            problem="ingest has stalled" if stalled else subscriber.problem,
+            connected=subscriber.problem is None,
             messages=self._pipeline.messages,
             rejected=dict(self._pipeline.rejections.counts),
+            families=(
+                *vitals.broker_families(self._losses, subscriber.catching_up),
+                *(vitals.store_families(self._store.status) if self._store else ()),
+                vitals.reload_family(self._reloaded),
+            ),
         )
+
+    def answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Serves HTTP by the settings now in force."""
+        return self._app(request, start_response)
 
     def turn(self) -> None:
         """One round of the loop. It returns within a tick."""
-        if messages := self._subscriber.poll(max(0, self._ticked + _TICK - time.monotonic())):
-            self._pipeline.take(messages, time.time())
+        subscriber, pipeline = self._subscriber, self._pipeline
+        messages = subscriber.poll(max(0, self._ticked + _TICK - time.monotonic()))
+        now = self._read_clock()
+        if messages:
+            pipeline.take(messages, now, subscriber.catching_up or time.monotonic() < self._doubt_clock_until)
+            if subscriber.owes_acknowledgements:
+                pipeline.sync()  # the next poll sends them
         elapsed = time.monotonic() - self._ticked
         if elapsed >= _TICK:
             self._ticked += elapsed
             # A long round means that Sentinel itself was away: suspended, or starved.
-            listening = self._subscriber.problem is None and elapsed < 10 * _TICK
-            self.submit(Tick(time.time(), min(elapsed, 10 * _TICK), listening))
+            listening = subscriber.problem is None and elapsed < 10 * _TICK
+            self.submit(Tick(now, min(elapsed, 10 * _TICK), listening))
+        pipeline.checkpoint_if_due()
+
+    def reload(self, load: Callable[[], Settings]) -> None:
+        """Take all of the new settings, or none."""
+        old = self._settings
+        try:
+            new = load()
+            _refuse_what_needs_a_restart(old, new)
+            subscriber = self._subscriber
+            if (new.mqtt, new.ingest.max_message_bytes) != (old.mqtt, old.ingest.max_message_bytes):
+                subscriber = self._subscribe(new)
+        except UserError as error:
+            self._reloaded = False
+            log.error("the settings were not reloaded, and the old ones stay in force: %s", error)
+            return
+        if subscriber is not self._subscriber:
+            self._subscriber.close(acknowledge=True)
+            self._subscriber = subscriber
+        self._pipeline.configure(new)
+        self._settings, self._app, self._reloaded = new, make_app(self, new.http), True
+        log.info("reloaded the settings")
+
+    def stop(self) -> None:
+        """For a clean stop only: after an exception, the journal is sounder than the memory."""
+        self._pipeline.sync()
+        self._subscriber.close(acknowledge=True)
+        self._pipeline.checkpoint()
+
+    def _subscribe(self, settings: Settings) -> Subscriber:
+        session, max_bytes = self._pipeline.session(settings.mqtt), settings.ingest.max_message_bytes
+        return Subscriber(settings.mqtt, session, max_bytes, self._losses if settings.mqtt.broker else None)
+
+    def _read_clock(self) -> float:
+        now, steady = time.time(), time.monotonic()
+        jump, self._clock_offset = now - steady - self._clock_offset, now - steady
+        if abs(jump) > _CLOCK_JUMP:
+            log.warning("the clock jumped by %+.0f s; samples without a time are not judged for a minute", jump)
+            self._doubt_clock_until = steady + _DOUBT_AFTER_A_JUMP
+        return now
 
 
-def run(settings: Settings, feeder: Feeder | None = None) -> None:
-    """Run until SIGTERM or Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with ExitStack() as stack:
-        listener = stack.enter_context(bind(settings.http))
-        daemon = Daemon(settings, stack.enter_context(closing(Subscriber(settings.mqtt))))
-        serve_in_background(make_app(daemon, settings.http), listener)
+def _refuse_what_needs_a_restart(old: Settings, new: Settings) -> None:
+    embedded = ("mqtt.broker", "mqtt.embedded_listen", "mqtt.username", "mqtt.password")
+    for name in _NEED_A_RESTART + (() if old.mqtt.broker and new.mqtt.broker else embedded):
+        if attrgetter(name)(old) != attrgetter(name)(new):
+            raise UserError(f"a change of {name.replace('.path', '.folder')} needs a restart")
+
+
+def run(
+    settings: Settings,
+    feeder: Feeder | None = None,
+    reload: Callable[[], Settings] | None = None,
+    signals: Signals | None = None,
+    store: Store | None = None,
+) -> None:
+    """Run until SIGTERM or Ctrl-C. On SIGHUP, `reload` gives the new settings. Without a store, nothing is kept."""
+    signals = signals or Signals(reloadable=reload is not None)
+    signals.watch_threads()
+    check_address(settings.mqtt)
+    with bind(settings.http) as listener:
+        daemon = Daemon(settings, store)
+        if store:
+            with daemon.reading() as engine:
+                log.info("state in %s: %d series", settings.state.path, len(engine.registry.series_table))
+        http = serve_in_background(daemon.answer, listener)
         log.info("serving http://%s", settings.http.listen)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: setattr(daemon, "stopping", True))
-        while not daemon.stopping:
+        signals.stop_gently()
+        while not signals.stop:
             daemon.turn()
+            if signals.dead_thread or not http.is_alive():
+                raise UserError(f"stopping, because the {signals.dead_thread or http.name} thread has died")
+            if signals.reload and reload:
+                signals.reload = False
+                daemon.reload(reload)
             if feeder and daemon.health().connected:
                 feeder.start()
                 feeder = None
+        daemon.stop()
         log.info("stopped")

@@ -1,5 +1,6 @@
 """The engine's whole state as plain data, for checkpoints."""
 
+from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -47,11 +48,19 @@ def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
     return ledger, arrays
 
 
-def restore(ledger: Ledger, arrays: dict[str, Rows]) -> Engine:
-    """An engine with the settings of the snapshot. It takes over the arrays, which must own their memory."""
+def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Engine:
+    """An engine with the settings of the snapshot. It takes over the arrays, which must own their memory.
+
+    Arrays and fates that are younger than the snapshot start as zeros.
+    """
     engine = Engine(ledger.settings, ZoneInfo(ledger.zone))
-    engine.book, engine.clock, engine.fates = ledger.book, ledger.clock, np.array(ledger.fates)
-    engine.registry.entity_table.load(ledger.entity_names, ledger.free_entities, arrays)
-    engine.registry.series_table.load(ledger.series_names, ledger.free_series, arrays)
+    engine.book, engine.clock = ledger.book, ledger.clock
+    engine.fates[: len(ledger.fates)] = ledger.fates
+    for table, names, free in (
+        (engine.registry.entity_table, ledger.entity_names, ledger.free_entities),
+        (engine.registry.series_table, ledger.series_names, ledger.free_series),
+    ):
+        new = {part: np.zeros(len(names), array.dtype) for part, array in table.arrays.items() if part not in arrays}
+        table.load(names, free, {**arrays, **new})
     engine.registry.index_names()
     return engine

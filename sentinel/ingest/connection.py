@@ -1,43 +1,33 @@
 """What the subscriber and the publisher share: a paho client, set up for the configured broker."""
 
 import socket
+import ssl
+from typing import Any, TypeVar
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
 
-KEEP_ALIVE = 20  # seconds; a frozen broker is noticed within twice this
-_READ_AHEAD = 1 << 18
+C = TypeVar("C", bound=Client)
 
 
-class ReadAheadClient(Client):
-    """paho makes three system calls a message, and gives up the interpreter's lock at each. This makes one for many."""
-
-    _unread, _at = b"", 0
-
-    @property
-    def has_unread(self) -> bool:
-        return self._at < len(self._unread)
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        if self._at >= len(self._unread):
-            # A WebSocket's wrapper counts on being asked for no more than is needed.
-            wanted = bufsize if self.transport == "websockets" else _READ_AHEAD
-            self._unread, self._at = super()._sock_recv(wanted), 0
-        start = self._at
-        self._at += bufsize
-        return self._unread[start : self._at]
-
-    def _sock_close(self) -> None:
-        self._unread, self._at = b"", 0
-        super()._sock_close()
-
-
-def make_client(settings: BrokerSettings) -> ReadAheadClient:
-    client = ReadAheadClient(CallbackAPIVersion.VERSION2)
-    client.connect_async(*settings.address, keepalive=KEEP_ALIVE)
+def make_client(kind: type[C], settings: BrokerSettings, mqtt5: bool, **options: Any) -> C:
+    """Ready to connect. The options are those of paho's client."""
+    path = settings.websocket_path
+    client = kind(
+        CallbackAPIVersion.VERSION2,
+        protocol=MQTTv5 if mqtt5 else MQTTv311,
+        transport="websockets" if path else "tcp",
+        **options,
+    )
+    if path:
+        client.ws_set_options(path)
+    if settings.uses_tls:
+        client.tls_set_context(settings.tls_context())
+    if settings.username:
+        client.username_pw_set(settings.username, settings.password.reveal() if settings.password else None)
     return client
 
 
@@ -51,3 +41,18 @@ def check_address(settings: BrokerSettings) -> None:
 
 def describe(settings: BrokerSettings) -> str:
     return "{}:{}".format(*settings.address)
+
+
+def explain_failure(settings: BrokerSettings, error: Exception) -> str:
+    """Why connecting failed."""
+    where = describe(settings)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the certificate of the broker at {where} is not trusted ({error.verify_message}); see mqtt.ca_file"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS with the broker at {where} failed: {error.reason or error.strerror}"
+    return f"cannot reach the broker at {where}: {getattr(error, 'strerror', None) or error}"
+
+
+def explain_no_answer(settings: BrokerSettings) -> str:
+    wish = "a client certificate" if settings.uses_tls else "TLS (mqtts://) or WebSockets (ws://)"
+    return f"the broker at {describe(settings)} did not answer the login; it may be frozen, or want {wish}"

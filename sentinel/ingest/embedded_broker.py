@@ -5,20 +5,42 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
+from amqtt.plugins.base import BaseAuthPlugin
 
+from sentinel.address import is_loopback, split_address
 from sentinel.errors import UserError
+from sentinel.secret import Secret
+
+
+class Login(BaseAuthPlugin):  # type: ignore[misc]
+    """Admits one user, or everybody if there is no password."""
+
+    @dataclass
+    class Config:
+        username: str | None = None
+        password: Secret | None = None
+
+    async def authenticate(self, *, session: Any) -> bool:
+        wanted: Login.Config = self.config
+        if wanted.password is None:
+            return True
+        return wanted.password.matches(session.password or "") and bool(session.username == wanted.username)
 
 
 @contextmanager
-def embedded_broker(listen: str) -> Iterator[None]:
+def embedded_broker(listen: str, username: str | None = None, password: Secret | None = None) -> Iterator[None]:
+    if password is None and not is_loopback(split_address(listen, "embedded_listen")[0]):
+        raise UserError(f"an embedded broker on {listen} needs mqtt.username and mqtt.password_file")
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     config = {
         "listeners": {"default": {"type": "tcp", "bind": listen}},
-        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+        "plugins": {f"{__name__}.Login": {"username": username, "password": password}},
     }
 
     async def start() -> Broker:

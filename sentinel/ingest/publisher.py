@@ -4,12 +4,12 @@ import threading
 from types import TracebackType
 from typing import Any, Self
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, WebsocketConnectionError
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.connection import check_address, describe, make_client
+from sentinel.ingest.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 
 _IN_FLIGHT = 20  # what Mosquitto allows a client by default
 _PATIENCE = 30.0  # seconds without an acknowledgement
@@ -23,7 +23,8 @@ class Publisher:
         self._changed = threading.Condition()
         self._unacknowledged = 0
         self._login: ReasonCode | None = None
-        self._client = make_client(settings)
+        self._refusal: ReasonCode | None = None  # only MQTT 5 tells of one
+        self._client = make_client(Client, settings, mqtt5=settings.version == "5")
         self._client.reconnect_delay_set(max_delay=4)
         self._client.on_connect = self._on_connect
         self._client.on_publish = self._on_publish
@@ -31,16 +32,18 @@ class Publisher:
     def __enter__(self) -> Self:
         check_address(self._settings)
         try:
-            self._client.reconnect()
-        except OSError as error:
-            where = describe(self._settings)
-            raise UserError(f"cannot reach the broker at {where}: {error.strerror or error}") from None
+            self._client.connect(*self._settings.address, keepalive=self._settings.keep_alive_seconds)
+        except (OSError, WebsocketConnectionError) as error:
+            raise UserError(explain_failure(self._settings, error)) from None
         self._client.loop_start()
         with self._changed:
             self._changed.wait_for(lambda: self._login is not None, 10)
-        if self._login is None or self._login.is_failure:
+        if self._login is None:
             self._stop()
-            raise UserError(f"the broker at {describe(self._settings)} refused the login: {self._login or 'no answer'}")
+            raise UserError(explain_no_answer(self._settings))
+        if self._login.is_failure:
+            self._stop()
+            raise UserError(f"the broker at {describe(self._settings)} refused the login: {self._login}")
         return self
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
@@ -64,6 +67,8 @@ class Publisher:
     def _wait_until_at_most(self, count: int) -> None:
         if not self._changed.wait_for(lambda: self._unacknowledged <= count, self._patience):
             raise UserError(f"the broker at {describe(self._settings)} has stopped acknowledging messages")
+        if self._refusal is not None:
+            raise UserError(f"the broker at {describe(self._settings)} refused a message: {self._refusal}")
 
     def _stop(self) -> None:
         self._client.disconnect()
@@ -74,7 +79,9 @@ class Publisher:
             self._login = reason
             self._changed.notify_all()
 
-    def _on_publish(self, *_: Any) -> None:
+    def _on_publish(self, _: Client, __: Any, ___: int, reason: ReasonCode, ____: Any) -> None:
         with self._changed:
+            if reason.is_failure:
+                self._refusal = reason
             self._unacknowledged -= 1
             self._changed.notify_all()

@@ -4,112 +4,240 @@ There is no queue: while the caller works, messages wait in the socket and then 
 """
 
 import logging
-import select
 import time
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+import msgspec
+from paho.mqtt.client import Client, ConnectFlags, WebsocketConnectionError, topic_matches_sub
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from sentinel.ingest.backlog import Backlog
 from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.connection import check_address, describe, make_client
+from sentinel.ingest.connection import check_address, describe, explain_failure, explain_no_answer, make_client
+from sentinel.ingest.link import Link
+from sentinel.ingest.losses import DROPS_TOPIC, Losses
 from sentinel.ingest.message import Message
+from sentinel.ingest.packets import LARGEST_PACKET, Packets
 
 log = logging.getLogger(__name__)
 
 _LINGER = 0.005  # seconds spent waiting for more once a message has come, since a batch has a fixed cost
-_LONGEST_BATCH = 0.02  # seconds of reading
+_LONGEST_READ = 0.02  # seconds
+_LARGEST_BATCH = 2000  # messages; a fraction of the 100 ms in which an alert must show
+_IN_FLIGHT = 4000  # what MQTT 5 lets a client ask for, where Mosquitto would otherwise allow 20
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0
+_STEADY = 10.0  # seconds: longer than a rival with the same client id takes to come back
+_SHORT_LIVES_OF_A_RIVALRY = 3
+_AWAY = 2.0  # seconds between two polls, after which messages have waited
+_RENEWAL = 10.0  # seconds between asking again for refused topics and for the broker's drops
+
+
+class Session(msgspec.Struct, frozen=True, tag="session", array_like=True):
+    """A session that the broker keeps while Sentinel is away."""
+
+    client_id: str
+    topics: tuple[str, ...]  # all that it may ever have subscribed to
 
 
 class Subscriber:
-    def __init__(self, settings: BrokerSettings) -> None:
+    """Without a `session` it is an anonymous listener, whatever `settings.client_id` says, and disturbs nobody."""
+
+    def __init__(
+        self,
+        settings: BrokerSettings,
+        session: Session | None = None,
+        max_bytes: int = LARGEST_PACKET,
+        losses: Losses | None = None,
+    ) -> None:
         check_address(settings)
-        self._settings = settings
-        self._inbox: list[Message] = []
-        self._retry_at, self._retry_delay = 0.0, _FIRST_RETRY
         self.problem: str | None = "not connected yet"  # None while subscribed
-        self._client = make_client(settings)
-        self._client.on_connect = self._on_connect
-        self._client.on_subscribe = self._on_subscribe
-        self._client.on_message = self._on_message
-        self._client.on_disconnect = self._on_disconnect
+        self.catching_up = False  # whether the latest poll's messages had waited in the broker
+        self._settings, self._session, self._max_bytes, self._losses = settings, session, max_bytes, losses
+        # Only a session gains from MQTT 5, and more brokers speak 3.1.1.
+        self._prefers_mqtt5 = settings.version == "5" or (settings.version == "auto" and session is not None)
+        self._mqtt5 = self._prefers_mqtt5
+        self._link: Link | None = None
+        self._backlog: Backlog | None = None
+        self._accepted_at: float | None = None  # when the broker took the present login
+        self._answered = False  # whether it said anything to it
+        self._asked: dict[int | None, tuple[str, ...]] = {}  # topics, by the id of their request
+        self._refused: tuple[str, ...] = ()
+        self._retry_at, self._retry_delay, self._short_lives = 0.0, _FIRST_RETRY, 0
+        self._polled = self._renewed = time.monotonic()
 
     def poll(self, timeout: float) -> list[Message]:
-        """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed."""
-        client = self._client
-        if client.socket() is None and not self._connect(timeout):
+        """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed.
+
+        It first acknowledges the messages of the previous call, so have those safe before calling again.
+        """
+        link = self._link if self._link and self._link.socket() else self._connect(timeout)
+        if link is None:
             return []
-        if client.has_unread or self._wait(timeout):
-            deadline = time.monotonic() + _LONGEST_BATCH
-            if self._read(deadline) and self._inbox:
-                time.sleep(_LINGER)
-                self._read(deadline)
-        if client.want_write():
-            client.loop_write()
-        client.loop_misc()
-        messages, self._inbox = self._inbox, []
-        return messages
+        self._acknowledge(link)
+        known = len(link.packets.acknowledgements)
+        is_readable = link.wait(timeout)
+        self._notice_absence(link, timeout)
+        if is_readable and self._read(link) and link.packets.messages and not self._is_held_up(link):
+            time.sleep(_LINGER)
+            self._read(link)
+        messages = link.packets.messages[:]
+        link.packets.messages.clear()
+        self.catching_up = self.catching_up or self._backlog is not None
+        self._look_after(link)
+        return self._note_losses(messages, len(link.packets.acknowledgements) - known)
 
-    def close(self) -> None:
-        self._client.on_disconnect = None
-        self._client.disconnect()
+    @property
+    def owes_acknowledgements(self) -> bool:
+        return bool(self._link and self._link.packets.acknowledgements)
 
-    def _wait(self, timeout: float) -> bool:
-        connection = self._client.socket()
-        return connection is not None and bool(select.select([connection], [], [], timeout)[0])
+    def close(self, acknowledge: bool = False) -> None:
+        if self._link:
+            self._link.on_disconnect = None
+            if acknowledge:
+                self._link.acknowledge()
+            self._link.disconnect()
 
-    def _read(self, deadline: float) -> bool:
-        """Read until the deadline. True if the socket ran dry first."""
-        client = self._client
-        while client.socket() is not None and time.monotonic() < deadline:
-            if not (client.has_unread or self._wait(0)):
+    def _acknowledge(self, link: Link) -> None:
+        if self._backlog and self._backlog.is_over():
+            self._backlog = None
+        if not self._backlog:
+            link.acknowledge()
+        self.catching_up = self._backlog is not None
+
+    def _notice_absence(self, link: Link, timeout: float) -> None:
+        """Messages wait, too, while the process is suspended or starved."""
+        before, self._polled = self._polled, time.monotonic()
+        if self._accepted_at and not self._backlog and self._polled - before > timeout + _AWAY:
+            self._backlog = Backlog(link)
+
+    def _is_held_up(self, link: Link) -> bool:
+        """Whether the broker may be waiting for acknowledgements, so that lingering would bring nothing."""
+        return self._backlog is not None or len(link.packets.acknowledgements) >= (_IN_FLIGHT if self._mqtt5 else 20)
+
+    def _read(self, link: Link) -> bool:
+        """Read a batch. True if the socket ran dry first."""
+        deadline = time.monotonic() + _LONGEST_READ
+        while len(link.packets.messages) < _LARGEST_BATCH and time.monotonic() < deadline:
+            if not link.wait(0):
                 return True
-            for _ in range(16):
-                client.loop_read()
-                if not client.has_unread:
-                    break
+            link.receive()
         return False
 
-    def _connect(self, timeout: float) -> bool:
+    def _note_losses(self, messages: list[Message], at_qos1: int) -> list[Message]:
+        if self._losses is None:
+            return messages
+        reports = [message for message in messages if message.topic == DROPS_TOPIC]
+        self._losses.count_qos0(max(0, len(messages) - len(reports) - at_qos1))
+        for report in reports:
+            self._losses.read_drops(report)
+        if reports and not any(topic_matches_sub(topic, DROPS_TOPIC) for topic in self._settings.topics):
+            return [message for message in messages if message.topic != DROPS_TOPIC]
+        return messages
+
+    def _look_after(self, link: Link) -> None:
+        if link.want_write():
+            link.loop_write()
+        link.loop_misc()
+        now = time.monotonic()
+        if self._accepted_at and now - self._renewed >= _RENEWAL:
+            self._short_lives = 0
+            self._subscribe(link, self._refused)
+            self._settle()
+
+    def _connect(self, timeout: float) -> Link | None:
         time.sleep(max(0, min(timeout, self._retry_at - time.monotonic())))
         if time.monotonic() < self._retry_at:
-            return False
+            return None
         self._retry_at = time.monotonic() + self._retry_delay
         self._retry_delay = min(2 * self._retry_delay, _LAST_RETRY)
+        self._link, self._answered, self._asked, self._refused = None, False, {}, ()
         try:
-            self._client.reconnect()
-        except OSError as error:
-            self._report(f"cannot reach the broker at {describe(self._settings)}: {error.strerror or error}")
-            return False
-        return True
+            self._link = self._dial()
+        except (OSError, ValueError, WebsocketConnectionError) as error:
+            self._short_lives = 0  # the broker itself was gone
+            self._report(explain_failure(self._settings, error))
+        return self._link
+
+    def _dial(self) -> Link:
+        settings, session = self._settings, self._session
+        options: dict[str, Any] = {"client_id": session.client_id if session else "", "reconnect_on_failure": False}
+        terms: dict[str, Any] = {}
+        if self._mqtt5:
+            properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.ReceiveMaximum = _IN_FLIGHT
+            properties.SessionExpiryInterval = settings.session_expiry_seconds if session else 0
+            if settings.websocket_path:  # paho holds a whole WebSocket frame, so the broker must hold back giants
+                properties.MaximumPacketSize = min(2 * self._max_bytes + (1 << 20), LARGEST_PACKET - 5)
+            terms = {"clean_start": not session, "properties": properties}
+        else:
+            options["clean_session"] = not session
+        link = make_client(Link, settings, self._mqtt5, **options)
+        link.packets = Packets(self._mqtt5, self._max_bytes)
+        link.on_connect, link.on_subscribe = self._on_connect, self._on_subscribe
+        link.on_disconnect = self._on_disconnect
+        link.connect(*settings.address, keepalive=settings.keep_alive_seconds, **terms)
+        return link
+
+    def _subscribe(self, link: Client, topics: tuple[str, ...]) -> None:
+        self._renewed = time.monotonic()
+        if topics:
+            self._asked[link.subscribe([(topic, 1) for topic in topics])[1]] = topics
+        # The report of drops is dropped with the rest, but subscribing again fetches the retained one.
+        if self._losses and self._settings.watch_drops:
+            link.subscribe(DROPS_TOPIC, 0)
+
+    def _settle(self) -> None:
+        if self._refused:
+            self._report(f"the broker refused the subscription to {', '.join(self._refused)}")
+        elif self.problem and not self._asked and self._short_lives < _SHORT_LIVES_OF_A_RIVALRY:
+            self.problem, self._retry_delay = None, _FIRST_RETRY
+            topics, version = ", ".join(self._settings.topics), "5" if self._mqtt5 else "3.1.1"
+            log.info("subscribed to %s at %s (MQTT %s)", topics, describe(self._settings), version)
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+    def _on_connect(self, link: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
+        self._answered = not (reason == "Unsupported protocol version" and self._settings.version == "auto")
         if reason.is_failure:
-            self._report(f"the broker refused the login: {reason}")
-        else:
-            client.subscribe([(topic, 1) for topic in self._settings.topics])
+            if self._answered:
+                self._report(f"the broker at {describe(self._settings)} refused the login: {reason}")
+            return
+        self._accepted_at = time.monotonic()
+        if self._session and (stale := [old for old in self._session.topics if old not in self._settings.topics]):
+            link.unsubscribe(stale)
+        self._subscribe(link, self._settings.topics)
+        if flags.session_present:
+            self._backlog, self.catching_up = Backlog(link), True
 
-    def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
-        refused = [topic for topic, reason in zip(self._settings.topics, reasons, strict=False) if reason.is_failure]
-        if refused:
-            self._report(f"the broker refused the subscription to {', '.join(refused)}")
-        else:
-            self.problem, self._retry_delay = None, _FIRST_RETRY
-            log.info("subscribed to %s at %s", ", ".join(self._settings.topics), describe(self._settings))
-
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        try:
-            topic = message.topic
-        except UnicodeDecodeError as error:
-            topic = error.object.decode(errors="backslashreplace")
-        self._inbox.append(Message(topic, bytes(message.payload), message.retain))
+    def _on_subscribe(self, _: Client, __: Any, request: int, reasons: list[ReasonCode], ___: Any) -> None:
+        if topics := self._asked.pop(request, ()):
+            self._refused = tuple(topic for topic, reason in zip(topics, reasons, strict=False) if reason.is_failure)
+            self._settle()
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
-        if self.problem is None:
-            self._report(f"lost the broker at {describe(self._settings)}: {reason}")
+        accepted_at, self._accepted_at, self._backlog = self._accepted_at, None, None
+        if accepted_at is not None:
+            self._mqtt5 = self._prefers_mqtt5
+            self._short_lives = self._short_lives + 1 if time.monotonic() - accepted_at < _STEADY else 0
+            self._report(self._explain_loss(reason))
+        elif not self._answered:
+            # A broker that lacks MQTT 5 may say so, or just hang up.
+            untried = self._settings.version == "auto" and self._mqtt5
+            if self._settings.version == "auto":
+                self._mqtt5 = self._prefers_mqtt5 and not self._mqtt5
+            if not untried:
+                self._report(explain_no_answer(self._settings))
+
+    def _explain_loss(self, reason: ReasonCode) -> str:
+        where = describe(self._settings)
+        if self._session and self._short_lives >= _SHORT_LIVES_OF_A_RIVALRY:
+            return (
+                f"the broker at {where} keeps ending the connection, as it does when another client uses the id "
+                f"{self._session.client_id!r}; give each daemon its own mqtt.client_id"
+            )
+        return f"lost the broker at {where}" + ("" if reason == "Unspecified error" else f": {reason}")

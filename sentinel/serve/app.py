@@ -3,6 +3,7 @@
 from flask import Flask, Response
 
 from sentinel.serve import api
+from sentinel.serve.guard import guard
 from sentinel.serve.metrics import CONTENT_TYPE, Metrics
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Source
@@ -10,11 +11,12 @@ from sentinel.serve.source import Source
 
 def make_app(source: Source, settings: HttpSettings) -> Flask:
     app, metrics = Flask(__name__), Metrics(source, settings)
+    guard(app, settings)
     app.register_blueprint(api.routes(source), url_prefix="/api")
 
     @app.get("/metrics")
     def scrape() -> Response:
-        return Response(metrics.render(), content_type=CONTENT_TYPE)
+        return Response(metrics.render() + "".join(source.health().families).encode(), content_type=CONTENT_TYPE)
 
     @app.get("/healthz")
     def alive() -> Response:

@@ -4,11 +4,16 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from sentinel.address import split_address
+from sentinel.secret import Secret
 from sentinel.section import Section
 
 
 class HttpSettings(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
+    token: Secret | None = None  # asked of all but /metrics and the health checks
+    token_file: Annotated[str, Meta(min_length=1)] | None = None
+    allowed_hosts: tuple[str, ...] = ()  # further names under which Sentinel is reached, as shell-style patterns
     # What one scrape holds at most. Alerting entities and blamed series come on top.
     entity_budget: Annotated[int, Meta(ge=0)] = 50_000
     series_budget: Annotated[int, Meta(ge=0)] = 2_000
@@ -18,7 +23,4 @@ class HttpSettings(Section, frozen=True):
 
     @property
     def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65_536):
-            raise ValueError(f"listen must be HOST:PORT, such as 127.0.0.1:9464, not {self.listen!r}")
-        return host.strip("[]"), int(port)
+        return split_address(self.listen, "listen")

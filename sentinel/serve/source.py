@@ -15,6 +15,7 @@ class Health:
     connected: bool
     messages: int
     rejected: dict[str, int]  # by reason
+    families: tuple[str, ...] = ()  # the shell's own metrics, as /metrics shows them
 
 
 class Source(Protocol):
@@ -24,4 +25,4 @@ class Source(Protocol):
     def health(self) -> Health: ...
 
     def submit(self, command: Command) -> None:
-        """Returns once the command has been applied."""
+        """Returns once the command has been applied, and is on disk."""

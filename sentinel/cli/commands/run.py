@@ -1,26 +1,37 @@
+from contextlib import ExitStack, closing
+from functools import partial
+
 from sentinel.cli import options
+from sentinel.daemon.signals import Signals
 
 
 def command(
     broker: options.Broker = None,
     topic: options.Topics = None,
     listen: options.Listen = None,
+    state: options.State = None,
     config: options.Config = None,
     epsilon: options.Epsilon = None,
 ) -> None:
     """Watch a broker's metrics and serve alerts. With no broker, watch this machine."""
+    signals = Signals(reloadable=True)
+
     from sentinel.config import load_settings
 
-    settings = load_settings(config, broker=broker, topics=topic or None, listen=listen, epsilon=epsilon)
+    flags = {"broker": broker, "topics": topic or None, "listen": listen, "state": state, "epsilon": epsilon}
+    load = partial(load_settings, config, **flags)
+    settings = load()
 
     from sentinel.daemon.daemon import run
+    from sentinel.store.store import Store
 
-    if settings.mqtt.broker:
-        run(settings)
-        return
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(Store(settings.state))) if settings.state.enabled else None
+        feeder, mqtt = None, settings.mqtt
+        if mqtt.broker is None:
+            from sentinel.daemon.self_watch import self_watch
+            from sentinel.ingest.embedded_broker import embedded_broker
 
-    from sentinel.daemon.self_watch import self_watch
-    from sentinel.ingest.embedded_broker import embedded_broker
-
-    with embedded_broker(settings.mqtt.embedded_listen):
-        run(settings, self_watch(settings.mqtt))
+            stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
+            feeder = self_watch(mqtt)
+        run(settings, feeder, load, signals, store)

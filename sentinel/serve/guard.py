@@ -1,0 +1,78 @@
+"""Decides who may ask: no page from another site, and beyond loopback nobody without the token."""
+
+import socket
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, abort, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+
+from sentinel.address import as_ip, is_loopback
+from sentinel.serve.settings import HttpSettings
+
+_PUBLIC = ("/metrics", "/healthz", "/readyz")
+_PRIVATE_NAMES = ("*.local", "*.internal", "*.svc", "*.home.arpa")  # no stranger can register one
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def guard(app: Flask, settings: HttpSettings) -> None:
+    on_loopback = is_loopback(settings.address[0])
+    allowed = [name.lower() for name in settings.allowed_hosts]
+    own_names = ["localhost", socket.gethostname().lower(), settings.address[0].lower(), *allowed]
+
+    def is_own_name(host: str) -> bool:
+        """Another site can point its own name at this address, and its pages would then count as Sentinel's."""
+        if as_ip(host) or _matches(host, own_names):
+            return True
+        return not on_loopback and bool(host) and ("." not in host or _matches(host, _PRIVATE_NAMES))
+
+    def has_token() -> bool:
+        given = request.authorization
+        return bool(settings.token and given and settings.token.matches(given.token or given.password or ""))
+
+    @app.before_request
+    def admit() -> None:
+        host, origin = request.headers.get("Host", "localhost").lower(), request.headers.get("Origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            # Behind a proxy that rewrites Host, the page's own origin is the proxy's.
+            if not _matches(_host_of(origin), allowed):
+                abort(403, "a page from another site may not use Sentinel")
+        elif request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not _follows_a_link():
+            abort(403, "a page from another site may not use Sentinel")
+        if has_token():
+            return
+        if not is_own_name(_host_of(f"//{host}")) and (request.path in _PUBLIC or not settings.token):
+            abort(403, "Sentinel does not know itself by this host name; add it to http.allowed_hosts")
+        if request.path in _PUBLIC:
+            return
+        if settings.token:
+            text = "send the token as 'Authorization: Bearer TOKEN', or as the password with any user name"
+            raise Unauthorized(text, www_authenticate=WWWAuthenticate("basic", {"realm": "Sentinel"}))
+        if not on_loopback:
+            abort(403, "Sentinel listens beyond loopback, so this needs a token; set http.token_file")
+
+    @app.after_request
+    def fence(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+
+def _follows_a_link() -> bool:
+    return request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+
+
+def _host_of(url: str) -> str:
+    try:
+        return (urlsplit(url).hostname or "").rstrip(".")
+    except ValueError:
+        return ""
+
+
+def _matches(host: str, patterns: list[str] | tuple[str, ...]) -> bool:
+    return bool(host) and any(fnmatchcase(host, pattern) for pattern in patterns)

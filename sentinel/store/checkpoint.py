@@ -1,0 +1,94 @@
+"""A checkpoint is a stream of bytes that holds named parts, each of plain data and arrays.
+
+After the title comes a frame that lists the parts. Then, for each part, a frame of its data and frames of rows.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.store import dtypes, frames, plain
+from sentinel.store.frames import DamagedError, NewerError
+
+_FRAME_BYTES = 1 << 20  # still in the processor's cache when its checksum is taken
+
+
+class Part(NamedTuple):
+    data: Any  # whatever msgspec encodes
+    arrays: Mapping[str, NDArray[Any]] = {}  # contiguous, of one dimension
+
+
+class Schema(NamedTuple):
+    """What this version expects of a part."""
+
+    data: Any
+    arrays: Mapping[str, np.dtype[Any]] = {}
+
+
+class _Listing(msgspec.Struct):
+    rows: int
+    dtype: dtypes.Description
+
+
+_Contents = dict[str, dict[str, _Listing]]  # by part, then array
+
+
+def encode(parts: Mapping[str, Part]) -> Iterator[bytes | memoryview]:
+    """The stream, in pieces. Rows come as views of their arrays, not as copies."""
+    yield frames.title("checkpoint")
+    for body in _bodies(parts):
+        yield frames.head(body)
+        yield body
+
+
+def _bodies(parts: Mapping[str, Part]) -> Iterator[bytes | memoryview]:
+    contents = {
+        name: {key: _Listing(len(array), dtypes.describe(array.dtype)) for key, array in part.arrays.items()}
+        for name, part in parts.items()
+    }
+    yield msgspec.msgpack.encode(contents)
+    for part in parts.values():
+        yield msgspec.msgpack.encode(part.data)
+        for array in part.arrays.values():
+            step = max(1, _FRAME_BYTES // array.itemsize)
+            for start in range(0, len(array), step):
+                yield array[start : start + step].view(np.uint8).data
+
+
+def decode(stream: BinaryIO, schemas: Mapping[str, Schema]) -> dict[str, Part]:
+    """The stored parts, with today's types. Parts and arrays that were not stored are absent; new fields are zero."""
+    frames.read_title(stream, "checkpoint")
+    parts = {}
+    for name, listings in plain.decode(frames.read_frame(stream), _Contents).items():
+        if name not in schemas:
+            raise NewerError(f"the part {name}")
+        schema = schemas[name]
+        if unknown := listings.keys() - schema.arrays.keys():
+            raise NewerError(f"the array {name}.{min(unknown)}")
+        data = plain.decode(frames.read_frame(stream), schema.data)
+        arrays = {key: _read_array(stream, key, listing, schema.arrays[key]) for key, listing in listings.items()}
+        parts[name] = Part(data, arrays)
+    return parts
+
+
+def _read_array(stream: BinaryIO, name: str, listing: _Listing, dtype: np.dtype[Any]) -> NDArray[Any]:
+    # Memory from np.zeros is marked for huge pages, and would be copied whole when the array next grows.
+    array = np.zeros(0, dtype)
+    array.resize(listing.rows, refcheck=False)
+    stored, row = dtypes.rebuild(listing.dtype), 0
+
+    def room(length: int) -> bytearray | memoryview:
+        rows, rest = divmod(length, stored.itemsize)
+        if rest or not 0 < rows <= len(array) - row:
+            raise DamagedError(f"a frame does not fit {name}")
+        return array[row : row + rows].view(np.uint8).data if stored == dtype else bytearray(length)
+
+    while row < len(array):
+        rows = np.frombuffer(frames.read_frame(stream, room), stored)
+        if stored != dtype:
+            dtypes.copy_by_name(rows, array[row : row + len(rows)], name)
+        row += len(rows)
+    return array

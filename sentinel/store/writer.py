@@ -1,0 +1,79 @@
+"""Writes a checkpoint, from a forked process if ingest is to go on meanwhile.
+
+The child sees memory as it was at the fork. Only pages that the parent changes are copied, and the child lets go
+of each page once it is written, so the copy never approaches the size of the state unless the disk is very slow.
+"""
+
+import ctypes
+import errno
+import gc
+import mmap
+import os
+import signal
+import warnings
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from sentinel.store import checkpoint, files
+from sentinel.store.checkpoint import Part
+
+_SYNC_BYTES = 32 << 20  # a sync of the journal may have to wait for all that is unsynced here
+_STUCK_SECONDS = 300
+
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memoryview], None] | None = None) -> None:
+    unsynced = 0
+    for piece in checkpoint.encode(parts):
+        files.write_all(file, piece)
+        if written:
+            written(piece)
+        if (unsynced := unsynced + len(piece)) >= _SYNC_BYTES:
+            files.sync(file)
+            unsynced = 0
+    files.sync(file)
+
+
+def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
+    """Returns the child's process id, for `wait_for_writer`. The parts may change from then on."""
+    parent = os.getpid()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child takes no thread's lock
+        if child := os.fork():
+            return child
+
+    def written(piece: bytes | memoryview) -> None:
+        if os.getppid() != parent:
+            os._exit(errno.ESRCH)
+        signal.alarm(_STUCK_SECONDS)
+        if isinstance(piece, memoryview):
+            _release(piece)
+
+    status = errno.EIO
+    try:
+        gc.disable()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        # Should the parent be killed, its ports and its lock must not live on here.
+        os.closerange(0, file)
+        os.closerange(file + 1, os.sysconf("SC_OPEN_MAX"))
+        write(file, parts, written)
+        status = 0
+    except OSError as error:
+        status = error.errno or status
+    finally:
+        os._exit(status)
+
+
+def wait_for_writer(child: int) -> None:
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status:
+        raise OSError(status, os.strerror(status) if status > 0 else f"its writer was ended by signal {-status}")
+
+
+def _release(rows: memoryview) -> None:
+    address = np.frombuffer(rows, np.uint8).ctypes.data
+    start, end = address + -address % mmap.PAGESIZE, (address + len(rows)) // mmap.PAGESIZE * mmap.PAGESIZE
+    if start < end:
+        _madvise(start, end - start, mmap.MADV_DONTNEED)
