@@ -133,6 +133,11 @@ def test_names_that_differ_by_a_slip_are_pointed_out(tmp_path):
     assert "'Web' and 'web' are spelled differently" in replay(file).stderr
 
 
+def test_a_name_that_the_locale_cannot_show_is_escaped(tmp_path):
+    file = write_table(tmp_path / "web.csv", ["time", "d\xe9bit", "memory"], spiky_rows())
+    assert "d\\xe9bit" in CliRunner(charset="ascii").invoke(build_app(), ["replay", str(file)]).stdout
+
+
 def test_a_terminal_shows_progress(web):
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}

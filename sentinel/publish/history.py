@@ -16,7 +16,9 @@ class HistoryPublisher:
     def __init__(self, settings: BrokerSettings, zone: ZoneInfo) -> None:
         self._settings, self._zone = settings, zone
         self.progress = 0.0
-        self.rows = self.messages = 0
+        self.rows = 0
+        self.entities: set[str] = set()
+        self.series: set[str] = set()
         self.problems: list[str] = []  # with the files; one with the broker is raised
 
     def publish(self, histories: Sequence[History]) -> None:
@@ -25,7 +27,6 @@ class HistoryPublisher:
             for topic, payload, rows in self._messages(histories):
                 publisher.send(topic, payload)
                 self.rows += rows
-                self.messages += 1
 
     def _messages(self, histories: Sequence[History]) -> Iterator[tuple[str, bytes, int]]:
         for done, history in enumerate(histories):
@@ -33,6 +34,9 @@ class HistoryPublisher:
             try:
                 for piece in history.pieces(self._zone, time.time(), faults):
                     yield from messages(piece.batch, faults)
+                    for shape in set(piece.batch.shapes):
+                        self.entities.add(shape.entity)
+                        self.series.update(shape.names)
                     self.progress = (done + piece.progress) / len(histories)
             except UserError as error:
                 failure = [str(error)]

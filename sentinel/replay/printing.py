@@ -2,13 +2,13 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
 
 from sentinel.engine.alert import Event, moment
 from sentinel.engine.intake import Fate
+from sentinel.ingest.files.lookalikes import lookalike_notes
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
-from sentinel.replay.tuning import covered, loosely, recommend, tally
+from sentinel.replay.tuning import covered, recommend, tally
 
 _SKIPPED = {
     Fate.DUPLICATE: "at a repeated time",
@@ -24,10 +24,8 @@ def print_result(result: Result, epsilon: float, with_alerts: bool) -> None:
         print(Event("opened" if alert.active else "closed", alert))
     for problem in result.problems:
         print(f"sentinel: {problem}", file=sys.stderr)
-    for one, other in [*_lookalikes(result.entities), *_lookalikes(result.series)][:5]:
-        print(
-            f"in {result.name!r}, {one!r} and {other!r} are spelled differently, and were kept apart", file=sys.stderr
-        )
+    for note in lookalike_notes(result.entities) + lookalike_notes(result.series):
+        print(f"in {result.name!r}, {note}", file=sys.stderr)
     if result.rows and not result.judged:
         print(f"{result.name!r} ended while Sentinel was still learning, so nothing was judged", file=sys.stderr)
 
@@ -70,13 +68,6 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
     for incident in best.missed:
         owner = f" on {incident.entity!r}" if incident.entity else ""
         print(f"  missed: {moment(incident.start)} to {moment(incident.end)}{owner}")
-
-
-def _lookalikes(names: set[str]) -> Iterator[tuple[str, str]]:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        if (first := seen.setdefault(loosely(name), name)) != name:
-            yield first, name
 
 
 def _spelled(epsilon: float) -> str:

@@ -1,6 +1,5 @@
 """Holds the alerts of several epsilons against known incidents, and recommends one."""
 
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from sentinel.engine.alert import moment
 from sentinel.errors import UserError
+from sentinel.ingest.files.lookalikes import loosely
 from sentinel.ingest.files.source import short_name
 from sentinel.models.units import MINUTE
 from sentinel.replay.incidents import Incident
@@ -36,11 +36,6 @@ class Tally:
         recall = len(self.caught) / (len(self.caught) + len(self.missed))
         precision = min(len(self.caught), self.alerts - self.false_alerts) / self.alerts
         return 2 * precision * recall / (precision + recall)
-
-
-def loosely(name: str) -> str:
-    """What is left of a name when slips of typing are set aside."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def covered(incidents: list[Incident], results: list[Result]) -> list[Incident]:

@@ -46,6 +46,7 @@ def command(
 
     from sentinel.cli.progress import progress_bar
     from sentinel.ingest.files.history import file_histories
+    from sentinel.ingest.files.lookalikes import lookalike_notes
     from sentinel.publish.history import HistoryPublisher
 
     histories = file_histories(
@@ -62,5 +63,8 @@ def command(
     finally:
         for problem in publisher.problems:
             print(f"sentinel: {problem}", file=sys.stderr)
-    print(f"published {publisher.rows:,} rows in {publisher.messages:,} messages", file=sys.stderr)
+    for note in lookalike_notes(publisher.entities) + lookalike_notes(publisher.series):
+        print(note, file=sys.stderr)
+    if publisher.rows:
+        print(f"published {publisher.rows:,} row{'s' * (publisher.rows > 1)}", file=sys.stderr)
     raise typer.Exit(1 if publisher.problems else 0)

@@ -1,3 +1,5 @@
+import io
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -73,6 +75,8 @@ def command(
     others = tuple(other for other in EPSILONS if labels and other != current)
     jobs = [Job(history, settings, now, output, others) for history, output in zip(histories, outputs, strict=True)]
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     results = []
     with replay_all(jobs) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
         for result in coming:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from sentinel.errors import UserError
 from sentinel.ingest.files.piece import Piece
 from sentinel.ingest.files.points import NO_ROW, Points
 from sentinel.ingest.files.source import Source
@@ -19,7 +20,7 @@ from sentinel.ingest.rejections import RejectedError
 from sentinel.ingest.rules import TopicRule
 from sentinel.ingest.settings import IngestSettings
 from sentinel.ingest.times import Clock, epoch_seconds_array
-from sentinel.ingest.topics import Route
+from sentinel.ingest.topics import Route, Router
 
 _TELEGRAF_JSON = re.compile(r'\s*\{(?=[^\n]*"fields": ?\{)(?=[^\n]*"name": ?")(?=[^\n]*"timestamp":)')
 
@@ -46,10 +47,11 @@ class LineFile:
         self._topic = f"metrics/{entity}"
         self._clock = Clock(zone, math.inf)
         self._is_json = bool(_TELEGRAF_JSON.match(source.head))
-        self._layouts = Layouts(IngestSettings(ignore_series=()))
-        self._route = Route()
-        if entity_tag:
-            self._route = Route(rule=TopicRule("#", entity=f"{{{entity_tag}}}"), name_fields=(entity_tag,))
+        if entity_tag and not re.fullmatch(r"[^\d{}-][^{}]*", entity_tag):
+            raise UserError(f"{source.label} has tags, not columns; give --entity-column the name of one")
+        rule = TopicRule("#", entity=f"{{{entity_tag}}}") if entity_tag else None
+        settings = IngestSettings(ignore_topics=(), ignore_series=(), rules=(rule,) if rule else ())
+        self._layouts, self._route = Layouts(settings), Router(settings).route(self._topic)
         self._series: dict[tuple[Hashable, Keys], list[int]] = {}
 
     def pieces(self, arrived: float) -> Iterator[Piece]:

@@ -149,6 +149,19 @@ def test_telegraf_files_name_hosts_series_and_counters(pieces, template):
     assert piece.places[np.argsort(piece.rows)].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
 
 
+@pytest.mark.parametrize(
+    ("text", "series"),
+    [
+        (f"cpu,host=a,site=paris v=1 {START}", "cpu.v{host=a}"),
+        (f"time,host,site,v\n{START},a,paris,1", "v"),
+        (range_answer(v=CPU).replace('"job": "node"', '"site": "paris"'), "v{instance=web}"),
+    ],
+)
+def test_the_user_can_say_which_column_or_tag_is_the_entity(read, text, series):
+    entity, _, fields = read(text, entity_column="site")[0]
+    assert (entity, list(fields)) == ("paris", [series])
+
+
 def test_columns_that_tell_rows_apart_become_entities_and_tags(read):
     found = read(lines("time,host,core,busy", "{t},a,0,{c}\n{t},a,1,{m}"))
     assert found == [("a", t, {"busy{core=0}": c, "busy{core=1}": m}) for t, c, m in ROWS]
