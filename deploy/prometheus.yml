@@ -7,6 +7,3 @@ scrape_configs:
   - job_name: sentinel
     static_configs:
       - targets: ["127.0.0.1:9464"]
-    # Beyond loopback, Sentinel asks for its token:
-    # authorization:
-    #   credentials_file: /etc/prometheus/sentinel-token

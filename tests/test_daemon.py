@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import socket
 
@@ -14,7 +15,7 @@ from sentinel.engine.alert import Alert, Event
 from tests.support.daemon import Daemon
 from tests.support.histories import START, write_table
 from tests.support.programs import free_port, run_sentinel, wait_for
-from tests.support.prometheus import CONFIG, Prometheus, promtool
+from tests.support.prometheus import CONFIG, GOLDEN, Prometheus, promtool
 from tests.support.source import AWKWARD_NAMES
 
 
@@ -45,7 +46,9 @@ def test_an_anomaly_published_to_mosquitto_is_read_back_from_prometheus(mosquitt
         assert prometheus.query("sum(sentinel_rejected_total)") == [({}, 1)]
         assert prometheus.query('sum(sentinel_series_value{entity="home/shed"})') == [({}, 21.5)]
         assert len(prometheus.query('sentinel_series_value{entity="odd"}')) == len(AWKWARD_NAMES)
-        promtool("check", "metrics", text=daemon.get("/metrics"))
+        scrape, families = daemon.get("/metrics"), re.compile(r"^# TYPE sentinel_.*", re.M)
+        promtool("check", "metrics", text=scrape)
+        assert families.findall(scrape) == families.findall(GOLDEN.read_text())
 
         publish(mosquitto, [("metrics/web1", list(history(range(400, 600))))])
         wait_for(lambda: not prometheus.query("sentinel_alert_active"))

@@ -4,6 +4,7 @@ import socket
 
 from sentinel.config import Settings
 from sentinel.daemon.daemon import run
+from sentinel.daemon.signals import Signals
 from sentinel.demo.feeder import FleetFeeder
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.embedded_broker import embedded_broker
@@ -20,7 +21,7 @@ The first incident comes within seconds, and others follow every few minutes. Ct
 """
 
 
-def launch(http: HttpSettings, started: float) -> None:
+def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     """Of the user's settings only `http` counts, so that made-up data reaches no real broker, state or pager."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         broker = f"127.0.0.1:{free.getsockname()[1]}"
@@ -28,4 +29,4 @@ def launch(http: HttpSettings, started: float) -> None:
     flag = "" if http.listen == HttpSettings().listen else f" --daemon {http.listen}"
     welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
     with embedded_broker(broker):
-        run(settings, FleetFeeder(settings.mqtt, started, welcome))
+        run(settings, FleetFeeder(settings.mqtt, started, welcome), signals=signals)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+from base64 import b64encode
 from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
@@ -27,18 +28,23 @@ class Client:
     def _ask(self, method: str, path: str, body: str | None) -> Any:
         (host, port), where = self._settings.address, self._settings.listen
         headers = {"Content-Type": "application/json"}
+        if token := self._settings.token:
+            # As a password, which can hold any character.
+            headers["Authorization"] = "Basic " + b64encode(f":{token.reveal()}".encode()).decode()
         try:
             with closing(http.client.HTTPConnection(_LOOPBACK_FOR.get(host, host), port, _PATIENCE)) as connection:
                 connection.request(method, f"/api/{path}", body, headers)
                 response = connection.getresponse()
                 answer = json.load(response)
+        except (http.client.HTTPException, ConnectionResetError, ValueError):
+            raise UserError(f"what answers at {where} is not Sentinel's API") from None
         except OSError as error:
             cause = error.strerror or error
             raise UserError(
                 f"cannot reach Sentinel at {where} ({cause}); if it runs elsewhere, pass --daemon"
             ) from None
-        except (http.client.HTTPException, ValueError):
-            raise UserError(f"what answers at {where} is not Sentinel's API") from None
+        if response.status == http.HTTPStatus.UNAUTHORIZED:
+            raise UserError(f"Sentinel at {where} wants its token; set SENTINEL_HTTP_TOKEN_FILE, or pass its --config")
         if response.status != http.HTTPStatus.OK:
             said = answer.get("error") if isinstance(answer, dict) else None
             raise UserError(said or f"{where} answered with status {response.status}")

@@ -10,6 +10,7 @@ from sentinel.serve.settings import HttpSettings
 from tests.support.programs import find_program, free_port
 
 CONFIG = Path(__file__).parents[2] / "deploy" / "prometheus.yml"
+GOLDEN = Path(__file__).parents[1] / "testdata" / "scrape.txt"
 
 
 def promtool(*arguments, text=None):

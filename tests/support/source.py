@@ -5,12 +5,15 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from sentinel.daemon import vitals
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.losses import Losses
 from sentinel.samples import Batch, Shape
 from sentinel.serve.app import make_app
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health
+from sentinel.store.store import Status
 
 HEALTHY = 400  # samples that make any series warm
 AWKWARD_NAMES = (
@@ -36,7 +39,10 @@ class EngineSource:
         return nullcontext(self.engine)
 
     def health(self):
-        return Health(stalled=False, problem=None, connected=True, messages=7, rejected={"malformed": 1})
+        losses, status = Losses(), Status(checkpoint_time=1, checkpoint_bytes=1, checkpoint_seconds=1, pause_seconds=1)
+        losses.dropped = 0
+        families = (*vitals.broker_families(losses, False), *vitals.store_families(status), vitals.reload_family(True))
+        return Health(False, problem=None, connected=True, messages=7, rejected={"malformed": 1}, families=families)
 
     def submit(self, command):
         self.engine.apply(command)

@@ -1,11 +1,13 @@
 import time
 
 from sentinel.cli import options
+from sentinel.daemon.signals import Signals
 
 
 def command(listen: options.Listen = None) -> None:
     """Watch a simulated fleet through a few incidents. Needs nothing else, and keeps nothing."""
-    started = time.time()
+    started, signals = time.time(), Signals(reloadable=False)
+
     from sentinel.config import load_settings
 
     http = load_settings(listen=listen).http
@@ -13,4 +15,4 @@ def command(listen: options.Listen = None) -> None:
 
     from sentinel.demo.launch import launch
 
-    launch(http, started)
+    launch(http, started, signals)

@@ -1,10 +1,10 @@
 from enum import StrEnum
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
 from sentinel.cli import options, remote
+from sentinel.errors import UserError
 
 
 class Verdict(StrEnum):
@@ -19,6 +19,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Say that an alert was normal (its pattern pages no more) or real (it stays out of the baseline)."""
-    path = f"alerts/{quote(alert, safe='', errors='replace')}/feedback"
-    judged = remote.connect(config, daemon).post(path, feedback=verdict)
+    if not (alert.isascii() and alert.isalnum()):
+        raise UserError(f"{alert!r} is not an alert's id; `sentinel alerts` lists them")
+    judged = remote.connect(config, daemon).post(f"alerts/{alert}/feedback", feedback=verdict)
     print(f"marked the {judged['kind']} alert on {judged['entity']!r} as {verdict}")
