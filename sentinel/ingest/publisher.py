@@ -23,11 +23,13 @@ class Publisher:
         self._changed = threading.Condition()
         self._unacknowledged = 0
         self._login: ReasonCode | None = None
+        self._hung_up = False
         self._refusal: ReasonCode | None = None  # only MQTT 5 tells of one
         self._client = make_client(Client, settings, mqtt5=settings.version == "5")
         self._client.reconnect_delay_set(max_delay=4)
         self._client.on_connect = self._on_connect
         self._client.on_publish = self._on_publish
+        self._client.on_disconnect = self._on_disconnect
 
     def __enter__(self) -> Self:
         check_address(self._settings)
@@ -37,7 +39,7 @@ class Publisher:
             raise UserError(explain_failure(self._settings, error)) from None
         self._client.loop_start()
         with self._changed:
-            self._changed.wait_for(lambda: self._login is not None, 10)
+            self._changed.wait_for(lambda: self._login is not None or self._hung_up, 10)
         if self._login is None:
             self._stop()
             raise UserError(explain_no_answer(self._settings))
@@ -77,6 +79,11 @@ class Publisher:
     def _on_connect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         with self._changed:
             self._login = reason
+            self._changed.notify_all()
+
+    def _on_disconnect(self, *_: Any) -> None:
+        with self._changed:
+            self._hung_up = True
             self._changed.notify_all()
 
     def _on_publish(self, _: Client, __: Any, ___: int, reason: ReasonCode, ____: Any) -> None:

@@ -28,6 +28,7 @@ _LONGEST_READ = 0.02  # seconds
 _LARGEST_BATCH = 2000  # messages; a fraction of the 100 ms in which an alert must show
 _IN_FLIGHT = 4000  # what MQTT 5 lets a client ask for, where Mosquitto would otherwise allow 20
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0
+_MQTT5_PATIENCE = 3.0  # seconds; a broker that lacks MQTT 5 may say so, hang up, or wait for ever
 _STEADY = 10.0  # seconds: longer than a rival with the same client id takes to come back
 _SHORT_LIVES_OF_A_RIVALRY = 3
 _AWAY = 2.0  # seconds between two polls, after which messages have waited
@@ -65,7 +66,7 @@ class Subscriber:
         self._asked: dict[int | None, tuple[str, ...]] = {}  # topics, by the id of their request
         self._refused: tuple[str, ...] = ()
         self._retry_at, self._retry_delay, self._short_lives = 0.0, _FIRST_RETRY, 0
-        self._polled = self._renewed = time.monotonic()
+        self._polled = self._renewed = self._dialled = time.monotonic()
 
     def poll(self, timeout: float) -> list[Message]:
         """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed.
@@ -91,6 +92,10 @@ class Subscriber:
     @property
     def owes_acknowledgements(self) -> bool:
         return bool(self._link and self._link.packets.acknowledgements)
+
+    @property
+    def _is_trying_mqtt5(self) -> bool:
+        return self._mqtt5 and not self._answered and self._settings.version == "auto"
 
     def close(self, acknowledge: bool = False) -> None:
         if self._link:
@@ -141,6 +146,8 @@ class Subscriber:
             link.loop_write()
         link.loop_misc()
         now = time.monotonic()
+        if self._is_trying_mqtt5 and now - self._dialled > _MQTT5_PATIENCE:
+            link.disconnect()
         if self._accepted_at and now - self._renewed >= _RENEWAL:
             self._short_lives = 0
             self._subscribe(link, self._refused)
@@ -154,7 +161,7 @@ class Subscriber:
         self._retry_delay = min(2 * self._retry_delay, _LAST_RETRY)
         self._link, self._answered, self._asked, self._refused = None, False, {}, ()
         try:
-            self._link = self._dial()
+            self._link, self._dialled = self._dial(), time.monotonic()
         except (OSError, ValueError, WebsocketConnectionError) as error:
             self._short_lives = 0  # the broker itself was gone
             self._report(explain_failure(self._settings, error))
@@ -226,11 +233,10 @@ class Subscriber:
             self._short_lives = self._short_lives + 1 if time.monotonic() - accepted_at < _STEADY else 0
             self._report(self._explain_loss(reason))
         elif not self._answered:
-            # A broker that lacks MQTT 5 may say so, or just hang up.
-            untried = self._settings.version == "auto" and self._mqtt5
+            was_a_try = self._is_trying_mqtt5
             if self._settings.version == "auto":
                 self._mqtt5 = self._prefers_mqtt5 and not self._mqtt5
-            if not untried:
+            if not was_a_try:
                 self._report(explain_no_answer(self._settings))
 
     def _explain_loss(self, reason: ReasonCode) -> str:

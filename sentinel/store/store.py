@@ -116,6 +116,7 @@ class Store:
         self.sync()
         if self._journal:
             self._journal.close()
+        self._journal = None  # a request that is still under way must not write to a reused descriptor
         self._folder.close()
 
     def _check_room(self, parts: Mapping[str, Part]) -> None:

@@ -4,10 +4,12 @@ import contextlib
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +60,12 @@ class Mosquitto:
         )
         self.process = None
 
+    @classmethod
+    def as_shipped(cls, folder):
+        """With deploy/mosquitto.conf, but for its port and its folder."""
+        text = (Path(__file__).parents[2] / "deploy/mosquitto.conf").read_text()
+        return cls(folder, text.replace("listener 1883 127.0.0.1", "").replace("/var/lib/mosquitto", str(folder)))
+
     def start(self):
         self.process = subprocess.Popen([find_program("mosquitto"), "-c", self.config])
         wait_for(lambda: listening(self.port))
@@ -66,6 +74,7 @@ class Mosquitto:
     def stop(self):
         if self.process:
             self.process.terminate()
+            self.process.send_signal(signal.SIGCONT)  # a test may have frozen it
             self.process.wait()
 
     __enter__ = start

@@ -1,0 +1,44 @@
+"""Made the state folder that every later version must open: python -m tests.store.make_first_format
+
+Run it again only while nothing is released. After that, a new format gets a folder of its own.
+"""
+
+import shutil
+from pathlib import Path
+
+from sentinel.config import Settings
+from sentinel.engine.commands import Forget, Judge, Mute, Pause, Tick
+from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.broker_settings import BrokerSettings
+from tests.support.stream import START, WARM, minutes, opened
+
+FOLDER = Path(__file__).parents[1] / "testdata/state-1"
+NOW = START + 86_400.0
+STREAM = minutes(WARM + 110, ["web1"], broken=(*range(WARM, WARM + 10), *range(WARM + 95, WARM + 110)))
+KEPT = WARM + 100  # of its messages
+
+
+def make():
+    """The alerts are in the checkpoint, so they do not depend on the detector. The journal has each kind of entry."""
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    with opened(FOLDER) as (pipeline, _):
+        pipeline.take(STREAM[:KEPT], NOW)
+        with pipeline.reading() as engine:
+            [closed], [_] = engine.book.closed, engine.book.active()
+        pipeline.checkpoint()
+        pipeline.configure(Settings(detection=DetectionSettings(max_series=1000)))
+        pipeline.session(BrokerSettings(broker="mqtt://localhost", topics=("metrics/#",)))
+        pipeline.take(minutes(10, ["web2", "web3"]), NOW)
+        for command in (
+            Tick(NOW, 1.0),
+            Judge(closed.id, "real"),
+            Forget("web3", NOW),
+            Mute("web2", NOW + 60),
+            Pause("web2", NOW, NOW + 60),
+        ):
+            pipeline.submit(command)
+    (FOLDER / "journal-0000000000").unlink()  # so that there is nothing to fall back on
+
+
+if __name__ == "__main__":
+    make()

@@ -1,0 +1,32 @@
+"""Drives a subscriber from a test's own thread."""
+
+import time
+
+from sentinel.ingest.publisher import Publisher
+
+
+def poll_until(subscriber, condition, timeout=30):
+    """Returns the payloads that came meanwhile. `condition` is given those so far."""
+    deadline, payloads = time.monotonic() + timeout, []
+    while not condition(payloads):
+        assert time.monotonic() < deadline, f"{len(payloads)} messages, and: {subscriber.problem}"
+        payloads += [message.payload for message in subscriber.poll(0.05)]
+    return payloads
+
+
+def until_subscribed(subscriber):
+    return poll_until(subscriber, lambda _: subscriber.problem is None)
+
+
+def until_told(subscriber, words):
+    return poll_until(subscriber, lambda _: words in (subscriber.problem or ""))
+
+
+def receive(subscriber, count):
+    return poll_until(subscriber, lambda payloads: len(payloads) >= count)
+
+
+def publish(settings, payloads, topic="t"):
+    with Publisher(settings) as publisher:
+        for payload in payloads:
+            publisher.send(topic, payload)
