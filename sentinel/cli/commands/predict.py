@@ -1,0 +1,45 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentinel.cli import file_options
+from sentinel.cli.threads import use_one_thread
+from sentinel.errors import UserError
+
+
+def command(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `sentinel fit` saved.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA.csv", help="A table (- is standard input), or one row: 1650,3.")
+    ] = None,
+    row: Annotated[str | None, typer.Option(metavar="VALUES", help="One row: -4,3 or rooms=3,size=1650.")] = None,
+    separator: file_options.Separator = None,
+    decimal: file_options.Decimal = None,
+    header: file_options.Header = None,
+    encoding: file_options.Encoding = "utf-8-sig",
+) -> None:
+    """Print a model's answer for each row, as CSV."""
+    use_one_thread()
+    from sentinel.cli.progress import progress_bar
+    from sentinel.ingest.files.options import ReadOptions
+    from sentinel.taught import model_file, predict
+    from sentinel.taught.reading import open_table
+
+    def note(text: str) -> None:
+        print(f"sentinel: {text}", file=sys.stderr)
+
+    if (data is None) == (row is None):
+        raise UserError("predict takes either a table, or one row with --row")
+    loaded, reading = model_file.load(model), ReadOptions(separator, header, decimal, encoding)
+    if data is None or (predict.looks_like_row(data) and not os.path.lexists(data)):
+        sys.stdout.buffer.write(predict.predict_row(loaded, row or data or "", decimal or "."))
+        return
+    with open_table(Path(data), reading, note) as table:
+        if sys.stdout.isatty():  # the rows themselves show the progress
+            sys.stdout.buffer.writelines(predict.predict_table(loaded, table, note))
+            return
+        with progress_bar("Predicting", lambda: table.source.progress):
+            sys.stdout.buffer.writelines(predict.predict_table(loaded, table, note))

@@ -1,0 +1,66 @@
+"""The cells of a column of classes."""
+
+import re
+
+import numpy as np
+
+from sentinel.errors import UserError
+from sentinel.ingest.files.numbers import MISSING
+from sentinel.ingest.files.table import Chunk, Table
+from sentinel.models.taught.learner import Floats
+from sentinel.models.taught.options import MAX_CLASSES
+
+_FEW = 12  # whole numbers that a network takes as classes
+_NO_CLASS = MISSING - {"none", "nil", "-"}  # "none" is a fine answer to "which fault?"
+_WHOLE = re.compile(r"(-?\d{1,18})(?:[.,]0{1,2}|\.0+)?")
+_SCIENTIFIC = re.compile(r"-?\d\.\d+[eE]\+0\d")  # as numpy writes 1
+
+
+def class_name(cell: str) -> str | None:
+    """1 and 1.0 are the same class."""
+    if cell.lower() in _NO_CLASS:
+        return None
+    whole = _WHOLE.fullmatch(repr(float(cell)) if _SCIENTIFIC.fullmatch(cell) else cell)
+    return whole[1] if whole else cell
+
+
+def is_whole(name: str) -> bool:
+    return bool(_WHOLE.fullmatch(name))
+
+
+def in_order(names: list[str]) -> list[str]:
+    return sorted(names, key=lambda name: (0, int(name), name) if is_whole(name) else (1, 0, name))
+
+
+def holds_classes(table: Table, column: str) -> bool:
+    """Words, or a few whole numbers of which some repeat."""
+    if not table.holds_numbers(column):
+        return True
+    names: set[str] = set()
+    rows = 0
+    for chunk in table.preview():
+        names.update(filter(None, map(class_name, chunk.text(column).unique()[: 10 * _FEW].to_pylist())))
+        rows += len(chunk)
+        if len(names) > _FEW:
+            return False
+    return len(names) < rows and all(is_whole(name) or name.isalpha() for name in names)
+
+
+class Labels:
+    """Numbers the classes as they appear."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self.codes: dict[str, int] = {}
+
+    def read(self, chunk: Chunk) -> Floats:
+        """NaN where there is no class."""
+        cells = chunk.text(self._column).dictionary_encode()
+        names = map(class_name, cells.dictionary.to_pylist())
+        codes = [np.nan if name is None else self.codes.setdefault(name, len(self.codes)) for name in names]
+        if len(self.codes) > MAX_CLASSES:
+            raise UserError(
+                f"column {self._column!r:.60} has over {MAX_CLASSES:,} classes; "
+                "name another --target, or learn numbers with linear or mlp"
+            )
+        return np.asarray(np.array(codes, np.float64)[cells.indices.to_numpy()])
