@@ -12,6 +12,7 @@ from sentinel.ingest.prometheus_history import PrometheusHistory
 from sentinel.replay.period import parse_moment
 from tests.support.histories import START, STEP, spiky_rows, write_table
 from tests.support.programs import find_program, free_port, wait_for
+from tests.support.stream import opened
 
 ROWS = spiky_rows()
 END = ROWS[-1][0]
@@ -54,6 +55,13 @@ def test_a_server_gives_the_alerts_and_scores_of_the_same_history_in_a_file(tmp_
     )
     assert from_server == from_file != ""
     assert (tmp_path / "out/prometheus.csv").read_text() == (tmp_path / "out/web.csv").read_text()
+
+
+def test_a_server_warms_a_state_folder(tmp_path, prometheus):
+    server = f"--prometheus {prometheus} --query cpu --since 2026-01-01 --until {END} --step 5m --state {tmp_path}"
+    assert CliRunner().invoke(build_app(), ["replay", *server.split()]).exit_code == 0
+    with opened(tmp_path) as (pipeline, _), pipeline.reading() as engine:
+        assert engine.registry.series["samples"][engine.registry.find("web", "cpu")] >= len(ROWS)
 
 
 @pytest.mark.parametrize("query", ["cpu", '{__name__=~"cpu|memory"}'])

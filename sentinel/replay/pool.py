@@ -18,15 +18,20 @@ _worker_progress: MutableSequence[float] = []
 
 
 @contextmanager
-def replay_all(jobs: list[Job]) -> Iterator[tuple[Iterator[Result], MutableSequence[float]]]:
-    """The results in the order of the jobs; and the share of each job that is done, which moves as they run."""
+def replay_all(
+    jobs: list[Job], engine: Engine | None = None
+) -> Iterator[tuple[Iterator[Result], MutableSequence[float]]]:
+    """The results in the order of the jobs; and the share of each job that is done, which moves as they run.
+
+    Given an `engine`, they all teach that one, in turn.
+    """
     # Forked workers share the loaded kernels. Only Linux forks safely.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     progress: MutableSequence[float] = context.RawArray("d", len(jobs))
     shared = [at for at, job in enumerate(jobs) if not _reads_a_stream(job)]
     workers = min(len(shared), _cores())
-    if workers < 2:
-        yield (_run(job, at, progress) for at, job in enumerate(jobs)), progress
+    if workers < 2 or engine:
+        yield (_run(job, at, progress, engine) for at, job in enumerate(jobs)), progress
         return
     Engine(jobs[0].settings.detection).warm_up()
     others = set(multiprocessing.active_children())
@@ -55,8 +60,8 @@ def _reads_a_stream(job: Job) -> bool:
     )
 
 
-def _run(job: Job, at: int, progress: MutableSequence[float]) -> Result:
-    result = replay(job, partial(progress.__setitem__, at))
+def _run(job: Job, at: int, progress: MutableSequence[float], engine: Engine | None = None) -> Result:
+    result = replay(job, partial(progress.__setitem__, at), engine)
     progress[at] = 1.0
     return result
 

@@ -53,11 +53,12 @@ def settings_for(tmp_path_factory):
 @pytest.mark.parametrize("scheme", ["mqtt", "mqtts", "ws", "wss"])
 def test_every_transport_and_version_carries_messages(settings_for, scheme, version):
     settings = replace(settings_for(scheme), version=version)
-    payloads = [b"1" * 300_000, *(b"%d" % number for number in range(25))]
+    large, small = b"1" * 300_000, [b"%d" % number for number in range(50)]
     with closing(Subscriber(settings, Session(scheme + version, ()), 1 << 20)) as subscriber:
         until_subscribed(subscriber)
-        publish(settings, payloads)
-        assert receive(subscriber, len(payloads)) == payloads
+        publish(settings_for("mqtt"), [large])  # Mosquitto is slow to read a large WebSocket frame
+        publish(settings, small)
+        assert receive(subscriber, 51) == [large, *small]
 
 
 @pytest.mark.parametrize(

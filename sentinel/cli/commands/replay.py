@@ -1,6 +1,7 @@
 import io
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +26,9 @@ def command(
     labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Known incidents (start, end, entity): compare epsilons, and recommend one."),
+    ] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep what is learned in this folder, for `sentinel run`.")
     ] = None,
     config: options.Config = None,
     epsilon: options.Epsilon = None,
@@ -53,11 +57,14 @@ def command(
     from sentinel.replay.run import Job
     from sentinel.replay.scores import score_files
     from sentinel.replay.tuning import EPSILONS
+    from sentinel.replay.warm_start import learning_into_state
 
-    settings, now = load_settings(config, epsilon=epsilon), time.time()
+    settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
     reading = ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
     if bool(files) == bool(prometheus) or (queries and not prometheus):
         raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")
+    if state and labels:
+        raise UserError("--labels compares epsilons from a cold start, so it does not go with --state")
     histories: list[History] = [*file_histories(files or [], reading)]
     if prometheus:
         from sentinel.ingest.prometheus_history import PrometheusHistory
@@ -78,11 +85,12 @@ def command(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     results = []
-    with replay_all(jobs) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
-        for result in coming:
-            printing.print_result(result, current, with_alerts=not labels)
-            results.append(result)
-    printing.print_summary(results, current)
+    with learning_into_state(settings, now) if state else nullcontext() as engine:
+        with replay_all(jobs, engine) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
+            for result in coming:
+                printing.print_result(result, current, with_alerts=not labels)
+                results.append(result)
+        printing.print_summary(results, current)
     if labels:
         printing.print_tuning(incidents, results, current)
     raise typer.Exit(1 if any(result.problems for result in results) else 0)
