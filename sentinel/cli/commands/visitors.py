@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sentinel.cli import options
+
+
+def command(
+    logs: Annotated[
+        list[Path], typer.Argument(metavar="LOG...", help="One site's logs, plain or gzipped; - is standard input.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write a row for every visitor.")] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=0, help="How many visitors, and alerts, to print.")] = 20,
+    block_list: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the addresses that were extreme as the logs end.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Rank a website's visitors by how unusual they are, and say why."""
+    import time
+
+    from msgspec.structs import replace
+
+    from sentinel.config import load_settings
+    from sentinel.errors import UserError
+    from sentinel.visitors.settings import VisitorSettings
+
+    settings = load_settings(config)
+    visitors = getattr(settings, "visitors", VisitorSettings())
+    if block_list:
+        if visitors.hash_key:
+            raise UserError("--block-list needs the addresses that visitors.hash_key hides")
+        visitors = replace(visitors, block_list=True)
+
+    from sentinel.replay import visitor_output
+    from sentinel.replay.visitors import replay_logs
+
+    visitor_output.check_outputs(logs, out, block_list)
+    findings = replay_logs(logs, "site", settings, visitors, time.time())
+    if findings.tracker.turn or not findings.history.errors:
+        if out:
+            visitor_output.write_table(out, findings)
+        if block_list:
+            visitor_output.write_block_list(block_list, findings)
+    visitor_output.print_findings(findings, top)
+    if findings.history.errors:
+        raise typer.Exit(1)

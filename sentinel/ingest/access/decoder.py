@@ -1,0 +1,72 @@
+"""Turns the MQTT messages on `visitors/SITE` into a batch of requests for each site."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import tzinfo
+
+import msgspec
+
+from sentinel.ingest.access.parser import AccessParser
+from sentinel.ingest.formats.limits import MAX_READINGS
+from sentinel.ingest.formats.names import valid_name
+from sentinel.ingest.message import Message
+from sentinel.ingest.rejections import Rejections
+from sentinel.requests import Requests
+from sentinel.visitors.settings import VisitorSettings
+
+TOPIC_PREFIX = "visitors/"
+MAX_SITE_CHARS = 255
+REASONS = ("unreadable_request", "too_large", "name_too_long", "retained")
+
+_ONE_DOCUMENT = re.compile(rb"\s*(?:\[\s*\{|\{\s*\n)")  # an array of events, or one event over several lines
+_decode_events = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class AccessDecoder:
+    def __init__(self, settings: VisitorSettings, zone: tzinfo, rejections: Rejections, max_bytes: int) -> None:
+        self._parser = AccessParser(settings, zone)
+        self._rejections = rejections
+        self._max_bytes = max_bytes
+
+    def decode(self, messages: Iterable[Message], arrived: float) -> list[Requests]:
+        """Messages on other topics are passed over. Never raises: what is bad is counted, and the rest goes on."""
+        by_topic = defaultdict(list)
+        for message in messages:
+            if message.topic.startswith(TOPIC_PREFIX) and self._is_acceptable(message):
+                by_topic[message.topic].append(_as_lines(message.payload))
+        batches = []
+        for topic, payloads in by_topic.items():
+            site = valid_name(topic.removeprefix(TOPIC_PREFIX))
+            requests, unreadable = self._parser.parse(site, b"\n".join(payloads), arrived)
+            if unreadable:
+                # Never the line itself, which would put an address in Sentinel's own log.
+                detail = "neither a line of an access log nor a JSON event with a visitor"
+                self._rejections.record("unreadable_request", topic, detail, len(unreadable))
+            if requests:
+                batches.append(requests)
+        return batches
+
+    def _is_acceptable(self, message: Message) -> bool:
+        topic, payload = message.topic, message.payload
+        if message.retained:
+            self._rejections.counts["retained"] += 1
+        elif not 0 < len(topic) - len(TOPIC_PREFIX) <= MAX_SITE_CHARS:
+            self._rejections.record("name_too_long", topic, f"a site's name has 1 to {MAX_SITE_CHARS} characters")
+        elif len(payload) > self._max_bytes:
+            self._rejections.record("too_large", topic, f"over {self._max_bytes:,} bytes")
+        elif max(payload.count(b"\n"), payload.count(b"\r"), payload.count(b"{") // 8) > MAX_READINGS:
+            self._rejections.record("too_large", topic, f"over {MAX_READINGS:,} lines or events")
+        else:
+            return True
+        return False
+
+
+def _as_lines(payload: bytes) -> bytes:
+    if not _ONE_DOCUMENT.match(payload):
+        return payload
+    try:
+        events = _decode_events(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload)
+    except (ValueError, RecursionError):
+        return payload
+    return b"\n".join(bytes(event).translate(None, b"\r\n") for event in events[: 8 * MAX_READINGS])

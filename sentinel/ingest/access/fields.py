@@ -1,0 +1,94 @@
+"""What a request's time, method, path, size, referrer and user agent come down to."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from zlib import crc32
+
+from is_crawler import crawler_name, is_crawler
+
+from sentinel.ingest.times import Clock, epoch_seconds
+from sentinel.requests import MAX_CRAWLER_CHARS, Mark
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?) ([+-]\d{4})", re.ASCII)
+_LATEST_TIME = 1e11
+
+_ASSET_EXTENSIONS = {
+    *("css", "js", "mjs", "map", "wasm", "webmanifest", "woff", "woff2", "ttf", "otf", "eot"),
+    *("png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico", "bmp", "mp4", "webm", "m4s", "ts", "m3u8", "vtt"),
+}
+_ASSET_FOLDER = re.compile(r"/_?(?:static|assets?|images?|imgs?|thumbs?|thumbnails?|avatars?|icons?|fonts?|css|js)\b")
+_WRITING_METHODS = frozenset(("POST", "PUT", "PATCH", "DELETE"))
+_MAX_AGENT_CHARS = 400  # the library caches what it is asked
+_PLAIN_NAME = re.compile(r"[A-Za-z](?:[\w -]|\.(?=[A-Za-z]))*", re.ASCII)
+
+
+def read_time(written: object, clock: Clock) -> float:
+    """Epoch seconds; NaN if it is no time. With none written, it is the time of arrival."""
+    if written is None:
+        return clock.arrived
+    if isinstance(written, str) and (match := _LOG_TIME.fullmatch(written)):
+        return _start_of_hour(match[1], match[4]) + 60 * int(match[2]) + float(match[3])
+    number = clock.read(written)
+    if number is None:
+        return math.nan
+    seconds = clock.arrived if math.isnan(number) else epoch_seconds(number)
+    return seconds if 0 <= seconds < _LATEST_TIME else math.nan
+
+
+@lru_cache(maxsize=256)
+def _start_of_hour(hour: str, offset: str) -> float:
+    with suppress(ValueError, OverflowError):
+        month = _MONTHS.index(hour[3:6]) + 1
+        seconds = datetime.fromisoformat(f"{hour[7:11]}-{month:02}-{hour[:2]}T{hour[12:]}:00{offset}").timestamp()
+        if 0 <= seconds < _LATEST_TIME:
+            return seconds
+    return math.nan
+
+
+def read_target(target: str | None) -> tuple[int, int]:
+    """The hash and the marks of a path, which may be followed by its protocol."""
+    if target is None:
+        return 0, Mark.EVENT
+    target = target.partition(" HTTP/")[0]
+    path = target.partition("?")[0].lower()
+    name = path.rpartition("/")[2]
+    if "." in name:
+        is_asset = name.rpartition(".")[2] in _ASSET_EXTENSIONS
+    else:
+        is_asset = bool(name and _ASSET_FOLDER.search(path))
+    marks = Mark.ASSET if is_asset else Mark.ROBOTS_FILE if path == "/robots.txt" else 0
+    return crc32(target.encode(errors="replace")), marks
+
+
+def read_method(method: object) -> int:
+    return Mark.POST if method in _WRITING_METHODS else 0
+
+
+def read_referrer(referrer: object) -> int:
+    return 0 if referrer is None else Mark.UNREFERRED if referrer in ("", "-") else Mark.REFERRED
+
+
+def read_amount(written: str | float | None) -> float:
+    """A status or a size; 0 for `-` and all else that is none."""
+    try:
+        amount = float(written or 0)
+    except (ValueError, OverflowError):
+        return 0
+    return amount if 0 <= amount < 1e15 else 0
+
+
+def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, int, int]:
+    """The crawler or tool that a user agent declares, its hash, and its marks. `allowed` is in lower case."""
+    if not isinstance(agent, str) or agent in ("", "-"):
+        return "", 0, 0
+    marks = Mark.ALLOWED if allowed and any(part in agent.lower() for part in allowed) else 0
+    agent = agent[:_MAX_AGENT_CHARS]
+    crawler = ""
+    if is_crawler(agent):
+        name = _PLAIN_NAME.search(crawler_name(agent) or "")
+        crawler = name[0][:MAX_CRAWLER_CHARS].strip() if name else "unnamed"
+    return crawler, crc32(agent.encode(errors="replace")) & 0xFF, marks

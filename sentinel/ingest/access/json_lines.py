@@ -1,0 +1,157 @@
+"""JSON lines: Caddy's log, nginx's with keys of the operator's choice, and applications' own events."""
+
+import re
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sentinel.ingest.cache import BoundedCache
+from sentinel.ingest.formats.json_values import flatten, load_documents
+from sentinel.ingest.formats.names import valid_name
+from sentinel.ingest.rejections import RejectedError
+from sentinel.requests import MAX_NUMBERS
+
+# Client, time, method, target, status, size, referrer, user agent, X-Forwarded-For. What is not logged is None.
+Line = tuple[Any, ...]
+Numbers = list[tuple[str, float]]
+
+_MAX_NAME_CHARS = 64
+_LARGEST = 1e30
+_LAYOUT_CACHE_BYTES = 1 << 20
+
+# In lower case and without punctuation, the likeliest first. A nested key matches by its whole path or its last step.
+_KEYS = {
+    "visitor": "visitor visitorid",
+    "user": "userid user username uid clientid sessionid session",
+    "address": "remoteaddr remoteip clientip clientaddr remoteaddress ip ipaddress sourceip srcip addr client remote",
+    "time": "msec time timestamp ts timeiso8601 timelocal t datetime date",
+    "method": "requestmethod method httpmethod verb",
+    "target": "requesturi request requestline uri url path requestpath urlpath urloriginal req",
+    "status": "status statuscode responsestatus responsecode httpstatus code",
+    "size": "bodybytessent bytessent bytes size bodybytes responsesize responsebytes",
+    "referrer": "httpreferer httpreferrer referer referrer ref",
+    "agent": "httpuseragent useragent agent ua useragentoriginal",
+    "forwarded": "httpxforwardedfor xforwardedfor forwardedfor xff",
+}
+_IDENTIFIER = re.compile(r"(?:^|[_.-])(?i:id)$|[a-z]I[dD]$")
+_ABSENT = object()
+
+
+class Id(NamedTuple):
+    """An application's own name for a visitor, in the place of a client's address."""
+
+    name: str
+
+
+class _CaddyHeaders(msgspec.Struct, gc=False):
+    referrer: list[str] = msgspec.field(default_factory=list, name="Referer")
+    agent: list[str] = msgspec.field(default_factory=list, name="User-Agent")
+    forwarded: list[str] = msgspec.field(default_factory=list, name="X-Forwarded-For")
+
+
+class _CaddyRequest(msgspec.Struct, gc=False):
+    method: str
+    uri: str
+    headers: _CaddyHeaders | None = None
+    client_ip: str = ""  # the peer, unless Caddy itself was told to trust it
+    remote_ip: str = ""
+    remote_addr: str = ""
+
+
+class _Caddy(msgspec.Struct, gc=False):
+    ts: float | str
+    request: _CaddyRequest
+    status: int
+    size: int = 0
+
+
+class _Layout(NamedTuple):
+    pick: Callable[[dict[Any, Any]], Line]
+    is_named: bool
+    numbers: list[tuple[str, str]]  # the key, and the feature's name
+
+
+_decode_caddy = msgspec.json.Decoder(_Caddy).decode
+_decode = msgspec.json.Decoder().decode
+
+
+class JsonLines:
+    def __init__(self, needs_times: bool) -> None:
+        self._needs_times = needs_times
+        self._layouts = BoundedCache(_LAYOUT_CACHE_BYTES)
+
+    def read(self, text: str) -> tuple[Line, Numbers] | None:
+        """None if the line is neither a request nor an event."""
+        try:
+            if '"request":{' in text and (line := _read_caddy(text)):
+                return line, []
+            try:
+                document = _decode(text)
+            except ValueError:
+                (document,) = load_documents(text.encode())
+            return self._read_object(document)
+        except (ValueError, TypeError, RecursionError, RejectedError):
+            return None
+
+    def _read_object(self, document: dict[Any, Any]) -> tuple[Line, Numbers] | None:
+        if not {dict, list}.isdisjoint(map(type, document.values())):
+            if "request" in document and (line := _read_caddy(msgspec.json.encode(document))):
+                return line, []
+            document = flatten(document)
+        keys = tuple(document)
+        if keys not in self._layouts.entries:
+            self._layouts.put(keys, _layout(keys, self._needs_times), 200 * len(keys) + sum(map(len, keys)))
+        layout = self._layouts.entries[keys]
+        if layout is None:
+            return None
+        document[_ABSENT] = None
+        client, time, method, target, *rest = layout.pick(document)
+        if type(client) is not str and not (layout.is_named and type(client) is int):
+            return None
+        if target is not None:
+            target = str(target)
+            if not target.startswith("/") and " " in target:
+                method, _, target = target.partition(" ")
+        line = (Id(str(client)) if layout.is_named else client, time, method, target, *rest)
+        if not layout.numbers:
+            return line, []
+        numbers = [(name, value) for key, name in layout.numbers if _is_number(value := document[key])]
+        return line, numbers[:MAX_NUMBERS]
+
+
+def _read_caddy(text: str | bytes) -> Line | None:
+    try:
+        entry = _decode_caddy(text)
+    except ValueError:
+        return None
+    request, headers = entry.request, entry.request.headers
+    peer = request.client_ip or request.remote_ip or request.remote_addr
+    told = (",".join(headers.referrer), ",".join(headers.agent), ",".join(headers.forwarded)) if headers else [None] * 3
+    return (peer, entry.ts, request.method, request.uri, entry.status, entry.size, *told) if peer else None
+
+
+def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
+    plain = {_plain(key.rpartition(".")[2]): key for key in keys} | {_plain(key): key for key in keys}
+    found = {role: [plain[name] for name in names.split() if name in plain] for role, names in _KEYS.items()}
+    is_log = bool(found["address"] and found["target"] and not found["visitor"])
+    ids = [] if is_log else found["visitor"] + found["user"]
+    clients = ids or found["address"]
+    if not clients or (found["target"] and needs_times and not found["time"]):
+        return None
+    if not found["target"]:  # then "size" or "status" is a number like any other
+        found = {role: [] if role in ("method", "status", "size", "referrer") else got for role, got in found.items()}
+    roles = ("time", "method", "target", "status", "size", "referrer", "agent", "forwarded")
+    pick = itemgetter(clients[0], *(found[role][0] if found[role] else _ABSENT for role in roles))
+    taken = {key for got in found.values() for key in got}
+    free = [] if is_log else [key for key in keys if key not in taken and 0 < len(key) <= _MAX_NAME_CHARS]
+    return _Layout(pick, bool(ids), [(key, valid_name(key)) for key in free if not _IDENTIFIER.search(key)])
+
+
+def _plain(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < _LARGEST

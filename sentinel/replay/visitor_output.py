@@ -1,0 +1,139 @@
+"""What `visitors` prints and writes. Findings go to standard output, and remarks on the input to standard error."""
+
+import csv
+import sys
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice, takewhile
+from pathlib import Path
+
+from sentinel.engine.alert import Alert, Event, moment
+from sentinel.errors import UserError
+from sentinel.networks import packed_address
+from sentinel.replay.visitors import Findings
+from sentinel.requests import MAX_NUMBERS
+from sentinel.spreadsheet import as_text
+from sentinel.visitors import views
+from sentinel.visitors.habits import FEWEST_REQUESTS
+from sentinel.visitors.population import FEWEST_VOTES
+from sentinel.whole_file import replacing
+
+_COLUMNS = (
+    "visitor",
+    "score",
+    "flagged",
+    "reason",
+    "reason_time",
+    "kind",
+    "crawler",
+    "exempt",
+    "requests",
+    "first",
+    "last",
+)
+
+
+def check_outputs(logs: list[Path], table: Path | None, blocked: Path | None) -> None:
+    """Before any work. A slip of the shell, as in `--out *.log`, must not cost a log."""
+    if table and blocked and table.resolve() == blocked.resolve():
+        raise UserError("--out and --block-list name the same file")
+    for path in filter(None, (table, blocked)):
+        if path.is_dir() or not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "no such folder"))
+        if path.is_file():
+            with path.open(errors="replace") as file:
+                first = file.readline(200).strip()
+            is_ours = not first or (first.startswith("visitor,") if path is table else packed_address(first))
+            if not is_ours or any(log.exists() and log.samefile(path) for log in logs):
+                raise UserError(f"{path} holds something else, and is not overwritten; give another name")
+
+
+def write_table(path: Path, findings: Findings) -> None:
+    text, time = lru_cache(1024)(as_text), lru_cache(1 << 16)(moment)
+    with replacing(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(_COLUMNS)
+        writer.writerows(
+            (
+                as_text(one.visitor),
+                one.score,
+                int(one.flagged),
+                text(one.reason),
+                one.reason_time and time(one.reason_time),
+                text(one.kind),
+                text(one.crawler),
+                int(one.exempt),
+                one.requests,
+                time(one.first),
+                time(one.last),
+            )
+            for one in findings.visitors()
+        )
+
+
+def write_block_list(path: Path, findings: Findings) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{address}\n" for address in views.block_list(findings.tracker, findings.end))
+
+
+def print_findings(findings: Findings, top: int) -> None:
+    if not findings.tracker.turn and not findings.history.errors:
+        print("0 requests")
+    for site in views.sites(findings.tracker):
+        flagged = site.flagged + sum(not _is_flagged_again(findings, site.site, name) for name in findings.dropped)
+        print(
+            f"{site.requests:,} requests from {site.visitors:,} visitors: {site.judged:,} judged, {flagged:,} unusual"
+        )
+        if site.learning:
+            print(f"Too few to judge: that takes over {FEWEST_VOTES} visitors with {FEWEST_REQUESTS} requests each.")
+        _print_ranking(list(islice(takewhile(lambda one: one.score is not None, findings.visitors()), top)))
+        if flagged > top:
+            print(f"and {flagged - top:,} more unusual visitors; see --top and --out")
+        _print_section("Kinds of visitor", [f"{count:9,}  {name}" for name, count in site.kinds.items()])
+        _print_section("Site-wide alerts", _alert_lines(list(findings.alerts.values()), top))
+        _print_section("Note", filter(None, [site.proxy_hint]))
+    for remark in _remarks(findings):
+        print(f"sentinel: {_printable(remark)}", file=sys.stderr)
+
+
+def _is_flagged_again(findings: Findings, site: str, name: str) -> bool:
+    visitor = views.find(findings.tracker, site, name)
+    return bool(visitor and visitor.flagged)
+
+
+def _print_ranking(visitors: list[views.Visitor]) -> None:
+    if visitors:
+        width = max(len("visitor"), *(len(_printable(one.visitor)) for one in visitors))
+        print(f"\n  score           {'visitor':{width}}  requests  reason")
+        for one in visitors:
+            said = [one.reason or one.kind, one.crawler and f"declares itself as {one.crawler}"]
+            head = f"{one.score:7.2f}  {'unusual' * one.flagged:7}  {_printable(one.visitor):{width}}"
+            print(f"{head}{one.requests:10,}  {_printable('; '.join(filter(None, said)))}")
+
+
+def _alert_lines(alerts: list[Alert], top: int) -> Iterator[str]:
+    worst = sorted(alerts, key=lambda alert: -(alert.score or 0))[:top]
+    for alert in sorted(worst, key=lambda alert: alert.start):
+        yield str(Event("opened" if alert.active else "closed", alert))
+    if len(alerts) > top:
+        yield f"and {len(alerts) - top:,} milder ones; see --top"
+
+
+def _print_section(title: str, lines: Iterable[str]) -> None:
+    if text := "\n".join(map(_printable, lines)):
+        print(f"\n{title}:\n{text}")
+
+
+def _remarks(findings: Findings) -> Iterator[str]:
+    tracker = findings.tracker
+    yield from findings.history.notes
+    if tracker.dropped:
+        yield f"the {tracker.dropped:,} idlest visitors were dropped, unless flagged; see visitors.max_visitors"
+    if refused := tracker.refused["feature_limit"]:
+        yield f"{refused:,} numbers were left out, as only the first {MAX_NUMBERS} names become features"
+    yield from findings.history.errors
+
+
+def _printable(text: str) -> str:
+    """A visitor's text must not steer the terminal."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

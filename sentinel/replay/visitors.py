@@ -1,0 +1,66 @@
+"""Access logs through the tracker, and the site's rates through the engine."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.config import Settings
+from sentinel.engine.alert import Alert
+from sentinel.engine.commands import Tick
+from sentinel.engine.engine import Engine
+from sentinel.ingest.access.history import LogHistory
+from sentinel.ingest.access.parser import AccessParser
+from sentinel.models.units import MINUTE
+from sentinel.samples import Batch
+from sentinel.visitors import views
+from sentinel.visitors.settings import VisitorSettings
+from sentinel.visitors.tracker import Tracker
+from sentinel.visitors.views import Visitor
+
+
+@dataclass
+class Findings:
+    tracker: Tracker
+    history: LogHistory
+    alerts: dict[str, Alert] = field(default_factory=dict)  # by id, in their last state
+    dropped: dict[str, Visitor] = field(default_factory=dict)  # flagged, and then dropped at the cap
+    end: float = 0.0
+
+    def visitors(self) -> Iterator[Visitor]:
+        """Each once, by its highest score."""
+        dropped = sorted(self.dropped.values(), key=_rank)
+        seen = set()
+        for visitor in heapq.merge(views.everyone(self.tracker), dropped, key=_rank):
+            if visitor.visitor not in seen:
+                yield visitor
+            if visitor.visitor in self.dropped:
+                seen.add(visitor.visitor)
+
+    def keep_flagged(self, rows: NDArray[np.intp]) -> None:
+        for visitor in views.describe(self.tracker, rows[self.tracker.state.standings["peak"][rows] > 1]):
+            self.dropped[visitor.visitor] = min(visitor, self.dropped.get(visitor.visitor, visitor), key=_rank)
+
+
+def replay_logs(paths: list[Path], site: str, settings: Settings, visitors: VisitorSettings, now: float) -> Findings:
+    """Nobody is forgotten with time, since nothing is kept afterwards. Bad input ends up in `history`."""
+    tracker, engine = Tracker(visitors), Engine(settings.detection, settings.zone)
+    findings = Findings(tracker, LogHistory(AccessParser(visitors, settings.zone, live=False), site, now))
+    tracker.before_dropping = findings.keep_flagged
+
+    def judge_rates(batch: Batch) -> None:
+        if batch.rows:
+            findings.alerts |= {event.alert.id: event.alert for event in engine.feed(batch).events}
+
+    for requests in findings.history.read(paths):
+        judge_rates(tracker.feed(requests))
+        findings.end = min(float(requests.columns["time"][-1]), now)
+    judge_rates(tracker.tick(Tick(now, MINUTE)))  # ends every minute but the one in which the log stops
+    return findings
+
+
+def _rank(visitor: Visitor) -> float:
+    return 1.0 if visitor.score is None else -visitor.score

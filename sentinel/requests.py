@@ -1,0 +1,64 @@
+"""Requests as they travel from `ingest` through the journal to `visitors`."""
+
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_NUMBERS = 16  # an application's own features, in one event and on one site
+MAX_CRAWLER_CHARS = 24
+
+
+class Mark(IntEnum):
+    """The bits of a request's `marks`."""
+
+    ASSET = 1  # by its path: an image, a style sheet, a script or a font
+    POST = 2  # or another method that writes
+    REFERRED = 4
+    UNREFERRED = 8  # with neither, the log does not record referrers
+    EVENT = 16  # an application's event, which has no path
+    NAMED = 32  # the visitor is an id or a host name, however much it looks like an address
+    ALLOWED = 64
+    PROXY = 128  # a configured proxy that named no client
+    ROBOTS_FILE = 256
+
+
+REQUEST = np.dtype(
+    [
+        ("time", "f8"),
+        ("visitor", "u4"),  # index into `visitors`
+        ("crawler", "u4"),  # index into `crawlers`
+        ("path", "u4"),  # a hash
+        ("bytes", "f4"),
+        ("status", "u2"),
+        ("marks", "u2"),
+        ("agent", "u2"),  # a hash
+        ("number_count", "u2"),  # how many of `numbers` are this request's
+    ]
+)
+NUMBER = np.dtype([("name", "u4"), ("value", "f4")])  # the name is an index into `number_names`
+
+
+class Requests(msgspec.Struct, array_like=True, tag="requests"):
+    """One site's requests in arrival order, as packed columns. It holds no path, referrer or user agent."""
+
+    site: str
+    arrived: float
+    visitors: list[str] = []  # distinct; hashed, if hashing is on
+    crawlers: list[str] = []  # "" for a user agent that declares none
+    packed: bytes = b""  # a REQUEST each
+    number_names: list[str] = []
+    packed_numbers: bytes = b""  # a NUMBER each, request after request
+
+    def __len__(self) -> int:
+        return len(self.packed) // REQUEST.itemsize
+
+    @property
+    def columns(self) -> NDArray[Any]:
+        return np.frombuffer(self.packed, REQUEST)
+
+    @property
+    def numbers(self) -> NDArray[Any]:
+        return np.frombuffer(self.packed_numbers, NUMBER)

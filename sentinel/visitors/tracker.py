@@ -1,0 +1,175 @@
+"""Requests and ticks in, site-wide rates out. The same input gives the same state, however it is batched."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.engine.commands import Tick
+from sentinel.engine.table import Rows, Table
+from sentinel.models.units import DAY, MINUTE
+from sentinel.requests import MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
+from sentinel.samples import Batch, Shape
+from sentinel.visitors import population, rates, step
+from sentinel.visitors.settings import VisitorSettings
+
+REASONS = ("site_limit", "feature_limit")
+_SLICE = 16_384  # requests at a time; bounds what is looked up again after visitors were dropped
+_DROPPED_SHARE = 32  # one in so many goes when the cap is reached
+_SITE_OUTLASTS = 8 * DAY  # its last request, so that a short memory of visitors does not cost a quiet site its model
+
+
+class Tracker:
+    """Not thread-safe: a shell that reads it from other threads holds a lock."""
+
+    def __init__(self, settings: VisitorSettings) -> None:
+        self.settings = settings.without_key()
+        self.visitor_table, self.site_table = Table(**step.VISITOR_ARRAYS), Table(**step.SITE_ARRAYS)
+        self.site_rows: dict[str, int] = {}
+        self.visitor_rows: dict[int, dict[str, int]] = {}  # by the site's row
+        self.number_names: dict[int, list[str]] = {}
+        self.refused = Counter(dict.fromkeys(REASONS, 0))  # requests, and numbers
+        self.dropped = 0  # visitors, at the cap
+        self.turn = 0
+        self.listened = 0.0
+        self.before_dropping: Callable[[NDArray[np.intp]], None] = lambda rows: None
+        self._closed = np.zeros((4 * rates.MOST_CLOSED, 1 + len(rates.SERIES)))
+
+    @property
+    def state(self) -> step.State:
+        """Good until the tracker next changes."""
+        tables = (self.visitor_table, self.site_table)
+        return step.State(**{part: rows[: len(table.names)] for table in tables for part, rows in table.arrays.items()})
+
+    def configure(self, settings: VisitorSettings) -> None:
+        """Take new settings. Another hash key makes strangers of all visitors, so they are forgotten."""
+        if settings.without_key().hash_key != self.settings.hash_key:
+            self._remove(np.flatnonzero(self.state.standings["turn"]))
+        self.settings = settings.without_key()
+        self._drop_idlest(len(self.visitor_table) - settings.max_visitors)
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that the first message does not wait for them."""
+        scratch = Tracker(VisitorSettings())
+        scratch.feed(Requests("", 0.0, ["-"], [""], bytes(REQUEST.itemsize)))
+        scratch.tick(Tick(0.0, 0.0))
+        state = scratch.state
+        step.share_of_traffic(state.sites[0], state.rates[0], state.habits[0])
+        population.variance_of(state.populations[0], 0)
+        step.could_be_a_crowd(state.sites[0], state.populations[0], state.habits[0])
+
+    def feed(self, requests: Requests) -> Batch:
+        """Judge each request's visitor. Returns the site's rates in the minutes that these requests ended."""
+        batch = Batch(requests.arrived)
+        site = self._site_row(requests.site) if requests else None
+        if site is None:
+            self.refused["site_limit"] += len(requests)
+            return batch
+        columns, numbers, slots = requests.columns, requests.numbers, self._number_slots(site, requests)
+        crawlers = np.array([name.encode() for name in requests.crawlers], f"S{MAX_CRAWLER_CHARS}")
+        runs = np.zeros(1, step.RUN)
+        run = runs[0]
+        run["site"], run["arrived"], run["log_epsilon"] = site, requests.arrived, math.log(self.settings.epsilon)
+        run["turn"] = self.turn
+        while len(columns):
+            rows = self._admit(site, requests.visitors, columns["visitor"][:_SLICE])
+            taken, columns, state = columns[: len(rows)], columns[len(rows) :], self.state
+            run["request"] = 0
+            while run["request"] < len(taken):
+                run["closed"] = 0
+                step.advance(runs, taken, rows, numbers, slots, self._closed, state)
+                self._add_rates(batch, site, int(run["closed"]))
+            state.evidence["crawler"][rows] = crawlers[taken["crawler"]]
+        self.turn = int(run["turn"])
+        return batch
+
+    def tick(self, tick: Tick) -> Batch:
+        """Forget whoever is due. Returns the rates of the minutes that have ended with no request to say so."""
+        batch = Batch(tick.now)
+        if tick.listening:
+            all_rates = self.site_table.arrays["rates"]
+            for site in sorted(self.site_rows.values()):
+                clock = all_rates[site]
+                clock["idle"] += tick.elapsed
+                self._add_rates(batch, site, rates.close(clock, clock["clock"] + clock["idle"], self._closed, 0))
+        period = min(MINUTE, self.settings.forget_after_seconds / 10)
+        before, self.listened = self.listened, self.listened + tick.elapsed
+        if before // period != self.listened // period:
+            self.forget_idle(tick.now)
+        return batch
+
+    def forget_idle(self, now: float) -> None:
+        state, patience = self.state, self.settings.forget_after_seconds
+        self._remove(np.flatnonzero((state.standings["heard"] <= now - patience) & (state.standings["turn"] > 0)))
+        for name, site in sorted(self.site_rows.items()):
+            if not self.visitor_rows[site] and state.sites["heard"][site] <= now - _SITE_OUTLASTS:
+                del self.site_rows[name], self.visitor_rows[site], self.number_names[site]
+                self.site_table.remove([site])
+
+    def _site_row(self, name: str) -> int | None:
+        if name not in self.site_rows and len(self.site_rows) < self.settings.max_sites:
+            site = self.site_rows[name] = self.site_table.add(name)
+            self.visitor_rows[site], self.number_names[site] = {}, []
+        return self.site_rows.get(name)
+
+    def _number_slots(self, site: int, requests: Requests) -> NDArray[np.intp]:
+        """Where each of the batch's names is kept, or -1. The first to appear on a site get the room."""
+        known, slots = self.number_names[site], np.full(len(requests.number_names), -1, np.intp)
+        used = requests.numbers["name"]
+        for index in _in_order_of_appearance(used)[0].tolist():
+            name = requests.number_names[index]
+            if name not in known and len(known) < MAX_NUMBERS:
+                known.append(name)
+            if name in known:
+                slots[index] = known.index(name)
+        self.refused["feature_limit"] += int((slots[used] < 0).sum())
+        return slots
+
+    def _admit(self, site: int, names: list[str], visitors: Rows) -> NDArray[np.intp]:
+        """The rows of as many of these requests' visitors as there is room for, and of at least the first."""
+        known, table, cap = self.visitor_rows[site], self.visitor_table, self.settings.max_visitors
+        if len(table) >= cap and names[visitors[0]] not in known:
+            self._drop_idlest(len(table) - cap + 1 + cap // _DROPPED_SHARE)
+        distinct, firsts = _in_order_of_appearance(visitors)
+        rows: list[int] = []
+        room = cap - len(table)
+        for name in map(names.__getitem__, distinct.tolist()):
+            if (row := known.get(name)) is None:
+                if room <= 0:
+                    visitors = visitors[: firsts[len(rows)]]
+                    break
+                row = known[name] = table.add(name)
+                room -= 1
+            rows.append(row)
+        by_index = np.empty(len(names), np.intp)
+        by_index[distinct[: len(rows)]] = rows
+        return by_index[visitors]
+
+    def _drop_idlest(self, count: int) -> None:
+        if count > 0:
+            turns = self.state.standings["turn"]
+            used = np.flatnonzero(turns)
+            rows = np.sort(used[np.argpartition(turns[used], count - 1)[:count]])
+            self.before_dropping(rows)
+            self.dropped += count
+            self._remove(rows)
+
+    def _remove(self, rows: NDArray[np.intp]) -> None:
+        """Their votes stay in the population, where they name nobody."""
+        if len(rows):
+            for row, site in zip(rows.tolist(), self.state.standings["site"][rows].tolist(), strict=True):
+                del self.visitor_rows[site][self.visitor_table.name(row)]
+            self.visitor_table.remove(rows.tolist())
+
+    def _add_rates(self, batch: Batch, site: int, count: int) -> None:
+        if count:
+            shape = Shape(self.site_table.name(site), rates.SERIES)
+            batch.add_table(shape, self._closed[:count, 0], self._closed[:count, 1:])
+
+
+def _in_order_of_appearance(indexes: Rows) -> tuple[Rows, Rows]:
+    """The distinct ones, and where each first appears."""
+    firsts = np.sort(np.unique(indexes, return_index=True)[1])
+    return indexes[firsts], firsts

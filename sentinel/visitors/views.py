@@ -1,0 +1,192 @@
+"""Read-only views of the tracker, as plain data for a table, an API and metrics."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.engine.table import Rows
+from sentinel.networks import Networks, packed_address
+from sentinel.requests import Mark
+from sentinel.visitors import step, words
+from sentinel.visitors.kinds import MAX_KINDS
+from sentinel.visitors.tracker import Tracker
+
+_EXPLAINED_FROM = 0.5  # the score from which a visitor has a reason
+_EXEMPT = Mark.ALLOWED | Mark.PROXY
+_AT_A_TIME = 10_000
+_PRIVATE = (
+    *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
+    *("192.168.0.0/16", "224.0.0.0/3", "::/127", "fc00::/7", "fe80::/9", "ff00::/8"),
+)
+
+
+class Visitor(msgspec.Struct, frozen=True, gc=False):
+    site: str
+    visitor: str
+    score: float | None  # its highest; None until it can be judged
+    flagged: bool  # at any time
+    active: bool  # flagged in the last hour
+    reason: str
+    reason_time: float | None  # when the score was highest
+    kind: str
+    crawler: str  # what its user agent declares, which anyone can forge
+    exempt: bool  # allow-listed, or a configured proxy
+    requests: int
+    first: float
+    last: float
+
+
+class Site(msgspec.Struct, frozen=True):
+    site: str
+    learning: bool
+    requests: int  # ever
+    late_requests: int  # judged, but too late for the site's rates
+    flags: int  # ever
+    visitors: int  # remembered
+    judged: int
+    flagged: int
+    active: int
+    kinds: dict[str, int]  # how many unflagged visitors are of each, the largest first
+    proxy_hint: str | None  # names an address, so it is not for a label
+
+
+def sites(tracker: Tracker) -> list[Site]:
+    state, size = tracker.state, len(tracker.site_table.names)
+    judged = np.flatnonzero(state.standings["judged"])
+    site_of, is_flagged = state.standings["site"][judged].astype(np.intp), state.standings["peak"][judged] > 1
+    flagged = state.standings[judged[is_flagged]]
+    cells = (site_of * MAX_KINDS + state.standings["kind"][judged])[~is_flagged]
+    members = np.bincount(cells, minlength=size * MAX_KINDS).reshape(size, MAX_KINDS)
+    flagged_counts = np.bincount(flagged["site"], minlength=size)
+    active_counts = np.bincount(flagged["site"][_is_active(state, flagged)], minlength=size)
+    found = []
+    for name, row in sorted(tracker.site_rows.items()):
+        site, kinds = state.sites[row], Counter[str]()
+        for kind, count in zip(_kind_names(tracker, row), members[row].tolist(), strict=True):
+            kinds[kind] += count  # two that words cannot tell apart are shown as one
+        found.append(
+            Site(
+                site=name,
+                learning=not site["ready"],
+                requests=int(site["requests"]),
+                late_requests=int(site["late"]),
+                flags=int(site["flags"]),
+                visitors=len(tracker.visitor_rows[row]),
+                judged=int(members[row].sum() + flagged_counts[row]),
+                flagged=int(flagged_counts[row]),
+                active=int(active_counts[row]),
+                kinds=dict((+kinds).most_common()),
+                proxy_hint=_proxy_hint(tracker, row),
+            )
+        )
+    return found
+
+
+def ranked(tracker: Tracker, site: str | None = None, limit: int = 100) -> list[Visitor]:
+    """The judged visitors with the highest scores, of one site or of all."""
+    standings = tracker.state.standings
+    rows = np.flatnonzero(standings["judged"])
+    if site is not None:
+        rows = rows[standings["site"][rows] == tracker.site_rows.get(site, -1)]
+    peaks = standings["peak"][rows]
+    if 0 < limit < len(rows):
+        rows = rows[peaks >= np.partition(peaks, -limit)[-limit]]
+    return describe(tracker, _by_rank(standings, rows)[: max(limit, 0)])
+
+
+def everyone(tracker: Tracker) -> Iterator[Visitor]:
+    """By rank, and then those who have no score."""
+    standings = tracker.state.standings
+    rows = _by_rank(standings, np.flatnonzero(standings["turn"]))
+    for start in range(0, len(rows), _AT_A_TIME):
+        yield from describe(tracker, rows[start : start + _AT_A_TIME])
+
+
+def find(tracker: Tracker, site: str, visitor: str) -> Visitor | None:
+    row = tracker.visitor_rows.get(tracker.site_rows.get(site, -1), {}).get(visitor)
+    return None if row is None else describe(tracker, np.array([row]))[0]
+
+
+def block_list(tracker: Tracker, now: float, site: str | None = None) -> list[str]:
+    """Public addresses that were far beyond unusual within `block_seconds`. Empty unless the settings ask for it."""
+    settings, standings = tracker.settings, tracker.state.standings
+    if not settings.block_list:
+        return []
+    rows = np.flatnonzero(standings["blocked_at"] > max(now - settings.block_seconds, 0))
+    rows = rows[standings["marks"][rows] & (_EXEMPT | Mark.NAMED) == 0]
+    if site is not None:
+        rows = rows[standings["site"][rows] == tracker.site_rows.get(site, -1)]
+    spared = Networks(_PRIVATE + settings.proxies + settings.allow_networks)
+    names = {tracker.visitor_table.name(row) for row in rows.tolist()}
+    return sorted(name for name in names if (address := packed_address(name)) and address not in spared)
+
+
+def describe(tracker: Tracker, rows: NDArray[np.intp]) -> list[Visitor]:
+    state = tracker.state
+    standings, habits = state.standings[rows], state.habits
+    kinds = {site: _kind_names(tracker, site) for site in np.unique(standings["site"]).tolist()}
+    columns = (
+        rows,
+        *(standings[part] for part in ("site", "judged", "peak", "kind")),
+        _is_active(state, standings),
+        state.evidence["time"][rows],
+        state.evidence["crawler"][rows],
+        standings["marks"] & _EXEMPT != 0,
+        habits["requests"][rows] + habits["exempt_requests"][rows],
+        habits["first"][rows],
+        habits["last"][rows],
+    )
+    found = []
+    for row, site, judged, peak, kind, active, time, crawler, *rest in zip(
+        *map(np.ndarray.tolist, columns), strict=True
+    ):
+        explained = peak >= _EXPLAINED_FROM
+        found.append(
+            Visitor(
+                tracker.site_table.name(site),
+                tracker.visitor_table.name(row),
+                round(peak, 6) if judged else None,
+                peak > 1,
+                active,
+                words.reason(state.evidence[row], tracker.number_names[site]) if explained else "",
+                time if explained else None,
+                kinds[site][kind] if judged and peak <= 1 else "",
+                crawler.decode(),
+                *rest,
+            )
+        )
+    return found
+
+
+def _by_rank(standings: Rows, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return rows[np.lexsort((standings["turn"][rows], -standings["peak"][rows], ~standings["judged"][rows]))]
+
+
+def _is_active(state: step.State, standings: Rows) -> NDArray[np.bool_]:
+    active: NDArray[np.bool_] = (
+        standings["flagged_until"] > (state.rates["clock"] + state.rates["idle"])[standings["site"]]
+    )
+    return active
+
+
+def _kind_names(tracker: Tracker, site: int) -> list[str]:
+    state, number_names = tracker.state, tracker.number_names[site]
+    return [
+        words.kind_name(state.kinds[site], kind, state.populations[site], number_names) if size else "others"
+        for kind, size in enumerate(state.kinds["sizes"][site].tolist())
+    ]
+
+
+def _proxy_hint(tracker: Tracker, row: int) -> str | None:
+    state = tracker.state
+    site, busiest = state.sites[row], int(state.sites["busiest"][row])
+    standing, habits = state.standings[busiest], state.habits[busiest]
+    if standing["site"] != row or standing["marks"] & Mark.EVENT:
+        return None
+    share = step.share_of_traffic(site, state.rates[row], habits)
+    if share > step.MOST and step.could_be_a_crowd(site, state.populations[row], habits):
+        return words.proxy_hint(tracker.visitor_table.name(busiest), min(share, 1))
+    return None
