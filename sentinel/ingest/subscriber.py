@@ -220,6 +220,8 @@ class Subscriber:
         self._subscribe(link, self._settings.topics)
         if flags.session_present:
             self._backlog, self.catching_up = Backlog(link), True
+        elif self._session:
+            log.info("the broker had no session %r, so it kept nothing for Sentinel", self._session.client_id)
 
     def _on_subscribe(self, _: Client, __: Any, request: int, reasons: list[ReasonCode], ___: Any) -> None:
         if topics := self._asked.pop(request, ()):

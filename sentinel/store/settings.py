@@ -17,7 +17,7 @@ class StateSettings(Section, frozen=True):
     # A checkpoint is taken when the first of these is reached.
     checkpoint_seconds: Seconds = 3600
     max_journal_bytes: Annotated[int, Meta(gt=0)] = 256 << 20
-    max_replay_seconds: Seconds = 4  # the work that a restart after a crash must do again
+    max_replay_seconds: Seconds = 3  # the work that a restart after a crash must do again
 
     @property
     def path(self) -> Path:

@@ -18,7 +18,8 @@ import numpy as np
 from sentinel.store import checkpoint, files
 from sentinel.store.checkpoint import Part
 
-_SYNC_BYTES = 32 << 20  # a sync of the journal may have to wait for all that is unsynced here
+_FLUSH_BYTES = 16 << 20
+_SYNC_BYTES = 256 << 20  # a sync of the journal may have to wait for all that is unsynced here
 _STUCK_SECONDS = 300
 
 _madvise = ctypes.CDLL(None).madvise
@@ -26,14 +27,19 @@ _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memoryview], None] | None = None) -> None:
-    unsynced = 0
+    size = flushed = synced = 0
     for piece in checkpoint.encode(parts):
         files.write_all(file, piece)
         if written:
             written(piece)
-        if (unsynced := unsynced + len(piece)) >= _SYNC_BYTES:
+        size += len(piece)
+        if size - flushed >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
+            # This sets the disk to work without waiting for it.
+            os.posix_fadvise(file, flushed, size - flushed, os.POSIX_FADV_DONTNEED)
+            flushed = size
+        if size - synced >= _SYNC_BYTES:
             files.sync(file)
-            unsynced = 0
+            synced = size
     files.sync(file)
 
 

@@ -11,7 +11,7 @@ from sentinel.ingest.embedded_broker import embedded_broker
 from sentinel.ingest.subscriber import Session, Subscriber
 from sentinel.secret import Secret
 from tests.support.listening import publish, receive, until_subscribed, until_told
-from tests.support.programs import Mosquitto, find_program, free_port
+from tests.support.programs import Mosquitto, find_program, free_port, listening, wait_for
 
 PASSWORD = "correct hörse"
 
@@ -46,6 +46,7 @@ def settings_for(tmp_path_factory):
         return BrokerSettings(broker=url, username="sentinel", password=Secret(PASSWORD), **paths)
 
     with Mosquitto(folder, f"password_file {folder}/passwords\n{config}") as broker:
+        wait_for(lambda: all(map(listening, ports.values())))
         yield settings_for
 
 
@@ -53,12 +54,11 @@ def settings_for(tmp_path_factory):
 @pytest.mark.parametrize("scheme", ["mqtt", "mqtts", "ws", "wss"])
 def test_every_transport_and_version_carries_messages(settings_for, scheme, version):
     settings = replace(settings_for(scheme), version=version)
-    large, small = b"1" * 300_000, [b"%d" % number for number in range(50)]
+    payloads = [b"1" * 20_000, *(b"%d" % number for number in range(50))]
     with closing(Subscriber(settings, Session(scheme + version, ()), 1 << 20)) as subscriber:
         until_subscribed(subscriber)
-        publish(settings_for("mqtt"), [large])  # Mosquitto is slow to read a large WebSocket frame
-        publish(settings, small)
-        assert receive(subscriber, 51) == [large, *small]
+        publish(settings, payloads)
+        assert receive(subscriber, len(payloads)) == payloads
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@ import logging
 import os
 import random
 import resource
+import shutil
 import stat
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -58,11 +60,13 @@ def append(file, record):
 @contextlib.contextmanager
 def files_no_larger_than(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    logging.disable()  # a log may be a file too
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        logging.disable(logging.NOTSET)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -225,13 +229,11 @@ def test_the_journal_is_bounded_while_checkpoints_fail(folder):
 
 def test_when_writes_fail_it_goes_on_and_later_closes_the_gap(folder):
     with opened(folder) as (pipeline, store):
-        logging.disable()  # a log may be a file too
         with files_no_larger_than(1000):
             pipeline.take(STREAM[:500], NOW)
             pipeline.checkpoint(background=True)
             wait_for(lambda: store.checkpoint_is_due() or store.status.failures == 2)
             pipeline.take(STREAM[500:], NOW)
-        logging.disable(logging.NOTSET)
         assert store.status.failures == 3
         assert not (folder / "checkpoint-draft").exists()
         pipeline.checkpoint()
@@ -239,6 +241,17 @@ def test_when_writes_fail_it_goes_on_and_later_closes_the_gap(folder):
         expected = learned(pipeline)
     with opened(folder) as (pipeline, _):
         assert learned(pipeline) == expected
+
+
+def test_it_starts_on_a_disk_without_room_and_tries_no_checkpoint_that_cannot_fit(folder, expected, monkeypatch):
+    before = contents(folder)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
+    with files_no_larger_than(0), opened(folder) as (pipeline, store):
+        assert "cannot write the journal" in store.status.problem
+        pipeline.checkpoint()
+        assert "No space left" in store.status.problem
+        assert learned(pipeline) == expected
+    assert contents(folder) == before
 
 
 def test_ticks_alone_never_sync_the_disk(folder, monkeypatch):
