@@ -50,6 +50,12 @@ class Sender:
         while not self._client.is_connected():
             self._client.loop()
 
+    def send_packets(self, packets):
+        connection = self._client.socket()
+        connection.setblocking(True)
+        connection.sendall(packets)
+        connection.setblocking(False)
+
     def send(self, messages, qos=0):
         """Returns when all are written, and at QoS 1 acknowledged."""
         client = self._client
