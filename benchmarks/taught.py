@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from sentinel.ingest.files.options import ReadOptions
+from sentinel.models.taught.learner import make_learner
 from sentinel.models.taught.options import OPTIONS_OF, WITHOUT_TARGET, Options
 from sentinel.taught.columns import Choice, choose
 from sentinel.taught.fit import fit
@@ -168,6 +169,28 @@ def compare(files, rows):
             print(f"{f'{kind} {step}':22}{cells[0]:>10}{cells[1]:>22}{cells[2]:>22}{seconds[1] / seconds[0]:18.2f}")
 
 
+def models_alone(files, rows):
+    """With the rows already in memory, as arrays for Sentinel and as dicts for river."""
+    print(f"\n{f'{rows:,} rows in memory, river / sentinel':44}{'fit':>8}{'predict':>10}")
+    for kind in ("gaussian", "kmeans", "linear"):
+        x, y = map(np.ascontiguousarray, np.hsplit(np.loadtxt(files[kind], delimiter=",", skiprows=1), [5]))
+        some = zip(x[: RIVER_ROWS[kind]].tolist(), y[: RIVER_ROWS[kind]].tolist(), strict=True)
+        examples = [(dict(zip(FEATURES, row, strict=True)), *target) for row, target in some]
+
+        def ours(kind, *_, x=x, y=y):
+            learner = make_learner(kind, Options(), 5, y.shape[1])
+            yield learner.study([(x, y)])
+            yield learner.predict(x)
+
+        def theirs(kind, *_, examples=examples):
+            model = RIVER[kind]()
+            yield [model.learn_one(*example) for example in examples]
+            yield [model.predict_one(example[0]) for example in examples]
+
+        ratios = cpu_seconds(theirs, kind, None, rows, len(examples)) / cpu_seconds(ours, kind, None, rows, rows)
+        print(f"{kind + f' *{len(examples):,}' * (len(examples) < rows):44}{ratios[0]:8.1f}{ratios[1]:10.1f}")
+
+
 def whole_commands(files, folder):
     def seconds(*arguments):
         start = time.perf_counter()
@@ -190,8 +213,11 @@ def main():
         folder = Path(name)
         small = write_tables(folder, 100)
         compare(small, 100)
+        models_alone(small, 100)
         whole_commands(small, folder)
-        compare(write_tables(folder, 1_000_000), 1_000_000)
+        large = write_tables(folder, 1_000_000)
+        compare(large, 1_000_000)
+        models_alone(large, 1_000_000)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def _why_no_feature(table: Table, name: str) -> str | None:
     """A row's number gives away the class in a sorted file, and a time makes every later row unusual."""
     if not table.holds_numbers(name):
         return "holds text"
-    if not any(chunk.sample(name) for chunk in table.preview()):
+    if not table.first.sample(name) and not any(chunk.sample(name) for chunk in table.preview()):
         return "is empty"
     if table.has_header and len(table.names) > 2 and (_ROW_NUMBER.fullmatch(name) or _TIME.fullmatch(name)):
         values = table.number_reader(name).read(table.first.columns[name])[0]

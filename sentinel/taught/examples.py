@@ -49,7 +49,7 @@ class Examples(Sequence[Block]):
         card = model.card
         columns = match(table, card, [*card.features, *card.targets])
         labels, gaps = Labels(columns[-1]), Gaps(table, columns)
-        self._shuffle, self._features, used = shuffle, len(card.features), set[int]()
+        self._shuffle, self._features = shuffle, len(card.features)
         for chunk in table.chunks():
             if card.classes is None:
                 values = chunk.matrix(columns)
@@ -58,7 +58,7 @@ class Examples(Sequence[Block]):
             complete = gaps.complete(chunk, values)
             shuffle.add(values if complete.all() else values[complete])
             if card.classes is not None:
-                used.update(np.flatnonzero(np.bincount(values[complete, -1].astype(np.intp))).tolist())
+                labels.count(values[complete, -1])
             on_progress(table.source.progress)
         shuffle.finish()
         self.rows = shuffle.rows
@@ -71,12 +71,13 @@ class Examples(Sequence[Block]):
         gaps.tell(on_note, "the model is without")
         self._places = None
         if card.classes is not None:
-            names = in_order([name for name, code in labels.codes.items() if code in used])
+            by_code = labels.names(card.classes)
+            names = in_order([*filter(None, set(by_code))])
             if not card.rows:
                 _check_classes(names, self.rows, columns[-1])
             model.add_classes(names)
             places = {name: at for at, name in enumerate(card.outputs)}
-            self._places = np.array([places.get(name, 0) for name in labels.codes], np.float64)
+            self._places = np.array([places[name] if name else 0 for name in by_code], np.float64)
         self._latest: tuple[int, Block] | None = None
 
     def __len__(self) -> int:
@@ -93,7 +94,9 @@ class Examples(Sequence[Block]):
 
 def _check_classes(names: list[str], rows: int, column: str) -> None:
     if len(names) == 1:
-        raise UserError(f"column {column!r:.60} has the one class {names[0]!r:.60}; it takes two to tell apart")
+        raise UserError(
+            f"column {column!r:.60} has the one class {names[0]!r:.60}; add rows of another, or name another --target"
+        )
     if len(names) > max(20, rows / 2):
         raise UserError(
             f"column {column!r:.60} has {len(names):,} classes in {rows:,} rows; "

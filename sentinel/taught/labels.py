@@ -1,6 +1,8 @@
 """The cells of a column of classes."""
 
 import re
+import unicodedata
+from collections import Counter
 
 import numpy as np
 
@@ -32,6 +34,12 @@ def in_order(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: (0, int(name), name) if is_whole(name) else (1, 0, name))
 
 
+def _gist(name: str) -> str:
+    """Setosa and "setosa." are one class, typed two ways. A and a, or Co and CO, are not."""
+    name = " ".join(unicodedata.normalize("NFKC", name).split())
+    return name.casefold().removesuffix(".") if len(name) > 2 else name
+
+
 def holds_classes(table: Table, column: str) -> bool:
     """Words, or a few whole numbers of which some repeat."""
     if not table.holds_numbers(column):
@@ -51,14 +59,25 @@ class Labels:
 
     def __init__(self, column: str) -> None:
         self._column = column
-        self.codes: dict[str, int] = {}
+        self._codes: dict[str, int] = {}
+        self._counts = Counter[int]()
+
+    def count(self, codes: Floats) -> None:
+        """Those of the rows that are learned."""
+        self._counts += Counter(dict(enumerate(np.bincount(codes.astype(np.intp)).tolist())))
+
+    def names(self, known: list[str]) -> list[str | None]:
+        """For each code, the class as it is known or most often spelled; None if no row with it is learned."""
+        rarest_first = sorted(self._codes, key=lambda name: self._counts[self._codes[name]])
+        spelling = {_gist(name): name for name in (*rarest_first, *known)}
+        return [spelling[_gist(name)] if self._counts[code] else None for name, code in self._codes.items()]
 
     def read(self, chunk: Chunk) -> Floats:
         """NaN where there is no class."""
         cells = chunk.text(self._column).dictionary_encode()
         names = map(class_name, cells.dictionary.to_pylist())
-        codes = [np.nan if name is None else self.codes.setdefault(name, len(self.codes)) for name in names]
-        if len(self.codes) > MAX_CLASSES:
+        codes = [np.nan if name is None else self._codes.setdefault(name, len(self._codes)) for name in names]
+        if len(self._codes) > MAX_CLASSES:
             raise UserError(
                 f"column {self._column!r:.60} has over {MAX_CLASSES:,} classes; "
                 "name another --target, or learn numbers with linear or mlp"

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,20 @@ def test_row_numbers_times_and_text_are_no_features(desk):
     assert model_file.load(Path("model.json")).card.features == list("abcd")
 
 
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["CAFÉ", "café", "café", "cafe\u0301", "café.", "none", "n/a"], ["café", "none"]),
+        (["A", "a"], ["A", "a"]),
+        (["10", "2.0", "2", "2.000000000000000000e+00", "-1"], ["-1", "2", "10"]),
+        (["yes", "no", "yes"], ["no", "yes"]),
+    ],
+)
+def test_spellings_of_a_class(desk, cells, classes):
+    desk.fit("mlp", desk.write("data.csv", enumerate(cells), ["x", "y"]), "--epochs", 20)
+    assert model_file.load(Path("model.json")).card.classes == classes
+
+
 def test_text_stays_text(desk):
     names = ["=cmd()", "-1", 'a,"b"', "\x1b[2J$\\x$"]
     desk.write("data.csv", [[at // 5, names[at // 5]] for at in range(20)], ["@x", "y"])
@@ -137,6 +152,8 @@ def test_continuing_with_only_a_new_class_keeps_the_old_ones(desk, kind):
         ("logistic", FLOWERS[:50], "", "the one class 'setosa'"),
         ("knn", HOUSES, "", "40 classes in 40 rows"),
         ("mlp", HOUSES, "--learning-rate 1000 --activation relu --epochs 50", "diverged"),
+        ("mlp", FLOWERS, "--learning-rate 50", "diverged"),
+        ("mlp", FLOWERS, "--learning-rate 50 --activation sigmoid,sigmoid", "diverged"),
         ("linear", HOUSES, "--k 3", "--k is not an option of linear"),
         ("gaussian", HOUSES, "--epsilon 2", "bad --epsilon"),
         ("gaussian", HOUSES, "--epsilon nan", "bad --epsilon"),
@@ -203,3 +220,9 @@ def test_the_shuffle_gives_every_row_once(monkeypatch, rows):
         blocks = [deck.block(at) for at in range(len(deck))]
     assert sorted(np.concatenate(blocks)[:, 0]) == list(range(rows))
     assert all(len(block) <= 75 and abs(block.mean() - rows / 2) <= rows / 5 + 1 for block in blocks)
+
+
+def test_the_manuals_model_file_loads(desk):
+    manual = (Path(__file__).parents[2] / "docs/taught-models.md").read_text()
+    Path("model.json").write_text(re.search(r"```json(.*?)```", manual, re.DOTALL)[1])
+    assert desk.predict("140")[0]["class"] == "house"

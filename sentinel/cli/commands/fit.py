@@ -102,4 +102,5 @@ def command(
     model_file.save(model, out)
     if plot:
         drawing.plot(fitted, plot)
-    print("\n".join(report(fitted, f1)))
+    text = "\n".join(report(fitted, f1))
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

@@ -63,7 +63,7 @@ class Network(Learner):
             if tries[-1][1][-1] <= max(self.options.target_error, _GOOD_LOSS):
                 break
         descent, losses = min(tries, key=lambda attempt: attempt[1][-1])
-        self._refuse_divergence(losses[-1])
+        self._refuse_divergence(losses[-1:] if steps else losses, blocks[0])
         descent.finish()
         self.state["losses"] = np.append(self.state["losses"], losses)[-_CURVE_POINTS:]
 
@@ -155,13 +155,15 @@ class Network(Learner):
         offset, unit = self._target_scale()
         return x, (y - offset) / np.where(unit, unit, 1)
 
-    def _refuse_divergence(self, loss: float) -> None:
-        guessing = math.log(max(self.outputs, 2)) if self.activations[-1] == "softmax" else 1.0
-        if not loss < 1.5 * guessing:
-            raise UserError(
-                "the network diverged, and ended worse than guessing; "
-                f"choose a learning rate below {self.options.learning_rate:g}, or more epochs"
-            )
+    def _refuse_divergence(self, losses: list[float], block: Block) -> None:
+        """As the rate falls, a network that has blown up sinks back to guessing, which must not pass for a result."""
+        if self.activations[-1] == "softmax":
+            guessing = math.log(max(self.outputs, 2))
+        else:
+            guessing = float(self._prepared(*block)[1].var(axis=0).mean()) + 0.02
+        if not losses[-1] < guessing * (0.8 if max(losses) > 5 * guessing else 1.25):
+            rate = self.options.learning_rate
+            raise UserError(f"the network diverged; choose a learning rate below {rate:g}, or more epochs")
 
 
 class _Descent:
