@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_NUMBERS = 16  # an application's own features, in one event and on one site
+MAX_NUMBERS = 12  # an application's own features, in one event and on one site
 MAX_CRAWLER_CHARS = 24
 
 

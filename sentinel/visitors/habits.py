@@ -247,9 +247,7 @@ def _note_shares(habits: Record, request: Record, is_action: bool) -> None:
 @kernel
 def _note_path(habits: Record, path: int) -> None:
     habits.visit_paths = min(habits.visit_paths + 1, 1 << 31)
-    # A CRC is linear, so /1, /2, /3 would collide less often than the estimate allows for. Multiplying mixes it.
-    mixed = (path * 0x2C1B3C6D) & 0xFFFFFFFF
-    place = (((mixed ^ mixed >> 15) * 0x297A2D39) >> 16) % PATH_BITS
+    place = path % PATH_BITS
     if not habits.paths[place >> 3] & 1 << (place & 7):
         habits.paths[place >> 3] |= 1 << (place & 7)
         habits.path_count += 1

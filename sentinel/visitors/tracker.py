@@ -17,6 +17,7 @@ from sentinel.visitors.settings import VisitorSettings
 
 REASONS = ("site_limit", "feature_limit")
 _SLICE = 16_384  # requests at a time; bounds what is looked up again after visitors were dropped
+_LARGEST_COPY = 500_000  # rows; larger arrays grow in place
 _DROPPED_SHARE = 32  # one in so many goes when the cap is reached
 _SITE_OUTLASTS = 8 * DAY  # its last request, so that a short memory of visitors does not cost a quiet site its model
 
@@ -133,6 +134,7 @@ class Tracker:
         if len(table) >= cap and names[visitors[0]] not in known:
             self._drop_idlest(len(table) - cap + 1 + cap // _DROPPED_SHARE)
         distinct, firsts = _in_order_of_appearance(visitors)
+        self._reserve(len(distinct))
         rows: list[int] = []
         room = cap - len(table)
         for name in map(names.__getitem__, distinct.tolist()):
@@ -146,6 +148,15 @@ class Tracker:
         by_index = np.empty(len(names), np.intp)
         by_index[distinct[: len(rows)]] = rows
         return by_index[visitors]
+
+    def _reserve(self, count: int) -> None:
+        """Untouched zeros cost no memory, whereas growing in small steps leaves holes in the heap."""
+        table, cap = self.visitor_table, self.settings.max_visitors
+        needed = min(len(table.names) + count, cap)
+        for part, array in table.arrays.items():
+            if len(array) < needed and len(array) < _LARGEST_COPY:
+                table.arrays[part] = np.zeros(min(64 * needed, cap), array.dtype)
+                table.arrays[part][: len(array)] = array
 
     def _drop_idlest(self, count: int) -> None:
         if count > 0:

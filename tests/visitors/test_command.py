@@ -76,10 +76,11 @@ def test_a_surge_and_a_slump_alert(log):
 
 def test_bad_files_are_named_and_the_good_ones_still_count(log):
     log.with_name("cpu.csv").write_text("time,cpu\n1,2\n")
+    log.with_name("events.json").write_text('[{"visitor": "a"}]')
     log.with_name("cut.gz").write_bytes(gzip.compress(log.read_bytes())[:9000])
     log.write_bytes(log_of([*HITS[:2], "junk", *HITS[2:], "junk"]))
-    result = visitors(log, "cpu.csv", "cut.gz", "missing.log")
-    assert result.exit_code == 1 and ODD in result.stdout
+    result = visitors(log, "cpu.csv", "cut.gz", "missing.log", "events.json")
+    assert result.exit_code == 1 and ODD in result.stdout and "events.json is a JSON array" in result.stderr
     for expected in ("first line is 'time,cpu'", "cut.gz is a damaged", "cannot read missing.log", "line 3 and 1 more"):
         assert expected in result.stderr
 

@@ -124,7 +124,7 @@ def test_limits_on_features_and_sites():
     tracker = tracked([json.dumps({"visitor": "a", f"n{n}": 1}) for n in range(20)], max_sites=2)
     for site in ("second", "third"):
         feed(tracker, PEOPLE[:7], site)
-    assert tracker.refused == {"feature_limit": 4, "site_limit": 7}
+    assert tracker.refused == {"feature_limit": 8, "site_limit": 7}
     assert [site.site for site in views.sites(tracker)] == ["second", "shop"]
 
 

@@ -13,14 +13,20 @@ def command(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="History to send, as `replay` reads it. None: this host's metrics."),
     ] = None,
+    follow: Annotated[
+        Path | None, typer.Option(metavar="LOG", help="Send an access log as it grows, to visitors/NAME.")
+    ] = None,
     broker: options.Broker = None,
     entity: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Whose metrics they are.", show_default="the file's or the host's name"),
+        typer.Option(
+            "--entity", "--site", metavar="NAME", help="Whose they are.", show_default="the file's or the host's name"
+        ),
     ] = None,
     interval: Annotated[float, typer.Option(metavar="SECONDS", help="The time between this host's readings.")] = 10,
     count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N readings of this host.")] = None,
     config: options.Config = None,
+    state: options.State = None,
     time_column: file_options.TimeColumn = None,
     entity_column: file_options.EntityColumn = None,
     dates: file_options.Dates = None,
@@ -29,11 +35,18 @@ def command(
     header: file_options.Header = None,
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
-    """Send this host's metrics, or the history in files, to a broker."""
+    """Send this host's metrics, the history in files, or a growing access log to a broker."""
     from sentinel.config import load_settings
     from sentinel.ingest.files.options import ReadOptions
 
-    settings = load_settings(config, broker=broker)
+    settings = load_settings(config, broker=broker, state=state)
+    if follow:
+        from sentinel.publish.access_log import publish_log
+
+        if files:
+            raise UserError("--follow takes one log, and no other files; run a publisher for each")
+        publish_log(settings.mqtt, follow, follow.stem if entity is None else entity, settings.state.path)
+        return
     if not files:
         from sentinel.publish.host import publish_host
 

@@ -1,14 +1,18 @@
-"""What a request's time, method, path, size, referrer and user agent come down to."""
+"""What a request's time, method, size, referrer and user agent come down to."""
 
 import math
 import re
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
 from is_crawler import crawler_name, is_crawler
+from numpy.typing import NDArray
 
+from sentinel.ingest.access.spans import Coded
 from sentinel.ingest.times import Clock, epoch_seconds
 from sentinel.requests import MAX_CRAWLER_CHARS, Mark
 
@@ -16,14 +20,24 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 _LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?) ([+-]\d{4})", re.ASCII)
 _LATEST_TIME = 1e11
 
-_ASSET_EXTENSIONS = {
-    *("css", "js", "mjs", "map", "wasm", "webmanifest", "woff", "woff2", "ttf", "otf", "eot"),
-    *("png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico", "bmp", "mp4", "webm", "m4s", "ts", "m3u8", "vtt"),
-}
-_ASSET_FOLDER = re.compile(r"/_?(?:static|assets?|images?|imgs?|thumbs?|thumbnails?|avatars?|icons?|fonts?|css|js)\b")
 _WRITING_METHODS = frozenset(("POST", "PUT", "PATCH", "DELETE"))
 _MAX_AGENT_CHARS = 400  # the library caches what it is asked
 _PLAIN_NAME = re.compile(r"[A-Za-z](?:[\w -]|\.(?=[A-Za-z]))*", re.ASCII)
+
+
+class Fields(NamedTuple):
+    """What every format makes of its lines: a column for each field, in which what is not logged is None."""
+
+    clients: Coded
+    times: Coded
+    methods: Coded
+    path_hashes: NDArray[np.uint32]
+    path_marks: NDArray[np.uint16]
+    statuses: Coded
+    sizes: NDArray[np.float64]
+    referrers: Coded
+    agents: Coded
+    forwarded: Coded | None  # X-Forwarded-For, if there are proxies
 
 
 def read_time(written: object, clock: Clock) -> float:
@@ -47,21 +61,6 @@ def _start_of_hour(hour: str, offset: str) -> float:
         if 0 <= seconds < _LATEST_TIME:
             return seconds
     return math.nan
-
-
-def read_target(target: str | None) -> tuple[int, int]:
-    """The hash and the marks of a path, which may be followed by its protocol."""
-    if target is None:
-        return 0, Mark.EVENT
-    target = target.partition(" HTTP/")[0]
-    path = target.partition("?")[0].lower()
-    name = path.rpartition("/")[2]
-    if "." in name:
-        is_asset = name.rpartition(".")[2] in _ASSET_EXTENSIONS
-    else:
-        is_asset = bool(name and _ASSET_FOLDER.search(path))
-    marks = Mark.ASSET if is_asset else Mark.ROBOTS_FILE if path == "/robots.txt" else 0
-    return crc32(target.encode(errors="replace")), marks
 
 
 def read_method(method: object) -> int:

@@ -1,6 +1,7 @@
 """Log files, plain or gzipped, as blocks of whole lines."""
 
 import gzip
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
                 end = held.rfind(b"\n") + 1 or held.rfind(b"\r") + 1
                 if end:
                     yield bytes(held[:end])
-                held = held[end : end + 4 * MAX_LINE_BYTES + 4]
+                held = held[end : end + 2 * MAX_LINE_BYTES]
     except DAMAGED_GZIP:
         yield bytes(held[: held.rfind(b"\n") + 1])
         raise
@@ -41,6 +42,8 @@ def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
 
 
 def not_a_log(label: str, block: bytes) -> UserError:
+    if re.match(rb"\s*\[\s*\{", block):
+        return UserError(f"{label} is a JSON array; put each event on a line of its own, as `jq -c '.[]'` does")
     first = block.strip().partition(b"\n")[0][:200].decode(errors="replace").strip()
     return UserError(
         f"{label} is not an access log in UTF-8 (common, combined, or JSON lines with a client and a time); "

@@ -14,6 +14,7 @@ from sentinel.ingest.files.sorter import Sorter
 from sentinel.ingest.files.source import STDIN
 from sentinel.requests import NUMBER, REQUEST, Requests
 
+_REQUESTS_AT_A_TIME = 1 << 15
 _GIVE_UP_AFTER = 1000  # unreadable lines, with none readable
 
 
@@ -38,7 +39,8 @@ class LogHistory:
                 except UserError as error:
                     self.errors.append(str(error))
             for table in sorter.sorted():
-                yield self._from_table(table)
+                for start in range(0, len(table), _REQUESTS_AT_A_TIME):
+                    yield self._from_table(table[start : start + _REQUESTS_AT_A_TIME])
 
     def _read_file(self, path: Path, label: str, sorter: Sorter) -> None:
         start, lines, read, skipped, first_skipped = b"", 0, 0, 0, 0

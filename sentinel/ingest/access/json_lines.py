@@ -1,15 +1,21 @@
 """JSON lines: Caddy's log, nginx's with keys of the operator's choice, and applications' own events."""
 
+import json
 import re
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
+from sentinel.ingest.access.fields import Fields, read_amount
+from sentinel.ingest.access.spans import Indexes, Spans, code_values, joined
+from sentinel.ingest.access.targets import read_targets
 from sentinel.ingest.cache import BoundedCache
 from sentinel.ingest.formats.json_values import flatten, load_documents
 from sentinel.ingest.formats.names import valid_name
+from sentinel.ingest.formats.numbers import to_number
 from sentinel.ingest.rejections import RejectedError
 from sentinel.requests import MAX_NUMBERS
 
@@ -37,6 +43,7 @@ _KEYS = {
 }
 _IDENTIFIER = re.compile(r"(?:^|[_.-])(?i:id)$|[a-z]I[dD]$")
 _ABSENT = object()
+_NESTED = {dict, list}
 
 
 class Id(NamedTuple):
@@ -82,22 +89,51 @@ class JsonLines:
         self._needs_times = needs_times
         self._layouts = BoundedCache(_LAYOUT_CACHE_BYTES)
 
-    def read(self, text: str) -> tuple[Line, Numbers] | None:
-        """None if the line is neither a request nor an event."""
+    def read_lines(
+        self, block: bytes, lines: Spans, rows: Indexes, with_forwarded: bool
+    ) -> tuple[list[int], Fields | None, dict[int, Numbers]]:
+        """Which of these rows of `lines` are requests or events, their fields, and the numbers of each row."""
+        read, found, numbers = [], [], {}
+        for row, start, end in zip(rows.tolist(), *lines[rows].T.tolist(), strict=True):
+            if result := self._read(block[start:end]):
+                read.append(row)
+                found.append(result[0])
+                if result[1]:
+                    numbers[row] = result[1]
+        if not found:
+            return read, None, numbers
+        clients, times, methods, targets, statuses, sizes, referrers, agents, forwarded = zip(*found, strict=True)
+        fields = Fields(
+            code_values(clients),
+            code_values(times),
+            code_values(methods),
+            *read_targets(*joined(targets)),
+            code_values(statuses),
+            np.fromiter(map(read_amount, sizes), np.float64, len(sizes)),
+            code_values([referrer[:2] if type(referrer) is str else None for referrer in referrers]),
+            code_values(agents),
+            code_values(forwarded) if with_forwarded else None,
+        )
+        return read, fields, numbers
+
+    def _read(self, text: bytes) -> tuple[Line, Numbers] | None:
         try:
-            if '"request":{' in text and (line := _read_caddy(text)):
+            if b'"request":{' in text and (line := _read_caddy(text)):
                 return line, []
             try:
                 document = _decode(text)
             except ValueError:
-                (document,) = load_documents(text.encode())
+                (document,) = load_documents(text.removesuffix(b","))
             return self._read_object(document)
         except (ValueError, TypeError, RecursionError, RejectedError):
             return None
 
     def _read_object(self, document: dict[Any, Any]) -> tuple[Line, Numbers] | None:
-        if not {dict, list}.isdisjoint(map(type, document.values())):
-            if "request" in document and (line := _read_caddy(msgspec.json.encode(document))):
+        if not _NESTED.isdisjoint(map(type, document.values())):
+            # Caddy's, but for its spacing or some text that is not UTF-8.
+            if "request" in document and (
+                line := _read_caddy(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+            ):
                 return line, []
             document = flatten(document)
         keys = tuple(document)
@@ -117,11 +153,13 @@ class JsonLines:
         line = (Id(str(client)) if layout.is_named else client, time, method, target, *rest)
         if not layout.numbers:
             return line, []
-        numbers = [(name, value) for key, name in layout.numbers if _is_number(value := document[key])]
-        return line, numbers[:MAX_NUMBERS]
+        numbers = ((name, to_number(document[key])) for key, name in layout.numbers)
+        return line, [(name, value) for name, value in numbers if value is not None and abs(value) < _LARGEST][
+            :MAX_NUMBERS
+        ]
 
 
-def _read_caddy(text: str | bytes) -> Line | None:
+def _read_caddy(text: bytes) -> Line | None:
     try:
         entry = _decode_caddy(text)
     except ValueError:
@@ -151,7 +189,3 @@ def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
 
 def _plain(key: str) -> str:
     return "".join(filter(str.isalnum, key.lower()))
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) < _LARGEST

@@ -1,26 +1,26 @@
 """Turns a block of log lines into one batch of requests."""
 
-from collections.abc import Callable, Sequence
 from datetime import UTC, tzinfo
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.ingest.access import combined, fields
 from sentinel.ingest.access.addresses import Identities
-from sentinel.ingest.access.json_lines import Id, JsonLines, Line, Numbers
+from sentinel.ingest.access.fields import Fields
+from sentinel.ingest.access.json_lines import Id, JsonLines, Numbers
+from sentinel.ingest.access.spans import Bytes, Coded, Indexes, Spans, code_values
 from sentinel.ingest.times import Clock
+from sentinel.models.kernel import kernel
 from sentinel.requests import NUMBER, REQUEST, Requests
 from sentinel.visitors.settings import VisitorSettings
-
-T = TypeVar("T")
 
 # Servers refuse a request line or a header of over 8 KB, and escaping makes each byte at most four.
 MAX_LINE_BYTES = 128 << 10
 
-_PADDING = " \t\0\ufeff"  # NULs are what a log has in front when it was truncated under a writer that does not append
+_NEWLINE, _RETURN, _SPACE, _BRACE = b"\n\r {"
 
 
 class Parsed(NamedTuple):
@@ -38,88 +38,100 @@ class AccessParser:
         self._read_agent = partial(fields.read_agent, allowed=tuple(part.lower() for part in settings.allow_agents))
         self._json = JsonLines(needs_times=not live)
 
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that the first message does not wait for them."""
+        self.parse("", b'::1 - - [0] "-" 200 0', 0.0)
+
     def parse(self, site: str, block: bytes, arrived: float) -> Parsed:
         """Never raises."""
-        lines, places, numbers, unreadable = self._split(block)
-        if not lines:
-            return Parsed(Requests(site, arrived), unreadable)
-        clients, times, methods, targets, statuses, sizes, referrers, agents, forwarded = zip(*lines, strict=True)
-        columns = np.zeros(len(lines), REQUEST)
-        if self._has_proxies:
-            senders, sender = _each_once(lambda pair: self._identify(*pair), list(zip(clients, forwarded, strict=True)))
-        else:
-            senders, sender = _each_once(self._identify, clients)
-        declared, agent = _each_once(self._read_agent, agents)
-        paths = _column(fields.read_target, targets)
-        names, sender_marks = zip(*senders, strict=True)
-        crawlers, agent_hashes, agent_marks = zip(*declared, strict=True)
-        visitors, visitor = _each_once(str, names)
-        crawler_names, crawler = _each_once(str, crawlers)
+        data = np.frombuffer(block, np.uint8)
+        room = min(np.count_nonzero(data <= _RETURN), np.count_nonzero(data > _SPACE)) + 1
+        lines, places = np.empty((room, 2), np.int64), np.empty(room, np.int64)
+        count = _find_lines(data, lines, places)
+        lines, places = lines[:count], places[:count]
+        fits, is_json = lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES, data[lines[:, 0]] == _BRACE
 
-        columns["time"] = _column(partial(fields.read_time, clock=Clock(self._zone, arrived)), times)
-        columns["visitor"], columns["crawler"] = visitor[sender], crawler[agent]
-        columns["path"], columns["agent"] = paths[:, 0], np.array(agent_hashes)[agent]
-        columns["bytes"] = _column(fields.read_amount, sizes)
-        columns["status"] = np.minimum(_column(fields.read_amount, statuses), 999)
-        columns["marks"] = (
-            np.array(sender_marks)[sender]
-            | np.array(agent_marks)[agent]
-            | paths[:, 1]
-            | _column(fields.read_method, methods)
-            | _column(fields.read_referrer, referrers)
-        )
-        columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
+        columns = np.zeros(count, REQUEST)
+        columns["time"] = np.nan  # of the lines that stay unread
+        visitors: dict[str, int] = {}
+        crawlers: dict[str, int] = {}
+        numbers: dict[int, Numbers] = {}
+        if len(rows := np.flatnonzero(fits & ~is_json)):
+            is_read, found = combined.read_lines(block, lines[rows], self._has_proxies)
+            if is_read.any():
+                columns[rows[is_read]] = self._columns(found, arrived, visitors, crawlers)
+        if len(rows := np.flatnonzero(fits & is_json)):
+            read, in_json, numbers = self._json.read_lines(block, lines, rows, self._has_proxies)
+            if in_json:
+                columns[read] = self._columns(in_json, arrived, visitors, crawlers)
+                columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
 
-        broken = np.isnan(columns["time"])
-        if "" in visitors:
-            broken |= columns["visitor"] == visitors.index("")
-        if broken.any():
-            unreadable = sorted(unreadable + np.array(places)[broken].tolist())
-            columns = columns[~broken]
+        broken = np.isnan(columns["time"]) | (columns["visitor"] == visitors.get("", -1))
         named = [number for row, some in numbers.items() if not broken[row] for number in some]
-        return Parsed(Requests(site, arrived, visitors, crawler_names, columns.tobytes(), *_packed(named)), unreadable)
+        requests = Requests(site, arrived, list(visitors), list(crawlers), columns[~broken].tobytes(), *_packed(named))
+        return Parsed(requests, places[broken].tolist())
 
-    def _split(self, block: bytes) -> tuple[list[Line], list[int], dict[int, Numbers], list[int]]:
-        """The fields of the lines that have them, those lines' places, their numbers, and the other lines' places."""
-        lines: list[Line] = []
-        places, numbers, unreadable = [], {}, []
-        match_combined, read_json, has_proxies = combined.LINE.match, self._json.read, self._has_proxies
-        for place, raw in enumerate(block.splitlines()):
-            text = raw.decode(errors="replace").strip(_PADDING)
-            if len(text) > MAX_LINE_BYTES:
-                unreadable.append(place)
-            elif text[:1] != "{" and (match := match_combined(text)):
-                line = match.groups()
-                lines.append((*line[:-1], combined.forwarded_in(line[-1])) if has_proxies else line)
-                places.append(place)
-            elif text[:1] == "{" and (read := read_json(text)):
-                if read[1]:
-                    numbers[len(lines)] = read[1]
-                lines.append(read[0])
-                places.append(place)
-            elif text:
-                unreadable.append(place)
-        return lines, places, numbers, unreadable
+    def _columns(
+        self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[str, int]
+    ) -> NDArray[Any]:
+        def read_sender(client: str | Id, forwarded: object = None) -> tuple[int, int]:
+            if isinstance(client, Id):
+                name, marks = self._identities.of_id(client.name)
+            else:
+                name, marks = self._identities.of_peer(client, forwarded if isinstance(forwarded, str) else "")
+            return visitors.setdefault(name, len(visitors)), marks
 
-    def _identify(self, client: str | Id, forwarded: object = None) -> tuple[str, int]:
-        if isinstance(client, Id):
-            return self._identities.of_id(client.name)
-        return self._identities.of_peer(combined.peer_in(client), forwarded if isinstance(forwarded, str) else "")
+        def read_agent(agent: object) -> tuple[int, int, int]:
+            crawler, agent_hash, marks = self._read_agent(agent)
+            return crawlers.setdefault(crawler, len(crawlers)), agent_hash, marks
 
-
-def _each_once(read: Callable[[Any], T], written: Sequence[Any]) -> tuple[list[T], NDArray[np.intp]]:
-    """What `read` makes of each distinct value, and every value's place among those. Logs repeat themselves."""
-    places = dict(zip(dict.fromkeys(written), range(len(written)), strict=False))
-    return list(map(read, places)), np.fromiter(map(places.__getitem__, written), np.intp, len(written))
+        columns = np.zeros(len(found.sizes), REQUEST)
+        if found.forwarded:
+            senders = _pairs(found.clients, found.forwarded).read(lambda pair: read_sender(*pair))
+        else:
+            senders = found.clients.read(read_sender)
+        columns["visitor"], sender_marks = senders.T
+        columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
+        columns["time"] = found.times.read(partial(fields.read_time, clock=Clock(self._zone, arrived)))
+        columns["path"], columns["bytes"] = found.path_hashes, found.sizes
+        columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
+        request_marks = found.path_marks | found.methods.read(fields.read_method)
+        columns["marks"] = sender_marks | agent_marks | request_marks | found.referrers.read(fields.read_referrer)
+        return columns
 
 
-def _column(read: Callable[[Any], Any], written: Sequence[Any]) -> NDArray[Any]:
-    values, places = _each_once(read, written)
-    return np.array(values)[places]
+@kernel
+def _find_lines(data: Bytes, lines: Spans, places: Indexes) -> int:
+    """The lines that are not blank, without what pads them, and their numbers. Returns how many."""
+    count = place = at = 0
+    while at < len(data):
+        start = at
+        while at < len(data) and data[at] != _NEWLINE and data[at] != _RETURN:
+            at += 1
+        end = at
+        at += 2 if at + 1 < len(data) and data[at] == _RETURN and data[at + 1] == _NEWLINE else 1
+        if end - start >= 3 and data[start] == 0xEF and data[start + 1] == 0xBB and data[start + 2] == 0xBF:
+            start += 3  # a byte-order mark
+        # NULs too: a log has them in front when it was truncated under a writer that does not append.
+        while start < end and data[start] <= _SPACE:
+            start += 1
+        while start < end and data[end - 1] <= _SPACE:
+            end -= 1
+        if start < end:
+            lines[count, 0], lines[count, 1], places[count] = start, end, place
+            count += 1
+        place += 1
+    return count
+
+
+def _pairs(first: Coded, second: Coded) -> Coded:
+    both, indexes = np.unique(first.indexes * len(second.values) + second.indexes, return_inverse=True)
+    places = (divmod(pair, len(second.values)) for pair in both.tolist())
+    return Coded([(first.values[one], second.values[other]) for one, other in places], indexes)
 
 
 def _packed(named: Numbers) -> tuple[list[str], bytes]:
     numbers = np.zeros(len(named), NUMBER)
-    names, numbers["name"] = _each_once(str, [name for name, _ in named])
+    names, numbers["name"] = code_values([name for name, _ in named])
     numbers["value"] = [value for _, value in named]
     return names, numbers.tobytes()

@@ -154,6 +154,7 @@ def test_an_applications_numbers_become_features():
     row = one(json.dumps(event))
     assert (row["visitor"], row["time"]) == ("42", WHEN)
     assert row["numbers"] == {"posts": 3, "size": 2, "typing.speed": 61.5}
+    assert one('{"visitor": "a", "posts": "3"},')["numbers"] == {"posts": 3}
     assert one('{"user_id": "ann", "a": NaN, "b": 1e999, "c": 1}')["numbers"] == {"c": 1}
     assert len(one(json.dumps({"visitor": "a"} | {f"n{n}": n for n in range(99)}))["numbers"]) == MAX_NUMBERS
 
