@@ -13,7 +13,7 @@ from is_crawler import crawler_name, is_crawler
 from numpy.typing import NDArray
 
 from sentinel.ingest.access.spans import Coded
-from sentinel.ingest.times import Clock, epoch_seconds
+from sentinel.ingest.times import Clock, epoch_seconds_array
 from sentinel.requests import MAX_CRAWLER_CHARS, Mark
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -40,17 +40,25 @@ class Fields(NamedTuple):
     forwarded: Coded | None  # X-Forwarded-For, if there are proxies
 
 
-def read_time(written: object, clock: Clock) -> float:
-    """Epoch seconds; NaN if it is no time. With none written, it is the time of arrival."""
+def read_times(times: Coded, clock: Clock) -> NDArray[np.float64]:
+    """Epoch seconds; NaN for what is no time. With none written, it is the time of arrival."""
+    try:
+        numbers = np.fromiter(map(float, times.values), np.float64, len(times.values))
+    except (ValueError, TypeError, OverflowError):
+        numbers = np.array([_read_time(written, clock) for written in times.values])
+    seconds = epoch_seconds_array(numbers)
+    return np.where((seconds >= 0) & (seconds < _LATEST_TIME), seconds, np.nan)[times.indexes]
+
+
+def _read_time(written: object, clock: Clock) -> float:
     if written is None:
         return clock.arrived
     if isinstance(written, str) and (match := _LOG_TIME.fullmatch(written)):
         return _start_of_hour(match[1], match[4]) + 60 * int(match[2]) + float(match[3])
     number = clock.read(written)
-    if number is None:
+    if number is None or str(written).strip(" +-").lower() == "nan":
         return math.nan
-    seconds = clock.arrived if math.isnan(number) else epoch_seconds(number)
-    return seconds if 0 <= seconds < _LATEST_TIME else math.nan
+    return clock.arrived if math.isnan(number) else number
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,6 +26,8 @@ Numbers = list[tuple[str, float]]
 _MAX_NAME_CHARS = 64
 _LARGEST = 1e30
 _LAYOUT_CACHE_BYTES = 1 << 20
+_MAX_TYPED_KEYS = 100
+_SIMPLE_KEY = re.compile(r"[\w@-]+", re.ASCII)
 
 # In lower case and without punctuation, the likeliest first. A nested key matches by its whole path or its last step.
 _KEYS = {
@@ -42,7 +44,6 @@ _KEYS = {
     "forwarded": "httpxforwardedfor xforwardedfor forwardedfor xff",
 }
 _IDENTIFIER = re.compile(r"(?:^|[_.-])(?i:id)$|[a-z]I[dD]$")
-_ABSENT = object()
 _NESTED = {dict, list}
 
 
@@ -75,9 +76,10 @@ class _Caddy(msgspec.Struct, gc=False):
 
 
 class _Layout(NamedTuple):
-    pick: Callable[[dict[Any, Any]], Line]
+    keys: tuple[str | None, ...]  # of each field of a line
     is_named: bool
     numbers: list[tuple[str, str]]  # the key, and the feature's name
+    read_alike: Callable[[bytes], Line] | None
 
 
 _decode_caddy = msgspec.json.Decoder(_Caddy).decode
@@ -88,6 +90,7 @@ class JsonLines:
     def __init__(self, needs_times: bool) -> None:
         self._needs_times = needs_times
         self._layouts = BoundedCache(_LAYOUT_CACHE_BYTES)
+        self._read_like_last: Callable[[bytes], Line] | None = None
 
     def read_lines(
         self, block: bytes, lines: Spans, rows: Indexes, with_forwarded: bool
@@ -117,6 +120,11 @@ class JsonLines:
         return read, fields, numbers
 
     def _read(self, text: bytes) -> tuple[Line, Numbers] | None:
+        if self._read_like_last:
+            try:
+                return self._read_like_last(text), []
+            except ValueError:
+                self._read_like_last = None
         try:
             if b'"request":{' in text and (line := _read_caddy(text)):
                 return line, []
@@ -142,21 +150,16 @@ class JsonLines:
         layout = self._layouts.entries[keys]
         if layout is None:
             return None
-        document[_ABSENT] = None
-        client, time, method, target, *rest = layout.pick(document)
+        self._read_like_last = layout.read_alike
+        client, time, method, target, *rest = map(document.get, layout.keys)
         if type(client) is not str and not (layout.is_named and type(client) is int):
             return None
-        if target is not None:
-            target = str(target)
-            if not target.startswith("/") and " " in target:
-                method, _, target = target.partition(" ")
+        method, target = _split_request(method, None if target is None else str(target))
         line = (Id(str(client)) if layout.is_named else client, time, method, target, *rest)
         if not layout.numbers:
             return line, []
         numbers = ((name, to_number(document[key])) for key, name in layout.numbers)
-        return line, [(name, value) for name, value in numbers if value is not None and abs(value) < _LARGEST][
-            :MAX_NUMBERS
-        ]
+        return line, [(name, value) for name, value in numbers if abs(value) < _LARGEST][:MAX_NUMBERS]
 
 
 def _read_caddy(text: bytes) -> Line | None:
@@ -171,7 +174,7 @@ def _read_caddy(text: bytes) -> Line | None:
 
 
 def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
-    plain = {_plain(key.rpartition(".")[2]): key for key in keys} | {_plain(key): key for key in keys}
+    plain = {_plain(key.rpartition(".")[2]): key for key in sorted(keys)} | {_plain(key): key for key in sorted(keys)}
     found = {role: [plain[name] for name in names.split() if name in plain] for role, names in _KEYS.items()}
     is_log = bool(found["address"] and found["target"] and not found["visitor"])
     ids = [] if is_log else found["visitor"] + found["user"]
@@ -181,10 +184,36 @@ def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
     if not found["target"]:  # then "size" or "status" is a number like any other
         found = {role: [] if role in ("method", "status", "size", "referrer") else got for role, got in found.items()}
     roles = ("time", "method", "target", "status", "size", "referrer", "agent", "forwarded")
-    pick = itemgetter(clients[0], *(found[role][0] if found[role] else _ABSENT for role in roles))
+    picked = (clients[0], *(found[role][0] if found[role] else None for role in roles))
     taken = {key for got in found.values() for key in got}
     free = [] if is_log else [key for key in keys if key not in taken and 0 < len(key) <= _MAX_NAME_CHARS]
-    return _Layout(pick, bool(ids), [(key, valid_name(key)) for key in free if not _IDENTIFIER.search(key)])
+    numbers = [(key, valid_name(key)) for key in free if not _IDENTIFIER.search(key)]
+    is_simple = is_log and len(keys) <= _MAX_TYPED_KEYS and all(map(_SIMPLE_KEY.fullmatch, keys))
+    return _Layout(picked, bool(ids), numbers, _typed_reader(keys, picked) if is_simple else None)
+
+
+def _typed_reader(keys: tuple[str, ...], picked: tuple[str | None, ...]) -> Callable[[bytes], Line]:
+    """Reads a log's line with just these keys at thrice the speed of a dictionary. Raises ValueError for any other."""
+    names = {key: f"field{index}" for index, key in enumerate(keys)}
+    fields = [(name, str if key in (picked[0], picked[3]) else str | int | float | None) for key, name in names.items()]
+    rename = {name: key for key, name in names.items()}
+    model = msgspec.defstruct("Entry", fields, namespace={"absent": None}, rename=rename, forbid_unknown_fields=True)
+    decode = msgspec.json.Decoder(model).decode
+    pick = attrgetter(*(names[key] if key else "absent" for key in picked))
+
+    def read(text: bytes) -> Line:
+        client, time, method, target, status, size, referrer, agent, forwarded = pick(decode(text))
+        method, target = _split_request(method, target)
+        return client, time, method, target, status, size, referrer, agent, forwarded
+
+    return read
+
+
+def _split_request(method: object, target: str | None) -> tuple[object, str | None]:
+    """The target may be a whole request line."""
+    if target and target[0] != "/" and " " in target:
+        method, _, target = target.partition(" ")
+    return method, target
 
 
 def _plain(key: str) -> str:

@@ -92,7 +92,7 @@ class AccessParser:
             senders = found.clients.read(read_sender)
         columns["visitor"], sender_marks = senders.T
         columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
-        columns["time"] = found.times.read(partial(fields.read_time, clock=Clock(self._zone, arrived)))
+        columns["time"] = fields.read_times(found.times, Clock(self._zone, arrived))
         columns["path"], columns["bytes"] = found.path_hashes, found.sizes
         columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
         request_marks = found.path_marks | found.methods.read(fields.read_method)

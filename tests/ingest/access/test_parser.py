@@ -95,7 +95,7 @@ def test_a_combined_line():
 
 @pytest.mark.parametrize("line", SAME_REQUEST)
 def test_every_format_gives_the_same_request(line):
-    assert one(line) == one(COMBINED)
+    assert rows(parse(line, line, COMBINED, line).requests) == [one(COMBINED)] * 4
 
 
 def test_the_common_format_says_nothing_of_referrers():
