@@ -28,9 +28,9 @@ def connect(config: Path | None, address: str | None) -> "Client":
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A line for each row, however long, so that ids and names can be copied whole."""
-    from sentinel.engine.alert import _printable
+    from sentinel.text import printable
 
-    lines = [header, *([_printable(cell) for cell in row] for row in rows)]
+    lines = [header, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(min(width, 40)) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from sentinel.models.units import DAY, HOUR, MINUTE
+from sentinel.text import printable
 
 Kind = Literal["anomaly", "silence", "exhaustion", "fleet", "broker"]
 Severity = Literal["warning", "critical"]  # only the second pages
@@ -22,11 +23,12 @@ class Blamed(msgspec.Struct, frozen=True):
     seconds_left: float | None = None  # until it reaches its limit, which is `expected`
 
     def __str__(self) -> str:
-        name, unit = _printable(self.series), "/s" if self.is_rate else ""
+        name, unit = printable(self.series), "/s" if self.is_rate else ""
         if self.seconds_left is not None:
             return f"{name} is {self.observed:.4g} and reaches {self.expected:g} in {duration(self.seconds_left)}"
         observed, expected, low, high = _distinct(self.observed, self.expected, self.low, self.high)
-        return f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high})"
+        lasting = " but off for longer than usual" if self.low <= self.observed <= self.high else ""
+        return f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high}){lasting}"
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,7 +54,7 @@ class Event(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         alert = self.alert
-        head = f"{alert.severity} {alert.kind} on {_printable(alert.entity)} {self.change}"
+        head = f"{alert.severity} {alert.kind} on {printable(alert.entity)} {self.change}"
         if alert.end is None:
             return f"{head}, since {moment(alert.start)}: {alert.summary}"
         return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.summary}"
@@ -79,8 +81,3 @@ def _distinct(*numbers: float) -> list[str]:
         if len(set(texts)) == len(set(numbers)):
             break
     return texts
-
-
-def _printable(name: str) -> str:
-    """A name from the wire must not forge a log line or steer a terminal."""
-    return name if name.isprintable() else repr(name)

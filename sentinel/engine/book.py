@@ -23,6 +23,17 @@ class Incident(msgspec.Struct):
     size: int = 0
 
 
+class Suspect(msgspec.Struct, gc=False):
+    """Notes on a series that took part in an anomaly, for when a person judges the alert."""
+
+    reach: list[float] = []  # these four as they were when it began to
+    gain: list[float] = []
+    variance: float = 0.0
+    shifted: float = 0.0
+    below: float = 0.0  # how far it strayed
+    above: float = 0.0
+
+
 class Book(msgspec.Struct):
     open: dict[Kind, dict[str, Alert]] = {}  # by kind, then entity
     closed: list[Alert] = []
@@ -30,6 +41,8 @@ class Book(msgspec.Struct):
     newcomers: dict[Kind, list[tuple[float, str]]] = {}  # start and entity of the latest alerts in no incident
     opened_total: dict[Kind, int] = {}
     muted_until: dict[str, float] = {}  # by entity
+    suspects: dict[str, dict[str, Suspect]] = {}  # of the latest anomalies, by alert id and series
+    charts: dict[str, dict[str, bytes]] = {}  # of the latest alerts, by id and series: `history.POINT`s
     events: list[Event] = []  # since the engine last collected them
 
     def find(self, entity: str, kind: Kind) -> Alert | None:

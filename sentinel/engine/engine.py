@@ -3,14 +3,13 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import assert_never
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine import calendar, explain, step
+from sentinel.engine import calendar, explain, feedback, history, step
 from sentinel.engine.alert import Event
 from sentinel.engine.book import Book
 from sentinel.engine.commands import Command, Forget, Judge, Mute, Pause, Tick
@@ -19,6 +18,8 @@ from sentinel.engine.intake import Fate
 from sentinel.engine.layout import Layouts
 from sentinel.engine.registry import Registry
 from sentinel.engine.settings import DetectionSettings
+from sentinel.engine.state import State
+from sentinel.engine.table import Rows
 from sentinel.engine.watch import Clock, Watch
 from sentinel.models.kernel import Record
 from sentinel.samples import Batch, Shape
@@ -42,6 +43,7 @@ class Verdicts:
 class Outcome:
     events: list[Event]
     verdicts: Verdicts | None = None
+    points: Rows | None = None
 
 
 class Engine:
@@ -76,11 +78,22 @@ class Engine:
             scratch.registry.entities[0], self._windows, 0.0, calendar.local_time(self._offsets, 0.0)
         )
 
-    def feed(self, batch: Batch, trace: bool = False) -> Outcome:
+    def feed(self, batch: Batch, trace: bool = False, detail: bool = False) -> Outcome:
+        """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value."""
         layouts = self.layouts.resolve(batch)
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
         rows = np.zeros(len(times), step.TRACE) if trace else _NO_TRACE
-        arguments = (self._run, layouts, np.array(batch.rows, np.int32), times, values, rows, *self._state(layouts))
+        points = np.zeros(len(values) if detail else 0, history.POINT)
+        arguments = (
+            self._run,
+            layouts,
+            np.array(batch.rows, np.int32),
+            times,
+            values,
+            rows,
+            points,
+            *self._state(layouts),
+        )
         run = self._start_run(batch)
         while step.advance(*arguments):
             if run["change"] != Change.NONE:
@@ -90,7 +103,7 @@ class Engine:
         self.fates += run["fates"]
         names = self.registry.series_table.names
         verdicts = Verdicts(rows["score"], rows["firing"], rows["blame"], names) if trace else None
-        return Outcome(self._collect_events(), verdicts)
+        return Outcome(self._collect_events(), verdicts, points if detail else None)
 
     def apply(self, command: Command) -> list[Event]:
         """A command about an alert or an entity that is gone does nothing."""
@@ -98,17 +111,22 @@ class Engine:
         match command:
             case Tick():
                 Watch(registry, book, self.clock, self._remove).tick(command, self._offsets, self._windows)
-            case Judge(alert_id, feedback):
+            case Judge(alert_id, word):
                 if alert := book.by_id(alert_id):
-                    book.revise(alert, feedback=feedback)
+                    feedback.apply(registry, book, alert, word)
+                    if word == "normal" and alert.active:
+                        explain.stop_paging(registry, book, book.by_id(alert_id) or alert)
             case Forget(entity, now):
+                book.muted_until.pop(entity, None)
                 if entity in registry.entity_rows:
                     self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
             case Mute(entity, until):
                 book.muted_until[entity] = until
-            case Pause(pattern, start, end):
-                rows = [row for name, row in registry.entity_rows.items() if fnmatchcase(name, pattern)]
-                registry.entities["paused_from"][rows], registry.entities["paused_until"][rows] = start, end
+                for alert in book.active():
+                    if alert.entity == entity:
+                        explain.stop_paging(registry, book, alert)
+            case Pause():
+                registry.pause(command)
             case _:
                 assert_never(command)
         return self._collect_events()
@@ -121,10 +139,10 @@ class Engine:
         run["arrived"], run["listened"], run["catching_up"] = batch.arrived, self.clock.listened, batch.catching_up
         return run
 
-    def _state(self, layouts: NDArray[np.int32]) -> step.State:
+    def _state(self, layouts: NDArray[np.int32]) -> State:
         if len(self._taken) < len(layouts):
             self._taken = np.zeros(len(layouts), np.int32)
-        return step.State(
+        return State(
             **self.registry.entity_table.arrays,
             **self.registry.series_table.arrays,
             offsets=self._offsets,

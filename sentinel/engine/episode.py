@@ -1,16 +1,22 @@
 """Turns an entity's flagged points into episodes, without flapping."""
 
+import math
 from enum import IntEnum
 
+from sentinel.engine.urgency import SUSTAINED
 from sentinel.models.kernel import Record, kernel
 from sentinel.models.units import HOUR, MINUTE
 
 QUIET, WARNING, CRITICAL = range(3)
 
-_RELEASE = 0.8  # an open episode goes on while the score is above this
-_CALM_POINTS = 12
+_RELEASE = 0.85  # an open episode goes on while the score is above this
+# It ends after so many calm rounds; more where samples are seconds apart, fewer where they are hours apart.
+_CALM_ROUNDS = 6.0
+_SHORTEST_HOLD, _MOST_ROUNDS = 5 * MINUTE, 60
 _LONGEST_HOLD = HOUR
-_SUSTAINED = 10 * MINUTE
+# Trouble that keeps flaring up is one episode, so each flare lengthens the wait.
+_FLARE_MEMORY = 4.0 * HOUR
+_BACK_OFF = 1.5
 _NEW_PEAK = 1.25  # the blame is taken again when the score has grown by this factor
 
 
@@ -24,15 +30,17 @@ class Change(IntEnum):
 @kernel
 def advance(entity: Record, values: int) -> Change:
     """Take the score of a point that renewed this many of the entity's series."""
+    if entity.score > 1 and (entity.severity == QUIET or entity.calm_points >= entity.series):
+        entity.flares = entity.flares * math.exp(-max(entity.time - entity.last_flagged, 0) / _FLARE_MEMORY) + 1
     if entity.severity == QUIET:
         if entity.score <= 1:
             return Change.NONE
         entity.severity, entity.peak, entity.calm_points = WARNING, entity.score, 0
-        entity.opened = entity.last_flagged = entity.time
+        entity.last_flagged, entity.page_after = entity.time, entity.time + SUSTAINED
         return Change.OPENED
     if entity.score > _RELEASE:
         entity.last_flagged, entity.calm_points = entity.time, 0
-        if entity.severity == WARNING and entity.time - entity.opened >= _SUSTAINED:
+        if entity.severity == WARNING and entity.urgent_series > 0 and entity.time >= entity.page_after:
             entity.severity, entity.peak = CRITICAL, max(entity.peak, entity.score)
             return Change.WORSENED
         if entity.score > _NEW_PEAK * entity.peak:
@@ -40,8 +48,9 @@ def advance(entity: Record, values: int) -> Change:
             return Change.WORSENED
         return Change.NONE
     entity.calm_points += values
-    rounds = entity.calm_points / entity.series
-    if rounds >= _CALM_POINTS or (rounds >= 2 and entity.time - entity.last_flagged >= _LONGEST_HOLD):
+    rounds, seconds = entity.calm_points / entity.series, entity.time - entity.last_flagged
+    needed = (_CALM_ROUNDS if seconds >= _SHORTEST_HOLD else _MOST_ROUNDS) * entity.flares**_BACK_OFF
+    if rounds >= (1 if seconds >= _LONGEST_HOLD else needed):
         entity.severity = QUIET
         entity.confirmed = False
         return Change.CLOSED

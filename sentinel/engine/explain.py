@@ -2,39 +2,50 @@
 
 import numpy as np
 
-from sentinel.engine import episode, point
-from sentinel.engine.alert import Blamed
-from sentinel.engine.book import Book
+from sentinel.engine import episode, feedback, history, point
+from sentinel.engine.alert import Alert, Blamed
+from sentinel.engine.book import HISTORY, Book
 from sentinel.engine.episode import Change
 from sentinel.engine.records import NOBODY
 from sentinel.engine.registry import Registry
 from sentinel.engine.step import BLAMED
 from sentinel.models import counter, exhaustion
+from sentinel.models.units import MINUTE
 
 _IN_SUMMARY = 3
+_ASK_AGAIN = 2 * MINUTE
 
 
 def suspects(registry: Registry, row: int, most: int) -> list[int]:
     worst = np.empty(most, np.int32)
     point.blame(registry.entities, row, registry.series, worst)
-    return [slot for slot in worst.tolist() if slot != NOBODY]
+    slots = worst[worst != NOBODY]
+    notable = (registry.series["excess"][slots] > 0) | (registry.series["reaches"][slots] > 1)
+    notable[:1] = True
+    return [int(slot) for slot in slots[notable]]
 
 
 def report_episode(registry: Registry, book: Book, row: int, change: Change) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
     if change == Change.CLOSED:
+        _keep_charts(registry, book, book.open["anomaly"][name])
         book.finish(name, "anomaly", time)
         return
     score, alert = float(entity["score"]), book.find(name, "anomaly")
-    if alert is None or score > (alert.score or 0):
-        blame = tuple(_blamed(registry, slot) for slot in suspects(registry, row, BLAMED))
+    slots = suspects(registry, row, feedback.MOST_SUSPECTS)
+    if alert is None or (slots and score > (alert.score or 0)):
+        details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
         if alert is None:
-            book.start(name, "anomaly", time, len(registry.entity_table), score=score, **_explained(blame))
+            book.start(name, "anomaly", time, len(registry.entity_table), score=score, **details)
         else:
-            book.revise(alert, score=score, **_explained(blame))
+            book.revise(alert, score=score, **details)
+    _keep_charts(registry, book, book.open["anomaly"][name])
+    feedback.remember(registry, book, book.open["anomaly"][name], slots)
     if entity["severity"] == episode.CRITICAL:
         book.escalate(book.open["anomaly"][name], time)
+        if book.open["anomaly"][name].severity != "critical":  # muted, or part of an incident: ask again later
+            entity["severity"], entity["page_after"] = episode.WARNING, time + _ASK_AGAIN
 
 
 def report_forecasts(registry: Registry, book: Book, row: int) -> None:
@@ -52,8 +63,28 @@ def report_forecasts(registry: Registry, book: Book, row: int) -> None:
         book.revise(alert, **details)
     else:
         book.start(name, "exhaustion", time, len(registry.entity_table), **details)
+    _keep_charts(registry, book, book.open["exhaustion"][name])
     if forecasts["urgency"][slots].max() == exhaustion.URGENT:
         book.escalate(book.open["exhaustion"][name], time)
+
+
+def stop_paging(registry: Registry, book: Book, alert: Alert) -> None:
+    """Take an open alert back to a warning. It asks to page again for as long as its cause lasts."""
+    book.revise(alert, severity="warning")
+    row = registry.entity_rows.get(alert.entity)
+    if row is not None and alert.kind in ("anomaly", "silence"):
+        registry.entities["severity" if alert.kind == "anomaly" else "silent"][row] = episode.WARNING
+
+
+def _keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
+    """The history is short, and the alert may be read the next morning."""
+    kept, histories = book.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
+    slots = {blamed.series: registry.find(alert.entity, blamed.series) for blamed in alert.blame[:_IN_SUMMARY]}
+    book.charts[alert.id] = {
+        name: history.merge(kept.get(name, b""), histories[slot]) for name, slot in slots.items() if slot != NOBODY
+    }
+    if len(book.charts) > HISTORY:
+        del book.charts[next(iter(book.charts))]
 
 
 def _explained(blame: tuple[Blamed, ...]) -> dict[str, object]:
@@ -67,8 +98,8 @@ def _blamed(registry: Registry, slot: int) -> Blamed:
         registry.series_table.name(slot),
         observed=float(series["value"]),
         expected=expected,
-        low=expected - float(series["below"]),
-        high=expected + float(series["above"]),
+        low=expected - float(series["band"]),
+        high=expected + float(series["band"]),
         is_rate=counter.as_guess(int(series["kind"])) == counter.GUESSED_COUNTER,
     )
 

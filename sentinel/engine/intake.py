@@ -54,12 +54,13 @@ def take(series: Record, reading: float, time: float, own_time: bool, catching_u
     value = reading
     if counter.is_counter(series):
         # Arrival times measure nothing when messages were held up on their way.
-        held_up = not own_time and (catching_up or elapsed < series.cadence / 4)
+        held_up = not own_time and (catching_up or series.waited or elapsed < series.cadence / 4)
         value = math.nan if held_up else counter.rate(series, reading, elapsed)
     if elapsed > 0 and (own_time or not catching_up):
         # Capped, so that a gap is not taken for a slower pace.
         step = min(elapsed, 4 * series.cadence) if series.cadence > 0 and series.samples > 3 else elapsed
         series.cadence += (step - series.cadence) * max(1 / series.samples, 1 / 16)
+    series.waited = catching_up and not own_time
     series.reading, series.time, series.doubted_time = reading, time, 0
     series.samples = min(series.samples + 1, 1 << 31)
     series.has_value = not math.isnan(value)

@@ -1,50 +1,203 @@
-"""Runs the models over one series, and over its entity: score first, then learn."""
+"""Runs the models over one series: observe the value, score it, and only then learn it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from sentinel.models import gaussian
+from sentinel.engine.records import NOBODY, RECOUNT
+from sentinel.engine.table import Rows
+from sentinel.models import modes, partner, reach, residuals, season
 from sentinel.models.kernel import Record, kernel
+from sentinel.models.residuals import MODE, PARTNER, RESIDUAL, VALUE
+from sentinel.models.units import DAY
 
-MODES = 6
-WARM_UP = 48  # samples before the first verdict
+_BAND = 4.0  # deviations
+_STRAY = 1.5  # reaches. Fixed, so that what is learned does not depend on epsilon
+_STILL_STRAY = 1.3
+_ACCEPT_SAMPLES = 8
+_CANDIDATES = 16  # partners tried a block
 
 MODEL = np.dtype(
-    [("origin", "f8"), ("mean", "f8"), ("variance", "f8"), ("error", "f4"), ("seen", "u4"), ("centres", "f4", MODES)],
+    [
+        ("season", season.SEASON),
+        ("residuals", residuals.RESIDUALS),
+        ("partner", partner.PARTNER),
+        ("coordinates", modes.COORDINATES),
+        ("born", "f8"),
+        ("previous", "f8"),  # the value last learned
+        ("residual", "f8"),  # of the value last scored, before the spread of its time of day
+        ("stray_since", "f8"),
+        ("stray_residual", "f8"),
+        ("shifted", "f8"),  # by all the new levels that were accepted
+        ("other", "f8"),  # the partner's deviation from its level; NaN if there is none to go by
+        ("first_day_slots", "u8"),  # a bit for each half hour in which it strayed on its first day
+        ("first_day_stray", "f4"),  # and how far
+        ("reaches", "f4"),  # of the value last scored
+        ("stray_samples", "u2"),
+        ("begun", "?"),
+        ("restarted", "?"),
+    ],
     align=True,
 )
-PROFILE = np.dtype([("daily", "f4", 48)], align=True)
-ENTITY_MODEL = np.dtype([("sizes", "f4", MODES)], align=True)
+_BLANK_MODEL = np.zeros(1, MODEL)
+_BLANK_PROFILE = np.zeros(1, season.PROFILE)
+
+
+class Moment(NamedTuple):
+    """A row's time, in each form that a model needs."""
+
+    time: float
+    slot: int  # of local time
+    passed: float  # the share of that slot
+    place: int  # in a signature
+    sign: float
 
 
 @kernel
-def restart(model: Record) -> None:
-    model.seen = 0
+def moment(time: float, local: float) -> Moment:
+    slots = min(max(local / season.SLOT, -1e15), 1e15)
+    place, sign = partner.projection(time)
+    return Moment(time, math.floor(slots), slots - math.floor(slots), place, sign)
 
 
 @kernel
-def score(series: Record, model: Record) -> float:
-    """Set the series' expectation and band, and return its evidence."""
-    series.judged = model.seen >= WARM_UP
-    series.expected = model.mean
-    series.below = series.above = 5 * math.sqrt(model.variance)
+def restart(models: Rows, profiles: Rows, slot: int, entity: Record) -> None:
+    """Forget all that a series has learned."""
+    models[slot], profiles[slot] = _BLANK_MODEL[0], _BLANK_PROFILE[0]
+    entity.uncounted = RECOUNT
+
+
+@kernel
+def observe(series: Record, model: Record, profile: Record, entity_modes: Record, now: Moment) -> None:
+    """Bring the regressors to this time, and the entity's point to this value."""
+    if not model.begun:
+        model.begun, model.born, model.previous, model.residuals.block_start = True, now.time, series.value, now.time
+        season.begin(model.season, now.slot, series.value)
+        residuals.keep_pace(model.residuals, 0.0)
+        modes.join(model.coordinates, series.value)
+    if now.slot != model.season.slot:
+        season.turn(model.season, profile, now.slot)
+        residuals.keep_pace(model.residuals, series.cadence)
+    modes.move(entity_modes, model.coordinates, series.value)
+
+
+@kernel
+def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: Moment) -> tuple[float, float]:
+    """Set the series' expectation and band. Returns its furthest view in reaches, and its z squared."""
+    series, model = all_series[slot], models[slot]
+    normal, level = model.residuals, model.season.start[season.LEVEL]
+    series.expected = season.expect(model.season, now.passed, series.value)
+    spread = season.spread(model.season, now.passed)
+    model.residual = series.value - series.expected
+    residuals.look(normal, model.residual / spread, series.value - level)
+
+    model.other = _partner_deviation(all_series, models, slot, now.time)
+    given_partner = level + partner.predict(model.partner, model.other)
+    normal.views[PARTNER] = 0 if math.isnan(model.other) else series.value - given_partner
+    given_mode = model.coordinates.centres[entity_modes.regular]
+    normal.views[MODE] = series.value - given_mode if modes.is_out_of_place(entity_modes) else 0
+
+    series.judged = residuals.is_ready(normal)
     if not series.judged:
-        return 0.0
-    return max(min(-gaussian.log_density(series.value, model.mean, model.variance), 1e9) - 6, 0)
+        return 0.0, 0.0
+    model.reaches, z_squared = residuals.score(normal)
+    series.band = spread * min(normal.reach[RESIDUAL], _BAND * math.sqrt(normal.variance))
+    if model.reaches > 1 and abs(model.residual) <= series.band:
+        # Time has no quarrel with it, so say what the partner or the mode expected.
+        for view, expected in ((PARTNER, given_partner), (MODE, given_mode)):
+            if abs(normal.views[view]) * normal.gain[view] >= model.reaches:
+                series.expected, series.band = expected, normal.reach[view]
+    return model.reaches, z_squared
 
 
 @kernel
-def learn(series: Record, model: Record) -> None:
-    model.seen += 1
-    value = series.value
-    if series.judged:
-        value = min(max(value, series.expected - series.below), series.expected + series.above)
-    model.mean, model.variance = gaussian.learn(model.mean, model.variance, value, max(1 / model.seen, 1e-3))
-    model.error = math.sqrt(model.variance)
+def _partner_deviation(all_series: Rows, models: Rows, slot: int, time: float) -> float:
+    other = models[slot].partner.slot - 1
+    if other == NOBODY:
+        return math.nan
+    series, model = all_series[other], models[other]
+    deviation = series.value - model.season.start[season.LEVEL]
+    fresh = series.entity == all_series[slot].entity and abs(time - series.time) <= 3 * series.cadence
+    # A partner that is out of its own range is to blame itself, and predicts nothing.
+    return deviation if fresh and abs(deviation) <= residuals.limit(model.residuals, VALUE) else math.nan
 
 
 @kernel
-def accept(series: Record, model: Record, value: float) -> None:
-    """Take `value` as normal from now on."""
-    model.variance = max(model.variance, (value - model.mean) ** 2 / 9)
+def learn(series: Record, model: Record, profile: Record, entity_modes: Record, now: Moment) -> bool:
+    """Learn the value that was just scored. True if its block is over, and `end_block` is due."""
+    normal, value = model.residuals, series.value
+    near = residuals.limit(normal, RESIDUAL) * season.spread(model.season, now.passed)
+    far = max(near, residuals.limit(normal, VALUE))
+    deviation = min(max(normal.views[VALUE], -far), far)
+    model.partner.signature[now.place] += now.sign * deviation * (normal.samples >= 8)
+    if not math.isnan(model.other) and abs(normal.views[PARTNER]) * normal.gain[PARTNER] <= 1:
+        partner.learn(model.partner, deviation, model.other)
+    if modes.is_at_home(entity_modes):
+        normal.views[MODE] = value - model.coordinates.centres[entity_modes.current]
+    modes.pull(entity_modes, model.coordinates, value)
+    residuals.learn(normal, abs(value - model.previous), series.urgent)
+    rate = season.level_rate(normal.samples, series.cadence)
+    season.learn(model.season, now.passed, value, model.residual, near, far, rate)
+    model.previous = value
+
+    if model.reaches > (_STILL_STRAY if model.stray_samples else _STRAY):
+        _stray(series, model, profile, now)
+    else:
+        model.stray_samples = 0
+    if not residuals.block_is_over(normal, now.time, now.time - model.born):
+        return False
+    frozen = model.stray_samples > 0 and model.reaches >= reach.freezing(normal.blocks)
+    return bool(normal.adapting or not frozen)
+
+
+@kernel
+def _stray(series: Record, model: Record, profile: Record, now: Moment) -> None:
+    if model.stray_samples == 0:
+        model.stray_since = now.time
+    model.stray_samples = min(model.stray_samples + 1, 1000)
+    model.stray_residual += (model.residual - model.stray_residual) * max(1 / model.stray_samples, 0.2)
+    if now.time - model.born < DAY:
+        model.first_day_slots |= np.uint64(1 << now.slot % season.SLOTS_A_DAY)
+        model.first_day_stray = max(model.first_day_stray, abs(model.residual))
+    if now.time - model.stray_since > reach.ACCEPT_AFTER and model.stray_samples >= _ACCEPT_SAMPLES:
+        season.shift(model.season, profile, now.passed, series.value - model.residual + model.stray_residual)
+        model.shifted += model.stray_residual
+        residuals.start_over(model.residuals, now.time)
+        model.stray_samples = 0
+
+
+@kernel
+def end_block(all_series: Rows, models: Rows, profiles: Rows, slot: int, entity: Record, time: float) -> None:
+    model = models[slot]
+    normal = model.residuals
+    if residuals.is_false_start(normal) and not model.restarted:
+        restart(models, profiles, slot, entity)
+        model.restarted = True
+        return
+    partner.end_block(model.partner)
+    residuals.end_block(normal, time, model.season.start[season.LEVEL], model.partner.blocks)
+    model.coordinates.scale = normal.gain[VALUE]
+    if entity.series > 1:
+        _seek_partner(all_series, models, slot, entity)
+
+
+@kernel
+def _seek_partner(all_series: Rows, models: Rows, slot: int, entity: Record) -> None:
+    ours, row = models[slot].partner, all_series[slot].entity
+    incumbent = 1.0
+    if ours.slot > 0 and all_series[ours.slot - 1].entity == row:
+        incumbent = partner.unexplained(ours.signature, models[ours.slot - 1].partner.signature)
+    best, least, candidate = NOBODY, 1.0, ours.cursor - 1
+    if candidate == NOBODY or all_series[candidate].entity != row or all_series[candidate].samples == 0:
+        candidate = slot
+    for _ in range(min(_CANDIDATES, entity.series)):
+        candidate = entity.first if all_series[candidate].next == NOBODY else all_series[candidate].next
+        if candidate != slot:
+            unexplained = partner.unexplained(ours.signature, models[candidate].partner.signature)
+            if unexplained < least:
+                best, least = candidate, unexplained
+    ours.cursor = candidate + 1
+    if best != ours.slot - 1 and partner.is_better(least, incumbent):
+        partner.choose(ours, best)
+        models[slot].residuals.gain[PARTNER] = 0

@@ -5,44 +5,68 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.engine import urgency
+from sentinel.engine.judge import Moment
 from sentinel.engine.records import NOBODY
 from sentinel.engine.table import Rows
+from sentinel.models import density, modes
 from sentinel.models.kernel import Record, kernel
 
 _FRESH_FOR = 3  # cadences, after which a series' evidence no longer counts
 
 
 @kernel
-def renew(entity: Record, series: Record, evidence: float, was_judged: bool) -> None:
-    """Replace one series' term in its entity's sums."""
-    entity.evidence -= series.evidence
-    entity.weighted_evidence -= float(series.evidence) * series.weight
-    series.evidence = evidence
-    if evidence > 0:
-        series.weight = _weight(series)
-        entity.evidence += series.evidence
-        entity.weighted_evidence += float(series.evidence) * series.weight
-        entity.recount_at = min(entity.recount_at, _stale_at(series))
-    else:
-        series.straying = False
-    entity.judged_series += int(series.judged) - int(was_judged)
+def withdraw(entity: Record, series: Record) -> None:
+    """Take a series' terms out of its entity's sums."""
+    _count(entity, series, -1)
+    series.excess = series.reaches = series.share = 0
+    series.urgent = False
 
 
 @kernel
-def _weight(series: Record) -> float:
-    """How much of a series' evidence its rules let count."""
+def contribute(entity: Record, series: Record, model: Record, reaches: float, z_squared: float, now: Moment) -> None:
+    """Add what the rules let count of a series' new verdict. Its old terms have been withdrawn."""
     deviation = series.value - series.expected
-    outside = deviation > series.above or -deviation > series.below
-    if not (outside and series.straying):
-        series.strayed_at = series.time
-    series.straying = outside
-    if (
-        deviation * series.direction < 0
-        or abs(deviation) < max(series.min_deviation, series.min_relative_deviation * abs(series.expected))
-        or series.time - series.strayed_at < series.min_duration
-    ):
-        return 0.0
-    return float(series.sensitivity)
+    # Back inside its band, a series can still be unusual for where it has just been.
+    heading = deviation if abs(deviation) > series.band else model.residuals.slow
+    wanted = heading * series.direction >= 0 and _is_large_enough(series, deviation)
+    if wanted and (abs(deviation) > series.band or reaches > 1):
+        series.strayed = min(
+            series.strayed + series.cadence, 2 * max(urgency.SUSTAINED, series.min_duration, series.cadence)
+        )
+        series.urgent = urgency.is_urgent(series, model, now)
+    else:
+        series.strayed = max(series.strayed - 2 * series.cadence, 0)
+    if wanted and series.strayed >= series.min_duration:
+        series.excess, series.reaches = density.terms(reaches, z_squared)
+        series.share = (min(z_squared, 1e6) + 1) * series.reaches**2
+    else:
+        series.urgent = False
+    _count(entity, series, 1)
+
+
+@kernel
+def _is_large_enough(series: Record, deviation: float) -> bool:
+    if -series.accepted_below < deviation < series.accepted_above:
+        return False
+    return bool(abs(deviation) >= max(series.min_deviation, series.min_relative_deviation * abs(series.expected)))
+
+
+@kernel
+def _count(entity: Record, series: Record, sign: int) -> None:
+    density.add(entity.sums, float(series.excess), float(series.reaches), float(sign))
+    entity.shares += sign * float(series.share)
+    entity.sensitive_shares += sign * float(series.share) * series.sensitivity
+    entity.judged_series += sign * int(series.judged)
+    entity.urgent_series += sign * int(series.urgent)
+    if sign > 0 and (series.reaches > 1 or series.excess > 2):
+        entity.recount_at = min(entity.recount_at, _stale_at(series))
+
+
+@kernel
+def sensitivity(entity: Record, series: Record) -> float:
+    """The rules' epsilons as a factor on the score, by the shares of the blame. `series` stands in if there is none."""
+    return float(entity.sensitive_shares / entity.shares if entity.shares > 1e-3 else series.sensitivity)
 
 
 @kernel
@@ -51,20 +75,22 @@ def _stale_at(series: Record) -> float:
 
 
 @kernel
-def recount(entity: Record, all_series: Rows) -> None:
+def recount(entity: Record, entity_modes: Record, all_series: Rows, models: Rows) -> None:
     """Make the sums afresh, which drops stale evidence and rounding errors. It visits every series of the entity."""
-    entity.evidence = entity.weighted_evidence = entity.uncounted = entity.judged_series = 0
+    entity.sums.excess = entity.sums.square = entity.sums.power = entity.shares = entity.sensitive_shares = 0
+    entity.uncounted = entity.judged_series = entity.urgent_series = 0
     entity.recount_at = math.inf
+    for mode in range(modes.COUNT):
+        entity_modes.distances[mode] = 0
     slot = entity.first
     while slot != NOBODY:
         series = all_series[slot]
-        if not entity.time <= _stale_at(series) or series.time > entity.time:
-            series.evidence = 0
-        if series.evidence > 0:
-            entity.evidence += series.evidence
-            entity.weighted_evidence += float(series.evidence) * series.weight
-            entity.recount_at = min(entity.recount_at, _stale_at(series))
-        entity.judged_series += series.judged
+        if not series.time <= entity.time <= _stale_at(series):
+            series.excess = series.reaches = series.share = 0
+            series.urgent = False
+        _count(entity, series, 1)
+        for mode in range(modes.COUNT):
+            entity_modes.distances[mode] += models[slot].coordinates.terms[mode]
         slot = series.next
 
 
@@ -88,4 +114,4 @@ def blame(entities: Rows, row: int, all_series: Rows, worst: NDArray[np.int32]) 
 
 @kernel
 def _share(series: Record) -> float:
-    return float(series.evidence * series.weight)
+    return float(series.share * series.sensitivity) if series.excess > 0 or series.reaches > 0.8 else 0.0

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from sentinel.models import counter
+from sentinel.models import counter, density, modes
 
 NOBODY = -1  # in place of a row number
+RECOUNT = 1 << 30  # as `uncounted`: make the sums afresh at the next point
 
 SERIES = np.dtype(
     [
@@ -15,11 +16,12 @@ SERIES = np.dtype(
         # Its latest verdict.
         ("value", "f8"),  # the reading, or a counter's rate
         ("expected", "f8"),
-        ("strayed_at", "f8"),  # since when it has been out of its band without a break
-        ("below", "f4"),  # how far the band reaches under the expected value
-        ("above", "f4"),
-        ("evidence", "f4"),  # its share of the entity's -log density, before calibration
-        ("weight", "f4"),  # what the rules let count of that
+        ("band", "f4"),  # the usual distance from the expected value
+        ("strayed", "f4"),  # seconds out of the band, less those back inside
+        # Its terms in its entity's sums; 0 where a rule says that they do not count.
+        ("excess", "f4"),
+        ("reaches", "f4"),
+        ("share", "f4"),  # of the blame
         ("cadence", "f4"),  # the usual seconds between samples
         ("samples", "u4"),
         ("entity", "i4"),
@@ -29,12 +31,15 @@ SERIES = np.dtype(
         ("min_deviation", "f4"),
         ("min_relative_deviation", "f4"),
         ("min_duration", "f4"),
+        ("accepted_below", "f4"),  # deviations that a person has called normal
+        ("accepted_above", "f4"),
         ("limit", "f8"),  # NaN unless it measures capacity
         *counter.FIELDS,
         ("direction", "i1"),  # 1 for up only, -1 for down only
         ("has_value", "u1"),  # 0 if the latest reading gave no rate
+        ("waited", "?"),  # the latest sample had no time, and arrived late
         ("judged", "u1"),  # 0 while it is learning
-        ("straying", "u1"),
+        ("urgent", "?"),
         ("in_use", "u1"),
     ],
     align=True,
@@ -46,11 +51,13 @@ ENTITY = np.dtype(
         ("born", "f8"),  # the time of its first sample
         ("heard", "f8"),
         # Sums over its series, kept up to date as each one reports.
-        ("evidence", "f8"),
-        ("weighted_evidence", "f8"),
+        ("sums", density.SUMS),
+        ("shares", "f8"),
+        ("sensitive_shares", "f8"),  # each times its series' sensitivity
         ("recount_at", "f8"),  # when the first of those terms goes stale
         ("uncounted", "i4"),  # values taken since the sums were last made afresh
         ("judged_series", "i4"),
+        ("urgent_series", "i4"),
         ("series", "i4"),
         ("first", "i4"),
         ("last", "i4"),
@@ -58,14 +65,14 @@ ENTITY = np.dtype(
         ("log_density", "f4"),
         ("score", "f4"),
         ("recent_scores", "f4", 2),  # the highest in this period of listening, and in the one before
-        ("mode", "i4"),
         # Its rhythm, for silence.
         ("cadence", "f4"),
         ("longest_gap", "f4"),
         ("arrivals", "u4"),
         # The episode of flagged points, if there is one.
-        ("opened", "f8"),
         ("last_flagged", "f8"),
+        ("page_after", "f8"),
+        ("flares", "f4"),  # how often it has been flagged anew of late
         ("peak", "f4"),  # the score when the blame was last taken
         ("calm_points", "u4"),
         ("severity", "u1"),
@@ -81,3 +88,5 @@ ENTITY = np.dtype(
     ],
     align=True,
 )
+
+ENTITY_MODEL = np.dtype([("density", density.DENSITY), ("modes", modes.MODES)], align=True)

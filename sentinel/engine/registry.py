@@ -2,22 +2,25 @@
 
 import sys
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 import numpy as np
 
-from sentinel.engine import judge
-from sentinel.engine.records import ENTITY, NOBODY, SERIES
+from sentinel.engine import history, judge
+from sentinel.engine.commands import Pause
+from sentinel.engine.records import ENTITY, ENTITY_MODEL, NOBODY, RECOUNT, SERIES
 from sentinel.engine.rules import Rules, declared_kind
 from sentinel.engine.settings import DetectionSettings
 from sentinel.engine.table import Rows, Table
-from sentinel.models import counter, exhaustion
+from sentinel.models import counter, exhaustion, season
 
+_MOST_PAUSES = 100
 IGNORED = -2  # in place of the row of a series that a rule ignores
 
 # The arrays of the series table that hold what was learned.
-LEARNED = {"models": judge.MODEL, "profiles": judge.PROFILE}
-SERIES_ARRAYS = {"series": SERIES, **LEARNED, "forecasts": exhaustion.FORECAST}
-ENTITY_ARRAYS = {"entities": ENTITY, "entity_models": judge.ENTITY_MODEL}
+LEARNED = {"models": judge.MODEL, "profiles": season.PROFILE}
+SERIES_ARRAYS = {"series": SERIES, **LEARNED, "forecasts": exhaustion.FORECAST, "histories": history.HISTORY}
+ENTITY_ARRAYS = {"entities": ENTITY, "entity_models": ENTITY_MODEL}
 
 
 class Registry:
@@ -26,6 +29,7 @@ class Registry:
         self.series_table = Table(**SERIES_ARRAYS)
         self.entity_rows: dict[str, int] = {}
         self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
+        self.pauses: list[Pause] = []  # kept for the entities that appear during one
         self.settings = settings
         self._rules = Rules(settings)
 
@@ -75,7 +79,20 @@ class Registry:
             entity = self.entities[row]
             entity["in_use"], entity["first"] = True, NOBODY
             self._rules.apply_to_entity(entity, name)
+            for pause in self.pauses:
+                self._pause(name, pause)
         return self.entity_rows[name]
+
+    def pause(self, pause: Pause) -> None:
+        """It replaces an entity's earlier pause, so one of no length ends it."""
+        self.pauses = [*(other for other in self.pauses[-_MOST_PAUSES:] if other.entities != pause.entities), pause]
+        for name in self.entity_rows:
+            self._pause(name, pause)
+
+    def _pause(self, name: str, pause: Pause) -> None:
+        if fnmatchcase(name, pause.entities):
+            entity = self.entities[self.entity_rows[name]]
+            entity["paused_from"], entity["paused_until"] = pause.start, pause.end
 
     def _add_series(self, row: int, name: str) -> int:
         slot = self.members[row][name] = self.series_table.add(name)
@@ -89,6 +106,7 @@ class Registry:
         series["kind"] = kind = counter.as_guess(before) if kind is None else kind
         if counter.as_guess(kind) != counter.as_guess(before):
             self.series_table.clear([slot], LEARNED)
+            self.entities["uncounted"][series["entity"]] = RECOUNT
 
     def configure(self, settings: DetectionSettings) -> list[int]:
         """Apply new rules, and keep what was learned. Returns the series that they now ignore."""
@@ -117,7 +135,7 @@ class Registry:
         links = np.array([*chain, NOBODY])
         self.series["next"][links[:-1]] = links[1:]
         entity["first"], entity["last"], entity["series"] = links[0], chain[-1] if chain else NOBODY, len(chain)
-        entity["uncounted"] = 1 << 30  # its sums are made afresh at the next point
+        entity["uncounted"] = RECOUNT
 
     def _chain(self, row: int) -> Iterable[int]:
         following, slot = self.series["next"], int(self.entities["first"][row])

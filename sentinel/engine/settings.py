@@ -73,7 +73,7 @@ def _moment(text: str) -> datetime.datetime | datetime.time:
 
 
 class DetectionSettings(Section, frozen=True):
-    epsilon: Epsilon = 1e-5
+    epsilon: Epsilon = 1e-6
     exhaustion_horizon_seconds: Amount = 24 * 3600
     expire_after_seconds: Annotated[float, Meta(gt=0)] = 8 * 24 * 3600  # outlasts a week's holiday
     max_series: Annotated[int, Meta(gt=0, lt=2**31)] = 1_200_000

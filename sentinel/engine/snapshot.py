@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from sentinel.engine.book import Book
+from sentinel.engine.commands import Pause
 from sentinel.engine.engine import Engine
 from sentinel.engine.registry import ENTITY_ARRAYS, SERIES_ARRAYS
 from sentinel.engine.settings import DetectionSettings
@@ -28,6 +29,7 @@ class Ledger(msgspec.Struct):
     book: Book
     clock: Clock
     fates: list[int]
+    pauses: list[Pause]
 
 
 def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
@@ -43,6 +45,7 @@ def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
         engine.book,
         engine.clock,
         engine.fates.tolist(),
+        engine.registry.pauses,
     )
     arrays = {part: array[: len(table.names)] for table in (entities, series) for part, array in table.arrays.items()}
     return ledger, arrays
@@ -54,7 +57,7 @@ def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Engine:
     Arrays and fates that are younger than the snapshot start as zeros.
     """
     engine = Engine(ledger.settings, ZoneInfo(ledger.zone))
-    engine.book, engine.clock = ledger.book, ledger.clock
+    engine.book, engine.clock, engine.registry.pauses = ledger.book, ledger.clock, ledger.pauses
     engine.fates[: len(ledger.fates)] = ledger.fates
     for table, names, free in (
         (engine.registry.entity_table, ledger.entity_names, ledger.free_entities),

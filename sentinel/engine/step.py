@@ -1,24 +1,20 @@
 """The compiled loop over a batch: each row is taken in, scored, and only then learned."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sentinel.engine import calendar, derived, episode, intake, judge, point
+from sentinel.engine import calendar, derived, episode, history, intake, judge, point, verdict
 from sentinel.engine.episode import Change
 from sentinel.engine.intake import Fate
 from sentinel.engine.records import NOBODY
+from sentinel.engine.state import Floats, Integers, State
 from sentinel.engine.table import Rows
 from sentinel.models import exhaustion
 from sentinel.models.kernel import Record, kernel
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int32]
-
+_JUMP = 30.0  # seconds
 BLAMED = 5  # series named for a row or an alert
-_RECOUNT_ROUNDS = 16  # an entity's sums are made afresh after this many values per series
 
 # The loop's terms, its place in the batch, and what made it stop.
 RUN = np.dtype(
@@ -43,23 +39,16 @@ RUN = np.dtype(
 TRACE = np.dtype([("score", "f4"), ("firing", "?"), ("blame", "i4", BLAMED)], align=True)
 
 
-class State(NamedTuple):
-    entities: Rows
-    entity_models: Rows
-    series: Rows
-    models: Rows
-    profiles: Rows
-    forecasts: Rows
-    offsets: Floats
-    windows: Rows
-    constants: Floats
-    stack: Floats  # scratch for derived series
-    taken: Integers  # scratch: the series that the current row renewed
-
-
 @kernel
 def advance(
-    runs: Rows, layouts: Integers, groups: Integers, times: Floats, values: Floats, trace: Rows, *arrays: Rows
+    runs: Rows,
+    layouts: Integers,
+    groups: Integers,
+    times: Floats,
+    values: Floats,
+    trace: Rows,
+    detail: Rows,
+    *arrays: Rows,
 ) -> bool:
     """Go on from where the run stands. Stops with True after a row that changes an alert, so that it can be read."""
     run, state = runs[0], State(*arrays)
@@ -72,6 +61,8 @@ def advance(
             _step(run, state, slots, programs, times[run.row], values[run.value_at : run.value_at + width])
             if len(trace):
                 _trace(trace[run.row], state, row)
+            if len(detail):
+                _detail(detail[run.value_at : run.value_at + width], state, slots, times[run.row])
             run.row += 1
             run.row_in_group += 1
             run.value_at += width
@@ -100,24 +91,21 @@ def _step(run: Record, state: State, slots: Integers, programs: Integers, time: 
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
-    for slot in state.taken[:taken]:
-        series = state.series[slot]
-        was_judged = series.judged
-        evidence = judge.score(series, state.models[slot]) if series.has_value else 0.0
-        point.renew(entity, series, 0.0 if excused else evidence, was_judged)
-    _score_entity(run, state, entity, taken)
+    now = judge.moment(time, local)
+    verdict.score_series(state, run.entity, taken, now, excused)
+    reaches = verdict.score_entity(state, run.entity, taken, run.log_epsilon)
     if entity.judged_series > 0 or entity.severity != episode.QUIET:
         run.change = episode.advance(entity, taken)
-    if paused:
-        return
+    for slot in state.taken[:taken]:
+        if state.series[slot].has_value:
+            history.record(state.histories[slot], state.series[slot])
+    if not (paused or entity.confirmed):
+        verdict.learn(state, run.entity, taken, now, reaches)
     for slot in state.taken[:taken]:
         series = state.series[slot]
-        if series.has_value and not entity.confirmed:
-            judge.learn(series, state.models[slot])
-        if not math.isnan(series.limit) and not excused:
-            run.forecast_changed |= exhaustion.learn(
-                state.forecasts[slot], time, series.reading, series.limit, run.horizon
-            )
+        if not (math.isnan(series.limit) or excused):
+            forecast = state.forecasts[slot]
+            run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
 
 
 @kernel
@@ -171,9 +159,12 @@ def _take(run: Record, state: State, entity: Record, slot: int, reading: float, 
             state.series[entity.last].next = slot
         entity.last, series.next = slot, NOBODY
         entity.series += 1
+    # Without a time of its own, a sample is dated by the wall clock, which may have jumped.
+    jumped = not own_time and abs(time - series.time - (run.listened - series.heard)) > _JUMP + series.cadence / 4
     series.heard = run.listened
-    if intake.take(series, reading, time, own_time, run.catching_up):
-        judge.restart(state.models[slot])
+    if intake.take(series, reading, time, own_time, run.catching_up or jumped):
+        judge.restart(state.models, state.profiles, slot, entity)
+        state.histories[slot].filled[0] = state.histories[slot].filled[1] = 0
 
 
 @kernel
@@ -193,17 +184,6 @@ def _keep_time(run: Record, entity: Record, time: float) -> None:
 
 
 @kernel
-def _score_entity(run: Record, state: State, entity: Record, taken: int) -> None:
-    entity.uncounted += taken
-    # Stale evidence matters only when it could flag, and finding it costs a visit to every series.
-    if entity.uncounted >= _RECOUNT_ROUNDS * entity.series or (entity.evidence > 1 and entity.time > entity.recount_at):
-        point.recount(entity, state.series)
-    entity.log_density = -max(entity.weighted_evidence, 0)
-    entity.score = entity.log_density / run.log_epsilon
-    entity.recent_scores[0] = max(entity.recent_scores[0], entity.score)
-
-
-@kernel
 def _trace(trace: Record, state: State, row: int) -> None:
     if row == NOBODY or state.entities[row].judged_series == 0:
         trace.score = math.nan
@@ -213,3 +193,15 @@ def _trace(trace: Record, state: State, row: int) -> None:
         trace.score = state.entities[row].score
         point.blame(state.entities, row, state.series, trace.blame)
     trace.firing = row != NOBODY and (state.entities[row].severity != episode.QUIET or state.entities[row].exhausting)
+
+
+@kernel
+def _detail(points: Rows, state: State, slots: Integers, time: float) -> None:
+    for column in range(len(slots)):
+        entry = points[column]
+        entry.time, entry.value, entry.expected, entry.band = time, math.nan, math.nan, math.nan
+        if slots[column] >= 0 and state.series[slots[column]].time == time and state.series[slots[column]].has_value:
+            series = state.series[slots[column]]
+            entry.value = series.value
+            if series.judged:
+                entry.expected, entry.band = series.expected, series.band

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine import judge
 from sentinel.engine.alert import Alert
 from sentinel.engine.records import NOBODY
 from sentinel.engine.registry import Registry
+from sentinel.models.residuals import WARM_UP
 
 Column = NDArray[np.float64]  # NaN where there is nothing to say yet
 RowNumbers = NDArray[np.intp]
@@ -43,17 +43,17 @@ class SeriesView:
 
 def view_entities(registry: Registry, rows: RowNumbers) -> EntityView:
     entities = registry.entities[rows]
-    sizes = registry.entity_table.arrays["entity_models"]["sizes"][rows]
+    sizes = registry.entity_table.arrays["entity_models"]["modes"]["sizes"][rows]
     known = np.where(entities["judged_series"] > 0, 1.0, np.nan)
-    seen = registry.series_table.arrays["models"]["seen"][entities["first"]]
+    seen = registry.series_table.arrays["models"]["residuals"]["samples"][entities["first"]]
     names = registry.entity_table.names
     return EntityView(
         names=[names[row] or "" for row in rows.tolist()],
         score=known * entities["score"],
         recent_score=known * entities["recent_scores"].max(axis=1),
         log_density=known * entities["log_density"],
-        progress=np.fmax(known, np.minimum(seen / judge.WARM_UP, 0.99)),
-        mode=known * entities["mode"],
+        progress=np.fmax(known, np.minimum(seen / WARM_UP, 0.99)),
+        mode=known * registry.entity_table.arrays["entity_models"]["modes"]["current"][rows],
         mode_sizes=np.where(sizes > 0, sizes, np.nan),
     )
 
@@ -62,19 +62,19 @@ def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
     arrays = registry.series_table.arrays
     series, models = arrays["series"][slots], arrays["models"][slots]
     known = np.where(series["judged"], 1.0, np.nan)
-    in_use = registry.entity_table.arrays["entity_models"]["sizes"][series["entity"]] > 0
+    in_use = registry.entity_table.arrays["entity_models"]["modes"]["sizes"][series["entity"]] > 0
     forecasts = arrays["forecasts"][slots]
     return SeriesView(
         entities=[registry.entity_table.name(row) for row in series["entity"].tolist()],
         names=[registry.series_table.name(slot) for slot in slots.tolist()],
         value=series["value"],
         expected=known * series["expected"],
-        low=known * (series["expected"] - series["below"]),
-        high=known * (series["expected"] + series["above"]),
-        mean=known * models["mean"],
-        deviation=known * np.sqrt(models["variance"]),
-        error=known * models["error"],
-        centres=np.where(in_use, models["origin"][:, None] + models["centres"], np.nan),
+        low=known * (series["expected"] - series["band"]),
+        high=known * (series["expected"] + series["band"]),
+        mean=known * models["residuals"]["mean"],
+        deviation=known * np.sqrt(models["residuals"]["variance"]),
+        error=known * (models["season"]["trust"] * arrays["profiles"]["error"][slots]).sum(axis=1),
+        centres=np.where(in_use, models["coordinates"]["centres"], np.nan),
         seconds_left=np.where(forecasts["started"] & ~np.isnan(series["limit"]), forecasts["seconds_left"], np.nan),
     )
 

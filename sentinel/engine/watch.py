@@ -69,7 +69,7 @@ class Watch:
         registry, book, listened = self._registry, self._book, self._clock.listened
         entities, name = registry.entities, registry.entity_table.name
         overdue = listened - entities["heard"] > liveness.patience(entities)
-        for row in np.flatnonzero(entities["silent"] > overdue).tolist():
+        for row in np.flatnonzero((entities["silent"] != episode.QUIET) & ~overdue).tolist():
             entities["silent"][row] = episode.QUIET
             book.finish(name(row), "silence", now)
         if listened < self._clock.grace_until:

@@ -12,6 +12,7 @@ from sentinel.ingest.rejections import Rejections
 from sentinel.ingest.settings import IngestSettings
 from sentinel.ingest.subscriber import Subscriber
 from sentinel.ingest.survey import Survey, TopicReport
+from sentinel.text import printable
 
 _CONNECT_SECONDS = 3.0
 _POLL_SECONDS = 0.1
@@ -62,18 +63,13 @@ def describe_survey(survey: Survey, everything: bool = False) -> Iterator[str]:
 
 def _describe_topic(report: TopicReport, shown: int | None) -> Iterator[str]:
     facts = [*report.formats, f"{report.messages:,} message{'s' * (report.messages != 1)}"]
-    yield f"{_inert(report.topic)}  ({', '.join(facts)})"
+    yield f"{printable(report.topic)}  ({', '.join(facts)})"
     for entity, kinds in report.entities.items():
-        yield f"  entity {_inert(entity)}"
+        yield f"  entity {printable(entity)}"
         listed = list(kinds.items())[:shown]
         for name, kind in listed:
-            yield f"    {kind:8}{_inert(name)}"
+            yield f"    {kind:8}{printable(name)}"
         if len(kinds) > len(listed):
             yield f"    and {len(kinds) - len(listed):,} more (--all lists them)"
     for reason, refusal in report.refusals.items():
-        yield f"  rejected {refusal.count:,} ({reason}): {_inert(refusal.detail)}"
-
-
-def _inert(text: str) -> str:
-    """Senders' text must not steer the terminal."""
-    return text if text.isprintable() else repr(text)
+        yield f"  rejected {refusal.count:,} ({reason}): {printable(refusal.detail)}"

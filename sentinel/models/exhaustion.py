@@ -12,6 +12,8 @@ _BLOCK_SECONDS = (5 * MINUTE, HOUR, 8 * HOUR)
 _SCALES = len(_BLOCK_SECONDS)
 _SLOPES = 3  # all must agree, so that one step up is no trend
 _REACH = 8 * _SLOPES  # a trend is trusted for this many of its blocks ahead
+_CLEAR_RISE = 1.5  # about three standard errors of a block's mean
+_NOISE_MEMORY = 100  # samples
 _CLEAN_UP = 0.05  # a fall by this share of the capacity
 _FULL = 0.01  # of the capacity is left
 _FIRST_DAY_HORIZON = 2 * HOUR  # until a night has passed, a nightly clean-up may yet come
@@ -31,6 +33,10 @@ FORECAST = np.dtype(
         ("count", "i4", _SCALES),
         ("slopes", "f4", (_SCALES, _SLOPES)),
         ("since", "f8"),
+        ("used", "f8"),  # the latest
+        ("step", "f4"),
+        ("noise", "f4"),  # the mean change between successive steps
+        ("samples", "f4"),
         ("cleaned_at", "f8"),
         ("cleaned_from", "f4"),  # the highest that it has come down from by itself, lately
         ("highest", "f4"),  # since then
@@ -46,11 +52,15 @@ FORECAST = np.dtype(
 
 @kernel
 def learn(forecast: Record, time: float, reading: float, limit: float, horizon: float) -> bool:
-    """Take one reading. True if the urgency changed. A limit of 0 is reached from above, any other from below."""
+    """Take one reading. True if an alert has news. A limit of 0 is reached from above, any other from below."""
     used = -reading if limit == 0 else reading - limit
     if not forecast.started or time < forecast.block_start[0]:
         _start(forecast, time, used)
     forecast.capacity = max(forecast.capacity, abs(limit), -used)
+    step, forecast.used = used - forecast.used, used
+    forecast.samples = min(forecast.samples + 1, _NOISE_MEMORY)
+    forecast.noise += (abs(step - forecast.step) - forecast.noise) / forecast.samples
+    forecast.step = step
     block_ended = False
     for scale in range(_SCALES):
         if time - forecast.block_start[scale] >= _BLOCK_SECONDS[scale]:
@@ -63,7 +73,9 @@ def learn(forecast: Record, time: float, reading: float, limit: float, horizon: 
         return False
     _note_clean_up(forecast, time)
     trusted = _extrapolate(forecast, used)
-    return _revise_urgency(forecast, time, used, trusted, horizon)
+    before = forecast.urgency
+    _revise_urgency(forecast, time, used, trusted, horizon)
+    return bool(before != CLEAR or forecast.urgency != CLEAR)
 
 
 @kernel
@@ -72,7 +84,7 @@ def _start(forecast: Record, time: float, used: float) -> None:
         forecast.block_start[scale] = time
         forecast.last_time[scale] = math.nan
         forecast.time_sum[scale] = forecast.used_sum[scale] = forecast.count[scale] = 0
-    forecast.started, forecast.since, forecast.highest = True, time, used
+    forecast.started, forecast.since, forecast.highest, forecast.used = True, time, used, used
     forecast.cleaned_at, forecast.seconds_left = -math.inf, math.inf
 
 
@@ -82,7 +94,9 @@ def _end_block(forecast: Record, scale: int, now: float) -> None:
     if time > forecast.last_time[scale]:
         for age in range(_SLOPES - 1, 0, -1):
             forecast.slopes[scale, age] = forecast.slopes[scale, age - 1]
-        forecast.slopes[scale, 0] = (used - forecast.last_used[scale]) / (time - forecast.last_time[scale])
+        rise = used - forecast.last_used[scale]
+        clear = rise > _CLEAR_RISE * forecast.noise / math.sqrt(forecast.count[scale])
+        forecast.slopes[scale, 0] = rise / (time - forecast.last_time[scale]) if clear else 0
     forecast.last_time[scale], forecast.last_used[scale], forecast.block_start[scale] = time, used, now
     forecast.time_sum[scale] = forecast.used_sum[scale] = forecast.count[scale] = 0
 
@@ -118,7 +132,7 @@ def _extrapolate(forecast: Record, used: float) -> bool:
 
 
 @kernel
-def _revise_urgency(forecast: Record, time: float, used: float, trusted: bool, horizon: float) -> bool:
+def _revise_urgency(forecast: Record, time: float, used: float, trusted: bool, horizon: float) -> None:
     before = forecast.urgency
     if time - forecast.cleaned_at <= WEEK + DAY and used < 0.75 * forecast.cleaned_from:
         forecast.seconds_left = math.inf  # it has come back from about here before
@@ -132,4 +146,3 @@ def _revise_urgency(forecast: Record, time: float, used: float, trusted: bool, h
         forecast.calm_blocks += 1
         if forecast.calm_blocks >= _CALM_BLOCKS:
             forecast.urgency = CLEAR
-    return bool(forecast.urgency != before)

@@ -1,0 +1,70 @@
+"""A series' recent values beside their bands, for charts, in a fixed number of bytes."""
+
+import numpy as np
+
+from sentinel.engine.table import Rows
+from sentinel.models.kernel import Record, kernel
+from sentinel.models.units import MINUTE
+
+# Two rings, a fine one and a coarse one. Each place holds one sample of its span of time.
+_FINE, _COARSE = 18, 30
+_FINE_SECONDS, _COARSE_SECONDS = 5.0, 20 * MINUTE
+_PLACES = _FINE + _COARSE
+_LONGEST_CHART = 240  # points kept with an alert
+
+HISTORY = np.dtype(
+    [
+        ("origin", "f8"),  # values are kept relative to it, for 32 bits hold only seven digits
+        ("opened", "f8", 2),  # when each ring's current place was begun
+        ("worst", "f4", 2),  # how many bands out its sample is
+        ("filled", "u4", 2),
+        ("times", "u4", _PLACES),
+        ("points", "f4", (_PLACES, 3)),
+    ],
+    align=True,
+)
+POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band", "<f8")])  # NaN while learning
+
+
+@kernel
+def record(history: Record, series: Record) -> None:
+    if history.filled[0] == 0:
+        history.origin = series.value
+    bands = abs(series.value - series.expected) / (series.band + 1e-30) if series.judged else 0.0
+    for ring in range(2):
+        first, places, seconds = (0, _FINE, _FINE_SECONDS) if ring == 0 else (_FINE, _COARSE, _COARSE_SECONDS)
+        if history.filled[ring] == 0 or abs(series.time - history.opened[ring]) >= seconds:
+            history.opened[ring] = series.time
+            history.filled[ring] += 1
+        elif bands <= max(history.worst[ring], 1):
+            continue  # a place keeps its first sample, unless a later one is further out of its band
+        place = first + (history.filled[ring] - 1) % places
+        history.worst[ring] = bands
+        history.times[place] = min(max(series.time, 0), 2.0**32 - 1)
+        history.points[place, 0] = series.value - history.origin
+        history.points[place, 1] = series.expected - history.origin if series.judged else np.nan
+        history.points[place, 2] = series.band if series.judged else np.nan
+
+
+def read(history: Record) -> Rows:
+    """As `POINT`s, oldest first."""
+    fine, coarse = history["filled"].tolist()
+    places = np.r_[: min(fine, _FINE), _FINE : _FINE + min(coarse, _COARSE)]
+    points, stored = np.empty(len(places), POINT), history["points"][places].astype(np.float64)
+    points["time"], points["band"] = history["times"][places], stored[:, 2]
+    points["value"], points["expected"] = history["origin"] + stored[:, :2].T
+    return _in_order(points)
+
+
+def merge(kept: bytes, history: Record) -> bytes:
+    """A chart that was kept with an alert, extended to the present."""
+    points = _in_order(np.concatenate([np.frombuffer(kept, POINT), read(history)]))
+    if len(points) > _LONGEST_CHART:
+        # The onset and the end say most, so it is the middle that is thinned.
+        edge = _LONGEST_CHART // 3
+        points = np.concatenate([points[:edge], points[edge:-edge:2], points[-edge:]])
+    return points.tobytes()
+
+
+def _in_order(points: Rows) -> Rows:
+    return np.take(points, np.unique(points["time"], return_index=True)[1])

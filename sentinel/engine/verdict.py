@@ -1,0 +1,63 @@
+"""Scores an entity's point, and then learns it. The first `taken` series in `state.taken` have new values."""
+
+from sentinel.engine import judge, point
+from sentinel.engine.judge import Moment
+from sentinel.engine.records import NOBODY
+from sentinel.engine.state import State
+from sentinel.models import density, modes
+from sentinel.models.kernel import kernel
+
+_HABIT = 0.8  # reaches: the most that a habitual mode scores
+_RECOUNT_ROUNDS = 64  # an entity's sums are made afresh after this many values per series
+
+
+@kernel
+def score_series(state: State, row: int, taken: int, now: Moment, excused: bool) -> None:
+    entity, entity_modes = state.entities[row], state.entity_models[row].modes
+    for slot in state.taken[:taken]:
+        if state.series[slot].has_value:
+            judge.observe(state.series[slot], state.models[slot], state.profiles[slot], entity_modes, now)
+    modes.locate(entity_modes, now.time, taken / entity.series)
+    for slot in state.taken[:taken]:
+        series = state.series[slot]
+        point.withdraw(entity, series)
+        reaches = z_squared = 0.0
+        if series.has_value:
+            reaches, z_squared = judge.score(state.series, state.models, slot, entity_modes, now)
+        if excused:
+            reaches = z_squared = series.strayed = 0
+        point.contribute(entity, series, state.models[slot], reaches, z_squared, now)
+
+
+@kernel
+def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> float:
+    """Set the entity's density and score. Returns how unusual its point is, in reaches."""
+    entity, model, series = state.entities[row], state.entity_models[row], state.series[state.taken[0]]
+    entity.uncounted += taken
+    if entity.uncounted >= _RECOUNT_ROUNDS * entity.series or entity.time > entity.recount_at:
+        point.recount(entity, model.modes, state.series, state.models)
+    reaches = density.score(model.density, entity.sums, taken / entity.series, series.cadence)
+    model.modes.alarmed |= reaches > density.ALARM
+    held = min(reaches, _HABIT) if modes.is_habit(model.modes) else reaches
+    entity.log_density = density.log_density(held, series.cadence)
+    entity.score = entity.log_density / log_epsilon * point.sensitivity(entity, series)
+    entity.recent_scores[0] = max(entity.recent_scores[0], entity.score)
+    return reaches
+
+
+@kernel
+def learn(state: State, row: int, taken: int, now: Moment, reaches: float) -> None:
+    entity, model, rounds = state.entities[row], state.entity_models[row], taken / state.entities[row].series
+    for slot in state.taken[:taken]:
+        series = state.series[slot]
+        if series.has_value and judge.learn(series, state.models[slot], state.profiles[slot], model.modes, now):
+            judge.end_block(state.series, state.models, state.profiles, slot, entity, now.time)
+    if entity.judged_series == 0:
+        return
+    if modes.learn(model.modes, rounds):
+        slot = entity.first
+        while slot != NOBODY:
+            modes.found(model.modes, state.models[slot].coordinates, state.series[slot].value)
+            slot = state.series[slot].next
+    if density.learn(model.density, now.time, now.time - entity.born, rounds, reaches):
+        modes.end_block(model.modes)

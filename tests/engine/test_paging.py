@@ -1,0 +1,131 @@
+"""Only what is sustained and material pages, and a fleet pages once."""
+
+import numpy as np
+import pytest
+
+from sentinel.engine.commands import Forget, Judge, Mute, Pause
+from sentinel.engine.settings import Maintenance
+from sentinel.samples import Batch, Shape
+from tests.engine.world import DAY, HOUR, MONDAY, NOW, World, day_of, engine_with
+
+
+@pytest.mark.parametrize(
+    ("size", "minutes", "severity"), [(400, 30, "critical"), (400, 4, "warning"), (30, 60, "warning")]
+)
+def test_a_page_needs_both_time_and_size(size, minutes, severity):
+    w = World(4)
+    [alert] = w.run(x=1000 + w.noise() + size * w.at(3, 9, minutes)).alerts(1)
+    assert alert.severity == severity
+
+
+@pytest.mark.parametrize("first_day", range(7))
+@pytest.mark.parametrize("first_hour", [9, 20])
+def test_first_nights_and_weekends_page_nobody(first_day, first_hour):
+    w = World(24)
+    office = (w.t % DAY >= 8 * HOUR) & (w.t % DAY < 19 * HOUR) & (w.t // DAY % 7 < 5)
+    backup = (w.t % DAY >= 2 * HOUR) & (w.t % DAY < 3 * HOUR)
+    run = w.run(
+        rows=w.after(first_day, first_hour),
+        visitors=np.where(w.t // DAY % 7 >= 5, 0.4, 1) * w.daily() + w.noise(0.5),
+        logins=20 + 30 * office + w.noise(),
+        reads=10 + 200 * backup + w.noise(),
+    )
+    assert not run.pages()
+
+
+@pytest.mark.parametrize("first_day", [0, 4])
+@pytest.mark.parametrize("failure", [0, 400])
+def test_a_gross_failure_on_the_second_day_pages(first_day, failure):
+    w = World(first_day + 2)
+    values = np.where(w.at(first_day + 1, 12, 40), failure, w.daily() + w.noise())
+    assert [day_of(alert) for alert in w.run(rows=w.after(first_day), requests=values).pages()] == [first_day + 1]
+
+
+def run_fleet(w, hosts, struck):
+    engine, batch, events = engine_with(), Batch(NOW), []
+    shapes = [Shape(f"web{n}", ("cpu",)) for n in range(hosts)]
+    values = 40 + w.random.normal(0, 1, (len(w.t), hosts)) + 50 * np.outer(w.at(1, 12, 60), np.arange(hosts) < struck)
+    for time, row in zip(w.t.tolist(), values.tolist(), strict=True):
+        for shape, value in zip(shapes, row, strict=True):
+            batch.add_row(shape, MONDAY + time, (value,))
+    events = engine.feed(batch).events
+    return engine, [event.alert for event in events if event.change == "escalated"]
+
+
+def test_a_fleet_wide_event_is_one_incident_and_one_page():
+    engine, pages = run_fleet(World(2, 120), hosts=20, struck=15)
+    assert [(page.kind, "15 entities" in page.summary) for page in pages] == [("fleet", True)]
+    assert sum(alert.incident == pages[0].id for alert in engine.book.closed) >= 14
+    assert not engine.book.active()
+
+
+def test_two_hosts_of_twenty_page_for_themselves():
+    _, pages = run_fleet(World(2, 120), hosts=20, struck=2)
+    assert [page.entity for page in pages] == ["web0", "web1"]
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        Maintenance("09:00", "13:00", ("thu",)),
+        Maintenance("22:00", "13:00", ("wed",), "ho*"),
+        Maintenance("2024-03-07 09:00", "2024-03-07T14:00+01:00"),
+        None,
+    ],
+)
+def test_in_maintenance_nothing_pages_and_nothing_is_learned(window):
+    w = World(6)
+    engine = engine_with(maintenance=(window,) if window else ())
+    if window is None:
+        engine.apply(Pause("h*", MONDAY + 3 * DAY + 9 * HOUR, MONDAY + 3 * DAY + 13 * HOUR))
+    values = 40 + w.noise() + 5000 * w.at(3, 9, 240) + 12 * w.at(4, 10)
+    before = (
+        w.run(engine, rows=~w.after(3, 9), cpu=values)
+        .engine.registry.series_table.arrays["models"]["residuals"][0]
+        .copy()
+    )
+    assert not w.run(engine, rows=w.at(3, 9, 240), cpu=values).events
+    after = engine.registry.series_table.arrays["models"]["residuals"][0]
+    assert (after["samples"], after["variance"]) == (before["samples"], before["variance"])
+    assert [day_of(alert) for alert in w.run(engine, rows=w.after(3, 13), cpu=values).pages()] == [4]
+
+
+def test_a_muted_entity_pages_once_the_mute_is_over():
+    w, engine = World(4), engine_with()
+    values = 40 + w.noise() + 50 * w.at(3, 9, 180)
+    assert w.run(engine, rows=~w.after(3, 9.5), cpu=values).pages()
+    [event] = engine.apply(Mute("host", MONDAY + 3 * DAY + 10.5 * HOUR))
+    assert event.alert.severity == "warning"
+    assert not w.run(engine, rows=w.at(3, 9.5, 60), cpu=values).pages()
+    assert w.run(engine, rows=w.at(3, 10.5, 5), cpu=values).pages()
+
+
+def test_what_was_called_normal_does_not_page_again_but_worse_does():
+    w, engine = World(9), engine_with()
+    bump = 100 * (w.at(3, 9) | w.at(5, 14)) + 900 * w.at(7, 20) - 35 * w.at(8, 3)
+    columns = {f"m{n}": 40 + w.noise(0.1) + bump for n in range(12)}
+    [page] = w.run(engine, rows=~w.after(4), **columns).pages()
+    engine.apply(Judge(page.id, "normal"))
+    assert [day_of(alert) for alert in w.run(engine, rows=w.after(4), **columns).pages()] == [7, 8]
+
+
+@pytest.mark.parametrize("judged_at", [1, 20])
+def test_what_was_called_real_stays_out_of_the_baseline(judged_at):
+    w, engine = World(6), engine_with()
+    values = 40 + w.noise() + 30 * w.after(3)
+    [page] = w.run(engine, rows=~w.after(3, judged_at), cpu=values).pages()
+    engine.apply(Judge(page.id, "real"))
+    run = w.run(engine, rows=w.after(3, judged_at), cpu=values)
+    assert run.firing[:300].all()
+    assert run.firing.all() == page.active
+    assert engine.registry.series["expected"][0] == pytest.approx(40, abs=2) or not page.active
+
+
+def test_a_forgotten_entity_starts_afresh():
+    w, engine = World(4), engine_with()
+    values = 40 + w.noise() + 50 * w.after(3)
+    w.run(engine, rows=~w.after(3, 1), cpu=values)
+    assert [event.change for event in engine.apply(Forget("host", NOW))] == ["closed"]
+    run = w.run(engine, rows=w.after(3, 1), cpu=values)
+    assert np.isnan(run.score[0])
+    assert not run.events
