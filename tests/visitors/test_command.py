@@ -7,7 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from sentinel.cli import build_app
+from sentinel.config import Settings
 from sentinel.errors import UserError
+from sentinel.replay.visitors import replay_logs
+from sentinel.visitors.settings import VisitorSettings
 from tests.support import traffic
 from tests.support.programs import run_sentinel
 from tests.support.traffic import START, Hit, log_of
@@ -94,3 +97,10 @@ def test_a_log_is_never_overwritten(log):
 def test_an_empty_log_says_so(log):
     log.write_bytes(b"")
     assert table(log) == [] and "0 requests" in visitors(log).output
+
+
+def test_a_flagged_visitor_is_reported_once_though_dropped_at_the_cap(log):
+    log.write_bytes(log_of([*HITS, *traffic.people(start=START + 9000, prefix="198.52"), Hit(START + 20_000, ODD)]))
+    findings = replay_logs([log], "site", Settings(), VisitorSettings(max_visitors=50), traffic.NOW)
+    assert [one.flagged for one in findings.visitors() if one.visitor == ODD] == [True]
+    assert ODD in findings.dropped
