@@ -7,9 +7,16 @@ import time
 
 import psutil
 
-from benchmarks import end_to_end, engine, latency, memory, startup
+from benchmarks import agents, end_to_end, engine, latency, memory, startup
 
-PARTS = {"engine": engine, "end-to-end": end_to_end, "memory": memory, "latency": latency, "startup": startup}
+PARTS = {
+    "engine": engine,
+    "end-to-end": end_to_end,
+    "agents": agents,
+    "memory": memory,
+    "latency": latency,
+    "startup": startup,
+}
 
 
 def main():

@@ -1,8 +1,9 @@
 """The script that a user would write instead: paho, json, and three river models for each series.
 
-    python benchmarks/baseline.py PORT [--decode-only]
+    python benchmarks/baseline.py PORT [--decode-only | --count-only]
 
 With --decode-only it has no models and decodes with msgspec, which shows what paho leaves to be gained.
+With --count-only its callback does nothing but count each message as a point.
 It answers each line of its input: an empty one with the count of points, an entity with whether it has alerted.
 """
 
@@ -57,7 +58,7 @@ class NoDetector:
 
 
 def main(port, *flags):
-    detector = NoDetector() if "--decode-only" in flags else RiverDetector()
+    detector = NoDetector() if flags else RiverDetector()
     subscribed, points = threading.Event(), 0
 
     def on_message(_, __, message):
@@ -67,10 +68,14 @@ def main(port, *flags):
             detector.take(entity, reading.pop("time"), reading)
             points += len(reading)
 
+    def count(_, __, ___):
+        nonlocal points
+        points += 1
+
     client = Client(CallbackAPIVersion.VERSION2)
-    client.on_connect = lambda *_: client.subscribe("metrics/#", qos=1)
+    client.on_connect = lambda *_: client.subscribe("#", qos=1)
     client.on_subscribe = lambda *_: subscribed.set()
-    client.on_message = on_message
+    client.on_message = count if "--count-only" in flags else on_message
     client.connect("127.0.0.1", int(port))
     client.loop_start()
     subscribed.wait()

@@ -32,16 +32,9 @@ class Load:
         return [message for first in firsts for message in messages_of(HOSTS, first, readings)]
 
     def speed(self, points, readings=1, qos=0):
-        """Points a CPU-second. The subject is held while the broker's queue fills, so it never waits for a message."""
-        subject, before = self.subject, self.points
+        before = self.points
         messages = self.take(readings, max(1, points // (readings * len(HOSTS) * WIDTH)))
-        subject.process.suspend()
-        try:
-            began = subject.cpu_seconds()
-            subject.sender.send(messages, qos)
-        finally:
-            subject.process.resume()
-        return (self.points - before) / (subject.settle(self.points) - began)
+        return self.subject.speed(messages, self.points - before, qos)
 
 
 def measure(quick):

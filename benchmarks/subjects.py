@@ -49,6 +49,17 @@ class Subject(ExitStack):
                 raise RuntimeError(f"{type(self).__name__} took {taken:,.0f} points of {points:,}")
         return cpu
 
+    def speed(self, messages, points, qos=0):
+        """Points a CPU-second. It is held while the broker's queue fills, so it never waits for a message."""
+        before = self.points()
+        self.process.suspend()
+        try:
+            began = self.cpu_seconds()
+            self.sender.send(messages, qos)
+        finally:
+            self.process.resume()
+        return points / (self.settle(before + points) - began)
+
     def _wait_until_idle(self):
         before, now = -1, self.cpu_seconds()
         while now - before > 0.015:
@@ -98,3 +109,7 @@ class RiverScript(Subject):
 
 class DecodingAlone(RiverScript):
     flags = ("--decode-only",)
+
+
+class ReceivingAlone(RiverScript):
+    flags = ("--count-only",)

@@ -5,7 +5,9 @@ heavy libraries inside that function, so that `--help` stays quick.
 """
 
 import importlib
+import io
 import logging
+import os
 import pkgutil
 import sys
 from importlib.metadata import version
@@ -14,6 +16,7 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import commands
+from sentinel.cli.threads import use_one_thread
 from sentinel.errors import UserError
 
 
@@ -37,11 +40,28 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _flush_output() -> None:
+    """Left to Python's exit, a closed pipe or a full disk would be told as an ignored exception."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("sentinel").setLevel(logging.INFO)
+    use_one_thread()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     try:
-        build_app()(prog_name="sentinel")
+        try:
+            build_app()(prog_name="sentinel")
+        finally:
+            _flush_output()
+    except BrokenPipeError:
+        sys.exit(1)  # the reader has had enough, as `head` does
     except UserError as error:
         sys.exit(f"sentinel: {error}")
     except OSError as error:

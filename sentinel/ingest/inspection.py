@@ -29,7 +29,8 @@ class _Unlogged(Rejections):
 def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, seconds: float) -> Survey:
     """Survey `seconds` of traffic, or less after Ctrl-C. Nothing is learned or published."""
     survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
-    with contextlib.closing(Subscriber(broker)) as subscriber, contextlib.suppress(KeyboardInterrupt):
+    subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes)
+    with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
         deadline = time.monotonic() + _CONNECT_SECONDS
         while subscriber.problem:
             if time.monotonic() > deadline:

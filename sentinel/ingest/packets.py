@@ -23,12 +23,18 @@ class Packets:
         self.messages: list[Message] = []
         self.acknowledgements: list[bytes] = []  # a packet for each message of QoS 1
         self.others: list[bytes] = []
+        self.bytes_fed = 0  # since messages were last taken
         self._mqtt5, self._longest = mqtt5, max_bytes + _HEADERS
         self._begun = bytearray()  # a packet that is not whole yet
         self._wanted = 0  # the length at which it will be
         self._to_skip = 0
 
+    def take_messages(self) -> list[Message]:
+        messages, self.messages, self.bytes_fed = self.messages, [], 0
+        return messages
+
     def feed(self, data: bytes) -> None:
+        self.bytes_fed += len(data)
         if self._to_skip:
             data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
         if self._begun:

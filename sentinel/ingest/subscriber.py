@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _LINGER = 0.005  # seconds spent waiting for more once a message has come, since a batch has a fixed cost
 _LONGEST_READ = 0.02  # seconds
 _LARGEST_BATCH = 2000  # messages; a fraction of the 100 ms in which an alert must show
+_LARGEST_BATCH_BYTES = 1 << 19  # decoding takes several times as much, which the process would keep
 _IN_FLIGHT = 4000  # what MQTT 5 lets a client ask for, where Mosquitto would otherwise allow 20
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0
 _MQTT5_PATIENCE = 3.0  # seconds; a broker that lacks MQTT 5 may say so, hang up, or wait for ever
@@ -83,8 +84,7 @@ class Subscriber:
         if is_readable and self._read(link) and link.packets.messages and not self._is_held_up(link):
             time.sleep(_LINGER)
             self._read(link)
-        messages = link.packets.messages[:]
-        link.packets.messages.clear()
+        messages = link.packets.take_messages()
         self.catching_up = self.catching_up or self._backlog is not None
         self._look_after(link)
         return self._note_losses(messages, len(link.packets.acknowledgements) - known)
@@ -124,7 +124,7 @@ class Subscriber:
     def _read(self, link: Link) -> bool:
         """Read a batch. True if the socket ran dry first."""
         deadline = time.monotonic() + _LONGEST_READ
-        while len(link.packets.messages) < _LARGEST_BATCH and time.monotonic() < deadline:
+        while not _is_full(link.packets) and time.monotonic() < deadline:
             if not link.wait(0):
                 return True
             link.receive()
@@ -249,3 +249,9 @@ class Subscriber:
                 f"{self._session.client_id!r}; give each daemon its own mqtt.client_id"
             )
         return f"lost the broker at {where}" + ("" if reason == "Unspecified error" else f": {reason}")
+
+
+def _is_full(packets: Packets) -> bool:
+    """A message that is larger than a batch is still read to its end."""
+    count = len(packets.messages)
+    return count >= _LARGEST_BATCH or (count > 0 and packets.bytes_fed >= _LARGEST_BATCH_BYTES)

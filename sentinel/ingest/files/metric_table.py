@@ -1,6 +1,5 @@
 """A table of metrics, wide or long, as batches."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,11 +17,10 @@ from sentinel.ingest.files.sorter import Sorter
 from sentinel.ingest.files.table import Chunk, Table
 from sentinel.ingest.files.time_column import TimeColumn
 from sentinel.ingest.files.zones import WallClock
+from sentinel.ingest.formats.json_object import TIME_KEYS
 from sentinel.ingest.formats.names import series_name, tag_suffix
 from sentinel.samples import Batch, Shape
 
-# In a JSON payload these keys are the time, so a series of such a name could never be sent or continued live.
-_TIME_KEY = re.compile("@?(time|timestamp|ts|datetime|last_seen)", re.IGNORECASE)
 _SHUFFLED = 0.2  # the share of steps against a file's direction from which it has no order at all
 
 
@@ -136,5 +134,6 @@ class MetricTable:
             names = [series_name("", metric, suffix)]
         else:
             names = [series_name(metric, name, suffix) for name in roles.values]
-        names = [f"{name} (value)" if _TIME_KEY.fullmatch(name) else name for name in names]
+        # In a JSON payload these keys are the time, so a series of such a name could never be sent or continued live.
+        names = [f"{name} (value)" if name in TIME_KEYS else name for name in names]
         return Shape(cells.get(roles.entity or "") or self._entity, tuple(names))

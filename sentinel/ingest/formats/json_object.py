@@ -14,7 +14,7 @@ from sentinel.ingest.topics import Family, Route, family_of, locate
 from sentinel.samples import NO_TIME
 
 # The first that is present is the time. None of them is a series.
-_TIME_KEYS = ("time", "timestamp", "ts", "Time", "Timestamp", "@timestamp", "datetime", "last_seen")
+TIME_KEYS = ("time", "timestamp", "ts", "Time", "Timestamp", "@timestamp", "datetime", "last_seen")
 # On a topic that many senders share, these tell them apart.
 _SENDER_KEYS = ("entity", "host", "hostname", "device", "device_id", "deviceId", "sensor", "sensor_id", "sensorId")
 # Beside a field called "value", these say what it is.
@@ -62,7 +62,7 @@ def _take_time(fields: dict[str, Any], route: Route, clock: Clock) -> float:
     # Tasmota writes its own local time, in a zone that it does not name, and never sends a backlog.
     zone_known = route.family is not Family.TASMOTA
     time = None
-    for key in _TIME_KEYS:
+    for key in TIME_KEYS:
         if key in fields and key != route.time_field:
             found = clock.read(fields[key], zone_known)
             if found is None:

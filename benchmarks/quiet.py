@@ -1,0 +1,89 @@
+"""How often healthy entities alert and page: `python -m benchmarks.quiet [epsilons|pages]`."""
+
+import sys
+from collections import Counter
+
+import numpy as np
+
+from sentinel.engine.engine import Engine
+from sentinel.engine.settings import DetectionSettings
+from sentinel.samples import Batch, Shape
+
+START, HOUR, DAY, WEEK = 1_700_000_000, 3600, 86_400, 604_800
+EPSILONS = [10.0**-power for power in (2, 3, 4, 6, 9, 12)]
+
+
+class HealthyHost:
+    """Its series take turns at being seasonal, spiky, flat and counting; a host of one series is of any kind."""
+
+    def __init__(self, width, step, seed):
+        self.random = random = np.random.default_rng(seed)
+        self.step, self.kinds = step, (np.arange(width) + seed) % 4
+        self.shape = Shape(f"host{seed}", tuple(f"m{n}" for n in range(width)))
+        self.level, self.swing = 10 ** random.uniform(0, 6, width), random.uniform(0.1, 0.7, width)
+        self.noise, self.tail = random.uniform(0.01, 0.1, width), random.uniform(0.3, 1.0, width)
+        self.rare = np.where(random.random(width) < 0.5, 0, random.uniform(0.001, 0.05, width))
+        self.weekend, self.peak_at = random.uniform(0.4, 1), random.random()
+        self.totals = np.zeros(width)
+        # A load that all seasonal series share, and that follows no clock.
+        self.load = random.normal(0, 0.04, 400 * 24)
+        self.start = START + random.integers(WEEK)
+
+    def batch(self, first_row, rows):
+        random, kinds = self.random, self.kinds
+        times = self.start + self.step * np.arange(first_row, first_row + rows, dtype=float)
+        load = 1 + np.interp((times - self.start) / HOUR, np.arange(len(self.load)), self.load)
+        load *= np.where((times // DAY + 3) % 7 >= 5, self.weekend, 1)
+        daily = 1 + self.swing * np.cos(2 * np.pi * (times / DAY - self.peak_at))[:, None]
+        normal = random.standard_normal((rows, len(kinds)))
+        values = self.level * (load[:, None] * daily + self.noise * normal)
+        spiky, flat, counting = kinds == 1, kinds == 2, kinds == 3
+        values[:, spiky] = self.level[spiky] * np.exp(self.tail[spiky] * normal[:, spiky])
+        values[:, flat] = np.round(self.level[flat]) * (self.rare[flat] == 0)
+        values[:, flat] += random.poisson(self.rare[flat], (rows, flat.sum()))
+        values[:, counting] = self.totals[counting] + np.cumsum(np.maximum(values[:, counting], 0) * self.step, axis=0)
+        self.totals = values[-1].copy()
+        batch = Batch(2e9)
+        batch.add_table(self.shape, times, values)
+        return batch
+
+
+def count_changes(host, days, epsilons, from_day=0):
+    engines = [Engine(DetectionSettings(epsilon=epsilon)) for epsilon in epsilons]
+    counts = [Counter() for _ in epsilons]
+    rows, chunk = int(days * DAY / host.step), max(1, 500_000 // len(host.kinds))
+    for first_row in range(0, rows, chunk):
+        batch = host.batch(first_row, min(chunk, rows - first_row))
+        for engine, count in zip(engines, counts, strict=True):
+            events = engine.feed(batch).events
+            count.update(event.change for event in events if event.alert.start >= host.start + from_day * DAY)
+    return counts
+
+
+def epsilons():
+    print("| Series | Every | Judged entity-weeks | " + " | ".join(f"{epsilon:.0e}" for epsilon in EPSILONS) + " |")
+    print("| ---: " * (3 + len(EPSILONS)) + "|")
+    # Series, seconds between samples, hosts, days of learning, days in all.
+    for width, step, hosts, learning, days in (
+        (1, 1, 8, 14, 28),
+        (1, 60, 64, 14, 70),
+        (1, HOUR, 128, 14, 154),
+        (500, 1, 1, 1.5, 3.5),
+        (500, 60, 2, 14, 42),
+        (500, HOUR, 8, 14, 154),
+    ):
+        runs = [count_changes(HealthyHost(width, step, seed), days, EPSILONS, learning) for seed in range(hosts)]
+        weeks = hosts * (days - learning) / 7
+        rates = [sum(run[column]["opened"] for run in runs) / weeks for column in range(len(EPSILONS))]
+        print(f"| {width} | {step} s | {weeks:.3g} | " + " | ".join(f"{rate:.2g}" for rate in rates) + " |", flush=True)
+
+
+def pages(hosts=4, days=90):
+    for seed in range(hosts):
+        [count] = count_changes(HealthyHost(300, 10, seed), days, [DetectionSettings().epsilon])
+        print(f"host {seed}: {count['escalated']} pages and {count['opened']} alerts in {days} days", flush=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("epsilons", "pages"):
+        {"epsilons": epsilons, "pages": pages}[name]()
