@@ -1,0 +1,52 @@
+"""Alertmanager's v2 API, which knows an alert by its labels and forgets one that is not repeated."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from sentinel.engine.alert import Alert, Severity
+from sentinel.notify.endpoint import Endpoint
+from sentinel.notify.outbox import Notice
+from sentinel.notify.sender import Sender, link, title
+from sentinel.notify.settings import AlertmanagerSettings
+
+_LEASE = 15  # reminders that may be missed, so that a restart of Sentinel does not read as a recovery
+
+
+class Alertmanager(Sender):
+    def __init__(self, settings: AlertmanagerSettings, page_url: str) -> None:
+        self._endpoint, self._page_url = Endpoint(settings, "/api/v2/alerts"), page_url
+        self.remind_seconds = settings.resend_seconds
+
+    def send(self, notices: Sequence[Notice]) -> None:
+        """Severity is a label, so a change of it ends one of Alertmanager's alerts and starts another."""
+        latest: dict[tuple[str, Severity], tuple[Alert, Severity, bool]] = {}
+        for notice in notices:
+            alert = notice.alert
+            if notice.was:
+                latest[alert.id, notice.was] = alert, notice.was, False
+            if notice.change != "resolved":
+                latest[alert.id, alert.severity] = alert, alert.severity, True
+        self._post(latest.values())
+
+    def remind(self, alerts: Sequence[Alert]) -> None:
+        self._post((alert, alert.severity, True) for alert in alerts)
+
+    def _post(self, states: Iterable[tuple[Alert, Severity, bool]]) -> None:
+        self._endpoint.post(msgspec.json.encode([self._describe(*state) for state in states]))
+
+    def _describe(self, alert: Alert, severity: Severity, firing: bool) -> dict[str, object]:
+        # An alert goes by its samples' clock, which may be anywhere; Alertmanager goes by the real one.
+        now = time.time()
+        start = min(max(alert.start, 0), now)
+        end = now + _LEASE * self.remind_seconds if firing else now
+        labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
+        return {
+            "labels": {"alertname": f"Sentinel{alert.kind.title()}", **labels},
+            "annotations": {"summary": title(alert), "description": alert.summary},
+            "generatorURL": link(self._page_url, alert),
+            "startsAt": datetime.fromtimestamp(start, UTC),
+            "endsAt": datetime.fromtimestamp(end, UTC),
+        }

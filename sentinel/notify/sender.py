@@ -1,0 +1,55 @@
+"""What every way of sending offers, and the words that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import msgspec
+
+from sentinel.engine.alert import Alert
+from sentinel.notify.outbox import AT_ONCE, Notice
+from sentinel.text import printable
+
+
+class SendError(Exception):
+    """Its text is logged, so it holds nothing of a URL, a token or a receiver's answer."""
+
+    def __init__(self, cause: str, refused: bool = False, wait: float = 0.0) -> None:
+        super().__init__(cause)
+        self.refused = refused  # the receiver works, and objects to this very message
+        self.wait = wait  # seconds that the receiver asked for
+
+
+class Sender(ABC):
+    at_once = AT_ONCE
+    remind_seconds: float | None = None  # for a receiver that forgets
+
+    @abstractmethod
+    def send(self, notices: Sequence[Notice]) -> None:
+        """Returns once the receiver has confirmed them all."""
+
+    def remind(self, alerts: Sequence[Alert]) -> None:
+        """Say that these are still open."""
+        raise NotImplementedError
+
+
+def title(alert: Alert) -> str:
+    return f"{alert.kind} on {printable(alert.entity)}"
+
+
+def link(page_url: str, alert: Alert) -> str:
+    return f"{page_url}/#/alert/{alert.id}"
+
+
+def as_json(notice: Notice, page_url: str) -> bytes:
+    alert = notice.alert
+    return msgspec.json.encode(
+        {
+            "id": notice.id,
+            "change": notice.change,
+            "page": alert.severity == "critical" and notice.change != "resolved",
+            "title": title(alert),
+            "explanation": alert.summary,
+            "link": link(page_url, alert),
+            "alert": alert,
+        }
+    )
