@@ -18,6 +18,8 @@ from sentinel.ingest.settings import IngestSettings
 from sentinel.section import Section
 from sentinel.serve.settings import HttpSettings
 from sentinel.store.settings import StateSettings
+from sentinel.taught.settings import ModelSettings, check_names
+from sentinel.visitors.settings import VisitorSettings
 
 _PREFIX = "SENTINEL_"
 # Short variables for the settings that have a flag; the others are SENTINEL_SECTION_KEY.
@@ -28,7 +30,7 @@ _FLAGS = {
     "epsilon": ("detection", "epsilon"),
     "state": ("state", "folder"),
 }
-_SECRETS = (("mqtt", "password"), ("http", "token"))
+_SECRETS = (("mqtt", "password"), ("http", "token"), ("visitors", "hash_key"))
 
 
 class Settings(Section, frozen=True):
@@ -38,8 +40,11 @@ class Settings(Section, frozen=True):
     detection: DetectionSettings = DetectionSettings()
     http: HttpSettings = HttpSettings()
     state: StateSettings = StateSettings()
+    visitors: VisitorSettings = VisitorSettings()
+    model: tuple[ModelSettings, ...] = ()
 
     def __post_init__(self) -> None:
+        check_names(self.model)
         try:
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -85,9 +90,10 @@ def _read_file(file: Path) -> dict[str, Any]:
 def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
     """A path in the file counts from the file, wherever Sentinel is started."""
     for key, value in tree.items():
-        if isinstance(value, dict):
-            _anchor_paths(value, folder)
-        elif value and isinstance(value, str) and (key == "folder" or key.endswith("_file")):
+        for table in value if isinstance(value, list) else [value]:
+            if isinstance(table, dict):
+                _anchor_paths(table, folder)
+        if value and isinstance(value, str) and (key in ("folder", "file") or key.endswith("_file")):
             tree[key] = str(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
@@ -138,7 +144,7 @@ def _refuse_unknown_keys(tree: object, model: inspect.Type, where: str) -> None:
         fields = {field.encode_name: field.type for field in model.fields}
         for key, value in tree.items():
             if key not in fields:
-                anywhere = {path[-1]: ".".join(path) for path in _leaves(inspect.type_info(Settings))}
+                anywhere = {path[-1]: ".".join(path) for path in reversed(_leaves(inspect.type_info(Settings)))}
                 known = anywhere | {name: where + name for name in fields}
                 close = difflib.get_close_matches(key.lower(), known, n=1)
                 hint = f"did you mean {known[close[0]]}?" if close else f"known here: {', '.join(fields)}"

@@ -7,8 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+TOPIC_PREFIX = "visitors/"
 MAX_NUMBERS = 12  # an application's own features, in one event and on one site
 MAX_CRAWLER_CHARS = 24
+DIGEST_BYTES = 8
 
 
 class Mark(IntEnum):
@@ -51,6 +53,7 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     packed: bytes = b""  # a REQUEST each
     number_names: list[str] = []
     packed_numbers: bytes = b""  # a NUMBER each, request after request
+    digests: bytes = b""  # DIGEST_BYTES for each MQTT message that they came in
 
     def __len__(self) -> int:
         return len(self.packed) // REQUEST.itemsize

@@ -17,11 +17,15 @@ from sentinel.engine.engine import Engine
 from sentinel.errors import UserError
 from sentinel.ingest.connection import check_address
 from sentinel.ingest.losses import Losses
+from sentinel.ingest.reception import Inputs
 from sentinel.ingest.subscriber import Subscriber
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
 from sentinel.store.store import Store
+from sentinel.taught.plan import declare
+from sentinel.taught.taught import Taught
+from sentinel.visitors.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,15 @@ class Daemon:
     def reading(self) -> AbstractContextManager[Engine]:
         return self._pipeline.reading()
 
+    def visitors(self) -> AbstractContextManager[Tracker]:
+        return self._pipeline.visitors()
+
+    def taught(self) -> AbstractContextManager[Taught]:
+        return self._pipeline.taught()
+
+    def inputs(self) -> Inputs:
+        return self._pipeline.reception.inputs()
+
     def submit(self, command: Command) -> None:
         self._pipeline.submit(command)
 
@@ -61,8 +74,8 @@ class Daemon:
             stalled=stalled,
             problem="ingest has stalled" if stalled else subscriber.problem,
             connected=subscriber.problem is None,
-            messages=self._pipeline.messages,
-            rejected=dict(self._pipeline.rejections.counts),
+            messages=self._pipeline.reception.messages,
+            rejected=dict(self._pipeline.reception.rejections.counts),
             families=(
                 *vitals.broker_families(self._losses, subscriber.catching_up),
                 *(vitals.store_families(self._store.status) if self._store else ()),
@@ -97,7 +110,7 @@ class Daemon:
         try:
             new = load()
             _refuse_what_needs_a_restart(old, new)
-            subscriber = self._subscriber
+            declared, subscriber = declare(new.model), self._subscriber
             if (new.mqtt, new.ingest.max_message_bytes) != (old.mqtt, old.ingest.max_message_bytes):
                 subscriber = self._subscribe(new)
         except UserError as error:
@@ -107,7 +120,7 @@ class Daemon:
         if subscriber is not self._subscriber:
             self._subscriber.close(acknowledge=True)
             self._subscriber = subscriber
-        self._pipeline.configure(new)
+        self._pipeline.configure(new, declared)
         self._settings, self._app, self._reloaded = new, make_app(self, new.http), True
         log.info("reloaded the settings")
 
@@ -115,7 +128,7 @@ class Daemon:
         """For a clean stop only: after an exception, the journal is sounder than the memory."""
         self._pipeline.sync()
         self._subscriber.close(acknowledge=True)
-        self._pipeline.checkpoint()
+        self._pipeline.leave()
 
     def _subscribe(self, settings: Settings) -> Subscriber:
         session, max_bytes = self._pipeline.session(settings.mqtt), settings.ingest.max_message_bytes

@@ -5,8 +5,11 @@ import msgspec
 from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.subscriber import Session
+from sentinel.requests import Requests
 from sentinel.samples import Batch, Shape
 from sentinel.store import plain
+from sentinel.taught.plan import Declared
+from sentinel.visitors.settings import VisitorSettings
 
 _MOST_SHAPES = 1 << 18  # numbered at once; then the numbering starts again
 
@@ -17,7 +20,17 @@ class Configure(msgspec.Struct, array_like=True, tag="configure"):
     now: float
 
 
-Entry = Batch | Command | Configure | Session
+class ConfigureModels(msgspec.Struct, array_like=True, tag="models"):
+    declared: Declared
+    now: float
+
+
+class ConfigureVisitors(msgspec.Struct, array_like=True, tag="visitors"):
+    settings: VisitorSettings  # without the hash key
+
+
+_Plain = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session
+Entry = Batch | _Plain
 
 
 class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
@@ -29,7 +42,7 @@ class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
     batch: Batch  # without its shapes
 
 
-_Record = _Numbered | Command | Configure | Session
+_Record = _Numbered | _Plain
 
 
 class EntryWriter:

@@ -8,18 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sentinel.config import Settings
-from sentinel.daemon.entries import Configure, Entry, EntryWriter
+from sentinel.daemon.entries import Entry, EntryWriter
 from sentinel.daemon.state import State, recover
 from sentinel.engine.alert import Event
 from sentinel.engine.commands import Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
 from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.decoder import REASONS, Decoder
 from sentinel.ingest.message import Message
-from sentinel.ingest.rejections import Rejections
+from sentinel.ingest.reception import Reception
 from sentinel.ingest.subscriber import Session
+from sentinel.requests import Requests
 from sentinel.store.store import Store
+from sentinel.taught.plan import Declared, declare
+from sentinel.taught.streams import Streams
+from sentinel.taught.taught import Taught
+from sentinel.visitors.erasure import Erasure
+from sentinel.visitors.tracker import Tracker, warm_up_visitors
 
 log = logging.getLogger(__name__)
 
@@ -28,26 +33,30 @@ class Pipeline:
     """Without a store, the state lives in memory alone."""
 
     def __init__(self, settings: Settings, store: Store | None = None) -> None:
-        self.rejections = Rejections(REASONS)
-        self.messages = 0
+        declared = declare(settings.model)
+        self.reception = Reception(settings)
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
+        self._erasure, self._checkpoints_begun, self._expects_repeats = Erasure(), 0, False
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
         self._looking = threading.Lock()  # not held while the disk is awaited
         self._state = recover(store) if store else State({})
         self._state.engine.warm_up()
         if store:
             store.start_journal()
-        self.configure(settings)
+        self.configure(settings, declared)
         self.submit(Tick(time.time(), 0.0, listening=False))
 
-    def configure(self, settings: Settings) -> None:
-        self._decoder = Decoder(settings.ingest, settings.zone, self.rejections)
+    def configure(self, settings: Settings, declared: Declared | None = None) -> None:
+        """Without `declared` it reads the models' files, and may raise UserError before it changes anything."""
+        declared = declared or declare(settings.model)
+        Streams(declared.plans()).warm_up()
+        self.reception.configure(settings)
+        self._expects_repeats = False
         if self._store:
             self._store.settings = settings.state
-        engine = self._state.engine
-        # An empty engine has today's defaults, which a later version that reads the journal may not share.
-        if (settings.detection, settings.zone) != (engine.registry.settings, engine.zone) or not engine.fates.any():
-            self.submit(Configure(settings.detection, settings.timezone, time.time()))
+        for entry in self._state.changes_for(settings, declared, time.time()):
+            self.submit(entry)
+        self._erasure.hurry()
 
     def session(self, settings: BrokerSettings) -> Session | None:
         """The broker's session that goes with this state. It is on disk before the broker hears of it."""
@@ -64,17 +73,33 @@ class Pipeline:
         with self._looking:
             yield self._state.engine
 
+    @contextmanager
+    def visitors(self) -> Iterator[Tracker]:
+        with self._looking:
+            yield self._state.tracker
+
+    @contextmanager
+    def taught(self) -> Iterator[Taught]:
+        with self._looking:
+            yield self._state.taught
+
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
-        batch, engine = self._decoder.decode(messages, arrived), self._state.engine
-        batch.catching_up = catching_up
-        refused_before = int(engine.fates[Fate.SERIES_LIMIT])
-        if batch.shapes:
-            self._apply(batch)
-        self.messages += len(messages)
-        if refused := int(engine.fates[Fate.SERIES_LIMIT]) - refused_before:
+        engine, tracker = self._state.engine, self._state.tracker
+        if catching_up != self._expects_repeats and tracker.turn:
+            self.reception.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
+        self._expects_repeats = catching_up
+        series_before, sites_before = int(engine.fates[Fate.SERIES_LIMIT]), tracker.refused["site_limit"]
+        for entry in self.reception.decode(messages, arrived, catching_up):
+            if isinstance(entry, Requests):
+                warm_up_visitors()  # outside the lock, since the very first time it compiles
+            self._apply(entry)
+        record = self.reception.rejections.record_limit
+        if refused := int(engine.fates[Fate.SERIES_LIMIT]) - series_before:
             detail = "no room for a new series; see detection.max_series and detection.max_series_per_entity"
-            self.rejections.record(Fate.SERIES_LIMIT.name.lower(), engine.layouts.refused, detail, refused)
+            record(Fate.SERIES_LIMIT.name.lower(), engine.layouts.refused, detail, refused)
+        if refused := tracker.refused["site_limit"] - sites_before:
+            record("site_limit", "visitors/#", "no room for a new site; see visitors.max_sites", refused)
 
     def submit(self, entry: Entry) -> None:
         """Returns once the change, and all before it, is on disk."""
@@ -89,14 +114,30 @@ class Pipeline:
 
     def checkpoint_if_due(self) -> None:
         with self._changing:
-            if self._store and self._store.checkpoint_is_due():
+            if self._store and (self._store.checkpoint_is_due() or self._erasure_is_owed()):
                 self.checkpoint(background=True)
 
     def checkpoint(self, background: bool = False) -> None:
         with self._changing:
             if self._store:
+                self._checkpoints_begun = self._store.status.checkpoints + 1
                 self._store.checkpoint(self._state.parts(), background)
                 self._entries = EntryWriter()
+
+    def leave(self) -> None:
+        """The last checkpoint, and as many more as leave no forgotten visitor on disk."""
+        with self._changing:
+            self._erasure.hurry()
+            self._erasure_is_owed()  # so that the first one counts
+            self.checkpoint()
+            while self._erasure_is_owed():
+                self.checkpoint()
+
+    def _erasure_is_owed(self) -> bool:
+        status = self._store.status if self._store else None
+        if status is None or status.problem or status.checkpoints < self._checkpoints_begun:
+            return False
+        return self._erasure.is_owed(self._state.tracker, status.checkpoints, time.monotonic())
 
     def _apply(self, entry: Entry) -> None:
         """Journalled only after it has worked, so that no entry can make every later start fail."""

@@ -7,6 +7,7 @@ import msgspec
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.host import host_name, host_readings
 from sentinel.ingest.publisher import Publisher
+from sentinel.publish.payload import topic_of
 
 _INTERVAL = 2.0  # seconds: the first verdict comes within two minutes
 
@@ -15,6 +16,6 @@ def self_watch(settings: BrokerSettings) -> threading.Thread:
     def publish() -> None:
         with Publisher(settings, patience=None) as publisher:
             for reading in host_readings(_INTERVAL):
-                publisher.send(f"metrics/{host_name()}", msgspec.json.encode(reading))
+                publisher.send(topic_of(host_name()), msgspec.json.encode(reading))
 
     return threading.Thread(target=publish, name="self-watch", daemon=True)

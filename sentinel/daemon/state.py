@@ -6,19 +6,29 @@ To keep something more, give it a part here, and its changes an entry in `entrie
 from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
-from sentinel.daemon.entries import Configure, Entry, EntryReader
+from sentinel.config import Settings
+from sentinel.daemon.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader
 from sentinel.engine import snapshot
 from sentinel.engine.alert import Event
+from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.subscriber import Session
+from sentinel.requests import Requests
 from sentinel.samples import Batch
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.store import Store
+from sentinel.taught import streams, taught
+from sentinel.taught.plan import Declared
+from sentinel.visitors import snapshot as visitors
+from sentinel.visitors.settings import VisitorSettings
+from sentinel.visitors.tracker import Tracker
 
 SCHEMAS = {
     "engine": Schema(snapshot.Ledger, snapshot.DTYPES),
     "session": Schema(Session | None),
+    "taught": Schema(taught.Ledger, streams.DTYPES),
+    "visitors": Schema(visitors.Ledger, visitors.DTYPES),
 }
 
 
@@ -27,22 +37,58 @@ class State:
         """A part that is missing starts empty."""
         self.engine = snapshot.restore(*parts["engine"]) if "engine" in parts else Engine(DetectionSettings())
         self.session: Session | None = parts["session"].data if "session" in parts else None
+        self.taught = taught.Taught(self.engine, *parts.get("taught", ()))
+        self.tracker = visitors.restore(*parts["visitors"]) if "visitors" in parts else Tracker(VisitorSettings())
 
     def parts(self) -> dict[str, Part]:
         """Good until the next change."""
-        return {"engine": Part(*snapshot.take_snapshot(self.engine)), "session": Part(self.session)}
+        return {
+            "engine": Part(*snapshot.take_snapshot(self.engine)),
+            "session": Part(self.session),
+            "taught": Part(*self.taught.snapshot()),
+            "visitors": Part(*visitors.take_snapshot(self.tracker)),
+        }
+
+    def changes_for(self, settings: Settings, declared: Declared, now: float) -> list[Entry]:
+        """The entries that put these settings in force. `declared` is `plan.declare(settings.model)`."""
+        engine, keyless = self.engine, settings.visitors.without_key()
+        entries: list[Entry] = []
+        # What is empty has today's defaults, which a later version that reads the journal may not share.
+        if (settings.detection, settings.zone) != (engine.registry.settings, engine.zone) or not engine.fates.any():
+            entries.append(Configure(settings.detection, settings.timezone, now))
+        if keyless != self.tracker.settings or not engine.fates.any():
+            entries.append(ConfigureVisitors(keyless))
+        if declared != self.taught.declared:
+            entries.append(ConfigureModels(declared, now))
+        return entries
 
     def apply(self, entry: Entry) -> list[Event]:
+        return self.taught.add_likely_causes(self._apply(entry))
+
+    def _apply(self, entry: Entry) -> list[Event]:
         match entry:
             case Batch():
-                return self.engine.feed(entry).events
+                return self._feed(entry)
+            case Requests():
+                return self._feed(self.tracker.feed(entry))
             case Configure(settings, zone, now):
                 return self.engine.configure(settings, ZoneInfo(zone), now)
+            case ConfigureModels(declared, now):
+                return self.taught.declare(declared, now)
+            case ConfigureVisitors():
+                self.tracker.configure(entry.settings)
+                return []
             case Session():
                 self.session = entry
                 return []
             case _:
-                return self.engine.apply(entry)
+                if isinstance(entry, Forget):
+                    self.tracker.forget_site(entry.entity)
+                of_rates = self._feed(self.tracker.tick(entry)) if isinstance(entry, Tick) else []
+                return of_rates + self.engine.apply(entry) + self.taught.follow(entry)
+
+    def _feed(self, batch: Batch) -> list[Event]:
+        return self.engine.feed(batch).events + self.taught.feed(batch) if batch.shapes else []
 
 
 def recover(store: Store) -> State:

@@ -8,7 +8,7 @@ import msgspec
 from sentinel.models.units import DAY, HOUR, MINUTE
 from sentinel.text import printable
 
-Kind = Literal["anomaly", "silence", "exhaustion", "fleet", "broker"]
+Kind = Literal["anomaly", "silence", "exhaustion", "model", "fleet", "broker"]
 Severity = Literal["warning", "critical"]  # only the second pages
 Feedback = Literal["normal", "real"]
 
@@ -46,6 +46,13 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     summary: str = ""
     incident: str | None = None  # the id of the fleet alert that pages in its place
     feedback: Feedback | None = None
+    cause: str | None = None  # as a person named it
+    likely_cause: str | None = None  # without one, that of the alerts which it is like
+
+    @property
+    def story(self) -> str:
+        """The summary, with what is known of the cause."""
+        return with_cause(self.summary, self.cause, self.likely_cause)
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -56,8 +63,14 @@ class Event(msgspec.Struct, frozen=True):
         alert = self.alert
         head = f"{alert.severity} {alert.kind} on {printable(alert.entity)} {self.change}"
         if alert.end is None:
-            return f"{head}, since {moment(alert.start)}: {alert.summary}"
-        return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.summary}"
+            return f"{head}, since {moment(alert.start)}: {alert.story}"
+        return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.story}"
+
+
+def with_cause(summary: str, cause: str | None, likely_cause: str | None) -> str:
+    if cause:
+        return f"{summary} (cause: {cause})"
+    return f"{summary} (likely cause: {likely_cause})" if likely_cause else summary
 
 
 def moment(time: float) -> str:

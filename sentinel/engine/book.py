@@ -1,12 +1,14 @@
 """The open and recent alerts, and which of them pages."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from sentinel.engine.alert import Alert, Event, Kind
+from sentinel.engine.commands import Report
 from sentinel.models.units import MINUTE
 
 HISTORY = 1000  # closed alerts that are kept
@@ -66,12 +68,7 @@ class Book(msgspec.Struct):
         revised = replace(alert, **changes)
         if revised == alert:
             return
-        if not alert.active:
-            self.closed[self.closed.index(alert)] = revised
-        elif alert.kind == "fleet":
-            self.incidents[alert.id].alert = revised
-        else:
-            self.open[alert.kind][alert.entity] = revised
+        self._put(revised)
         escalated = revised.severity == "critical" and alert.severity != "critical"
         self.events.append(Event("escalated" if escalated else "updated", revised))
 
@@ -92,6 +89,35 @@ class Book(msgspec.Struct):
             incident.members.discard(entity)
             if len(incident.members) <= incident.size // 10:
                 self._dissolve(incident, kind, time)
+
+    def take_report(self, report: Report, fleet_size: int) -> None:
+        details: dict[str, Any] = {"summary": report.summary, "score": report.score, "blame": report.blame}
+        if not report.summary:
+            self.finish(report.entity, "model", report.time)
+        elif alert := self.find(report.entity, "model"):
+            self.revise(alert, **details)
+        else:
+            self.start(report.entity, "model", report.time, fleet_size, **details)
+        if report.summary and report.pages:
+            self.escalate(self.open["model"][report.entity], report.time)
+
+    def add_likely_causes(self, events: list[Event], guess: Callable[[Alert], str | None]) -> list[Event]:
+        """Amends the latest events and their alerts, so that an alert has its likely cause from its opening."""
+        events = [Event(event.change, replace(event.alert, likely_cause=guess(event.alert))) for event in events]
+        for alert in {event.alert.id: event.alert for event in events}.values():
+            self._put(alert)
+        return events
+
+    def _put(self, alert: Alert) -> None:
+        """In the place of its earlier state."""
+        if not alert.active:
+            places = (at for at in reversed(range(len(self.closed))) if self.closed[at].id == alert.id)
+            if (at := next(places, None)) is not None:
+                self.closed[at] = alert
+        elif alert.kind == "fleet":
+            self.incidents[alert.id].alert = alert
+        else:
+            self.open[alert.kind][alert.entity] = alert
 
     def _announce_new(self, alert: Alert) -> None:
         self.opened_total[alert.kind] = self.opened_total.get(alert.kind, 0) + 1

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sentinel.engine.alert import Feedback
+from sentinel.engine.alert import Blamed, Feedback
 
 
 class Tick(msgspec.Struct, array_like=True, tag="tick"):
@@ -18,6 +18,24 @@ class Judge(msgspec.Struct, array_like=True, tag="judge"):
 
     alert_id: str
     feedback: Feedback
+
+
+class NameCause(msgspec.Struct, array_like=True, tag="cause"):
+    """What a person found to be behind an alert. None withdraws it."""
+
+    alert_id: str
+    cause: str | None
+
+
+class Report(msgspec.Struct, array_like=True, tag="report"):
+    """What the taught models now hold against an entity. With no summary it is nothing, and their alert closes."""
+
+    entity: str
+    time: float
+    summary: str = ""
+    score: float | None = None
+    blame: tuple[Blamed, ...] = ()
+    pages: bool = False
 
 
 class Forget(msgspec.Struct, array_like=True, tag="forget"):
@@ -42,4 +60,4 @@ class Pause(msgspec.Struct, array_like=True, tag="pause"):
     end: float
 
 
-Command = Tick | Judge | Forget | Mute | Pause
+Command = Tick | Judge | NameCause | Report | Forget | Mute | Pause

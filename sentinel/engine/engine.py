@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sentinel.engine import calendar, explain, feedback, history, step
 from sentinel.engine.alert import Event
 from sentinel.engine.book import Book
-from sentinel.engine.commands import Command, Forget, Judge, Mute, Pause, Tick
+from sentinel.engine.commands import Command, Forget, Judge, Mute, NameCause, Pause, Report, Tick
 from sentinel.engine.episode import Change
 from sentinel.engine.intake import Fate
 from sentinel.engine.layout import Layouts
@@ -116,6 +116,13 @@ class Engine:
                     feedback.apply(registry, book, alert, word)
                     if word == "normal" and alert.active:
                         explain.stop_paging(registry, book, book.by_id(alert_id) or alert)
+            case NameCause(alert_id, cause):
+                if alert := book.by_id(alert_id):
+                    book.revise(alert, cause=cause, likely_cause=None)
+            case Report(entity):
+                book.take_report(command, len(registry.entity_table))
+                if alert := book.find(entity, "model"):
+                    explain._keep_charts(registry, book, alert)
             case Forget(entity, now):
                 book.muted_until.pop(entity, None)
                 if entity in registry.entity_rows:

@@ -3,9 +3,12 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
+# Routine on a healthy broker: counted, but not worth a line in the log.
+ROUTINE_REASONS = ("ignored", "retained", "skipped_value")
 _LOG_INTERVAL = 60.0  # seconds between two lines about one reason
 
 
@@ -21,9 +24,24 @@ class Rejections:
     def __init__(self, reasons: tuple[str, ...] = ()) -> None:
         self.counts = Counter(dict.fromkeys(reasons, 0))  # born at 0, so that increase() sees the first one
         self._next_line: dict[str, float] = {}
+        self.listener: Callable[[str, str, str, int], None] | None = None  # takes topic, reason, detail and count
 
-    def record(self, reason: str, source: str, detail: str, count: int = 1) -> None:
+    def count(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
+        """For what is routine, and not worth a line in the log."""
         self.counts[reason] += count
+        if self.listener:
+            self.listener(topic, reason, detail, count)
+
+    def record(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
+        self.count(reason, topic, detail, count)
+        self._log(reason, topic, detail)
+
+    def record_limit(self, reason: str, owner: str, detail: str, count: int) -> None:
+        """For what was understood and then found no room, when its topic is no longer known."""
+        self.counts[reason] += count
+        self._log(reason, owner, detail)
+
+    def _log(self, reason: str, source: str, detail: str) -> None:
         now = time.monotonic()
         if now >= self._next_line.get(reason, now):
             self._next_line[reason] = now + _LOG_INTERVAL

@@ -9,15 +9,19 @@ from msgspec import Meta
 from werkzeug.exceptions import HTTPException
 
 from sentinel.engine.alert import Alert, Feedback
-from sentinel.engine.commands import Forget, Judge, Mute, Pause
+from sentinel.engine.commands import Forget, Judge, Mute, NameCause, Pause
+from sentinel.errors import UserError
 from sentinel.models.units import DAY
-from sentinel.serve import entities
+from sentinel.serve import entities, models
 from sentinel.serve.source import Source
+from sentinel.taught.causes import check_cause
+from sentinel.visitors import views as visitors
 
 T = TypeVar("T")
 
 Pattern = Annotated[str, Meta(max_length=4096)]
 Seconds = Annotated[float, Meta(ge=0, le=366 * DAY)]  # from now; 0 ends what is under way
+Limit = Annotated[int, Meta(ge=1, le=10_000)]
 
 _LARGEST_BODY = 64 << 10
 
@@ -29,7 +33,26 @@ class AlertsQuery(msgspec.Struct, forbid_unknown_fields=True):
 
 class EntitiesQuery(msgspec.Struct, forbid_unknown_fields=True):
     match: Pattern = "*"
-    limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+    limit: Limit = 1000
+
+
+class AboutSites(msgspec.Struct, forbid_unknown_fields=True):
+    site: str | None = None
+
+
+class VisitorsQuery(AboutSites):
+    limit: Limit = 100
+
+
+class AboutVisitor(msgspec.Struct, forbid_unknown_fields=True):
+    site: str
+    visitor: str
+
+
+class ModelsQuery(msgspec.Struct, forbid_unknown_fields=True):
+    model: str | None = None
+    entity: str | None = None
+    limit: Limit = 100
 
 
 class AboutEntity(msgspec.Struct, forbid_unknown_fields=True):
@@ -37,7 +60,16 @@ class AboutEntity(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class FeedbackBody(msgspec.Struct, forbid_unknown_fields=True):
-    feedback: Feedback
+    feedback: Feedback | None = None
+    cause: str | None = None  # an empty one withdraws it
+
+    def __post_init__(self) -> None:
+        if self.feedback is None and self.cause is None:
+            raise ValueError("give `feedback`, `cause` or both")
+        try:
+            self.cause = self.cause and check_cause(self.cause)
+        except UserError as error:
+            raise ValueError(str(error)) from None
 
 
 class MuteBody(AboutEntity):
@@ -66,8 +98,11 @@ def routes(source: Source) -> Blueprint:
 
     @api.post("/alerts/<alert_id>/feedback")
     def give_feedback(alert_id: str) -> Response:
-        body = _body(FeedbackBody)
-        source.submit(Judge(_alert(source, alert_id).id, body.feedback))
+        body, alert = _body(FeedbackBody), _alert(source, alert_id)
+        if body.feedback:
+            source.submit(Judge(alert.id, body.feedback))
+        if body.cause is not None:
+            source.submit(NameCause(alert.id, body.cause or None))
         return as_json(_alert(source, alert_id))
 
     @api.get("/entities")
@@ -111,7 +146,48 @@ def routes(source: Source) -> Blueprint:
         source.submit(Pause(body.match, now, now + body.seconds))
         return as_json({"matched": matched, "until": now + body.seconds})
 
+    @api.get("/models")
+    def list_models() -> Response:
+        query = _query(ModelsQuery)
+        found = models.listing(source, query.limit, query.model, query.entity)
+        if query.model is not None and not found["models"]:
+            abort(404, f"no model is named {query.model!r}")
+        return as_json(found)
+
+    @api.get("/inputs")
+    def show_inputs() -> Response:
+        return as_json(source.inputs())
+
+    _add_visitors(api, source)
     return api
+
+
+def _add_visitors(api: Blueprint, source: Source) -> None:
+    @api.get("/visitors")
+    def list_visitors() -> Response:
+        query = _query(VisitorsQuery)
+        with source.visitors() as tracker:
+            sites = [site for site in visitors.sites(tracker) if query.site in (None, site.site)]
+            ranked = visitors.ranked(tracker, query.site, query.limit)
+        if query.site is not None and not sites:
+            abort(404, f"no site is named {query.site!r}")
+        return as_json({"sites": sites, "visitors": ranked})
+
+    @api.get("/visitor")
+    def show_visitor() -> Response:
+        query = _query(AboutVisitor)
+        with source.visitors() as tracker:
+            found = visitors.find(tracker, query.site, query.visitor)
+        return as_json(found or abort(404, f"{query.site!r} remembers no visitor {query.visitor!r}"))
+
+    @api.get("/block-list")
+    def block_list() -> Response:
+        query = _query(AboutSites)
+        with source.visitors() as tracker:
+            if not tracker.settings.block_list:
+                abort(404, "the block list is off; turn it on with visitors.block_list")
+            addresses = visitors.block_list(tracker, time.time(), query.site)
+        return Response("".join(f"{address}\n" for address in addresses), mimetype="text/plain")
 
 
 def as_json(body: object, status: int = 200) -> Response:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -11,10 +12,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from sentinel.engine import views
 from sentinel.engine.alert import Alert, Kind
 from sentinel.engine.intake import Fate
+from sentinel.serve.models import models
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health, Source
+from sentinel.visitors import views as visitors
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_COEFFICIENTS_A_SERIES = 5  # of the budget
 
 _ENTITY_GAUGES = {
     "score": ("anomaly_score", "log(density) / log(epsilon) of the entity's latest point; above 1 is flagged."),
@@ -31,6 +35,23 @@ _SERIES_GAUGES = {
     "mean": ("series_gaussian_mean", "The mean of the Gaussian over the residuals."),
     "deviation": ("series_gaussian_deviation", "The standard deviation of the Gaussian over the residuals."),
     "error": ("series_regressor_error", "The regressors' mean absolute error."),
+}
+_SITE_FAMILIES = {
+    "visitors": ("visitors", "Visitors remembered."),
+    "judged": ("visitors_judged", "Remembered visitors that have a score."),
+    "active": ("visitors_flagged", "Visitors flagged within the last hour."),
+    "learning": ("visitors_learning", "1 until the site has enough visitors to judge them."),
+    "flags": ("visitor_flags_total", "Times that a visitor was flagged."),
+    "requests": ("visitor_requests_total", "Requests and events taken."),
+    "late_requests": ("visitor_late_requests_total", "Requests that came too late for the site's rates."),
+}
+_MODEL_FAMILIES = {
+    "prediction": ("model_prediction", "The latest: a number, 1 for an anomaly, or the index of a class or cluster."),
+    "error": ("model_error", "The latest: actual minus predicted, 1 for a wrong class, a distance, or a score."),
+    "typical_error": ("model_typical_error", "The recent root mean square error; for classes, the share wrong."),
+    "rows": ("model_rows", "Rows that the model has learned."),
+    "alerting": ("model_alerting", "1 while the model alerts."),
+    "drifts": ("model_drifts_total", "Times that the model's errors grew for good."),
 }
 
 
@@ -68,6 +89,8 @@ class Metrics:
             *_entity_families(entities),
             *_series_families(series, filling),
             *_mode_families(entities, series, budget),
+            *_visitor_families(self._source),
+            *_model_families(self._source, budget),
         ]
 
 
@@ -143,6 +166,43 @@ def _mode_families(entities: views.EntityView, series: views.SeriesView, budget:
     yield _by_mode("mode_size", "Points in each k-means cluster, fading.", labels, entities.mode_sizes[rows])
     text = "The series' coordinate of each k-means centre."
     yield _by_mode("mode_centre", text, _series_labels(series, budget), series.centres[:budget])
+
+
+def _visitor_families(source: Source) -> Iterator[str]:
+    """No label names a visitor."""
+    with source.visitors() as tracker:
+        sites, dropped, unused = visitors.sites(tracker), tracker.dropped, tracker.refused["feature_limit"]
+    labels = [label_set(site=site.site) for site in sites]
+    for field, (name, text) in _SITE_FAMILIES.items():
+        yield family(name, text, labels, [int(getattr(site, field)) for site in sites])
+    text = "1 while one address looks like an unconfigured proxy."
+    yield family("visitor_proxy_suspected", text, labels, [int(bool(site.proxy_hint)) for site in sites])
+    sizes = {label_set(site=site.site, kind=kind): size for site in sites for kind, size in site.kinds.items()}
+    yield family("visitor_kind_size", "Unflagged visitors of each kind.", sizes, sizes.values())
+    yield single("visitors_dropped_total", "Visitors dropped to stay within max_visitors.", dropped)
+    yield single("visitor_numbers_unused_total", "Numbers in events, past the features that a site can have.", unused)
+
+
+def _model_families(source: Source, budget: int) -> Iterator[str]:
+    with source.taught() as taught:
+        count, refused = len(taught.streams.plans), taught.streams.refused
+    found = models(source, max(1, budget // max(count, 1)))
+    lives = {label_set(model=view.model, entity=view.entity): view for model in found for view in model.entities}
+    for field, (name, text) in _MODEL_FAMILIES.items():
+        known = {labels: value + 0 for labels, view in lives.items() if (value := getattr(view, field)) is not None}
+        yield family(name, text, known, known.values())
+    named = [label_set(model=v.model, entity=v.entity, label=v.label) for v in lives.values() if v.label is not None]
+    yield family("model_class", "1 for the class or cluster of the latest prediction.", named, [1] * len(named))
+    cells = (
+        (label_set(model=view.model, entity=view.entity, table=table, row=row, column=column), value)
+        for view in lives.values()
+        for (table, row, column), value in view.coefficients.items()
+    )
+    shown = dict(islice(cells, _COEFFICIENTS_A_SERIES * budget))
+    yield family("model_coefficient", "A cell of a table that `sentinel fit` would print.", shown, shown.values())
+    labels = [label_set(model=model.model, kind=model.kind) for model in found]
+    yield family("model_entities", "Entities that have this model.", labels, [model.total for model in found])
+    yield single("model_refused_rows_total", "Rows of entities past a model's max_entities.", refused)
 
 
 def _series_labels(series: views.SeriesView, most: int | None = None) -> list[str]:

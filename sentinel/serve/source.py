@@ -6,6 +6,9 @@ from typing import Protocol
 
 from sentinel.engine.commands import Command
 from sentinel.engine.engine import Engine
+from sentinel.ingest.reception import Inputs
+from sentinel.taught.taught import Taught
+from sentinel.visitors.tracker import Tracker
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,14 @@ class Health:
 class Source(Protocol):
     def reading(self) -> AbstractContextManager[Engine]:
         """Holds ingest still: copy what is needed, and let go."""
+
+    def visitors(self) -> AbstractContextManager[Tracker]:
+        """Like `reading`, and not to be nested in it."""
+
+    def taught(self) -> AbstractContextManager[Taught]:
+        """Like `reading`, and not to be nested in it."""
+
+    def inputs(self) -> Inputs: ...
 
     def health(self) -> Health: ...
 

@@ -63,10 +63,20 @@ def save(model: Model, path: Path) -> None:
 
 
 def load(path: Path) -> Model:
+    return parse(read(path), path)
+
+
+def read(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is over {MAX_BYTES >> 20} MB, which no model is")
-        content = path.read_bytes() if path.is_file() else b""
+        return path.read_bytes() if path.is_file() else b""
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse(content: bytes, path: Path) -> Model:
+    try:
         if _MARK not in content:
             raise UserError(f"{path} is not a Sentinel model; make one with `sentinel fit`")
         text = content.decode("utf-8-sig")
@@ -75,8 +85,6 @@ def load(path: Path) -> Model:
             raise UserError(f"{path} is a model of version {head.version}, and this Sentinel reads version {VERSION}")
         document = msgspec.json.decode(text, type=_Document)
         return Model.restore(document.model, {name: array.to_numpy(name) for name, array in document.arrays.items()})
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{path} is a damaged model: {repr(str(error))[1:-1]:.200}") from None
 

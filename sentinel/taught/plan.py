@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from sentinel.errors import UserError
+from sentinel.taught import model_file
 from sentinel.taught.model import Card, Model
 from sentinel.taught.settings import ModelSettings
 
@@ -57,6 +58,23 @@ class Plan:
         return msgspec.structs.replace(
             card, features=features, targets=[block.target] if block.target else card.targets
         )
+
+
+class Declared(msgspec.Struct, frozen=True):
+    """The blocks with the content of their files, so that the journal does not depend on those."""
+
+    blocks: tuple[ModelSettings, ...] = ()
+    files: dict[str, bytes] = {}
+
+    def plans(self) -> list[Plan]:
+        return make_plans(self.blocks, lambda path: model_file.parse(self.files[str(path)], path))
+
+
+def declare(blocks: tuple[ModelSettings, ...]) -> Declared:
+    """Reads the files, and raises UserError unless each suits its block."""
+    files: dict[str, bytes] = {}
+    make_plans(blocks, lambda path: model_file.parse(files.setdefault(str(path), model_file.read(path)), path))
+    return Declared(blocks, files)
 
 
 def make_plans(blocks: Sequence[ModelSettings], load: Callable[[Path], Model]) -> list[Plan]:

@@ -1,7 +1,7 @@
 """The live models: batches in, notices out. No I/O and no clock; the result does not depend on the batching."""
 
 import math
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -63,22 +63,23 @@ class Streams:
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.refused = 0  # rows of entities past a block's `max_entities`
-        self._plans = {plan.block.name: plan for plan in plans}
-        self._running: dict[str, dict[str, tuple[Pairing, Live]]] = {name: {} for name in self._plans}
+        self.plans = {plan.block.name: plan for plan in plans}
+        self._running: dict[str, dict[str, tuple[Pairing, Live]]] = {name: {} for name in self.plans}
         self._routes: dict[Shape, list[_Route]] = {}
         self._unused: set[Shape] = set()
 
     def warm_up(self) -> None:
         """Load river and the kernels, so that no message waits for them."""
-        for plan in self._plans.values():
+        for plan in self.plans.values():
             new_detector()
             scratch, batch = Streams([Plan(msgspec.structs.replace(plan.block, entity="*"), plan.fitted)]), Batch(0.0)
             values = np.arange(min(plan.warm_up, 300) + 2.0)[:, None].repeat(len(plan.series), axis=1)
             batch.add_table(Shape("", tuple(plan.series)), values[:, 0] + 1, values % 2)
             scratch.feed(batch)
 
-    def feed(self, batch: Batch) -> list[Notice]:
-        if not self._plans or self._unused.issuperset(batch.shapes):
+    def feed(self, batch: Batch, is_paused: Callable[[str, float], bool] = lambda *_: False) -> list[Notice]:
+        """`is_paused` takes an entity and a time, and says that its row is to be neither judged nor learned."""
+        if not self.plans or self._unused.issuperset(batch.shapes):
             return []
         notices: list[Notice] = []
         times, values, first_row, first_value = np.frombuffer(batch.times), np.frombuffer(batch.values), 0, 0
@@ -88,7 +89,7 @@ class Streams:
                 if shape not in self._unused and (routes := self._routes_of(shape)):
                     rows = values[first_value:end_value].reshape(count, len(shape.names))
                     for time, row in zip(times[first_row:end_row].tolist(), rows, strict=True):
-                        for route in routes:
+                        for route in () if is_paused(shape.entity, batch.arrived if time != time else time) else routes:
                             notices += self._take(route, shape.entity, time, row, batch)
                 first_row, first_value = end_row, end_value
         return notices
@@ -101,9 +102,23 @@ class Streams:
                 notices += running.pop(entity)[1].close(now)
         return notices
 
+    def close(self, entity: str, now: float) -> list[Notice]:
+        """End the entity's alerts, and keep its models."""
+        lives = [running[entity][1] for running in self._running.values() if entity in running]
+        return [notice for live in lives for notice in live.close(now)]
+
+    def entities(self, model: str) -> list[str]:
+        """Those that alert first, then the oldest."""
+        running = self._running[model]
+        return sorted(running, key=lambda entity: not running[entity][1].standing.alerting)
+
+    def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[View]:
+        """Of those that are still there. A model with more coefficients than that shows none."""
+        running = self._running[model]
+        return [_view(running[entity][1], most_coefficients) for entity in entities if entity in running]
+
     def views(self, most_coefficients: int = 100) -> list[View]:
-        """A model with more coefficients than that shows none."""
-        return [_view(live, most_coefficients) for running in self._running.values() for _, live in running.values()]
+        return [view for item in self._running.items() for view in self.views_of(*item, most_coefficients)]
 
     def snapshot(self) -> tuple[Ledger, dict[str, Floats]]:
         """The ledger is no copy: it is good only until the next change."""
@@ -122,11 +137,15 @@ class Streams:
         """Take over a snapshot. A model whose block is gone, or now means another model, starts afresh."""
         self.refused, notices, rest = ledger.refused, [], arrays["numbers"]
         for saved in ledger.saved:
-            plan, state = self._plans.get(saved.model), {}
+            plan, state = self.plans.get(saved.model), {}
             for part, shape in saved.shapes.items():
                 state[part], rest = rest[: math.prod(shape)].reshape(shape), rest[math.prod(shape) :]
-            if plan and plan.digest == saved.digest and fnmatchcase(saved.entity, plan.block.entity):
-                model = Model.restore(saved.card, state) if saved.card else None
+            fits, model = plan and plan.digest == saved.digest and fnmatchcase(saved.entity, plan.block.entity), None
+            try:
+                model = Model.restore(saved.card, state) if fits and saved.card else None
+            except ValueError:  # wild input has ruined it, which must not keep the daemon from starting
+                fits = False
+            if plan and fits:
                 live = self._start(plan, saved.entity, model, saved)
                 if model and plan.learns:
                     model.add_classes(saved.standing.classes)
@@ -150,7 +169,7 @@ class Streams:
             self._routes.clear()
             self._unused.clear()
         routes = []
-        for plan in self._plans.values():
+        for plan in self.plans.values():
             if not set(plan.series).isdisjoint(shape.names) and fnmatchcase(shape.entity, plan.block.entity):
                 counters = shape.counters.union(plan.block.counters)
                 used = ((at, name) for at, name in enumerate(plan.series) if name in shape.names)

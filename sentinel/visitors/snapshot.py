@@ -1,5 +1,7 @@
 """The tracker's whole state as plain data, for checkpoints."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from sentinel.engine.table import Rows
@@ -23,6 +25,8 @@ class Ledger(msgspec.Struct):
     dropped: int
     turn: int
     listened: float
+    forgotten: int
+    digests: bytearray
 
 
 def take_snapshot(tracker: Tracker) -> tuple[Ledger, dict[str, Rows]]:
@@ -39,15 +43,17 @@ def take_snapshot(tracker: Tracker) -> tuple[Ledger, dict[str, Rows]]:
         tracker.dropped,
         tracker.turn,
         tracker.listened,
+        tracker.forgotten,
+        tracker.digests,
     )
     return ledger, tracker.state._asdict()
 
 
-def restore(ledger: Ledger, arrays: dict[str, Rows]) -> Tracker:
+def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Tracker:
     """A tracker with the settings of the snapshot. It takes over the arrays, which must own their memory."""
     tracker = Tracker(ledger.settings)
-    tracker.visitor_table.load(ledger.visitor_names, ledger.free_visitors, arrays)
-    tracker.site_table.load(ledger.site_names, ledger.free_sites, arrays)
+    tracker.visitor_table.load(ledger.visitor_names, ledger.free_visitors, dict(arrays))
+    tracker.site_table.load(ledger.site_names, ledger.free_sites, dict(arrays))
     tracker.site_rows = {name: row for row, name in enumerate(tracker.site_table.names) if name is not None}
     tracker.visitor_rows = {row: {} for row in tracker.site_rows.values()}
     owners = arrays["standings"]["site"].tolist()
@@ -56,5 +62,6 @@ def restore(ledger: Ledger, arrays: dict[str, Rows]) -> Tracker:
             tracker.visitor_rows[site][name] = row
     tracker.number_names = ledger.number_names
     tracker.dropped, tracker.turn, tracker.listened = ledger.dropped, ledger.turn, ledger.listened
+    tracker.forgotten, tracker.digests = ledger.forgotten, ledger.digests
     tracker.refused.update(ledger.refused)
     return tracker

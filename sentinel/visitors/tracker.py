@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sentinel.engine.commands import Tick
 from sentinel.engine.table import Rows, Table
 from sentinel.models.units import DAY, MINUTE
-from sentinel.requests import MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
+from sentinel.requests import DIGEST_BYTES, MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
 from sentinel.samples import Batch, Shape
 from sentinel.visitors import population, rates, step
 from sentinel.visitors.settings import VisitorSettings
@@ -19,6 +20,7 @@ REASONS = ("site_limit", "feature_limit")
 _SLICE = 16_384  # requests at a time; bounds what is looked up again after visitors were dropped
 _LARGEST_COPY = 500_000  # rows; larger arrays grow in place
 _DROPPED_SHARE = 32  # one in so many goes when the cap is reached
+_DIGESTS = 65_535  # as many messages as MQTT lets be unacknowledged
 _SITE_OUTLASTS = 8 * DAY  # its last request, so that a short memory of visitors does not cost a quiet site its model
 
 
@@ -33,6 +35,8 @@ class Tracker:
         self.number_names: dict[int, list[str]] = {}
         self.refused = Counter(dict.fromkeys(REASONS, 0))  # requests, and numbers
         self.dropped = 0  # visitors, at the cap
+        self.forgotten = 0  # visitors, for any reason
+        self.digests = bytearray()  # of the latest messages, by which to know one that a broker delivers again
         self.turn = 0
         self.listened = 0.0
         self.before_dropping: Callable[[NDArray[np.intp]], None] = lambda rows: None
@@ -48,18 +52,9 @@ class Tracker:
         """Take new settings. Another hash key makes strangers of all visitors, so they are forgotten."""
         if settings.without_key().hash_key != self.settings.hash_key:
             self._remove(np.flatnonzero(self.state.standings["turn"]))
+            self.digests.clear()
         self.settings = settings.without_key()
         self._drop_idlest(len(self.visitor_table) - settings.max_visitors)
-
-    def warm_up(self) -> None:
-        """Load or compile the kernels, so that the first message does not wait for them."""
-        scratch = Tracker(VisitorSettings())
-        scratch.feed(Requests("", 0.0, ["-"], [""], bytes(REQUEST.itemsize)))
-        scratch.tick(Tick(0.0, 0.0))
-        state = scratch.state
-        step.share_of_traffic(state.sites[0], state.rates[0], state.habits[0])
-        population.variance_of(state.populations[0], 0)
-        step.could_be_a_crowd(state.sites[0], state.populations[0], state.habits[0])
 
     def feed(self, requests: Requests) -> Batch:
         """Judge each request's visitor. Returns the site's rates in the minutes that these requests ended."""
@@ -68,6 +63,8 @@ class Tracker:
         if site is None:
             self.refused["site_limit"] += len(requests)
             return batch
+        self.digests += requests.digests
+        del self.digests[: -_DIGESTS * DIGEST_BYTES]
         columns, numbers, slots = requests.columns, requests.numbers, self._number_slots(site, requests)
         crawlers = np.array([name.encode() for name in requests.crawlers], f"S{MAX_CRAWLER_CHARS}")
         runs = np.zeros(1, step.RUN)
@@ -97,17 +94,24 @@ class Tracker:
                 self._add_rates(batch, site, rates.close(clock, clock["clock"] + clock["idle"], self._closed, 0))
         period = min(MINUTE, self.settings.forget_after_seconds / 10)
         before, self.listened = self.listened, self.listened + tick.elapsed
-        if before // period != self.listened // period:
+        if not tick.elapsed or before // period != self.listened // period:
             self.forget_idle(tick.now)
         return batch
 
     def forget_idle(self, now: float) -> None:
         state, patience = self.state, self.settings.forget_after_seconds
         self._remove(np.flatnonzero((state.standings["heard"] <= now - patience) & (state.standings["turn"] > 0)))
+        if not len(self.visitor_table):
+            self.digests.clear()
         for name, site in sorted(self.site_rows.items()):
             if not self.visitor_rows[site] and state.sites["heard"][site] <= now - _SITE_OUTLASTS:
-                del self.site_rows[name], self.visitor_rows[site], self.number_names[site]
-                self.site_table.remove([site])
+                self.forget_site(name)
+
+    def forget_site(self, name: str) -> None:
+        if (site := self.site_rows.pop(name, None)) is not None:
+            self._remove(np.array(sorted(self.visitor_rows[site].values()), np.intp))
+            del self.visitor_rows[site], self.number_names[site]
+            self.site_table.remove([site])
 
     def _site_row(self, name: str) -> int | None:
         if name not in self.site_rows and len(self.site_rows) < self.settings.max_sites:
@@ -173,11 +177,24 @@ class Tracker:
             for row, site in zip(rows.tolist(), self.state.standings["site"][rows].tolist(), strict=True):
                 del self.visitor_rows[site][self.visitor_table.name(row)]
             self.visitor_table.remove(rows.tolist())
+            self.forgotten += len(rows)
 
     def _add_rates(self, batch: Batch, site: int, count: int) -> None:
         if count:
             shape = Shape(self.site_table.name(site), rates.SERIES)
             batch.add_table(shape, self._closed[:count, 0], self._closed[:count, 1:])
+
+
+@cache
+def warm_up_visitors() -> None:
+    """Load or compile the kernels, so that the first message does not wait for them."""
+    scratch = Tracker(VisitorSettings())
+    scratch.feed(Requests("", 0.0, ["-"], [""], bytes(REQUEST.itemsize)))
+    scratch.tick(Tick(0.0, 0.0))
+    state = scratch.state
+    step.share_of_traffic(state.sites[0], state.rates[0], state.habits[0])
+    population.variance_of(state.populations[0], 0)
+    step.could_be_a_crowd(state.sites[0], state.populations[0], state.habits[0])
 
 
 def _in_order_of_appearance(indexes: Rows) -> tuple[Rows, Rows]:

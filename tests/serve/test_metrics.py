@@ -50,6 +50,9 @@ def two_modes(monkeypatch):
 
 def test_the_scrape_matches_the_golden_file(two_modes):
     source = EngineSource()
+    load = {"name": "load", "kind": "linear", "inputs": ["cpu"], "target": "disk_used_percent"}
+    source.configure(model=[load, {"name": "modes", "kind": "kmeans", "k": 1, "inputs": ["cpu"], "entity": "db"}])
+    source.publish("visitors/shop", *(b'{"visitor": "%d", "posts": 1}' % number for number in range(20)))
     source.feed("db", cpu=20, disk_used_percent=50)
     source.feed("newcomer", 3, cpu=20)
     source.break_down("web")

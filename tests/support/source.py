@@ -3,17 +3,21 @@
 import time
 from contextlib import nullcontext
 
+import msgspec
 import numpy as np
 
+from sentinel.config import Settings
 from sentinel.daemon import vitals
-from sentinel.engine.engine import Engine
-from sentinel.engine.settings import DetectionSettings
+from sentinel.daemon.state import State
 from sentinel.ingest.losses import Losses
+from sentinel.ingest.message import Message
+from sentinel.ingest.reception import Reception
 from sentinel.samples import Batch, Shape
 from sentinel.serve.app import make_app
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health
 from sentinel.store.store import Status
+from sentinel.taught.plan import declare
 
 HEALTHY = 400  # samples that make any series warm
 AWKWARD_NAMES = (
@@ -30,13 +34,23 @@ AWKWARD_NAMES = (
 
 class EngineSource:
     def __init__(self, **http):
-        self.engine = Engine(DetectionSettings())
+        self.state, self.reception = State({}), Reception(Settings())
+        self.engine = self.state.engine
         self.client = make_app(self, HttpSettings(**http)).test_client()
         self._random = np.random.default_rng(0)
         self._start, self._sent = time.time() - 10 * HEALTHY, {}
 
     def reading(self):
         return nullcontext(self.engine)
+
+    def visitors(self):
+        return nullcontext(self.state.tracker)
+
+    def taught(self):
+        return nullcontext(self.state.taught)
+
+    def inputs(self):
+        return self.reception.inputs()
 
     def health(self):
         losses, status = Losses(), Status(checkpoint_time=1, checkpoint_bytes=1, checkpoint_seconds=1, pause_seconds=1)
@@ -45,7 +59,18 @@ class EngineSource:
         return Health(False, problem=None, connected=True, messages=7, rejected={"malformed": 1}, families=families)
 
     def submit(self, command):
-        self.engine.apply(command)
+        return self.state.apply(command)
+
+    def configure(self, **tables):
+        """Takes the tables of a settings file."""
+        settings = msgspec.convert(tables, Settings)
+        self.reception.configure(settings)
+        for entry in self.state.changes_for(settings, declare(settings.model), time.time()):
+            self.state.apply(entry)
+
+    def publish(self, topic, *payloads):
+        for entry in self.reception.decode([Message(topic, payload) for payload in payloads], time.time()):
+            self.state.apply(entry)
 
     def feed(self, entity, samples=HEALTHY, step=10, **levels):
         """Noise around each level. The first HEALTHY samples of an entity end about now."""
@@ -54,7 +79,7 @@ class EngineSource:
         batch = Batch(times[-1])
         values = np.array(list(levels.values())) + self._random.uniform(-1, 1, (samples, len(levels)))
         batch.add_table(Shape(entity, tuple(levels)), times, values)
-        self.engine.feed(batch)
+        return self.state.apply(batch)
 
     def break_down(self, entity, series="cpu"):
         """Returns the alert that this opens."""

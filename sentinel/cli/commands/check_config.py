@@ -8,5 +8,8 @@ def command(file: Annotated[Path, typer.Argument(metavar="FILE", help="A TOML fi
     """Check a settings file, and the SENTINEL_* variables, without starting anything."""
     from sentinel.config import load_settings
 
-    load_settings(file)
+    if blocks := load_settings(file).model:
+        from sentinel.taught.plan import declare
+
+        declare(blocks)
     print(f"{file} is valid")

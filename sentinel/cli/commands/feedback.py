@@ -14,12 +14,23 @@ class Verdict(StrEnum):
 
 def command(
     alert: Annotated[str, typer.Argument(metavar="ALERT", help="Its id, as `sentinel alerts` lists it.")],
-    verdict: Annotated[Verdict, typer.Argument(metavar="normal|real", help="What it turned out to be.")],
+    verdict: Annotated[
+        Verdict | None, typer.Argument(metavar="[normal|real]", help="What it turned out to be.")
+    ] = None,
+    cause: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Its cause, which alerts like it will carry; '' withdraws it.")
+    ] = None,
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Say that an alert was normal (its pattern pages no more) or real (it stays out of the baseline)."""
+    """Say that an alert was normal (its pattern pages no more) or real (it stays out of the baseline), or why."""
     if not (alert.isascii() and alert.isalnum()):
         raise UserError(f"{alert!r} is not an alert's id; `sentinel alerts` lists them")
-    judged = remote.connect(config, daemon).post(f"alerts/{alert}/feedback", feedback=verdict)
-    print(f"marked the {judged['kind']} alert on {judged['entity']!r} as {verdict}")
+    if verdict is None and cause is None:
+        raise UserError("say `normal` or `real`, or give a --cause")
+    judged = remote.connect(config, daemon).post(f"alerts/{alert}/feedback", feedback=verdict, cause=cause)
+    which = f"the {judged['kind']} alert on {judged['entity']!r}"
+    if verdict:
+        print(f"marked {which} as {verdict}")
+    if cause is not None:
+        print(f"the cause of {which} is {judged['cause']!r}" if judged["cause"] else f"{which} has no cause now")

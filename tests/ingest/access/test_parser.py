@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sentinel.ingest.access.decoder import REASONS, AccessDecoder
+from sentinel.ingest.access.decoder import AccessDecoder
 from sentinel.ingest.access.files import blocks
 from sentinel.ingest.access.parser import MAX_LINE_BYTES, AccessParser
 from sentinel.ingest.message import Message
@@ -200,7 +200,7 @@ def test_an_endless_line_is_never_held_whole():
 
 
 def test_messages_become_a_batch_for_each_site(caplog):
-    rejections = Rejections(REASONS)
+    rejections = Rejections()
     events = [{"visitor": "a", "n": 1}, {"visitor": "b", "n": 2}]
     messages = [
         Message("visitors/shop", COMBINED.encode()),
@@ -214,7 +214,7 @@ def test_messages_become_a_batch_for_each_site(caplog):
     ]
     batches = AccessDecoder(VisitorSettings(), UTC, rejections, 1000).decode(messages, NOW)
     assert [(batch.site, len(batch)) for batch in batches] == [("shop", 2), ("app", 3)]
-    assert rejections.counts == dict.fromkeys(REASONS, 1)
+    assert rejections.counts == dict.fromkeys(("unreadable_request", "too_large", "name_too_long", "retained"), 1)
     assert "203.0.113.9" not in caplog.text
 
 

@@ -1,0 +1,31 @@
+"""Says when checkpoints are needed to take forgotten visitors off the disk.
+
+The state folder holds two checkpoints and the journal since the older, so a name is gone after two more.
+"""
+
+import math
+
+from sentinel.models.units import HOUR
+from sentinel.visitors.tracker import Tracker
+
+_CHECKPOINTS = 2
+
+
+class Erasure:
+    """What an earlier run left on disk is not known, so whoever was ever forgotten is erased once more at the start."""
+
+    def __init__(self) -> None:
+        self._erased = 0
+        self._done_at = 0  # a count of checkpoints
+        self._not_before = -math.inf
+
+    def hurry(self) -> None:
+        self._not_before = -math.inf
+
+    def is_owed(self, tracker: Tracker, checkpoints: int, now: float) -> bool:
+        """`checkpoints` counts those that are finished, and none may be under way. `now` is by a steady clock."""
+        gone = tracker.forgotten + tracker.refused["site_limit"]
+        if gone != self._erased and now >= self._not_before:
+            self._erased, self._done_at = gone, checkpoints + _CHECKPOINTS
+            self._not_before = now + min(tracker.settings.forget_after_seconds / 10, HOUR)
+        return checkpoints < self._done_at
