@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 
 from sentinel.engine.alert import Event, moment
 from sentinel.engine.intake import Fate
@@ -24,10 +25,15 @@ def print_result(result: Result, epsilon: float, with_alerts: bool) -> None:
         print(Event("opened" if alert.active else "closed", alert))
     for problem in result.problems:
         print(f"sentinel: {problem}", file=sys.stderr)
+    for note in notes_on(result):
+        print(note, file=sys.stderr)
+
+
+def notes_on(result: Result) -> Iterator[str]:
     for note in lookalike_notes(result.entities) + lookalike_notes(result.series):
-        print(f"in {result.name!r}, {note}", file=sys.stderr)
+        yield f"in {result.name!r}, {note}"
     if result.rows and not result.judged:
-        print(f"{result.name!r} ended while Sentinel was still learning, so nothing was judged", file=sys.stderr)
+        yield f"{result.name!r} ended while Sentinel was still learning, so nothing was judged"
 
 
 def print_summary(results: list[Result], epsilon: float) -> None:
@@ -55,14 +61,14 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
     for one in tallies:
         marks = ", ".join(["current"] * (one.epsilon == current) + ["recommended"] * (one is best))
         counts = f"{len(one.caught):8}{len(one.missed):8}{one.false_alerts:14}{one.alerts:12}"
-        print(f"{_spelled(one.epsilon):>8}{counts}{one.firing_when_healthy:21.2%}{one.f1:6.2f}  {marks}".rstrip())
+        print(f"{spelled(one.epsilon):>8}{counts}{one.firing_when_healthy:21.2%}{one.f1:6.2f}  {marks}".rstrip())
     if left_out := len(incidents) - len(shown):
         print(f"\nNot counted: {_counted(left_out, 'incident')} outside the times or the entities of the data.")
     if best is None:
         print("\nNo epsilon catches any of these incidents; check their times and their time zone.")
         return
     print(
-        f"\nRecommended: --epsilon {_spelled(best.epsilon)}. It catches {len(best.caught)} of "
+        f"\nRecommended: --epsilon {spelled(best.epsilon)}. It catches {len(best.caught)} of "
         f"{_counted(len(shown), 'incident')}, with {_counted(best.false_alerts, 'false alert')}."
     )
     for incident in best.missed:
@@ -70,7 +76,7 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
         print(f"  missed: {moment(incident.start)} to {moment(incident.end)}{owner}")
 
 
-def _spelled(epsilon: float) -> str:
+def spelled(epsilon: float) -> str:
     mantissa, _, exponent = f"{epsilon:e}".partition("e")
     return f"{float(mantissa):g}e{int(exponent)}"
 

@@ -17,6 +17,7 @@ from sentinel.engine.intake import Fate
 from sentinel.errors import UserError
 from sentinel.ingest.files.history import History
 from sentinel.ingest.files.source import Faults
+from sentinel.replay.exhibits import Exhibits, Recorder
 from sentinel.replay.ignoring import Ignorer
 from sentinel.replay.scores import ScoresWriter
 from sentinel.samples import Batch
@@ -31,6 +32,7 @@ class Job:
     started: float  # the wall clock, which stands for every batch's arrival
     scores: Path | None = None
     other_epsilons: tuple[float, ...] = ()  # each is tried by an engine of its own, as it changes what is learned
+    for_report: bool = False
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Result:
     start: float = math.inf
     end: float = -math.inf
     step: float = 0.0  # the usual time between rows
+    exhibits: Exhibits | None = None
 
     def note_extent(self, batch: Batch) -> None:
         for shape in set(batch.shapes):
@@ -68,12 +71,16 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     others = {epsilon: Engine(replace(detection, epsilon=epsilon), zone) for epsilon in job.other_epsilons}
     engines = others | {detection.epsilon: engine}
     result.alerts = {epsilon: {} for epsilon in engines}
+    recorder = Recorder(engine) if job.for_report else None
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
             for piece in job.history.pieces(zone, job.started, faults):
                 ignorer.blank(piece.batch)
                 for epsilon, one in engines.items():
-                    outcome = one.feed(piece.batch, trace=one is engine and (bool(scores) or not result.judged))
+                    trace = one is engine and (bool(scores) or not result.judged)
+                    outcome = one.feed(piece.batch, trace, detail=one is engine and job.for_report)
+                    if recorder and one is engine:
+                        recorder.add(piece.batch, outcome)
                     result.alerts[epsilon] |= {event.alert.id: event.alert for event in outcome.events}
                     if verdicts := outcome.verdicts:
                         result.judged |= not np.isnan(verdicts.score).all()
@@ -87,6 +94,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
         result.problems.append(str(error))
     except OSError as error:
         result.problems.append(f"{error.filename or result.name}: {error.strerror}")
+    result.exhibits = recorder.finish() if recorder else None
     result.problems[:0] = faults.messages()
     result.fates.update(dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True)))
     return result

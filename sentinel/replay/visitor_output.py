@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import combinations, islice, takewhile
 from pathlib import Path
 
 from sentinel.engine.alert import Alert, Event, moment
@@ -12,6 +12,7 @@ from sentinel.errors import UserError
 from sentinel.networks import packed_address
 from sentinel.replay.visitors import Findings
 from sentinel.requests import MAX_NUMBERS
+from sentinel.serve.report import check_report_path
 from sentinel.spreadsheet import as_text
 from sentinel.visitors import views
 from sentinel.visitors.habits import FEWEST_REQUESTS
@@ -33,10 +34,14 @@ _COLUMNS = (
 )
 
 
-def check_outputs(logs: list[Path], table: Path | None, blocked: Path | None) -> None:
+def check_outputs(logs: list[Path], table: Path | None, blocked: Path | None, report: Path | None) -> None:
     """Before any work. A slip of the shell, as in `--out *.log`, must not cost a log."""
-    if table and blocked and table.resolve() == blocked.resolve():
-        raise UserError("--out and --block-list name the same file")
+    outputs = {"--out": table, "--block-list": blocked, "--report": report}
+    for (flag, one), (other_flag, other) in combinations(outputs.items(), 2):
+        if one and other and one.resolve() == other.resolve():
+            raise UserError(f"{flag} and {other_flag} name the same file")
+    if report:
+        check_report_path(report, logs)
     for path in filter(None, (table, blocked)):
         if path.is_dir() or not path.parent.is_dir():
             raise UserError(f"cannot write {path}: " + ("it is a folder" if path.is_dir() else "no such folder"))
@@ -80,7 +85,7 @@ def print_findings(findings: Findings, top: int) -> None:
     if not findings.tracker.turn and not findings.history.errors:
         print("0 requests")
     for site in views.sites(findings.tracker):
-        flagged = site.flagged + sum(not _is_flagged_again(findings, site.site, name) for name in findings.dropped)
+        flagged = findings.count_flagged(site)
         print(
             f"{site.requests:,} requests from {site.visitors:,} visitors: {site.judged:,} judged, {flagged:,} unusual"
         )
@@ -92,13 +97,8 @@ def print_findings(findings: Findings, top: int) -> None:
         _print_section("Kinds of visitor", [f"{count:9,}  {name}" for name, count in site.kinds.items()])
         _print_section("Site-wide alerts", _alert_lines(list(findings.alerts.values()), top))
         _print_section("Note", filter(None, [site.proxy_hint]))
-    for remark in _remarks(findings):
+    for remark in remarks(findings):
         print(f"sentinel: {_printable(remark)}", file=sys.stderr)
-
-
-def _is_flagged_again(findings: Findings, site: str, name: str) -> bool:
-    visitor = views.find(findings.tracker, site, name)
-    return bool(visitor and visitor.flagged)
 
 
 def _print_ranking(visitors: list[views.Visitor]) -> None:
@@ -124,7 +124,7 @@ def _print_section(title: str, lines: Iterable[str]) -> None:
         print(f"\n{title}:\n{text}")
 
 
-def _remarks(findings: Findings) -> Iterator[str]:
+def remarks(findings: Findings) -> Iterator[str]:
     tracker = findings.tracker
     yield from findings.history.notes
     if tracker.dropped:

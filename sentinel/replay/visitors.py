@@ -1,6 +1,7 @@
 """Access logs through the tracker, and the site's rates through the engine."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from sentinel.engine.engine import Engine
 from sentinel.ingest.access.history import LogHistory
 from sentinel.ingest.access.parser import AccessParser
 from sentinel.models.units import MINUTE
+from sentinel.replay.exhibits import Recorder
 from sentinel.samples import Batch
 from sentinel.visitors import views
 from sentinel.visitors.settings import VisitorSettings
@@ -28,7 +30,9 @@ class Findings:
     history: LogHistory
     alerts: dict[str, Alert] = field(default_factory=dict)  # by id, in their last state
     dropped: dict[str, Visitor] = field(default_factory=dict)  # flagged, and then dropped at the cap
+    start: float = math.inf
     end: float = 0.0
+    recorder: Recorder | None = None  # of the site's rates, for a report
 
     def visitors(self) -> Iterator[Visitor]:
         """Each once, by its highest score."""
@@ -40,23 +44,34 @@ class Findings:
             if visitor.visitor in self.dropped:
                 seen.add(visitor.visitor)
 
+    def count_flagged(self, site: views.Site) -> int:
+        again = (views.find(self.tracker, site.site, name) for name in self.dropped)
+        return site.flagged + sum(not (visitor and visitor.flagged) for visitor in again)
+
     def keep_flagged(self, rows: NDArray[np.intp]) -> None:
         for visitor in views.describe(self.tracker, rows[self.tracker.state.standings["peak"][rows] > 1]):
             self.dropped[visitor.visitor] = min(visitor, self.dropped.get(visitor.visitor, visitor), key=_rank)
 
 
-def replay_logs(paths: list[Path], site: str, settings: Settings, visitors: VisitorSettings, now: float) -> Findings:
+def replay_logs(
+    paths: list[Path], site: str, settings: Settings, visitors: VisitorSettings, now: float, for_report: bool = False
+) -> Findings:
     """Nobody is forgotten with time, since nothing is kept afterwards. Bad input ends up in `history`."""
     tracker, engine = Tracker(visitors), Engine(settings.detection, settings.zone)
     findings = Findings(tracker, LogHistory(AccessParser(visitors, settings.zone, live=False), site, now))
     tracker.before_dropping = findings.keep_flagged
+    findings.recorder = Recorder(engine) if for_report else None
 
     def judge_rates(batch: Batch) -> None:
         if batch.rows:
-            findings.alerts |= {event.alert.id: event.alert for event in engine.feed(batch).events}
+            outcome = engine.feed(batch, detail=for_report)
+            findings.alerts |= {event.alert.id: event.alert for event in outcome.events}
+            if findings.recorder:
+                findings.recorder.add(batch, outcome)
 
     for requests in findings.history.read(paths):
         judge_rates(tracker.feed(requests))
+        findings.start = min(float(requests.columns["time"][0]), findings.start)
         findings.end = min(float(requests.columns["time"][-1]), now)
     judge_rates(tracker.tick(Tick(now, MINUTE)))  # ends every minute but the one in which the log stops
     return findings

@@ -2,7 +2,7 @@
 
 from flask import Flask, Response
 
-from sentinel.serve import api
+from sentinel.serve import api, page
 from sentinel.serve.guard import guard
 from sentinel.serve.metrics import CONTENT_TYPE, Metrics
 from sentinel.serve.settings import HttpSettings
@@ -10,9 +10,10 @@ from sentinel.serve.source import Source
 
 
 def make_app(source: Source, settings: HttpSettings) -> Flask:
-    app, metrics = Flask(__name__), Metrics(source, settings)
+    app, metrics = Flask(__name__, static_folder=None), Metrics(source, settings)
     guard(app, settings)
     app.register_blueprint(api.routes(source), url_prefix="/api")
+    app.register_blueprint(page.routes(source))
 
     @app.get("/metrics")
     def scrape() -> Response:
@@ -25,10 +26,6 @@ def make_app(source: Source, settings: HttpSettings) -> Flask:
     @app.get("/readyz")
     def ready() -> Response:
         return _verdict(source.health().problem)
-
-    @app.get("/")
-    def index() -> Response:
-        return Response("Sentinel: see /metrics, /api/alerts, /healthz and /readyz\n", mimetype="text/plain")
 
     return app
 

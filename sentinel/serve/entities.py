@@ -50,11 +50,12 @@ def listing(source: Source, pattern: str, limit: int) -> dict[str, object]:
         chosen = np.fromiter(rows, np.intp)
         state = engine.registry.entities
         alerting = (state["severity"] | state["silent"] | state["exhausting"])[chosen] > 0
-        scores = np.where(state["judged_series"] > 0, state["score"], -1)[chosen]
+        learning = state["judged_series"][chosen] == 0
+        scores = np.where(learning, -1, state["score"][chosen])
         urgency = np.arctan(scores, dtype=np.float64) + np.pi * alerting
         worst = np.argpartition(-urgency, min(limit, len(chosen) - 1))[:limit]
-        shown = _describe(engine, chosen[worst[np.lexsort((worst, -urgency[worst]))]])
-    return {"total": len(chosen), "entities": shown}
+        shown = describe(engine, chosen[worst[np.lexsort((worst, -urgency[worst]))]])
+    return {"total": len(chosen), "learning": int(learning.sum()), "entities": shown}
 
 
 def detail(source: Source, name: str) -> dict[str, object] | None:
@@ -62,13 +63,13 @@ def detail(source: Source, name: str) -> dict[str, object] | None:
         row = engine.registry.entity_rows.get(name)
         if row is None:
             return None
-        [entity] = _describe(engine, np.array([row]))
+        [entity] = describe(engine, np.array([row]))
         view = views.view_series(engine.registry, np.fromiter(engine.registry.members[row].values(), np.intp))
     columns = (column.tolist() for column in (view.value, view.expected, view.low, view.high))
     return msgspec.structs.asdict(entity) | {"series": list(map(Series, view.names, *columns))}
 
 
-def _describe(engine: Engine, rows: views.RowNumbers) -> list[Entity]:
+def describe(engine: Engine, rows: views.RowNumbers) -> list[Entity]:
     view, state, now = views.view_entities(engine.registry, rows), engine.registry.entities[rows], time.time()
 
     def if_ahead(until: float) -> float | None:

@@ -41,8 +41,9 @@ def guard(app: Flask, settings: HttpSettings) -> None:
         host, origin = request.headers.get("Host", "localhost").lower(), request.headers.get("Origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             # Behind a proxy that rewrites Host, the page's own origin is the proxy's.
-            if not _matches(_host_of(origin), allowed):
-                abort(403, "a page from another site may not use Sentinel")
+            # The page's scripts come with an Origin too. They hold no data, and only they could show this error.
+            if not _matches(_host_of(origin), allowed) and not _is_own_asset():
+                abort(403, "a page from another site may not use Sentinel; a proxy's name goes in http.allowed_hosts")
         elif request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not _follows_a_link():
             abort(403, "a page from another site may not use Sentinel")
         if has_token():
@@ -65,6 +66,10 @@ def guard(app: Flask, settings: HttpSettings) -> None:
 
 def _follows_a_link() -> bool:
     return request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+
+
+def _is_own_asset() -> bool:
+    return request.endpoint == "page.asset" and request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
 
 
 def _host_of(url: str) -> str:

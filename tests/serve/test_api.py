@@ -29,7 +29,7 @@ def post(source, path, **body):
 
 
 def test_the_manual_lists_exactly_the_routes(source):
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    manual = "".join((Path(__file__).parents[2] / "docs" / name).read_text() for name in ("api.md", "page.md"))
     served = {
         (method, re.sub(r"<.*?>", "ID", rule.rule))
         for rule in source.client.application.url_map.iter_rules()
@@ -65,7 +65,7 @@ def test_feedback_is_kept_with_the_alert(source, word, closed):
 
 
 def test_entities_are_listed_worst_first(source):
-    assert get(source, "entities") == {"total": 0, "entities": []}
+    assert get(source, "entities") == {"total": 0, "learning": 0, "entities": []}
     source.feed("web-new", 3, cpu=30)
     source.feed("web-calm", cpu=30, memory=60)
     alert = source.break_down("db")
@@ -73,8 +73,8 @@ def test_entities_are_listed_worst_first(source):
     assert (broken["entity"], broken["alerts"], broken["score"] > 1) == ("db", [alert.id], True)
     assert (calm["entity"], calm["alerts"], calm["progress"], calm["series_count"]) == ("web-calm", [], 1, 2)
     assert (new["entity"], new["score"], new["mode"], 0 < new["progress"] < 1) == ("web-new", None, None, True)
-    assert get(source, "entities", match="web-*", limit=1) == {"total": 2, "entities": [calm]}
-    assert get(source, "entities", match="nobody") == {"total": 0, "entities": []}
+    assert get(source, "entities", match="web-*", limit=1) == {"total": 2, "learning": 1, "entities": [calm]}
+    assert get(source, "entities", match="nobody") == {"total": 0, "learning": 0, "entities": []}
 
 
 @pytest.mark.parametrize("name", AWKWARD_NAMES)

@@ -23,6 +23,9 @@ def command(
     scores: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write DIR/NAME.csv with a verdict for each input row.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write the alerts and their charts as one web page.")
+    ] = None,
     labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Known incidents (start, end, entity): compare epsilons, and recommend one."),
@@ -51,6 +54,7 @@ def command(
     from sentinel.ingest.files.history import History, file_histories
     from sentinel.ingest.files.options import ReadOptions
     from sentinel.replay import printing
+    from sentinel.replay.exhibits import Exhibits
     from sentinel.replay.incidents import read_incidents
     from sentinel.replay.period import parse_duration, parse_moment
     from sentinel.replay.pool import replay_all
@@ -58,6 +62,7 @@ def command(
     from sentinel.replay.scores import score_files
     from sentinel.replay.tuning import EPSILONS
     from sentinel.replay.warm_start import learning_into_state
+    from sentinel.serve.report import check_report_path, write_report
 
     settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
     reading = ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
@@ -65,6 +70,8 @@ def command(
         raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")
     if state and labels:
         raise UserError("--labels compares epsilons from a cold start, so it does not go with --state")
+    if report:
+        check_report_path(report, files or [])
     histories: list[History] = [*file_histories(files or [], reading)]
     if prometheus:
         from sentinel.ingest.prometheus_history import PrometheusHistory
@@ -80,17 +87,26 @@ def command(
     outputs = score_files(scores, names, files or []) if scores else [None] * len(names)
     current = settings.detection.epsilon
     others = tuple(other for other in EPSILONS if labels and other != current)
-    jobs = [Job(history, settings, now, output, others) for history, output in zip(histories, outputs, strict=True)]
+    jobs = [
+        Job(one, settings, now, output, others, bool(report)) for one, output in zip(histories, outputs, strict=True)
+    ]
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
-    results = []
+    results, exhibits = [], Exhibits()
     with learning_into_state(settings, now) if state else nullcontext() as engine:
         with replay_all(jobs, engine) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
             for result in coming:
                 printing.print_result(result, current, with_alerts=not labels)
                 results.append(result)
+                if result.exhibits:
+                    exhibits.absorb(result.exhibits)
+                    result.exhibits = None  # a thousand files' worth would not fit in memory
         printing.print_summary(results, current)
+    if report and any(result.rows for result in results):
+        from sentinel.replay.reports import of_replay
+
+        write_report(report, of_replay(results, exhibits, current))
     if labels:
         printing.print_tuning(incidents, results, current)
     raise typer.Exit(1 if any(result.problems for result in results) else 0)

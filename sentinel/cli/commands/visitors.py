@@ -11,6 +11,9 @@ def command(
         list[Path], typer.Argument(metavar="LOG...", help="One site's logs, plain or gzipped; - is standard input.")
     ],
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write a row for every visitor.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write the findings and their charts as one web page.")
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=0, help="How many visitors, and alerts, to print.")] = 20,
     block_list: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the addresses that were extreme as the logs end.")
@@ -24,10 +27,9 @@ def command(
 
     from sentinel.config import load_settings
     from sentinel.errors import UserError
-    from sentinel.visitors.settings import VisitorSettings
 
     settings = load_settings(config)
-    visitors = getattr(settings, "visitors", VisitorSettings())
+    visitors = settings.visitors
     if block_list:
         if visitors.hash_key:
             raise UserError("--block-list needs the addresses that visitors.hash_key hides")
@@ -36,13 +38,18 @@ def command(
     from sentinel.replay import visitor_output
     from sentinel.replay.visitors import replay_logs
 
-    visitor_output.check_outputs(logs, out, block_list)
-    findings = replay_logs(logs, "site", settings, visitors, time.time())
+    visitor_output.check_outputs(logs, out, block_list, report)
+    findings = replay_logs(logs, "site", settings, visitors, time.time(), for_report=bool(report))
     if findings.tracker.turn or not findings.history.errors:
         if out:
             visitor_output.write_table(out, findings)
         if block_list:
             visitor_output.write_block_list(block_list, findings)
+        if report and findings.recorder:
+            from sentinel.replay.reports import of_visitors
+            from sentinel.serve.report import write_report
+
+            write_report(report, of_visitors(findings, findings.recorder.finish(), logs))
     visitor_output.print_findings(findings, top)
     if findings.history.errors:
         raise typer.Exit(1)

@@ -1,0 +1,65 @@
+import dataclasses
+import json
+import time
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from sentinel.cli import options, remote
+
+_MOST_ALERTS = 20
+
+
+def command(
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON, with every open alert.")] = False,
+    daemon: remote.Address = None,
+    config: options.Config = None,
+) -> None:
+    """Print the running daemon's health and open alerts. The exit status is 1 unless it is healthy."""
+    from sentinel.config import load_settings
+    from sentinel.serve.client import Client
+    from sentinel.serve.status import read_status
+    from sentinel.text import printable
+
+    http = load_settings(config, listen=daemon and daemon.removeprefix("http://").rstrip("/")).http
+    alerts, fleet = Client(http).get("alerts", active="true"), Client(http).get("entities", limit=1)
+    status = read_status(http)
+    if as_json:
+        counts = {"entities": fleet["total"], "learning": fleet.get("learning"), "alerts": alerts}
+        print(json.dumps({"healthy": not status.troubles} | dataclasses.asdict(status) | counts, indent=2))
+    else:
+        verdict = f"is not healthy: {'; '.join(status.troubles)}" if status.troubles else "is healthy"
+        learning = f" ({fleet['learning']:,} still learning)" if fleet.get("learning") else ""
+        rejected = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in status.rejected.items())
+        print(printable(f"Sentinel at {http.listen} {verdict}"))
+        print(f"  Entities  {fleet['total']:,}{learning}, with {status.series:,} series")
+        print(f"  Messages  {status.messages:,}")
+        print(f"  Values    {status.points:,}")
+        print(f"  Rejected  {printable(rejected) or 'nothing'}")
+        _print_alerts(alerts)
+    raise typer.Exit(1 if status.troubles else 0)
+
+
+def _print_alerts(alerts: list[dict[str, Any]]) -> None:
+    """Those that page first. An incident stands for its alerts."""
+    from sentinel.engine.alert import duration
+
+    members = Counter(alert["incident"] for alert in alerts)
+    own = sorted((a for a in alerts if not a["incident"]), key=lambda a: (a["severity"] != "critical", -a["start"]))
+    paging = sum(alert["severity"] == "critical" for alert in own)
+    print(f"  Alerts    {len(own):,} open, {paging:,} paging\n" if own else "  Alerts    none open")
+    rows = [
+        (
+            alert["id"],
+            alert["severity"],
+            duration(max(time.time() - alert["start"], 0)),
+            f"{members[alert['id']]:,} entities" if alert["kind"] == "fleet" else alert["entity"],
+            alert["summary"],
+        )
+        for alert in own[:_MOST_ALERTS]
+    ]
+    if rows:
+        remote.print_table(("ID", "SEVERITY", "FOR", "ENTITY", "SUMMARY"), rows)
+    if len(own) > _MOST_ALERTS:
+        print(f"and {len(own) - _MOST_ALERTS:,} more; see `sentinel alerts`")

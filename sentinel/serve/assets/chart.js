@@ -1,0 +1,268 @@
+// A series against its expected band. Where the part that matters is a sliver of the whole, it gets a pane of its own.
+import { h } from "./dom.js";
+import { distinct, duration, moment, nowSeconds, timeAs } from "./format.js";
+
+const HEIGHT = 164; // page.css reserves as much
+const DAY_SECONDS = 86400;
+const [TIME, HIGH, LOW, EXPECTED, VALUE] = [0, 1, 2, 3, 4];
+const AXIS_FONT = "11px Inter, system-ui, sans-serif";
+
+/** `chart` is as the API gives it. `alerts` are shaded, and `title` replaces the series' name. */
+export function seriesChart(chart, alerts, title = chart.series) {
+  const relevant = alerts.filter((alert) => alert.kind !== "exhaustion" || blameOf(alert, chart));
+  return h("series-chart", { key: title, model: { chart, alerts: relevant, title } });
+}
+
+/** For one alert. Once it has closed, its worst point is read out instead of the latest. */
+export function alertChart(chart, alert, title = chart.series) {
+  const distances = chart.time.map((time, at) =>
+    covers(alert, time) && chart.expected[at] != null ? Math.abs(chart.value[at] - chart.expected[at]) : -1);
+  const worst = Math.max(0, ...distances);
+  const restsAt = alert.active || !worst ? undefined : distances.indexOf(worst);
+  return h("series-chart", { key: title, model: { chart, alerts: [alert], title, restsAt } });
+}
+
+export function chartLegend() {
+  const names = { value: "Value", expected: "Expected", band: "Usual range", shade: "Alert" };
+  return h("ul.legend", Object.entries(names).map(([look, name]) => h(`li.${look}`, name)));
+}
+
+function blameOf(alert, chart) {
+  return alert.blame.find((blamed) => blamed.series === chart.series);
+}
+
+function covers({ start, end }, time) {
+  return time >= Math.floor(start) && time <= (end ?? Infinity);
+}
+
+/** The last marks the values that strayed during an alert. Outside one, a few stray by chance. */
+function columnsOf({ chart: { time, value, expected, band }, alerts }) {
+  const edge = (sign) => expected.map((middle, at) => (middle == null ? null : middle + sign * band[at]));
+  const isOutside = (at) => expected[at] != null && Math.abs(value[at] - expected[at]) > band[at];
+  const strays = value.map((one, at) => (isOutside(at) && alerts.some((alert) => covers(alert, time[at])) ? one : null));
+  return [time, edge(1), edge(-1), expected, value, strays];
+}
+
+/** Every value fits. A band that was briefly very wide does not flatten the rest. */
+function valueRange(columns, limit) {
+  const sorted = (column) => column.filter((one) => one != null).sort((a, b) => a - b);
+  const [values, highs, lows] = [VALUE, HIGH, LOW].map((column) => sorted(columns[column]));
+  const trimmed = Math.floor(highs.length / 20);
+  const ends = sorted([values[0], values.at(-1), lows[trimmed], highs.at(-1 - trimmed), limit]);
+  const [least, most] = [values[0] >= 0 ? Math.max(ends[0], 0) : ends[0], ends.at(-1)];
+  const margin = 0.08 * (most - least) || 0.1 * Math.abs(most) || 1;
+  const apart = Math.max(margin, 1e-9 * Math.abs(most)); // ticks closer than that could not be counted out
+  return [least >= 0 ? Math.max(least - apart, -apart / 4) : least - apart, most + apart];
+}
+
+function timeRanges({ chart, alerts }) {
+  const silences = alerts.filter((alert) => alert.kind === "silence" && alert.end == null);
+  const end = Math.max(chart.time.at(-1), ...silences.map(nowSeconds));
+  const all = [Math.min(chart.time[0], end - 10), end];
+  if (!chart.close_up) return [all];
+  const near = [chart.close_up[0], silences.length ? end : chart.close_up[1]];
+  return near[1] > near[0] && near[1] - near[0] < (all[1] - all[0]) / 3 ? [all, near] : [all];
+}
+
+/** So that the latest point does not sit on the frame. */
+function withRoom([from, to]) {
+  return [from, to + (to - from) / 80];
+}
+
+function timeLabels(_plot, times, _axis, _space, step) {
+  const isMidnight = (time) => timeAs("second", time) === "00:00:00";
+  const format = step >= 28 * DAY_SECONDS ? "month" : step >= DAY_SECONDS ? "day" : step >= 60 ? "minute" : "second";
+  return times.map((time) => time && timeAs(step < DAY_SECONDS && isMidnight(time) ? "day" : format, time));
+}
+
+function valueAxisWidth(plot, labels) {
+  plot.ctx.font = plot.axes[1].font[0];
+  const widths = (labels ?? []).map((label) => plot.ctx.measureText(label).width / devicePixelRatio);
+  return Math.ceil(Math.max(26, ...widths)) + 9;
+}
+
+const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => target.draw()));
+const sights = new IntersectionObserver(
+  (entries) => entries.forEach(({ target, isIntersecting }) => target.setInSight(isIntersecting)),
+  { rootMargin: "600px" },
+);
+const everyChart = () => document.querySelectorAll("series-chart");
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => everyChart().forEach((one) => one.draw()));
+addEventListener("beforeprint", () => everyChart().forEach((one) => one.setInSight(true)));
+
+class SeriesChart extends HTMLElement {
+  #model;
+  #plots = [];
+  #layout = "";
+  #inSight = false;
+  #pointedAt = null;
+  #columns;
+  #ranges;
+  #valueRange;
+  #title = h("bdi.chart-title");
+  #readout = h("span.readout");
+  #panes = h(".panes", { tabindex: 0, role: "img" });
+
+  get model() {
+    return this.#model;
+  }
+
+  set model(model) {
+    this.#model = model;
+    if (this.isConnected) this.draw();
+  }
+
+  connectedCallback() {
+    this.replaceChildren(h(".chart-head", this.#title, this.#readout), this.#panes);
+    this.#panes.onkeydown = (event) => this.#step(event);
+    this.#panes.onblur = () => this.#point(null);
+    this.draw();
+    sizes.observe(this);
+    sights.observe(this);
+  }
+
+  disconnectedCallback() {
+    // A chart that is only moved to another place in its list is connected again by now.
+    queueMicrotask(() => {
+      if (this.isConnected) return;
+      sizes.unobserve(this);
+      sights.unobserve(this);
+      this.#clear();
+    });
+  }
+
+  setInSight(inSight) {
+    this.#inSight = inSight;
+    this.draw();
+  }
+
+  draw() {
+    const { chart, title } = this.#model;
+    this.#title.textContent = this.#title.title = title;
+    this.#columns = columnsOf(this.#model);
+    this.#read();
+    if (!this.#inSight || !chart.time.length || !this.#panes.clientWidth) return;
+    this.#ranges = timeRanges(this.#model);
+    this.#valueRange = valueRange(this.#columns, this.#limit());
+    const width = this.#panes.clientWidth;
+    const layout = [width, this.#ranges.length, this.#colour("value")].join();
+    if (layout !== this.#layout) {
+      this.#clear();
+      this.#layout = layout;
+      const widths = this.#ranges.length === 1 ? [width] : [0.52 * width, 0.48 * width];
+      this.#plots = widths.map((one, pane) => this.#plot(pane, Math.floor(one)));
+    }
+    this.#plots.forEach((plot, pane) => {
+      const [from, to] = this.#ranges[pane];
+      plot.root.dataset.caption = (pane ? "Close-up, " : "") + duration(to - from);
+      plot.setData(this.#columns);
+    });
+  }
+
+  #clear() {
+    for (const plot of this.#plots.splice(0)) plot.destroy();
+    this.#layout = "";
+  }
+
+  #colour(name) {
+    return getComputedStyle(this).getPropertyValue(`--${name}`);
+  }
+
+  #limit() {
+    const blames = this.#model.alerts.map((alert) => blameOf(alert, this.#model.chart));
+    return blames.find((blamed) => blamed?.seconds_left != null)?.expected;
+  }
+
+  #plot(pane, width) {
+    const [value, expected, band, stray, grid, muted] =
+      ["value", "expected", "band", "critical", "grid", "muted"].map((name) => this.#colour(name));
+    const axis = { stroke: muted, font: AXIS_FONT, ticks: { show: false }, grid: { stroke: grid, width: 1 } };
+    const line = { points: { show: false } };
+    const edge = { ...line, stroke: "transparent" };
+    const valueLabels = pane ? { size: 10, values: () => [] } : { size: valueAxisWidth, values: (_, at) => distinct(at) };
+    const options = {
+      width,
+      height: HEIGHT,
+      padding: [18, 4, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false }, points: { show: false } },
+      scales: { x: { range: () => withRoom(this.#ranges[pane]) }, y: { range: () => [...this.#valueRange] } },
+      axes: [
+        { ...axis, size: 22, gap: 5, space: 56, grid: { show: false }, values: timeLabels, filter: awayFromEdges },
+        { ...axis, gap: 6, space: 28, ...valueLabels },
+      ],
+      series: [
+        {},
+        edge,
+        edge,
+        { ...line, stroke: expected, width: 1, dash: [3, 3] },
+        { stroke: value, width: 1.5, points: { show: (plot) => plot.data[TIME].length === 1 } },
+        { paths: () => null, points: { show: true, size: 4.5, width: 0, fill: stray } },
+      ],
+      bands: [{ series: [HIGH, LOW], fill: band }],
+      hooks: {
+        drawClear: [(plot) => this.#shade(plot)],
+        setCursor: [(plot) => this.#point(plot.cursor.idx)],
+      },
+    };
+    return new uPlot(options, this.#columns, this.#panes);
+  }
+
+  #shade(plot) {
+    const { ctx, bbox: { left, top, width, height } } = plot;
+    const place = (time) => Math.min(Math.max(plot.valToPos(time, "x", true), left), left + width);
+    const [warning, critical] = [this.#colour("warning-shade"), this.#colour("critical-shade")];
+    ctx.save();
+    for (const { start, end, severity } of this.#model.alerts) {
+      if (start > plot.scales.x.max || (end ?? Infinity) < plot.scales.x.min) continue;
+      const to = end == null ? left + width : place(end);
+      const length = Math.max(to - place(start), 3 * devicePixelRatio);
+      ctx.fillStyle = severity === "critical" ? critical : warning;
+      ctx.fillRect(Math.max(to - length, left), top, length, height);
+    }
+    if (this.#limit() != null) {
+      ctx.fillStyle = this.#colour("critical");
+      ctx.fillRect(left, Math.round(plot.valToPos(this.#limit(), "y", true)), width, devicePixelRatio);
+    }
+    ctx.restore();
+  }
+
+  #point(at) {
+    this.#pointedAt = at;
+    this.#read();
+  }
+
+  #step(event) {
+    const times = this.#columns[TIME];
+    const from = this.#pointedAt ?? this.#model.restsAt ?? times.length - 1;
+    const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: times.length - 1 }[event.key];
+    if (to === undefined || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const at = Math.min(Math.max(to, 0), times.length - 1);
+    for (const plot of this.#plots) {
+      const isInside = times[at] >= plot.scales.x.min && times[at] <= plot.scales.x.max;
+      plot.setCursor({ left: isInside ? plot.valToPos(times[at], "x") : -10, top: isInside ? 0 : -10 }, false);
+    }
+    this.#point(at);
+  }
+
+  #read() {
+    const { chart, title, restsAt } = this.#model;
+    const at = Math.min(this.#pointedAt ?? restsAt ?? Infinity, chart.time.length - 1);
+    if (at < 0) return this.#readout.replaceChildren("no value yet");
+    const [value, low, high] = distinct([VALUE, LOW, HIGH].map((column) => this.#columns[column][at]));
+    const usual = chart.expected[at] == null ? "learning" : `usual ${low} to ${high}`;
+    const when = this.#pointedAt != null ? moment(chart.time[at]) : restsAt == null ? "latest" : "at worst";
+    this.#readout.replaceChildren(`${when} `, h(this.#columns.at(-1)[at] == null ? "b" : "b.stray", value), ` · ${usual}`);
+    this.#panes.ariaLabel = `${title}: ${this.#readout.textContent}`;
+  }
+}
+
+/** A label that would be cut off by its pane's edge is left out. */
+function awayFromEdges(plot, times) {
+  const width = plot.bbox.width / devicePixelRatio;
+  const room = Math.max(26 - plot.bbox.left / devicePixelRatio, 0);
+  return times.map((time) => (plot.valToPos(time, "x") >= room && plot.valToPos(time, "x") <= width - 20 ? time : null));
+}
+
+customElements.define("series-chart", SeriesChart);

@@ -1,0 +1,119 @@
+// The daemon's page: fetches what the current view needs, again and again.
+import { get, patternFor, whyNotReady } from "./api.js";
+import { h } from "./dom.js";
+import { moment, nowSeconds } from "./format.js";
+import { currentRoute, currentUi, notFound, show } from "./shell.js";
+import { alertActions } from "./views/actions.js";
+import { alertsView, alertView, charted, grouped } from "./views/alerts.js";
+import { entityView } from "./views/entity.js";
+import { inputsView } from "./views/inputs.js";
+import { modelsView } from "./views/models.js";
+import { overview } from "./views/overview.js";
+import { visitorsView } from "./views/visitors.js";
+
+const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
+const PAUSE = 3000; // milliseconds between refreshes, at least
+const LONGEST_PAUSE = 15_000;
+const CARDS_WITH_A_CHART = 4;
+
+const alertPath = (id) => `api/alerts/${encodeURIComponent(id)}`;
+const chartsOf = (alert) => get(`${alertPath(alert.id)}/charts`);
+
+const VIEWS = {
+  async overview(_, ui) {
+    const [search, limit] = [ui.search?.trim(), ui.entities ?? 50];
+    const [alerts, fleet, found] = await Promise.all([
+      get("api/alerts", { active: true }),
+      get("api/entities", { limit: search ? 1 : limit }),
+      search ? get("api/entities", { match: patternFor(search), limit }) : null,
+    ]);
+    const open = grouped(alerts);
+    const firstChart = async (alert) => [alert.id, (await chartsOf(charted(alert)).catch(() => null))?.charts[0]];
+    const charts = new Map(await Promise.all(open.slice(0, CARDS_WITH_A_CHART).map(firstChart)));
+    const closed = open.length ? [] : grouped(await get("api/alerts", { active: false }));
+    return overview({ open, closed, charts, fleet, found: found ?? fleet }, ui);
+  },
+
+  async alerts(_, ui) {
+    return alertsView(await get("api/alerts"), ui, "The open ones, and the last 1,000 that closed");
+  },
+
+  async alert(id, ui) {
+    const alert = await get(alertPath(id));
+    if (alert.kind === "fleet") alert.members = (await get("api/alerts")).filter((one) => one.incident === id);
+    const own = await chartsOf(alert);
+    const { charts } = charted(alert) === alert ? own : await chartsOf(charted(alert));
+    return alertView(alert, charts, ui, alertActions(alert, own.muted_until, ui));
+  },
+
+  async entity(entity, ui) {
+    const query = { entity, search: ui.search?.trim(), limit: ui.series };
+    return entityView(...(await Promise.all([get("api/entity/charts", query), get("api/alerts", { entity })])), ui);
+  },
+
+  async visitors(name, ui) {
+    const { sites } = await get("api/visitors", { limit: 1 });
+    const site = sites.find((one) => one.site === name) ?? sites[0];
+    const { visitors } = site ? await get("api/visitors", { site: site.site, limit: 500 }) : {};
+    return visitorsView({ sites, site, visitors }, ui);
+  },
+
+  async models(_, ui) {
+    return modelsView(await get("api/models", { limit: ui.entities ?? 25 }), ui);
+  },
+
+  async inputs(_, ui) {
+    return inputsView(await get("api/inputs"), ui);
+  },
+};
+
+let latest = 0; // the answers to earlier refreshes are dropped
+let timer;
+let lastGood = {};
+
+async function load({ view, subject }) {
+  try {
+    return Object.hasOwn(VIEWS, view) ? await VIEWS[view](subject, currentUi(refreshSoon)) : notFound();
+  } catch (error) {
+    if (error.status === 404) return notFound(error.message);
+    throw error;
+  }
+}
+
+async function refresh() {
+  const [turn, began, hash] = [++latest, performance.now(), location.hash];
+  clearTimeout(timer);
+  const [page, readiness] = await Promise.allSettled([load(currentRoute()), whyNotReady()]);
+  if (turn !== latest) return;
+  if (page.value) {
+    lastGood = { hash, time: nowSeconds() };
+    const problem = readiness.value;
+    const status = statusLight(problem ? "warning" : "good", problem ? "Not ready" : "Live");
+    show(page.value, { tabs: TABS, status, banner: problem && `Sentinel is not ready: ${problem}` });
+  } else {
+    showStale(page.reason, lastGood.hash === hash);
+  }
+  // Where answers are slow in coming, asking more often would only take time from detection.
+  const pause = Math.min(Math.max(PAUSE, 10 * (performance.now() - began)), LONGEST_PAUSE);
+  timer = setTimeout(() => document.hidden || refresh(), pause);
+}
+
+/** After a pause in typing. */
+function refreshSoon() {
+  latest++;
+  clearTimeout(timer);
+  timer = setTimeout(refresh, 120);
+}
+
+function statusLight(tone, text) {
+  return h("span.status", h(`span.dot.${tone}`), text);
+}
+
+function showStale(error, hasOlder) {
+  const banner = `Not up to date: ${error.message}.${hasOlder ? ` This is as of ${moment(lastGood.time)}.` : ""} Trying again.`;
+  show({ title: "Not up to date", body: hasOlder ? undefined : [] }, { tabs: TABS, status: statusLight("critical", "Offline"), banner });
+}
+
+addEventListener("hashchange", refresh);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+refresh();

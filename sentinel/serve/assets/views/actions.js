@@ -1,0 +1,42 @@
+// What a person can say about an alert.
+import { post } from "../api.js";
+import { h } from "../dom.js";
+import { moment } from "../format.js";
+
+const MUTE_SECONDS = 3600;
+
+export function alertActions(alert, mutedUntil, ui) {
+  async function send(path, body, done) {
+    try {
+      await post(path, body);
+      ui.set({ outcome: done, failed: false });
+    } catch (error) {
+      ui.set({ outcome: `That did not work: ${error.message}`, failed: true });
+    }
+  }
+  const tell = (body, done) => send(`api/alerts/${encodeURIComponent(alert.id)}/feedback`, body, done);
+  const verdict = (feedback, label, done) =>
+    h("button", { onclick: () => tell({ feedback }, done), "aria-pressed": String(alert.feedback === feedback) }, label);
+  const mute = (seconds, done) => send("api/mute", { entity: alert.entity, seconds }, done);
+  const toggleMute = () =>
+    mutedUntil ? mute(0, "It can page again.") : mute(MUTE_SECONDS, "Its alerts still show, but do not page for an hour.");
+
+  function nameCause(event) {
+    event.preventDefault();
+    const cause = event.target.elements.cause.value.trim();
+    tell({ cause }, cause ? "Alerts like this one will carry that cause." : "The cause is withdrawn.");
+  }
+
+  return h(".actions",
+    h(".buttons",
+      verdict("normal", "This is normal", "Marked as normal: this pattern stops paging."),
+      verdict("real", "This was real", "Marked as real: it stays out of the baseline."),
+      h("button", { onclick: toggleMute }, mutedUntil ? `Unmute (muted until ${moment(mutedUntil)})` : "Mute for an hour"),
+      alert.kind === "anomaly" && h("form", { onsubmit: nameCause },
+        h("input", { name: "cause", value: alert.cause, placeholder: "Name the cause", "aria-label": "Cause" }),
+        h("button", "Save"),
+      ),
+    ),
+    h(`p.outcome.${ui.failed ? "failed" : ""}`, { role: "status" }, ui.outcome),
+  );
+}

@@ -1,0 +1,153 @@
+// Alerts: as cards, as a list, and one by itself.
+import { alertChart, chartLegend } from "../chart.js";
+import { h } from "../dom.js";
+import { alertLink, counted, distinct, duration, entityLink, moment, nowSeconds, number, whole } from "../format.js";
+import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
+
+const MEMBERS_ON_A_CARD = 8;
+const KINDS = { fleet: "incident", model: "taught model" };
+
+const toneOf = (alert) => (alert.active ? alert.severity : "closed");
+const isAboutAnEntity = (alert) => !["fleet", "broker"].includes(alert.kind);
+const lasted = (alert) => duration((alert.end ?? nowSeconds()) - alert.start);
+
+/** Those that page first, then the newest. The alerts of an incident are its `members`, and not listed themselves. */
+export function grouped(alerts) {
+  const ids = new Set(alerts.map((alert) => alert.id));
+  const members = Map.groupBy(alerts.filter((alert) => ids.has(alert.incident)), (alert) => alert.incident);
+  const pages = (alert) => alert.active && alert.severity === "critical";
+  return alerts
+    .filter((alert) => !ids.has(alert.incident))
+    .map((alert) => ({ ...alert, members: members.get(alert.id) ?? [] }))
+    .sort((a, b) => pages(b) - pages(a) || b.active - a.active || b.start - a.start);
+}
+
+function where(alert) {
+  if (alert.kind !== "fleet") return alert.kind === "broker" ? "Sentinel" : alert.entity;
+  return alert.members?.length ? counted(alert.members.length, "entity", "entities") : "Many entities";
+}
+
+function what(alert) {
+  const [worst, ...others] = alert.blame;
+  if (alert.kind === "fleet") return alert.members?.[0]?.kind === "silence" ? "fell silent together" : "went wrong together";
+  if (alert.kind === "silence") return "stopped reporting";
+  if (alert.kind === "broker") return "lost the broker";
+  if (alert.kind === "model" || !worst) return alert.kind === "model" ? "a taught model disagrees" : "unusual";
+  if (worst.seconds_left != null) return [nameOf(worst.series), ` runs out in ${duration(worst.seconds_left)}`];
+  const side = worst.observed >= worst.expected ? "above" : "below";
+  return [nameOf(worst.series), ` ${side} normal`, others.length > 0 && `, with ${others.length} more series`];
+}
+
+function headline(alert, place = nameOf(where(alert))) {
+  return [h("b", place), alert.blame.length || alert.kind === "model" ? ": " : " ", what(alert)];
+}
+
+function when(alert) {
+  return alert.active ? `since ${moment(alert.start)} (${lasted(alert)})` : `${moment(alert.start)}, for ${lasted(alert)}`;
+}
+
+function marks(alert) {
+  return [
+    pill(alert.active ? alert.severity : `${alert.severity}.faded`, alert.severity),
+    alert.feedback && pill("plain", `marked ${alert.feedback}`),
+    alert.cause ? pill("info", nameOf(alert.cause)) : alert.likely_cause && pill("plain", ["likely ", nameOf(alert.likely_cause)]),
+  ];
+}
+
+/** The alert whose chart stands for this one. */
+export const charted = (alert) => alert.members?.[0] ?? alert;
+
+const chartTitle = (alert, { series }) => (alert.members?.length ? `${charted(alert).entity} · ${series}` : series);
+
+export function alertCard(alert, chart) {
+  const members = alert.members.slice(0, MEMBERS_ON_A_CARD);
+  const others = alert.members.length - members.length;
+  return h(`article.card.alert.${toneOf(alert)}`, { key: alert.id },
+    h(".story",
+      h("p.marks", marks(alert), h("span", `${KINDS[alert.kind] ?? alert.kind} · ${when(alert)}`)),
+      h("h3", h("a", { href: alertLink(alert.id) }, headline(alert))),
+      h("p.summary", nameOf(alert.summary)),
+      members.length > 0 && h("p.chips",
+        members.map((member) => h("a", { href: alertLink(member.id), key: member.id }, nameOf(member.entity))),
+        others > 0 && h("span", `and ${whole(others)} more`),
+      ),
+    ),
+    chart && alertChart(chart, charted(alert), chartTitle(alert, chart)),
+  );
+}
+
+export function alertTable(alerts, ui, field = "alerts", first = 50) {
+  const shown = alerts.slice(0, ui[field] ?? first);
+  const state = (alert) => [marks(alert), alert.active && !ui.isPast && pill("info", "open")];
+  const columns = [
+    ["Alert", (alert) => [h("a.row", { href: alertLink(alert.id) }, headline(alert)), h("p.marks.narrow", state(alert))]],
+    ["Severity", (alert) => h("span.marks", state(alert)), "wide"],
+    ["Score", (alert) => number(alert.score), "number.wide"],
+    ["Began", (alert) => moment(alert.start), "number.loose"],
+    ["Lasted", (alert) => (alert.active && ui.isPast ? "to the end" : lasted(alert)), "number"],
+  ];
+  return [table(columns, shown, (alert) => alert.id), showMore(ui, field, shown.length, alerts.length)];
+}
+
+export function alertsView(alerts, ui, detail) {
+  const found = grouped(alerts.filter((alert) => holds(`${alert.entity} ${alert.summary} ${alert.cause ?? ""}`, ui.search)));
+  const list = found.length ? alertTable(found, ui) : nothing(alerts.length ? "No alert matches." : "There has been no alert.");
+  return { title: "Alerts", body: [heading("Alerts", detail), section("Newest first", searchBox(ui, "Search alerts"), list)] };
+}
+
+/** The usual range as a stretch of a line, and the observed value as a dot on it. */
+function gauge({ observed, low, high }) {
+  const [least, most] = [Math.min(observed, low), Math.max(observed, high)];
+  const place = (value) => `${((100 * (value - least)) / (most - least || 1)).toFixed(1)}%`;
+  return h("span.gauge", { vars: { "--low": place(low), "--high": place(high), "--observed": place(observed) } });
+}
+
+function howFar({ observed, expected, high, seconds_left }) {
+  if (seconds_left != null) return `${duration(seconds_left)} left`;
+  const times = Math.abs(observed - expected) / (high - expected);
+  return times < 1e4 ? [`${number(times, 2)}× `, h("span.wide", "the "), "usual", h("span.wide", " distance")] : "far outside";
+}
+
+function blameTable(blame) {
+  const texts = (one) => distinct([one.observed, one.expected, one.low, one.high]);
+  const unit = (one) => (one.is_rate ? "/s" : "");
+  const isForecast = blame[0].seconds_left != null;
+  const columns = [
+    ["Series", (one) => h("b", nameOf(one.series))],
+    ["Observed", (one) => h("b.stray", texts(one)[0] + unit(one)), "number"],
+    [isForecast ? "Limit" : "Expected", (one) => texts(one)[1] + unit(one), "number"],
+    !isForecast && ["Usual range", (one) => texts(one).slice(2).join(" to "), "number.wide"],
+    !isForecast && ["", gauge, "wide"],
+    ["How far", howFar],
+  ];
+  return table(columns.filter(Boolean), blame, (one) => one.series);
+}
+
+/** `alert.members` are an incident's; `charts` are those of `charted(alert)`; `actions` are the buttons, if any. */
+export function alertView(alert, charts, ui, actions) {
+  const members = alert.members ?? [];
+  const place = isAboutAnEntity(alert) ? h("a", { href: entityLink(alert.entity) }, nameOf(alert.entity)) : where(alert);
+  const isUnended = alert.active && ui.isPast;
+  const body = [
+    h("header.heading",
+      h("p.marks", marks(alert), h("span", `${KINDS[alert.kind] ?? alert.kind} · ${alert.active ? "open" : "closed"}`)),
+      h("h1.headline", headline(alert, place)),
+      h("p.lead", nameOf(alert.summary)),
+    ),
+    alert.incident && note("info", "This is part of ", h("a", { href: alertLink(alert.incident) }, "an incident on many entities"), ", which pages in its place."),
+    actions,
+    tiles([
+      ["Began", moment(alert.start)],
+      !alert.active && ["Ended", moment(alert.end)],
+      [alert.active && !isUnended ? "Open for" : "Lasted", isUnended ? "to the end" : lasted(alert)],
+      alert.score != null && ["Worst score", number(alert.score)],
+    ]),
+    alert.blame.length > 0 && section("To blame", null, blameTable(alert.blame)),
+    charts.length > 0 && section("Around the alert", chartLegend(),
+      h(".charts.single", charts.map((chart) => alertChart(chart, charted(alert), chartTitle(alert, chart)))),
+    ),
+    !charts.length && alert.blame.length > 0 && note("plain", "No chart was kept for this alert."),
+    members.length > 0 && section("Its alerts", null, alertTable(members, ui)),
+  ];
+  return { title: `Alert on ${where(alert)}`, body };
+}
