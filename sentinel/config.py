@@ -15,6 +15,7 @@ from sentinel.engine.settings import DetectionSettings
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.settings import IngestSettings
+from sentinel.notify.settings import NotifySettings
 from sentinel.section import Section
 from sentinel.serve.settings import HttpSettings
 from sentinel.store.settings import StateSettings
@@ -30,7 +31,13 @@ _FLAGS = {
     "epsilon": ("detection", "epsilon"),
     "state": ("state", "folder"),
 }
-_SECRETS = (("mqtt", "password"), ("http", "token"), ("visitors", "hash_key"))
+# A variable gives these arrays of tables as a list of one key's values.
+_MAIN_KEYS: dict[tuple[str, ...], str] = {
+    ("notify", "alertmanager"): "url",
+    ("notify", "webhook"): "url",
+    ("notify", "mqtt"): "topic",
+}
+_SECRETS = ("password", "token", "hash_key", "url")  # each can come from the file that its `_file` sibling names
 
 
 class Settings(Section, frozen=True):
@@ -40,6 +47,7 @@ class Settings(Section, frozen=True):
     detection: DetectionSettings = DetectionSettings()
     http: HttpSettings = HttpSettings()
     state: StateSettings = StateSettings()
+    notify: NotifySettings = NotifySettings()
     visitors: VisitorSettings = VisitorSettings()
     model: tuple[ModelSettings, ...] = ()
 
@@ -97,12 +105,16 @@ def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
             tree[key] = str(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def _read_secrets(tree: dict[str, Any]) -> None:
-    for section, key in _SECRETS:
-        table, setting = tree.get(section, {}), f"{section}.{key}_file"
+def _read_secrets(table: dict[str, Any], where: str = "") -> None:
+    for name, value in table.items():
+        for inner in value if isinstance(value, list) else [value]:
+            if isinstance(inner, dict):
+                _read_secrets(inner, f"{where}{name}.")
+    for key in _SECRETS:
+        setting = f"{where}{key}_file"
         if isinstance(path := table.get(f"{key}_file"), str):
             if key in table:
-                raise UserError(f"bad setting {setting}: {section}.{key} is set too; keep one of them")
+                raise UserError(f"bad setting {setting}: {where}{key} is set too; keep one of them")
             try:
                 table[key] = Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
             except (OSError, ValueError) as error:
@@ -127,7 +139,8 @@ def _read_environment(model: inspect.Type) -> dict[tuple[str, ...], object]:
     for name, text in os.environ.items():
         if name in paths:
             is_list = isinstance(leaves[paths[name]], inspect.VarTupleType)
-            found[paths[name]] = [item.strip() for item in text.split(",") if item.strip()] if is_list else text
+            items, key = [item.strip() for item in text.split(",") if item.strip()], _MAIN_KEYS.get(paths[name])
+            found[paths[name]] = [{key: item} if key else item for item in items] if is_list else text
         elif name.startswith(_PREFIX) and (hint := _suggestion(name, paths, cutoff=0.88)):
             # Only near misses: Kubernetes and Redis Sentinel put variables of their own under this prefix.
             raise UserError(f"unknown variable {name}{hint}")
@@ -138,6 +151,9 @@ def _refuse_unknown_keys(tree: object, model: inspect.Type, where: str) -> None:
     if isinstance(model, inspect.VarTupleType) and isinstance(tree, list):
         for item in tree:
             _refuse_unknown_keys(item, model.item_type, where)
+    elif isinstance(model, inspect.VarTupleType) and isinstance(model.item_type, inspect.StructType):
+        name = where.rstrip(".")
+        raise UserError(f"bad setting {name}: there can be several, so each is a table headed [[{name}]]")
     elif isinstance(model, inspect.StructType):
         if not isinstance(tree, dict):
             raise UserError(f"bad setting {where.rstrip('.')}: it must be a table of keys")

@@ -19,6 +19,7 @@ from sentinel.ingest.connection import check_address
 from sentinel.ingest.losses import Losses
 from sentinel.ingest.reception import Inputs
 from sentinel.ingest.subscriber import Subscriber
+from sentinel.notify.notifier import Notifier
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
@@ -46,6 +47,9 @@ class Daemon:
     def __init__(self, settings: Settings, store: Store | None) -> None:
         self._settings, self._store = settings, store
         self._pipeline = Pipeline(settings, store)
+        self._notifier = Notifier()
+        self._notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
+        self._notifier.attach(self._pipeline)
         self._losses = Losses()
         self._subscriber = self._subscribe(settings)
         self._app = make_app(self, settings.http)
@@ -79,6 +83,7 @@ class Daemon:
             families=(
                 *vitals.broker_families(self._losses, subscriber.catching_up),
                 *(vitals.store_families(self._store.status) if self._store else ()),
+                *self._notifier.families(),
                 vitals.reload_family(self._reloaded),
             ),
         )
@@ -121,6 +126,7 @@ class Daemon:
             self._subscriber.close(acknowledge=True)
             self._subscriber = subscriber
         self._pipeline.configure(new, declared)
+        self._notifier.configure(new.notify, new.mqtt, new.http.listen)
         self._settings, self._app, self._reloaded = new, make_app(self, new.http), True
         log.info("reloaded the settings")
 
@@ -128,6 +134,7 @@ class Daemon:
         """For a clean stop only: after an exception, the journal is sounder than the memory."""
         self._pipeline.sync()
         self._subscriber.close(acknowledge=True)
+        self._notifier.close()
         self._pipeline.leave()
 
     def _subscribe(self, settings: Settings) -> Subscriber:

@@ -5,6 +5,7 @@ import msgspec
 from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.subscriber import Session
+from sentinel.notify.outbox import OutboxEntry
 from sentinel.requests import Requests
 from sentinel.samples import Batch, Shape
 from sentinel.store import plain
@@ -29,7 +30,7 @@ class ConfigureVisitors(msgspec.Struct, array_like=True, tag="visitors"):
     settings: VisitorSettings  # without the hash key
 
 
-_Plain = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session
+_Plain = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
 Entry = Batch | _Plain
 
 

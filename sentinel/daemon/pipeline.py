@@ -18,6 +18,7 @@ from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.message import Message
 from sentinel.ingest.reception import Reception
 from sentinel.ingest.subscriber import Session
+from sentinel.notify.outbox import Outbox, OutboxEntry
 from sentinel.requests import Requests
 from sentinel.store.store import Store
 from sentinel.taught.plan import Declared, declare
@@ -82,6 +83,15 @@ class Pipeline:
     def taught(self) -> Iterator[Taught]:
         with self._looking:
             yield self._state.taught
+
+    @contextmanager
+    def outbox(self) -> Iterator[Outbox]:
+        with self._looking:
+            yield self._state.outbox
+
+    def note(self, entry: OutboxEntry) -> None:
+        """Not worth a wait for the disk: at worst, a power cut has a notification sent again."""
+        self._apply(entry)
 
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""

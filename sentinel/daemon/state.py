@@ -14,6 +14,7 @@ from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.subscriber import Session
+from sentinel.notify.outbox import Outbox, Reroute, Settle
 from sentinel.requests import Requests
 from sentinel.samples import Batch
 from sentinel.store.checkpoint import Part, Schema
@@ -26,6 +27,7 @@ from sentinel.visitors.tracker import Tracker
 
 SCHEMAS = {
     "engine": Schema(snapshot.Ledger, snapshot.DTYPES),
+    "outbox": Schema(Outbox),
     "session": Schema(Session | None),
     "taught": Schema(taught.Ledger, streams.DTYPES),
     "visitors": Schema(visitors.Ledger, visitors.DTYPES),
@@ -36,6 +38,7 @@ class State:
     def __init__(self, parts: Mapping[str, Part]) -> None:
         """A part that is missing starts empty."""
         self.engine = snapshot.restore(*parts["engine"]) if "engine" in parts else Engine(DetectionSettings())
+        self.outbox: Outbox = parts["outbox"].data if "outbox" in parts else Outbox()
         self.session: Session | None = parts["session"].data if "session" in parts else None
         self.taught = taught.Taught(self.engine, *parts.get("taught", ()))
         self.tracker = visitors.restore(*parts["visitors"]) if "visitors" in parts else Tracker(VisitorSettings())
@@ -44,6 +47,7 @@ class State:
         """Good until the next change."""
         return {
             "engine": Part(*snapshot.take_snapshot(self.engine)),
+            "outbox": Part(self.outbox),
             "session": Part(self.session),
             "taught": Part(*self.taught.snapshot()),
             "visitors": Part(*visitors.take_snapshot(self.tracker)),
@@ -63,7 +67,9 @@ class State:
         return entries
 
     def apply(self, entry: Entry) -> list[Event]:
-        return self.taught.add_likely_causes(self._apply(entry))
+        events = self.taught.add_likely_causes(self._apply(entry))
+        self.outbox.post(events)
+        return events
 
     def _apply(self, entry: Entry) -> list[Event]:
         match entry:
@@ -81,6 +87,12 @@ class State:
             case Session():
                 self.session = entry
                 return []
+            case Reroute():
+                self.outbox.reroute(entry, self.engine.book.active())
+                return []
+            case Settle():
+                self.outbox.settle(entry)
+                return []
             case _:
                 if isinstance(entry, Forget):
                     self.tracker.forget_site(entry.entity)
@@ -92,7 +104,7 @@ class State:
 
 
 def recover(store: Store) -> State:
-    """The events of the journal were announced when they happened, and are dropped here."""
+    """The events of the journal were logged when they happened; here they only fill the outbox again."""
     state, reader = State(store.load(SCHEMAS)), EntryReader()
     store.replay(lambda record: state.apply(reader.decode(record)))
     return state

@@ -45,7 +45,7 @@ class Alertmanager(Sender):
         labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
         return {
             "labels": {"alertname": f"Sentinel{alert.kind.title()}", **labels},
-            "annotations": {"summary": title(alert), "description": alert.summary},
+            "annotations": {"summary": title(alert), "description": alert.story},
             "generatorURL": link(self._page_url, alert),
             "startsAt": datetime.fromtimestamp(start, UTC),
             "endsAt": datetime.fromtimestamp(end, UTC),

@@ -48,7 +48,7 @@ def as_json(notice: Notice, page_url: str) -> bytes:
             "change": notice.change,
             "page": alert.severity == "critical" and notice.change != "resolved",
             "title": title(alert),
-            "explanation": alert.summary,
+            "explanation": alert.story,
             "link": link(page_url, alert),
             "alert": alert,
         }

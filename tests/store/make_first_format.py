@@ -11,6 +11,7 @@ from sentinel.engine.commands import Forget, Judge, Mute, NameCause, Pause, Tick
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.message import Message
+from sentinel.notify.outbox import Reroute, Settle
 from sentinel.taught.settings import ModelSettings
 from sentinel.visitors.settings import VisitorSettings
 from tests.support import traffic
@@ -34,6 +35,7 @@ def make():
     """The alerts are in the checkpoint, so they do not depend on the detector. The journal has each kind of entry."""
     shutil.rmtree(FOLDER, ignore_errors=True)
     with opened(FOLDER, SETTINGS) as (pipeline, _):
+        pipeline.note(Reroute({"mqtt": "warning"}))
         pipeline.take(STREAM[:KEPT], NOW)
         with pipeline.reading() as engine:
             [closed], [_] = engine.book.closed, engine.book.active()
@@ -50,6 +52,8 @@ def make():
         pipeline.take(minutes(10, ["web2", "web3"]), NOW)
         for command in (
             Tick(NOW, 1.0),
+            Reroute({"mqtt": "warning", "webhook": "critical"}),
+            Settle("mqtt", [f"{closed.id}-1"]),
             Judge(closed.id, "real"),
             NameCause(closed.id, "backup"),
             Forget("web3", NOW),

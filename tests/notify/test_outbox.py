@@ -1,0 +1,147 @@
+import random
+
+import pytest
+
+from sentinel.engine.book import FLEET, Book
+from sentinel.notify import outbox as module
+from sentinel.notify.outbox import AT_ONCE, Outbox, Reroute, Settle
+
+BOTH = Reroute({"all": "warning", "pages": "critical"})
+
+
+class Office:
+    """A real book, whose events go to an outbox."""
+
+    def __init__(self):
+        self.book, self.outbox = Book(), Outbox()
+        self.outbox.reroute(BOTH, [])
+
+    def post(self):
+        events, self.book.events = self.book.events, []
+        self.outbox.post(events)
+
+    def open(self, entity, time=0.0, pages=False):
+        self.book.start(entity, "anomaly", time, 20, summary="off")
+        if pages:
+            self.escalate(entity)
+        self.post()
+
+    def escalate(self, entity):
+        self.book.escalate(self.book.find(entity, "anomaly"), 0.0)
+        self.post()
+
+    def revise(self, entity, **changes):
+        self.book.revise(self.book.find(entity, "anomaly"), **changes)
+        self.post()
+
+    def close(self, entity):
+        self.book.finish(entity, "anomaly", 0.0)
+        self.post()
+
+    def take(self, name):
+        notices = list(self.outbox.trays[name].waiting.values())
+        self.outbox.settle(Settle(name, [notice.id for notice in notices]))
+        return notices
+
+    def heard(self, name):
+        return [(notice.change, notice.alert.entity) for notice in self.take(name)]
+
+
+def test_each_destination_hears_of_the_changes_at_its_severity():
+    office = Office()
+    office.open("web")
+    office.revise("web", summary="worse")
+    office.escalate("web")
+    office.revise("web", severity="warning")  # as a mute does
+    office.escalate("web")
+    office.close("web")
+    office.book.revise(office.book.closed[0], feedback="real")
+    office.post()
+    everything = office.take("all")
+    assert [notice.change for notice in everything] == ["opened", "escalated", "downgraded", "escalated", "resolved"]
+    assert len({notice.id for notice in everything}) == 5
+    assert [change for change, _ in office.heard("pages")] == ["opened", "resolved", "opened", "resolved"]
+    assert not any(tray.told or tray.waiting for tray in office.outbox.trays.values())
+
+
+def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
+    office, hosts = Office(), [f"web{number}" for number in range(20)]
+    for host in hosts:
+        office.open(host)
+    for host in hosts:
+        office.escalate(host)
+    assert office.heard("pages") == [("opened", FLEET)]
+    before_it_formed = [("opened", host) for host in hosts[:4]]
+    assert office.heard("all") == [*before_it_formed, ("opened", FLEET), ("escalated", FLEET)]
+    for host in hosts[:18]:
+        office.close(host)
+    office.escalate("web19")
+    assert office.heard("pages") == [("resolved", FLEET), ("opened", "web19")]
+    assert [entity for change, entity in office.heard("all") if change == "resolved"] == [*hosts[:4], FLEET]
+
+
+def test_alerts_that_open_at_one_stroke_are_one_notice():
+    office = Office()
+    for number in range(1000):
+        office.book.start(f"web{number}", "silence", 0.0, 1000)
+    office.post()
+    assert office.heard("all") == [("opened", FLEET)]
+
+
+def test_rerouting_catches_up_with_the_book_and_repeats_nothing():
+    office = Office()
+    office.open("gone")
+    office.open("kept")
+    office.take("all")
+    office.book.finish("gone", "anomaly", 1.0)  # as in a warm start, whose events nobody sees
+    office.book.start("new", "anomaly", 9999.0, 20)
+    office.outbox.reroute(Reroute({"all": "warning", "later": "warning"}), office.book.active())
+    assert office.heard("all") == [("resolved", "gone"), ("opened", "new")]
+    assert office.heard("later") == [("opened", "kept"), ("opened", "new")]
+    assert "pages" not in office.outbox.trays
+
+
+def test_a_full_outbox_sheds_finished_warnings_and_keeps_what_matters():
+    office = Office()
+    office.open("heard", -9000.0)
+    office.take("all")
+    for number in range(12_000):
+        office.open(f"e{number}", 1000.0 * number, pages=number == 200)
+        if number == 250:
+            office.close("heard")
+        if number != 300:
+            office.close(f"e{number}")
+        assert len(office.outbox.trays["all"].waiting) <= module.MOST_WAITING
+    tray, heard = office.outbox.trays["all"], office.heard("all")
+    assert heard[:AT_ONCE] == [(change, f"e{n}") for n in range(AT_ONCE // 2) for change in ("opened", "resolved")]
+    assert {("resolved", "heard"), ("escalated", "e200"), ("opened", "e300"), ("opened", "e11999")} <= set(heard)
+    assert 1 + len(heard) + tray.dropped == tray.queued
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatch):
+    for name, small in (("MOST_WAITING", 12), ("_TRIM_EVERY", 2), ("AT_ONCE", 2)):
+        monkeypatch.setattr(module, name, small)
+    chance, office, time = random.Random(seed), Office(), 0.0
+    believed = {"all": {}, "pages": {}}
+
+    def deliver(name):
+        for notice in office.take(name):
+            assert believed[name].pop(notice.alert.id, None) == notice.was
+            if notice.change != "resolved":
+                believed[name][notice.alert.id] = notice.alert.severity
+        paging = {alert.id for alert in office.book.active() if alert.severity == "critical"}
+        assert {alert for alert, severity in believed[name].items() if severity == "critical"} == paging
+        assert believed[name].keys() <= {alert.id for alert in office.book.active()}
+
+    for _ in range(2000):
+        entity, time = f"web{chance.randrange(12)}", time + chance.expovariate(1 / 40)
+        if not office.book.find(entity, "anomaly"):
+            office.open(entity, time)
+        elif chance.random() < 0.15:
+            office.revise(entity, severity="warning")
+        else:
+            chance.choice([office.close, office.close, office.escalate])(entity)
+        if chance.random() < 0.03:
+            deliver(chance.choice(list(believed)))
+    assert office.book.opened_total["fleet"] and office.outbox.trays["all"].dropped

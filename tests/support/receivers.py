@@ -1,0 +1,87 @@
+"""What notifications are sent to: a real Alertmanager, and a web server that keeps what it is posted."""
+
+import json
+import subprocess
+import threading
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.programs import find_program, free_port, wait_for
+
+
+class Hook:
+    """Answers with the next of `statuses`, and then with `status`. It answers nothing while `awake` is clear."""
+
+    def __init__(self, tls=None):
+        self.status, self.statuses, self.headers = 200, [], {}
+        self.accepted, self.requests, self.awake = [], [], threading.Event()
+        self.awake.set()
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                status = hook.statuses.pop(0) if hook.statuses else hook.status
+                hook.requests.append((self.path, self.headers))
+                hook.awake.wait()
+                if status == 200:
+                    hook.accepted.append(body)
+                self.send_response(status, f"for {self.path} {self.headers['Authorization']}")
+                for header in hook.headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *_: None
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.awake.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def changes(self, count):
+        wait_for(lambda: len(self.accepted) >= count)
+        return [(body["change"], body["alert"]["entity"]) for body in self.accepted]
+
+
+class Alertmanager:
+    def __init__(self, folder, config="{route: {receiver: nobody}, receivers: [{name: nobody}]}"):
+        self._folder, self._address = folder, f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self._address}"
+        (folder / "alertmanager.yml").write_text(config)
+
+    def start(self):
+        command = [
+            find_program("prometheus-alertmanager"),
+            f"--config.file={self._folder / 'alertmanager.yml'}",
+            f"--storage.path={self._folder / 'alertmanager'}",
+            f"--web.listen-address={self._address}",
+            "--cluster.listen-address=",
+            "--log.level=error",
+        ]
+        self._process = subprocess.Popen(command)
+        wait_for(lambda: self.alerts() is not None)
+        return self
+
+    def stop(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    __enter__, __exit__ = start, stop
+
+    def alerts(self):
+        with urllib.request.urlopen(f"{self.url}/api/v2/alerts", timeout=10) as response:
+            return json.load(response)
+
+    def firing(self):
+        return sorted((alert["labels"]["entity"], alert["labels"]["severity"]) for alert in self.alerts())
