@@ -18,7 +18,7 @@ MOST_CHARTS = 200  # of whole series
 MOST_CLOSE_UPS = 100  # alerts
 _SERIES_OF_AN_ALERT = 3
 _SPANS, _CLOSE_UP_SPANS = 500, 120  # of time in a chart, each of which keeps two points
-_SPANS_IN_ALL = 1_000_000  # while it is not yet known which series will be shown
+_SPANS_IN_ALL, _FEWEST_SPANS = 500_000, 8  # while it is not yet known which series will be shown
 _STEPS_BEFORE, _STEPS_AFTER = 60, 25  # around an alert, at least
 
 Key = tuple[str, str]  # entity and series
@@ -58,7 +58,8 @@ class Recorder:
         self._engine = engine
         self._numbers: dict[Key, int] = {}
         self._shapes: dict[Shape, bytes] = {}  # the numbers of their series
-        self._owners, self._points = np.zeros(0, np.intp), np.zeros(0, POINT)
+        self._owners: list[Indexes] = [np.zeros(0, np.intp)]
+        self._points: list[Rows] = [np.zeros(0, POINT)]
         self._worst: dict[str, Alert] = {}
         self._close_ups: dict[str, dict[str, Rows]] = {}
         self._claims: dict[Key, tuple[bool, float]] = {}
@@ -71,23 +72,34 @@ class Recorder:
         if not has_value.all():
             owners, points = owners[has_value], points[has_value]
         self._follow_alerts({event.alert.id: event.alert for event in outcome.events}, owners, points)
-        spans = min(max(_SPANS_IN_ALL // max(len(self._numbers), 1), 8), _SPANS)
-        fresh = _extremes(owners, points, spans)
-        owners, points = np.r_[self._owners, owners[fresh]], np.concatenate([self._points, points[fresh]])
-        kept = _extremes(owners, points, spans)
-        self._owners, self._points = owners[kept], points[kept]
+        fresh = _extremes(owners, points, self._spans)
+        self._owners.append(owners[fresh])
+        self._points.append(np.take(points, fresh))
+        if sum(map(len, self._owners)) > 4 * self._spans * len(self._numbers):  # twice what thinning leaves at most
+            self._thin()
 
     def finish(self) -> Exhibits:
+        owners, points = self._thin()
         exhibits, keys, claims = Exhibits(), list(self._numbers), {}
-        for number in np.unique(self._owners).tolist():
+        for number in np.flatnonzero(np.bincount(owners)).tolist():
             entity, _ = key = keys[number]
             place = exhibits.series[entity] = exhibits.series.get(entity, 0) + 1
             claims[key] = self._claims.get(key, (False, -place))  # after the blamed, every entity's first series
         exhibits._claims = dict(heapq.nlargest(MOST_CHARTS, claims.items(), key=lambda item: item[1]))
-        exhibits.charts = {key: _in_order(self._points[self._owners == self._numbers[key]]) for key in exhibits._claims}
+        exhibits.charts = {key: _in_order(points[owners == self._numbers[key]]) for key in exhibits._claims}
         exhibits.close_ups = self._close_ups
         exhibits._badness = {alert_id: badness(alert) for alert_id, alert in self._worst.items()}
         return exhibits
+
+    @property
+    def _spans(self) -> int:
+        return min(max(_SPANS_IN_ALL // max(len(self._numbers), 1), _FEWEST_SPANS), _SPANS)
+
+    def _thin(self) -> tuple[Indexes, Rows]:
+        owners, points = np.concatenate(self._owners), np.concatenate(self._points)
+        kept = _extremes(owners, points, self._spans)
+        self._owners, self._points = [owners[kept]], [np.take(points, kept)]
+        return self._owners[0], self._points[0]
 
     def _owners_of(self, batch: Batch) -> Indexes:
         """For each value, the number of its series."""
@@ -144,14 +156,14 @@ def _extremes(owners: Indexes, points: Rows, spans: int) -> Indexes:
     seconds = np.exp2(np.ceil(np.log2(np.maximum((last - first) / (spans - 1), 1e-3))))
     places = np.floor(times / seconds[owners]) - np.floor(first / seconds)[owners]
     cells = owners * spans + places.astype(np.intp)
-    chosen = []
+    chosen = np.zeros(len(points), bool)
     for signed in (values, -values):
         highest, at = np.full(count * spans, -np.inf), np.full(count * spans, NOBODY)
         np.maximum.at(highest, cells, signed)
         winners = np.flatnonzero(signed == highest[cells])
         at[cells[winners]] = winners
-        chosen.append(at[at != NOBODY])
-    return np.union1d(*chosen)
+        chosen[at[at != NOBODY]] = True
+    return np.flatnonzero(chosen)
 
 
 def _joined(parts: list[Rows], spans: int) -> Rows:

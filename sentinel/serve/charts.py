@@ -85,10 +85,12 @@ def _points(engine: Engine, entity: str, series: str, kept: bytes) -> Rows:
 
 def _leading_up_to(points: Rows, moment: float) -> Span | None:
     times = points["time"]
-    if not len(times):
+    if len(times) < 2:
         return None
     at = min(int(np.searchsorted(times, moment - 1, side="right")), len(times) - 1)  # history keeps whole seconds
-    return float(times[max(at - _LEAD, 0)]), float(times[-1])
+    # Where the fine points before it are gone, as many coarse ones would reach back for hours.
+    earliest = times[at] - 2 * _LEAD * np.median(np.diff(times[-_LEAD:]))
+    return float(max(times[max(at - _LEAD, 0)], earliest)), float(times[-1])
 
 
 def _modes(engine: Engine, entity: str, slots: list[int]) -> list[Mode]:

@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
+from sentinel.engine.alert import Blamed
 from sentinel.engine.commands import Tick
 from sentinel.samples import Batch, Shape
 from sentinel.secret import Secret
@@ -97,6 +98,16 @@ def test_an_alert_leads_to_its_chart_and_its_entity(page, source):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("html")).to_have_css("background-color", "rgb(13, 17, 24)")
     wait_for(lambda: pixels(chart, "--value") > light / 2)
+
+
+def test_a_filling_disk_is_charted_up_to_its_limit(page, source):
+    source.feed("db", disk=70)
+    blame = (Blamed("disk", observed=70, expected=100, low=100, high=100, seconds_left=3 * 3600),)
+    source.engine.book.start("db", "exhaustion", time.time() - 600, 1, blame=blame, summary=str(blame[0]))
+    page.goto(f"{source.url}#/alert/{source.engine.book.find('db', 'exhaustion').id}")
+    expect(page.locator("h1")).to_have_text("db: disk runs out in 3 h")
+    expect(page.locator("tbody td")).to_have_text(["disk", "70", "100", "3 h left"])
+    assert pixels(page.locator("series-chart"), "--critical") > 500
 
 
 def test_the_buttons_reach_the_engine(page, source):

@@ -72,7 +72,8 @@ function withRoom([from, to]) {
 function timeLabels(_plot, times, _axis, _space, step) {
   const isMidnight = (time) => timeAs("second", time) === "00:00:00";
   const format = step >= 28 * DAY_SECONDS ? "month" : step >= DAY_SECONDS ? "day" : step >= 60 ? "minute" : "second";
-  return times.map((time) => time && timeAs(step < DAY_SECONDS && isMidnight(time) ? "day" : format, time));
+  const label = (time) => timeAs(step < DAY_SECONDS && isMidnight(time) ? "day" : format, time);
+  return times.map((time) => (time == null ? null : label(time)));
 }
 
 function valueAxisWidth(plot, labels) {
@@ -188,7 +189,7 @@ class SeriesChart extends HTMLElement {
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: { x: { range: () => withRoom(this.#ranges[pane]) }, y: { range: () => [...this.#valueRange] } },
       axes: [
-        { ...axis, size: 22, gap: 5, space: 56, grid: { show: false }, values: timeLabels, filter: awayFromEdges },
+        { ...axis, size: 22, gap: 5, space: (plot) => (plot.width < 240 ? 56 : 72), grid: { show: false }, values: timeLabels, filter: awayFromEdges },
         { ...axis, gap: 6, space: 28, ...valueLabels },
       ],
       series: [
@@ -202,6 +203,7 @@ class SeriesChart extends HTMLElement {
       bands: [{ series: [HIGH, LOW], fill: band }],
       hooks: {
         drawClear: [(plot) => this.#shade(plot)],
+        draw: [(plot) => this.#drawLimit(plot)],
         setCursor: [(plot) => this.#point(plot.cursor.idx)],
       },
     };
@@ -220,10 +222,15 @@ class SeriesChart extends HTMLElement {
       ctx.fillStyle = severity === "critical" ? critical : warning;
       ctx.fillRect(Math.max(to - length, left), top, length, height);
     }
-    if (this.#limit() != null) {
-      ctx.fillStyle = this.#colour("critical");
-      ctx.fillRect(left, Math.round(plot.valToPos(this.#limit(), "y", true)), width, devicePixelRatio);
-    }
+    ctx.restore();
+  }
+
+  #drawLimit(plot) {
+    if (this.#limit() == null) return;
+    const { ctx, bbox: { left, width } } = plot;
+    ctx.save();
+    ctx.fillStyle = this.#colour("critical");
+    ctx.fillRect(left, Math.round(plot.valToPos(this.#limit(), "y", true)), width, devicePixelRatio);
     ctx.restore();
   }
 

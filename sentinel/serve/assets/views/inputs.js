@@ -6,7 +6,7 @@ import { howToSend } from "./overview.js";
 
 const LISTED = 40; // entities of a topic, and series of an entity
 
-const inWords = (reason) => reason.replaceAll("_", " ");
+const inWords = (name) => name.replaceAll("_", " ");
 
 function someOf(items, draw) {
   return [items.slice(0, LISTED).map(draw), items.length > LISTED && h("span", `and ${whole(items.length - LISTED)} more`)];
@@ -36,7 +36,7 @@ export function inputsView({ messages, rejected, partial, topics }, ui) {
   const shown = found.slice(0, ui.topics ?? 50);
   const columns = [
     ["Topic", topicCell],
-    ["Read as", (topic) => topic.formats.join(", ") || "–"],
+    ["Read as", (topic) => topic.formats.map(inWords).join(", ") || "–"],
     ["Last seen", (topic) => ago(topic.last_seen), "number.wide"],
   ];
   const body = [
