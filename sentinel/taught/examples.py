@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.errors import UserError
-from sentinel.ingest.files.table import Chunk, Table
+from sentinel.ingest.files.table import Numbers, Table
 from sentinel.models.taught.learner import Block, Floats, OnProgress
 from sentinel.models.taught.options import LARGEST
 from sentinel.taught.columns import OnNote, match
@@ -25,13 +25,13 @@ class Gaps:
         self.by_column = Counter[str]()
         self._table, self._columns, self._first = table, columns, ""
 
-    def complete(self, chunk: Chunk, values: Floats) -> NDArray[np.bool_]:
-        usable = np.abs(values) <= LARGEST
-        if usable.all():
+    def complete(self, values: Floats, lines: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST:
             return np.ones(len(values), bool)
+        usable = np.abs(values) <= LARGEST
         complete: NDArray[np.bool_] = np.asarray(usable.all(axis=1))
         row, column = np.argwhere(~usable)[0]
-        self._first = self._first or self._table.source.where(int(chunk.lines[row]), self._columns[column])
+        self._first = self._first or self._table.source.where(int(lines[row]), self._columns[column])
         self.rows += int((~complete).sum())
         self.by_column.update(dict(zip(self._columns, (~usable).sum(axis=0).tolist(), strict=True)))
         return complete
@@ -50,12 +50,12 @@ class Examples(Sequence[Block]):
         columns = match(table, card, [*card.features, *card.targets])
         labels, gaps = Labels(columns[-1]), Gaps(table, columns)
         self._shuffle, self._features = shuffle, len(card.features)
-        for chunk in table.chunks():
-            if card.classes is None:
-                values = chunk.matrix(columns)
-            else:
-                values = np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)])
-            complete = gaps.complete(chunk, values)
+        labelled = (
+            Numbers(np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)]), chunk.lines)
+            for chunk in table.chunks()
+        )
+        for values, lines in table.matrices(columns, model.learner.USES_NUMBA) if card.classes is None else labelled:
+            complete = gaps.complete(values, lines)
             shuffle.add(values if complete.all() else values[complete])
             if card.classes is not None:
                 labels.count(values[complete, -1])

@@ -105,7 +105,7 @@ def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
             )
         truth = np.array([_VERDICTS.get(name or "", np.nan) for name in names])[cells.indices.to_numpy()]
         x = chunk.matrix(columns)
-        complete = gaps.complete(chunk, np.column_stack([x, truth]))
+        complete = gaps.complete(np.column_stack([x, truth]), chunk.lines)
         logs.append(learner.log_densities(x[complete]))
         truths.append(truth[complete])
     gaps.tell(on_note, "epsilon is picked without")

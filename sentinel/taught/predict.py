@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,9 +33,8 @@ def predict_table(model: Model, table: Table, on_note: OnNote) -> Iterator[bytes
         raise UserError(f"column {words[0]!r:.60} of {table.source.label} holds text, where the model needs numbers")
     gaps, step = Gaps(table, columns), _CELLS_AT_ONCE // (len(model.card.outputs) + 1)
     yield _header(model)
-    for chunk in table.chunks():
-        x = chunk.matrix(columns)
-        complete = gaps.complete(chunk, x)
+    for x, lines in table.matrices(columns, model.learner.USES_NUMBA):
+        complete = gaps.complete(x, lines)
         x[~complete] = 0
         for at in range(0, len(x), step):
             yield _rows(model, x[at : at + step], complete[at : at + step])
@@ -78,26 +78,45 @@ def _header(model: Model) -> bytes:
 
 
 def _rows(model: Model, x: Floats, complete: NDArray[np.bool_]) -> bytes:
+    """Built from pieces that each end in a comma. Arrow's CSV writer is slower, and puts every class in quotes."""
     card = model.card
     with np.errstate(all="ignore"):
-        values = np.hstack(model.learner.predict(x))
-    blank = ~(complete & np.isfinite(values).all(axis=1))
-    if (blank & complete).any():
-        raise UserError("the model's numbers are too large to give an answer for these rows")
-    columns = [pa.array(column + 0, mask=blank) for column in values.T]  # + 0 turns -0 into 0
-    if card.classes is not None:
-        columns[0] = _names(card.classes, columns[0])
+        answer, details = model.learner.predict(x)
+    blank = ~complete
+    for part in (answer, details):
+        part[blank] = 0
+        if not np.isfinite(part).all():
+            raise UserError("the model's numbers are too large to give an answer for these rows")
     if card.kind == "gaussian":
-        columns[-1] = _names(card.features, columns[-1])
-    # Arrow's CSV writer would put every class in quotes. A row of one empty cell needs them, or it is a blank line.
-    texts = [column.cast(pa.string()).fill_null("" if len(columns) > 1 else '""') for column in columns]
-    lines = pc.binary_join_element_wise(*texts, ",")
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-    return bytes(whole[0].as_buffer()) + b"\n"
+        pieces = [_names(("0", "1"), answer), _numbers(details[:, :-1]), _names(card.features, details[:, -1])]
+    elif card.kind == "kmeans":
+        pieces = [_names([*map(str, range(int(answer.max()) + 1))], answer), _numbers(details)]
+    else:
+        pieces = [_numbers(answer)] if card.classes is None else [_names(card.classes, answer), _numbers(details)]
+    lines = pc.binary_join_element_wise(*pieces, "")
+    if blank.any():
+        width = answer.shape[1] + details.shape[1]
+        lines = pc.if_else(blank, "," * width if width > 1 else '"",', lines)  # or it would be a blank line
+    _, offsets, data = lines.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(lines) + 1)[1:]
+    text = np.frombuffer(data, np.uint8, ends[-1]).copy()
+    text[ends - 1] = ord("\n")
+    return text.tobytes()
 
 
-def _names(names: Sequence[str], indexes: pa.Array) -> pa.Array:
-    return pa.array(map(_cell, names), pa.string()).take(indexes.cast(pa.int32()))
+def _names(names: Sequence[str], indexes: Floats) -> pa.Array:
+    return pa.array([_cell(name) + "," for name in names], pa.string()).take(indexes.ravel().astype(np.int32))
+
+
+def _numbers(rows: Floats) -> pa.Array:
+    """The shortest spellings that read back exactly, which msgspec finds in half of Arrow's time."""
+    values = (rows + 0).ravel()  # + 0 turns -0 into 0
+    spelt = msgspec.json.encode(values.tolist())[1:-1] + b","
+    if (values == values.round()).any():
+        spelt = spelt.replace(b".0,", b",")
+    commas = np.flatnonzero(np.frombuffer(spelt, np.uint8) == ord(","))
+    offsets = np.append(0, commas[rows.shape[1] - 1 :: rows.shape[1]] + 1).astype(np.int32)
+    return pa.StringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(spelt))
 
 
 def _cell(text: str) -> str:

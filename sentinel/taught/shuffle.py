@@ -9,7 +9,7 @@ import numpy as np
 
 from sentinel.models.taught.learner import Floats
 
-BLOCK_CELLS = 2 << 20  # memory in use is a small multiple of this many doubles
+BLOCK_CELLS = 8 << 20  # memory in use is a small multiple of this many doubles
 
 
 class Shuffle:

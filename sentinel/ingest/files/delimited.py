@@ -13,7 +13,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from sentinel.ingest.files.layout import Layout, is_remark
-from sentinel.ingest.files.source import OnFault, Source, refuse
+from sentinel.ingest.files.source import OnFault, Source, count_lines, refuse
 
 
 class Cells(NamedTuple):
@@ -23,9 +23,13 @@ class Cells(NamedTuple):
 
 def read_delimited(source: Source, layout: Layout, on_fault: OnFault) -> Iterator[Cells]:
     for line, text in source.blocks(layout.skip):
-        cells = _regular(text, line, layout) or _irregular(text, line, layout, source, on_fault)
+        cells = read_block(text, line, layout, source, on_fault)
         if len(cells.lines):
             yield cells
+
+
+def read_block(text: str, line: int, layout: Layout, source: Source, on_fault: OnFault) -> Cells:
+    return _regular(text, line, layout) or _irregular(text, line, layout, source, on_fault)
 
 
 def _regular(text: str, line: int, layout: Layout) -> Cells | None:
@@ -44,7 +48,7 @@ def _regular(text: str, line: int, layout: Layout) -> Cells | None:
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
         )
-        if len(table) == data.count(b"\n") and data.count(b'"') % 2 == 0:
+        if len(table) == count_lines(data) and (b'"' not in data or data.count(b'"') % 2 == 0):
             columns = [column.combine_chunks() for column in table.columns[: len(layout.names)]]
             return _without_blank_rows(Cells(columns, np.arange(line, line + len(table))))
     return None

@@ -13,6 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, NoReturn, Self
 
+import numpy as np
+
 from sentinel.errors import UserError
 
 STDIN = Path("-")
@@ -28,6 +30,11 @@ _EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|json|jsonl|ndjson|lp|influx))?(\.gz)?
 
 def refuse(message: str) -> NoReturn:
     raise UserError(message)
+
+
+def count_lines(data: bytes) -> int:
+    """Several times quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def short_name(path: Path) -> str:
@@ -80,6 +87,11 @@ class Source:
     def where(self, line: int, column: str | None = None) -> str:
         return f"{self.label}, {self.counted_in} {line}" + (f", column {column!r:.80}" if column else "")
 
+    @property
+    def size(self) -> int:
+        """In bytes, as it lies on disk."""
+        return self._file.stat().st_size
+
     @cached_property
     def head(self) -> str:
         """The first block."""
@@ -97,7 +109,7 @@ class Source:
         """The text after `skip` lines, in blocks, each with the number of its first line."""
         try:
             with self._file.open("rb") as raw:
-                size = self._file.stat().st_size or 1
+                size = self.size or 1
                 binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
                 with io.TextIOWrapper(binary, self._encoding) as stream:
                     for _ in range(skip):
@@ -107,7 +119,7 @@ class Source:
                         text += self._rest_of_record(stream, text) if whole_lines else ""
                         self.progress = raw.tell() / size
                         yield line, text
-                        line += text.count("\n")
+                        line += count_lines(text.encode(errors="replace"))
         except UnicodeError:
             name = self._encoding.removesuffix("-sig").upper()
             refuse(f"{self.label} is not {name} text; save it as CSV in UTF-8, or give --encoding (utf-16, cp1252)")
@@ -118,7 +130,7 @@ class Source:
 
     def _rest_of_record(self, stream: IO[str], text: str) -> str:
         lines = [self._line(stream)]
-        quotes = text.count('"') + lines[0].count('"')
+        quotes = (text.count('"') if '"' in text else 0) + lines[0].count('"')
         while quotes % 2 and lines[-1] and len(lines) < _MAX_QUOTED_LINES:
             lines.append(self._line(stream))
             quotes += lines[-1].count('"')

@@ -44,6 +44,7 @@ class Learner(ABC):
     """All that it has learned is in `state`, whose arrays have the `shapes()` that the arguments fix."""
 
     DETAILS: tuple[str, ...] = ()
+    USES_NUMBA = True
 
     def __init__(self, options: Options, features: int, outputs: int, classifies: bool) -> None:
         self.options, self.features, self.outputs, self.classifies = options, features, outputs, classifies

@@ -20,6 +20,8 @@ class Linear(Learner):
     [[5.0, 0.002]]
     """
 
+    USES_NUMBA = False
+
     def shapes(self) -> Shapes:
         return scatter.shapes(self.features + self.outputs) | {"coefficients": (self.outputs, 1 + self.features)}
 
