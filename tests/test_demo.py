@@ -7,6 +7,7 @@ import pytest
 
 from sentinel.demo.fleet import INTERVAL, make_fleet, messages_of, past_times
 from sentinel.demo.incidents import INCIDENTS, ROUND, Fault, Schedule
+from sentinel.demo.website import Website
 from sentinel.engine.commands import Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
@@ -16,6 +17,7 @@ from sentinel.ingest.rejections import Rejections
 from sentinel.ingest.settings import IngestSettings
 from tests.support.daemon import Daemon
 from tests.support.programs import SENTINEL, free_port, wait_for
+from tests.support.source import EngineSource
 
 MONDAY = 1_767_571_200
 KINDS = {Fault.POWER_CUT: "silence", Fault.RUNAWAY_LOG: "exhaustion", Fault.LOST_TRAFFIC: "fleet"}
@@ -58,6 +60,18 @@ def test_every_incident_raises_its_alert_and_nothing_else_does():
     assert alerts == []
 
 
+def test_the_websites_odd_visitors_are_flagged_and_few_of_its_people():
+    source, website = EngineSource(), Website(MONDAY)
+    for until in (MONDAY, MONDAY + 100):
+        for message in website.messages(until):
+            source.publish(*message)
+    found = source.client.get("/api/visitors").json
+    flagged = [visitor["visitor"] for visitor in found["visitors"] if visitor["flagged"]]
+    assert sum(name.startswith("203.0.113.") for name in flagged) == 6
+    assert len(flagged) - 6 <= found["sites"][0]["judged"] / 100
+    assert len(found["sites"][0]["kinds"]) > 1
+
+
 def test_each_incident_is_told_once_and_moves_on_to_another_host():
     schedule = Schedule(MONDAY)
     told = [story for at in range(-100, 2 * int(ROUND), 2) for story in schedule.stories(MONDAY + at, MONDAY + at + 2)]
@@ -69,13 +83,17 @@ def test_each_incident_is_told_once_and_moves_on_to_another_host():
 def test_the_command_raises_an_alert_and_leaves_the_users_broker_and_state_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("SENTINEL_BROKER", f"mqtt://127.0.0.1:{free_port()}")
     with Daemon(tmp_path, command=(*SENTINEL, "demo")) as demo:
-        alert = wait_for(lambda: [alert for alert in demo.alerts() if alert["entity"] == "web-1"])[0]
+        alert = wait_for(
+            lambda: [alert for alert in demo.alerts() if (alert["entity"], alert["kind"]) == ("web-1", "anomaly")]
+        )[0]
+        wait_for(lambda: (demo.metric("sentinel_visitors_flagged", site="shop") or 0) >= 4)
+        wait_for(lambda: demo.metric("sentinel_alert_active", kind="model", entity="web-1"))
         entities = json.loads(demo.get("/api/entities"))["entities"]
         assert demo.metric("sentinel_rejected_total") == 0
         demo.process.send_signal(signal.SIGINT)
         assert demo.process.wait(30) == 0
     assert alert["blame"][0]["series"] == "cpu_percent"
-    assert [entity["progress"] for entity in entities] == [1] * 10
+    assert [entity["progress"] for entity in entities] == [1] * 11
     for sign in (f"{demo.url}/metrics", "a runaway process", "anomaly on web-1 opened"):
         assert sign in demo.log
     assert "Traceback" not in demo.log

@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
+from itertools import count
 
 import numpy as np
 
 from sentinel.demo.fleet import INTERVAL, PAST, make_fleet, messages_of, past_times
 from sentinel.demo.incidents import Schedule
+from sentinel.demo.website import Website
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.publisher import Publisher
 from sentinel.models.units import DAY
@@ -31,11 +33,13 @@ class FleetFeeder:
     def _publish(self) -> None:
         fleet, sent_until = make_fleet(self._schedule), self._schedule.start
         messages = messages_of(fleet, past_times(sent_until))
+        website = Website(sent_until)
+        site_past = list(website.messages(sent_until))
         self._daemon_listens.wait()
         log.info("demo: sending %d days of history for Sentinel to learn from", PAST / DAY)
         print(self._welcome, flush=True)
         with Publisher(self._broker, patience=None) as publisher:
-            while True:
+            for round_number in count():
                 for topic, payload in messages:
                     publisher.send(topic, payload)
                 time.sleep(max(0, sent_until + INTERVAL - time.time()))
@@ -44,3 +48,6 @@ class FleetFeeder:
                 for story in self._schedule.stories(sent_until, times[-1]):
                     log.info("demo: %s", story)
                 messages, sent_until = messages_of(fleet, times), times[-1]
+                # A round late, for the very first start compiles the visitors' kernels, and no incident should wait.
+                if round_number:
+                    messages, site_past = [*messages, *site_past, *website.messages(sent_until)], []

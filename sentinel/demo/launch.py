@@ -9,13 +9,19 @@ from sentinel.demo.feeder import FleetFeeder
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.embedded_broker import embedded_broker
 from sentinel.serve.settings import HttpSettings
+from sentinel.taught.settings import ModelSettings
 
+MODEL = ModelSettings(
+    name="load", kind="linear", entity="web-[12]", inputs=("requests_per_second",), target="cpu_percent", alert=True
+)
 _WELCOME = """
   The page    {url}/
   Alerts      {url}/api/alerts, `sentinel alerts{flag}`, and the lines below
   Scores      `sentinel entities{flag}`
+  Visitors    {url}/api/visitors
+  A model     {url}/api/models
   Prometheus  {url}/metrics
-  The broker  mqtt://{broker}, topics metrics/HOST
+  The broker  mqtt://{broker}, topics metrics/HOST and visitors/shop
 
 The first incident comes within seconds, and others follow every few minutes. Ctrl-C stops; nothing is kept.
 """
@@ -25,7 +31,7 @@ def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     """Of the user's settings only `http` counts, so that made-up data reaches no real broker, state or pager."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         broker = f"127.0.0.1:{free.getsockname()[1]}"
-    settings = Settings(mqtt=BrokerSettings(embedded_listen=broker), http=http)
+    settings = Settings(mqtt=BrokerSettings(embedded_listen=broker), http=http, model=(MODEL,))
     flag = "" if http.listen == HttpSettings().listen else f" --daemon {http.listen}"
     welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
     with embedded_broker(broker):
