@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 from msgspec import inspect
 
+from sentinel.cluster.settings import ClusterSettings
 from sentinel.engine.settings import DetectionSettings
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
@@ -30,6 +31,7 @@ _FLAGS = {
     "listen": ("http", "listen"),
     "epsilon": ("detection", "epsilon"),
     "state": ("state", "folder"),
+    "cluster": ("cluster", "url"),
 }
 # A variable gives these arrays of tables as a list of one key's values.
 _MAIN_KEYS: dict[tuple[str, ...], str] = {
@@ -47,12 +49,15 @@ class Settings(Section, frozen=True):
     detection: DetectionSettings = DetectionSettings()
     http: HttpSettings = HttpSettings()
     state: StateSettings = StateSettings()
+    cluster: ClusterSettings = ClusterSettings()
     notify: NotifySettings = NotifySettings()
     visitors: VisitorSettings = VisitorSettings()
     model: tuple[ModelSettings, ...] = ()
 
     def __post_init__(self) -> None:
         check_names(self.model)
+        if self.cluster.url and self.notify.mqtt and not self.mqtt.broker:
+            raise ValueError("a worker needs mqtt.broker, RabbitMQ's MQTT address, to publish notifications there")
         try:
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):

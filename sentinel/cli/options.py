@@ -25,3 +25,7 @@ Epsilon = Annotated[
     float | None,
     typer.Option("--epsilon", metavar="E", help="Flag points whose density is below this. Smaller flags less."),
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option("--cluster", metavar="URL", help="Be a worker on RabbitMQ, at amqp://NODE,NODE,NODE or amqps://."),
+]

@@ -34,7 +34,7 @@ _TICK = 1.0  # seconds
 _STALLED_AFTER = 60.0
 _CLOCK_JUMP = 2.0  # seconds in one round; less is a time service's ordinary nudge
 _DOUBT_AFTER_A_JUMP = 65.0  # seconds in which most series report once, and so step over it
-_NEED_A_RESTART = ("http.listen", "state.enabled", "state.path")
+_NEED_A_RESTART = ("http.listen", "state.enabled", "state.path", "cluster.url")
 
 
 class Feeder(Protocol):

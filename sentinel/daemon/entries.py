@@ -30,8 +30,8 @@ class ConfigureVisitors(msgspec.Struct, array_like=True, tag="visitors"):
     settings: VisitorSettings  # without the hash key
 
 
-_Plain = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
-Entry = Batch | _Plain
+PlainEntry = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
+Entry = Batch | PlainEntry
 
 
 class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
@@ -43,7 +43,7 @@ class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
     batch: Batch  # without its shapes
 
 
-_Record = _Numbered | _Plain
+_Record = _Numbered | PlainEntry
 
 
 class EntryWriter:

@@ -1,36 +1,26 @@
-"""The way from messages to events and onto the disk, and the lock under which other threads may look."""
+"""The way from messages to events and onto the disk."""
 
-import logging
 import secrets
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sentinel.config import Settings
 from sentinel.daemon.entries import Entry, EntryWriter
+from sentinel.daemon.held import HeldState, announce
 from sentinel.daemon.state import State, recover
-from sentinel.engine.alert import Event
 from sentinel.engine.commands import Tick
-from sentinel.engine.engine import Engine
-from sentinel.engine.intake import Fate
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.message import Message
 from sentinel.ingest.reception import Reception
 from sentinel.ingest.subscriber import Session
-from sentinel.notify.outbox import Outbox, OutboxEntry
-from sentinel.requests import Requests
+from sentinel.notify.outbox import OutboxEntry
 from sentinel.store.store import Store
 from sentinel.taught.plan import Declared, declare
 from sentinel.taught.streams import Streams
-from sentinel.taught.taught import Taught
 from sentinel.visitors.erasure import Erasure
-from sentinel.visitors.tracker import Tracker, warm_up_visitors
-
-log = logging.getLogger(__name__)
 
 
-class Pipeline:
+class Pipeline(HeldState):
     """Without a store, the state lives in memory alone."""
 
     def __init__(self, settings: Settings, store: Store | None = None) -> None:
@@ -39,8 +29,7 @@ class Pipeline:
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
         self._erasure, self._checkpoints_begun, self._expects_repeats = Erasure(), 0, False
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
-        self._looking = threading.Lock()  # not held while the disk is awaited
-        self._state = recover(store) if store else State({})
+        super().__init__(recover(store) if store else State({}))
         self._state.engine.warm_up()
         if store:
             store.start_journal()
@@ -69,47 +58,19 @@ class Pipeline:
             self.submit(session)
         return Session(settings.client_id or session.client_id, session.topics)
 
-    @contextmanager
-    def reading(self) -> Iterator[Engine]:
-        with self._looking:
-            yield self._state.engine
-
-    @contextmanager
-    def visitors(self) -> Iterator[Tracker]:
-        with self._looking:
-            yield self._state.tracker
-
-    @contextmanager
-    def taught(self) -> Iterator[Taught]:
-        with self._looking:
-            yield self._state.taught
-
-    @contextmanager
-    def outbox(self) -> Iterator[Outbox]:
-        with self._looking:
-            yield self._state.outbox
-
     def note(self, entry: OutboxEntry) -> None:
         """Not worth a wait for the disk: at worst, a power cut has a notification sent again."""
         self._apply(entry)
 
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
-        engine, tracker = self._state.engine, self._state.tracker
+        tracker = self._state.tracker
         if catching_up != self._expects_repeats and tracker.turn:
             self.reception.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
         self._expects_repeats = catching_up
-        series_before, sites_before = int(engine.fates[Fate.SERIES_LIMIT]), tracker.refused["site_limit"]
-        for entry in self.reception.decode(messages, arrived, catching_up):
-            if isinstance(entry, Requests):
-                warm_up_visitors()  # outside the lock, since the very first time it compiles
-            self._apply(entry)
-        record = self.reception.rejections.record_limit
-        if refused := int(engine.fates[Fate.SERIES_LIMIT]) - series_before:
-            detail = "no room for a new series; see detection.max_series and detection.max_series_per_entity"
-            record(Fate.SERIES_LIMIT.name.lower(), engine.layouts.refused, detail, refused)
-        if refused := tracker.refused["site_limit"] - sites_before:
-            record("site_limit", "visitors/#", "no room for a new site; see visitors.max_sites", refused)
+        with self._reporting_limits(self.reception.rejections):
+            for entry in self.reception.decode(messages, arrived, catching_up):
+                self._apply(entry)
 
     def submit(self, entry: Entry) -> None:
         """Returns once the change, and all before it, is on disk."""
@@ -152,17 +113,11 @@ class Pipeline:
     def _apply(self, entry: Entry) -> None:
         """Journalled only after it has worked, so that no entry can make every later start fail."""
         with self._changing:
+            self._prepare(entry)
             started = time.thread_time()
-            with self._looking:
-                events = self._state.apply(entry)
+            events = self._change(entry)
             if self._store:
                 self._store.append(self._entries.encode(entry), time.thread_time() - started)
                 # Mere time is not worth waking the disk for.
                 self._unsynced |= bool(events) or not isinstance(entry, Tick)
-        _announce(events)
-
-
-def _announce(events: list[Event]) -> None:
-    for event in events:
-        if event.change != "updated":
-            log.log(logging.INFO if event.change == "closed" else logging.WARNING, "%s", event)
+        announce(events)

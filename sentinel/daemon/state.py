@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
 from sentinel.config import Settings
-from sentinel.daemon.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader
+from sentinel.daemon.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader, PlainEntry
 from sentinel.engine import snapshot
 from sentinel.engine.alert import Event
 from sentinel.engine.commands import Forget, Tick
@@ -53,10 +53,10 @@ class State:
             "visitors": Part(*visitors.take_snapshot(self.tracker)),
         }
 
-    def changes_for(self, settings: Settings, declared: Declared, now: float) -> list[Entry]:
+    def changes_for(self, settings: Settings, declared: Declared, now: float) -> list[PlainEntry]:
         """The entries that put these settings in force. `declared` is `plan.declare(settings.model)`."""
         engine, keyless = self.engine, settings.visitors.without_key()
-        entries: list[Entry] = []
+        entries: list[PlainEntry] = []
         # What is empty has today's defaults, which a later version that reads the journal may not share.
         if (settings.detection, settings.zone) != (engine.registry.settings, engine.zone) or not engine.fates.any():
             entries.append(Configure(settings.detection, settings.timezone, now))

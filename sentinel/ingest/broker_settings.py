@@ -1,23 +1,19 @@
 """Settings of the MQTT connection."""
 
 import re
-import ssl
 from typing import Annotated, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Meta
 
 from sentinel.address import is_loopback, split_address
-from sentinel.secret import Secret
-from sentinel.section import Section
+from sentinel.ingest.login import Login, Text
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _OWN_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
-Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 
-
-class BrokerSettings(Section, frozen=True):
+class BrokerSettings(Login, frozen=True):
     broker: str | None = None  # None: start an embedded broker, and watch this machine through it
     topics: Annotated[tuple[str, ...], Meta(min_length=1)] = ("#",)
     embedded_listen: str = "127.0.0.1:1883"
@@ -26,28 +22,14 @@ class BrokerSettings(Section, frozen=True):
     session_expiry_seconds: Annotated[int, Meta(gt=0, lt=2**32)] = 3 * 24 * 3600  # outlasts a long weekend
     keep_alive_seconds: Annotated[int, Meta(gt=0, lt=2**16)] = 20  # a frozen broker is noticed within twice this
     watch_drops: bool = True  # subscribe to the broker's count of dropped messages
-    username: Text | None = None
-    password: Secret | None = None
-    password_file: Text | None = None
-    ca_file: Text | None = None  # None: the system's authorities
-    cert_file: Text | None = None
-    key_file: Text | None = None  # None: the key is in `cert_file`
-    verify: bool = True
 
     def __post_init__(self) -> None:
         for topic in self.topics:
             _check_filter(topic)
-        if self.password and not self.username:
-            raise ValueError("a password needs a username")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs cert_file")
         host, _ = self.address
         if self.broker is None and not self.password and not is_loopback(self._embedded_address[0]):
             raise ValueError(f"an embedded broker on {self.embedded_listen} needs a username and a password")
-        if (self.ca_file or self.cert_file) and not self.uses_tls:
-            raise ValueError(f"certificates are set, but the broker's URL is not one for TLS, such as mqtts://{host}")
-        if self.ca_file or self.cert_file:
-            self.tls_context()
+        self.check_login(self.uses_tls, f"mqtts://{host}")
 
     @property
     def address(self) -> tuple[str, int]:
@@ -66,22 +48,6 @@ class BrokerSettings(Section, frozen=True):
         if self.broker is None or not self._url.scheme.startswith("ws"):
             return None
         return (self._url.path or "/mqtt") + (self._url.query and f"?{self._url.query}")
-
-    def tls_context(self) -> ssl.SSLContext:
-        """Reads the files afresh, so a renewed certificate serves from the next connection on."""
-        setting = f"ca_file {self.ca_file}"
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                setting = f"cert_file {self.cert_file} with its key"
-                context.load_cert_chain(self.cert_file, self.key_file, password="")  # never ask at the terminal
-        except ssl.SSLError as error:
-            raise ValueError(f"cannot use {setting}: it must be PEM, and not encrypted ({error.reason})") from None
-        except OSError as error:
-            raise ValueError(f"cannot read {setting}: {error.strerror}") from None
-        if not self.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return context
 
     @property
     def _embedded_address(self) -> tuple[str, int]:

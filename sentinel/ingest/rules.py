@@ -31,14 +31,14 @@ class TopicRule(Section, frozen=True):
         if self.time not in (None, "arrival") and not _PLACEHOLDER.fullmatch(self.time or ""):
             raise ValueError('time must be a field such as "{sent_at}", a topic level such as "{3}", or "arrival"')
         depth = None if self.topic.endswith("#") else self.topic.count("/") + 1
-        for level in _levels_in(self.entity, self.series, self.time):
+        for level in levels_in(self.entity, self.series, self.time):
             if level == 0 or (depth and abs(level) > depth):
                 raise ValueError(f"{self.topic} has no level {level}; levels count from 1")
 
     def spare_levels(self, levels: Sequence[str], with_last: bool) -> list[str]:
         """The levels under wildcards, and the last if asked, that no template uses: they tell topics apart."""
         used = {
-            level - 1 if level > 0 else level + len(levels) for level in _levels_in(self.entity, self.series, self.time)
+            level - 1 if level > 0 else level + len(levels) for level in levels_in(self.entity, self.series, self.time)
         }
         wanted = self.topic.split("/")
         free = [wanted[min(at, len(wanted) - 1)] != level for at, level in enumerate(levels)]
@@ -82,5 +82,5 @@ def _keys_in(templates: Iterable[str | None]) -> list[str]:
     return [key for template in templates for key in _PLACEHOLDER.findall(template or "")]
 
 
-def _levels_in(*templates: str | None) -> list[int]:
+def levels_in(*templates: str | None) -> list[int]:
     return [int(key) for key in _keys_in(templates) if _LEVEL.fullmatch(key)]

@@ -1,8 +1,10 @@
 from contextlib import ExitStack, closing
 from functools import partial
+from importlib.util import find_spec
 
 from sentinel.cli import options
 from sentinel.daemon.signals import Signals
+from sentinel.errors import UserError
 
 
 def command(
@@ -12,6 +14,7 @@ def command(
     state: options.State = None,
     config: options.Config = None,
     epsilon: options.Epsilon = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Watch a broker's metrics and serve alerts. With no broker, watch this machine."""
     signals = Signals(reloadable=True)
@@ -19,8 +22,16 @@ def command(
     from sentinel.config import load_settings
 
     flags = {"broker": broker, "topics": topic or None, "listen": listen, "state": state, "epsilon": epsilon}
-    load = partial(load_settings, config, **flags)
+    load = partial(load_settings, config, cluster=cluster, **flags)
     settings = load()
+    if settings.cluster.url:
+        if not (find_spec("pika") and find_spec("rstream")):
+            raise UserError("--cluster needs RabbitMQ's clients: pip install 'sentinel-anomaly[cluster]'")
+
+        from sentinel.cluster import worker
+
+        worker.run(settings, load, signals)
+        return
 
     from sentinel.daemon.daemon import run
     from sentinel.store.store import Store

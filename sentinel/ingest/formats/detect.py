@@ -38,6 +38,11 @@ _FORMAT = re.compile(
 )
 
 
+def format_of(payload: bytes) -> str | None:
+    found = _FORMAT.match(payload)
+    return found.lastgroup if found else None
+
+
 def read_payload(payload: bytes, route: Route, clock: Clock) -> Readings:
     """Raises RejectedError, at once or while the readings are taken."""
     payload = payload.removeprefix(codecs.BOM_UTF8)

@@ -1,0 +1,60 @@
+"""Ownership of a stream, which the broker gives to one of the workers that ask: its single active consumer."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+from sentinel.cluster.faults import Complaints, UnavailableError
+from sentinel.cluster.streams import Streams
+
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+_RETRY = 0.3  # seconds
+
+
+async def persist(work: Work, complaints: Complaints) -> None:
+    """Start the work again until the broker lets it finish."""
+    while True:
+        try:
+            return await work()
+        except UnavailableError as error:
+            complaints.note(error)
+            await asyncio.sleep(_RETRY)
+
+
+class Lease:
+    """Its subscription reads nothing, so the broker never waits for a checkpoint to load."""
+
+    def __init__(self, streams: Streams, group: str, stream: str, complaints: Complaints) -> None:
+        self._streams, self._stream, self._complaints = streams, stream, complaints
+        self._properties = {"single-active-consumer": "true", "name": group, "super-stream": group}
+        self.problem: str | None = "not yet connected to RabbitMQ"
+        self.held = False
+
+    async def run(self, work: Work) -> NoReturn:
+        """The work runs while the lease is held, and is cancelled when it is not."""
+        while True:
+            try:
+                async with self._streams.follow(self._stream, None, self._properties) as turn:
+                    self.problem = None
+                    while True:
+                        await turn.until(lambda: turn.active)
+                        await self._hold(work, turn.until(lambda: not turn.active))
+            except UnavailableError as error:
+                self.problem = str(error)
+                self._complaints.note(error)
+                await asyncio.sleep(_RETRY)
+
+    async def _hold(self, work: Work, end: Coroutine[Any, Any, None]) -> None:
+        tasks = asyncio.create_task(persist(work, self._complaints)), asyncio.create_task(end)
+        self.held = True
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.held = False
+            for task in tasks:
+                task.cancel()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome

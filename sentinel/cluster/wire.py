@@ -1,0 +1,91 @@
+"""Reads a stream connection's frames. rstream takes 256 bytes at a time, and longer over a chunk than the models do."""
+
+import struct
+import time
+import zlib
+from collections.abc import Callable
+from ssl import SSLContext
+
+import msgspec
+from rstream import schema
+from rstream.connection import Connection, ConnectionClosed
+from rstream.encoding import decode_frame
+
+_SIZE = struct.Struct(">I")
+_DELIVER = b"\x00\x08\x00\x01"  # the command and its version
+_CHUNK_HEAD = struct.Struct(">8xB4xIq8xQI12x")  # subscription, messages, milliseconds, offset, checksum
+_READ_BYTES = 1 << 20
+
+
+class Chunk(msgspec.Struct, gc=False):
+    """Messages that the broker wrote together. Every replica has the same chunks."""
+
+    offset: int  # of the first message
+    count: int
+    time: float  # by the broker's clock
+    data: bytes
+
+    def messages(self) -> list[bytes]:
+        data, end, found = self.data, 0, []
+        for _ in range(self.count):
+            start = end + _SIZE.size
+            end = start + _SIZE.unpack_from(data, end)[0]
+            found.append(data[start:end])
+        return found
+
+
+class Wire(Connection):
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        tls: SSLContext | None,
+        on_chunk: Callable[[int, Chunk], None],
+        on_end: Callable[[str], None],
+    ) -> None:
+        super().__init__(host, port, tls)
+        self._on_chunk, self._on_end = on_chunk, on_end
+        self.heard = time.monotonic()
+
+    async def read_frame(self) -> schema.Frame:
+        """The next frame that is not a chunk."""
+        assert self._reader
+        try:
+            while (frame := self._next_frame()) is None:
+                if not (more := await self._reader.read(_READ_BYTES)):
+                    raise OSError("the node hung up")
+                self._buffer += more
+                self.heard = time.monotonic()
+            if isinstance(frame, schema.Close):
+                raise OSError(f"the node hung up: {frame.reason}")
+        except (OSError, ValueError, KeyError) as error:
+            self._on_end(getattr(error, "strerror", None) or str(error))
+            raise ConnectionClosed from None
+        return frame
+
+    def write(self, frame: bytes) -> None:
+        assert self._writer
+        if not self._writer.is_closing():
+            self._writer.write(frame)
+
+    def abort(self) -> None:
+        if self._writer:
+            self._writer.transport.abort()
+
+    def _next_frame(self) -> schema.Frame | None:
+        buffer, start, frame = self._buffer, 0, None
+        while frame is None and start + _SIZE.size <= len(buffer):
+            end = start + _SIZE.size + _SIZE.unpack_from(buffer, start)[0]
+            if end > len(buffer):
+                break
+            if buffer.startswith(_DELIVER, start + _SIZE.size):
+                subscription, count, milliseconds, offset, checksum = _CHUNK_HEAD.unpack_from(buffer, start)
+                data = bytes(buffer[start + _CHUNK_HEAD.size : end])
+                if zlib.crc32(data) != checksum:
+                    raise ValueError("a chunk's checksum is wrong")
+                self._on_chunk(subscription, Chunk(offset, count, milliseconds / 1000, data))
+            else:
+                frame = decode_frame(bytes(buffer[start + _SIZE.size : end]))
+            start = end
+        del buffer[:start]
+        return frame
