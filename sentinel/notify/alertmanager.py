@@ -19,6 +19,7 @@ class Alertmanager(Sender):
     def __init__(self, settings: AlertmanagerSettings, page_url: str) -> None:
         self._endpoint, self._page_url = Endpoint(settings, "/api/v2/alerts"), page_url
         self.remind_seconds = settings.resend_seconds
+        self._lease = _LEASE * settings.resend_seconds
 
     def send(self, notices: Sequence[Notice]) -> None:
         """Severity is a label, so a change of it ends one of Alertmanager's alerts and starts another."""
@@ -41,7 +42,7 @@ class Alertmanager(Sender):
         # An alert goes by its samples' clock, which may be anywhere; Alertmanager goes by the real one.
         now = time.time()
         start = min(max(alert.start, 0), now)
-        end = now + _LEASE * self.remind_seconds if firing else now
+        end = now + self._lease if firing else now
         labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
         return {
             "labels": {"alertname": f"Sentinel{alert.kind.title()}", **labels},

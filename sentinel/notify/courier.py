@@ -73,6 +73,7 @@ class Courier(threading.Thread):
             try:
                 sender = sender or self._make_sender()
                 pause, retry = 0.0 if self._go_round(sender) else _POLL, _FIRST_RETRY
+                self._recover()
             except Exception as error:  # detection must go on, whatever a library makes of a receiver
                 failure = error if isinstance(error, SendError) else SendError(f"{type(error).__name__} in sending")
                 self._fail(failure)
@@ -107,7 +108,6 @@ class Courier(threading.Thread):
                 self.tally.dropped += len(some)
             else:
                 self.tally.sent += len(some)
-                self._succeed()
             self._refusals = 0
             if keeper in self._keepers():
                 keeper.note(Settle(self._destination, [notice.id for notice in some]))
@@ -119,7 +119,6 @@ class Courier(threading.Thread):
             alerts = tray.firing() if tray else []
         for some in self._pieces(alerts, AT_ONCE, keeper):
             sender.remind(some)
-            self._succeed()
 
     def _pieces(self, items: list[T], size: int, keeper: Keeper) -> Iterator[list[T]]:
         for start in range(0, len(items), size):
@@ -127,9 +126,9 @@ class Courier(threading.Thread):
                 return
             yield items[start : start + size]
 
-    def _succeed(self) -> None:
+    def _recover(self) -> None:
         if not self.tally.healthy:
-            log.info("notifications reach %s again", self._destination)
+            log.info("notifications for %s are no longer held up", self._destination)
         self.tally.healthy, self._next_line = True, 0.0
 
     def _fail(self, error: SendError) -> None:

@@ -76,7 +76,7 @@ class Notifier:
         yield family("notifications_dropped_total", "Refused for good, or shed from a full outbox.", labels, lost)
         yield family("notification_failures_total", "Attempts that failed.", labels, [t.failures for _, t in each])
         healthy = [int(tally.healthy) for _, tally in each]
-        yield family("notification_healthy", "0 from a failed attempt until one succeeds.", labels, healthy)
+        yield family("notification_healthy", "0 while a failure holds notifications up.", labels, healthy)
 
     def _reroute(self, keeper: Keeper) -> None:
         with keeper.outbox() as outbox:

@@ -107,7 +107,8 @@ def test_failures_are_retried_in_order_and_show_no_secret(notifying, hook, caplo
         report(pipeline, "b")
         assert hook.changes(2) == [("opened", "a"), ("opened", "b")]
         wait_for(lambda: "cannot notify webhook-2, and will try again: Connection refused" in caplog.text)
-        assert (metric(notifier, "notification_failures_total"), metric(notifier, "notification_healthy")) == (3, 1)
+        wait_for(lambda: metric(notifier, "notification_healthy") == 1)
+        assert metric(notifier, "notification_failures_total") == 3
         pipeline.checkpoint()
         shown = caplog.text + "".join(notifier.families()) + repr(load_settings(tmp_path / "sentinel.toml"))
     assert "it answered 503 Service Unavailable" in shown
