@@ -9,8 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import expect
-
 from benchmarks import replay
 from benchmarks.figure import Figure
 from benchmarks.workload import WARM, WIDTH, Sender, messages_of, names_of, times_of
@@ -54,13 +52,13 @@ def requests(daemon):
 def views(browser, daemon, when):
     with watched_page(browser) as page:
 
-        def visit(address, sign):
+        def visit(address):
             page.goto("about:blank")
             page.goto(f"{daemon.url}/#/{address}")
-            expect(page.locator(sign).first).to_be_visible()
+            page.wait_for_function("() => document.querySelector('canvas')")  # asks at every frame
 
-        yield Figure(f"Overview drawn {when}, ms", milliseconds(lambda: visit("", "canvas"), 5))
-        yield Figure(f"Entity drawn {when}, ms", milliseconds(lambda: visit("entity/host-0", "canvas"), 5))
+        yield Figure(f"Overview drawn {when}, ms", milliseconds(lambda: visit(""), 5))
+        yield Figure(f"Entity drawn {when}, ms", milliseconds(lambda: visit("entity/host-0"), 5))
 
 
 def live(folder, entities):
