@@ -105,7 +105,7 @@ function gauge({ observed, low, high }) {
 function howFar({ observed, expected, high, seconds_left }) {
   if (seconds_left != null) return `${duration(seconds_left)} left`;
   const times = Math.abs(observed - expected) / (high - expected);
-  return times < 1e4 ? [`${number(times, 2)}× `, h("span.wide", "the "), "usual", h("span.wide", " distance")] : "far outside";
+  return times < 1e4 ? `${number(times, 2)}× the usual distance` : "far outside";
 }
 
 function blameTable(blame) {
@@ -115,7 +115,7 @@ function blameTable(blame) {
   const columns = [
     ["Series", (one) => h("b", nameOf(one.series))],
     ["Observed", (one) => h("b.stray", texts(one)[0] + unit(one)), "number"],
-    [isForecast ? "Limit" : "Expected", (one) => texts(one)[1] + unit(one), "number"],
+    [isForecast ? "Limit" : "Expected", (one) => texts(one)[1] + unit(one), isForecast ? "number" : "number.wide"],
     !isForecast && ["Usual range", (one) => texts(one).slice(2).join(" to "), "number.wide"],
     !isForecast && ["", gauge, "wide"],
     ["How far", howFar],

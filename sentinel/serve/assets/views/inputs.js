@@ -37,7 +37,7 @@ export function inputsView({ messages, rejected, partial, topics }, ui) {
   const columns = [
     ["Topic", topicCell],
     ["Read as", (topic) => topic.formats.map(inWords).join(", ") || "–"],
-    ["Last seen", (topic) => ago(topic.last_seen), "number.wide"],
+    ["Last sampled", (topic) => ago(topic.last_seen), "number.wide"],
   ];
   const body = [
     heading("Inputs", messages ? "Since Sentinel started" : "No message has arrived."),
