@@ -90,3 +90,36 @@ groups:
           severity: critical
         annotations:
           summary: Sentinel gave up on notifications for {{ $labels.destination }}
+
+  # For workers on RabbitMQ; a single daemon has none of these metrics. Give each cluster a job of its own.
+  - name: sentinel-cluster
+    rules:
+      - alert: SentinelUnowned
+        expr: >-
+          count by (job) (
+            max by (job, partition) (sentinel_cluster_partition_owned) == 0
+            or max by (job, inlet) (sentinel_cluster_inlet_owned) == 0
+          )
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: no worker runs {{ $value }} of Sentinel's partitions and inlets
+
+      - alert: SentinelLagging
+        expr: >-
+          max by (job) (sentinel_cluster_partition_lag_seconds) > 120
+          or max by (job) (sentinel_cluster_inlet_lag_seconds) > 120
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Sentinel's workers are {{ humanizeDuration $value }} behind
+
+      - alert: SentinelLostMessages
+        # By the time of the loss, since a counter that moves between workers shows no increase.
+        expr: time() - max by (job) (sentinel_partition_loss_time_seconds) < 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: a partition of Sentinel has missed messages; its worker's log says why

@@ -156,3 +156,30 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: Prometheus knows of no Sentinel to scrape }
+
+  - name: a cluster is quiet through a takeover, and tells of what nobody runs, of lag and of loss
+    interval: 1m
+    input_series:
+      - { series: 'sentinel_cluster_partition_owned{instance="a", partition="0"}', values: 1x4 0x30 }
+      - { series: 'sentinel_cluster_partition_owned{instance="b", partition="0"}', values: 0x5 1x9 0x20 }
+      - { series: 'sentinel_cluster_inlet_owned{instance="a", inlet="0"}', values: 1x15 0x20 }
+      - { series: 'sentinel_cluster_partition_lag_seconds{instance="b", partition="1"}', values: 1x15 300x20 }
+      - { series: 'sentinel_partition_loss_time_seconds{instance="b", partition="1"}', values: -9000x15 960x20 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing", alertname!~".*Missing"}[1h])', eval_time: 15m, exp_samples: [] }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SentinelUnowned
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: no worker runs 2 of Sentinel's partitions and inlets }
+      - eval_time: 30m
+        alertname: SentinelLagging
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: Sentinel's workers are 5m 0s behind }
+      - eval_time: 30m
+        alertname: SentinelLostMessages
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: a partition of Sentinel has missed messages; its worker's log says why }

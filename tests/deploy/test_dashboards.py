@@ -11,9 +11,6 @@ from tests.support.listening import publish
 from tests.support.programs import SENTINEL, wait_for
 from tests.support.prometheus import CONFIG, Prometheus
 
-# The SDK prefers a newer schema, which only the newest Grafana loads.
-pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
-
 BOARDS = {file.stem: json.loads(file.read_text()) for file in FOLDER.glob("*.json")}
 AWKWARD = ['a"} or vector(1) #', "a\\", "it's (a.*|b)/[c]", "a`} or vector(1) #"]
 NOT_IN_THE_DEMO = ("No state is kept", "No destination is set")
