@@ -73,7 +73,11 @@ class Survey:
             self._room = max(0, self._room - len(new))
 
     def refused(self, topic: str, reason: str, detail: str, count: int) -> None:
-        if report := self._report(topic, 0 if reason in ROUTINE_REASONS else _ROOM_FOR_REFUSALS):
+        report = self._reports.get(topic)
+        if report and (earlier := report.refusals.get(reason)) and earlier.detail == detail:
+            earlier.count += count  # some devices give cause in every message
+            report.last_seen = self.now
+        elif report := self._report(topic, 0 if reason in ROUTINE_REASONS else _ROOM_FOR_REFUSALS):
             earlier = report.refusals.get(reason)
             total = count + (earlier.count if earlier else 0)
             report.refusals[reason] = Refusal(total, valid_name(detail[:_LONGEST_TEXT]))

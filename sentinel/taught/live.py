@@ -23,6 +23,7 @@ _ERROR_MEMORY = 500  # rows
 _WILD = 2.0  # a score that opens an alert at once; below it, that takes two flagged rows in a run
 _CALM_TO_CLOSE = 3
 _GLITCH_ROWS = 3  # wild rows in a run that are not learned, for least squares would never forget them
+_ABSURD = 1e4  # times the usual spread: a glitch, however little is known yet
 _STILL_WORSE = 0.15  # of the loss, over its level before the drift
 
 
@@ -120,7 +121,7 @@ class Live:
                 self.standing.error = loss = float(expected != target)
                 self._count_error(loss)
             else:
-                reach = self.plan.deviations * self._usual_error(expected)
+                reach = self.plan.deviations * self._usual_error(expected, target)
                 blamed = Blamed(self.plan.series[-1], target, expected, expected - reach, expected + reach)
                 score, loss = self._weigh(target - expected, expected)
                 self._judge(row, score, blamed)
@@ -146,14 +147,16 @@ class Live:
         reach = 3 * math.sqrt(variance)
         return Blamed(self.plan.series[feature], row.inputs[feature], mean, mean - reach, mean + reach)
 
-    def _usual_error(self, expected: float) -> float:
-        return max(math.sqrt(self.standing.mean_square), 1e-9 * abs(expected), 1e-30)
+    def _usual_error(self, expected: float, actual: float) -> float:
+        """At least what rounding leaves, by the smaller of the two, since either may come of a glitch."""
+        return max(math.sqrt(self.standing.mean_square), 1e-9 * min(abs(expected), abs(actual)), 1e-30)
 
     def _weigh(self, error: float, expected: float) -> tuple[float, float | None]:
         """The score of an error, and its loss for the drift detector."""
-        standing, usual = self.standing, self._usual_error(expected)
+        standing, usual = self.standing, self._usual_error(expected, expected + error)
         standing.error = error
-        if standing.errors < _ERRORS_TO_JUDGE:
+        is_absurd = standing.errors >= _GLITCH_ROWS and abs(error) > _ABSURD * usual and standing.mean_square > 0
+        if standing.errors < _ERRORS_TO_JUDGE and not is_absurd:
             self._count_error(error)
             return 0.0, None
         score = abs(error) / (self.plan.deviations * usual)
@@ -215,6 +218,8 @@ class Live:
             return  # it was a passing fault
         model = self.plan.blank_model()
         model.add_classes(standing.classes)
+        if len(sound := _without_glitches(rows)) >= model.learner.fewest_rows:
+            rows = sound
         model.learner.study([self._split(rows)])
         model.card.rows, self.model = len(rows), model
         standing.errors, standing.problem = 0, None
@@ -222,3 +227,12 @@ class Live:
     def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
         rows, width = np.array(examples), len(self.plan.card.features)
         return rows[:, :width], rows[:, width:]
+
+
+def _without_glitches(rows: list[list[float]]) -> list[list[float]]:
+    gaps = np.abs(np.array(rows) - np.median(rows, axis=0))
+    spreads = np.median(gaps, axis=0)
+    is_absurd = ((gaps > _ABSURD * spreads) & (spreads > 0)).any(axis=1)
+    return (
+        [row for row, bad in zip(rows, is_absurd, strict=True) if not bad] if is_absurd.sum() <= _GLITCH_ROWS else rows
+    )

@@ -132,6 +132,15 @@ def test_noise_raises_nothing_and_a_glitch_is_alerted_but_not_learned():
     assert streams.views()[0].typical_error == pytest.approx(1, rel=0.15)
 
 
+@pytest.mark.parametrize("series", ["traffic", "cpu"])
+@pytest.mark.parametrize("row", [5, 40, 100])
+def test_an_absurd_value_blinds_no_model_whenever_it_comes(series, row):
+    streams, messages = streams_of(LOAD | {"alert": True}), load(300, lambda at: 30 * (at == 290), noise=1)
+    messages[row][1][series] = 3.4e38
+    assert ("opened", 290) in changes(feed(streams, messages))
+    assert line_of(streams) == pytest.approx([5, 0.04], rel=0.1)
+
+
 def test_drift_is_noticed_and_relearned():
     streams = streams_of(LOAD | {"alert": True})
     notices = changes(feed(streams, load(1000, lambda at: 20 * (at >= 500), noise=1)))
