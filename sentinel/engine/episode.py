@@ -9,6 +9,7 @@ from sentinel.models.units import HOUR, MINUTE
 
 QUIET, WARNING, CRITICAL = range(3)
 
+_PAGE = 1.5  # an episode that only grazed epsilon does not page
 _RELEASE = 0.85  # an open episode goes on while the score is above this
 # It ends after so many calm rounds; more where samples are seconds apart, fewer where they are hours apart.
 _CALM_ROUNDS = 6.0
@@ -17,6 +18,9 @@ _LONGEST_HOLD = HOUR
 # Trouble that keeps flaring up is one episode, so each flare lengthens the wait.
 _FLARE_MEMORY = 4.0 * HOUR
 _BACK_OFF = 1.5
+_AFTERSHOCK = 0.8  # of an episode's score
+_STRONGEST_SHOCK = 4.0
+_SHOCK_MEMORY = 18.0 * HOUR
 _NEW_PEAK = 1.25  # the blame is taken again when the score has grown by this factor
 
 
@@ -25,6 +29,16 @@ class Change(IntEnum):
     OPENED = 1
     WORSENED = 2
     CLOSED = 3
+    GOES_ON = 4
+
+
+@kernel
+def is_aftershock(entity: Record) -> bool:
+    """A weaker echo of the last episode, and not worth a new alert unless it turns out sustained and material."""
+    if entity.score <= 1 or entity.severity != QUIET or entity.urgent_series > 0:
+        return False
+    faded = math.exp(-abs(entity.time - entity.last_flagged) / _SHOCK_MEMORY)
+    return bool(entity.score < _AFTERSHOCK * min(entity.peak, _STRONGEST_SHOCK) * faded)
 
 
 @kernel
@@ -40,7 +54,8 @@ def advance(entity: Record, values: int) -> Change:
         return Change.OPENED
     if entity.score > _RELEASE:
         entity.last_flagged, entity.calm_points = entity.time, 0
-        if entity.severity == WARNING and entity.urgent_series > 0 and entity.time >= entity.page_after:
+        is_clear = max(entity.peak, entity.score) > _PAGE
+        if entity.severity == WARNING and is_clear and entity.urgent_series > 0 and entity.time >= entity.page_after:
             entity.severity, entity.peak = CRITICAL, max(entity.peak, entity.score)
             return Change.WORSENED
         if entity.score > _NEW_PEAK * entity.peak:

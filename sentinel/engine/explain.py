@@ -28,9 +28,10 @@ def suspects(registry: Registry, row: int, most: int) -> list[int]:
 def report_episode(registry: Registry, book: Book, row: int, change: Change) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
-    if change == Change.CLOSED:
+    if change in (Change.GOES_ON, Change.CLOSED):
         _keep_charts(registry, book, book.open["anomaly"][name])
-        book.finish(name, "anomaly", time)
+        if change == Change.CLOSED:
+            book.finish(name, "anomaly", time)
         return
     score, alert = float(entity["score"]), book.find(name, "anomaly")
     slots = suspects(registry, row, feedback.MOST_SUSPECTS)

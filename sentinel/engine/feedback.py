@@ -76,4 +76,4 @@ def _unlearn(registry: Registry, slot: int, suspect: Suspect) -> None:
     back = suspect.shifted - model["shifted"]
     model["season"]["start"] += back
     arrays["profiles"]["offset"][slot] += back
-    model["shifted"], model["stray_samples"] = suspect.shifted, 0
+    model["shifted"], model["stray_samples"], model["probation_ends"] = suspect.shifted, 0, 0

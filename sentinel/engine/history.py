@@ -27,6 +27,12 @@ POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band
 
 
 @kernel
+def fine_span(cadence: float) -> float:
+    """Seconds within which a chart must be copied, for it to keep all its detail."""
+    return (_FINE - 2) * max(cadence, _FINE_SECONDS)
+
+
+@kernel
 def record(history: Record, series: Record) -> None:
     if history.filled[0] == 0:
         history.origin = series.value

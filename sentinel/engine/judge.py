@@ -12,10 +12,11 @@ from sentinel.models.kernel import Record, kernel
 from sentinel.models.residuals import MODE, PARTNER, RESIDUAL, VALUE
 from sentinel.models.units import DAY
 
-_BAND = 4.0  # deviations
 _STRAY = 1.5  # reaches. Fixed, so that what is learned does not depend on epsilon
 _STILL_STRAY = 1.3
 _ACCEPT_SAMPLES = 8
+_ON_PROBATION = 4.0 * DAY  # for so long after a new level was accepted, the old one is normal too
+_RETURN_SAMPLES = 3
 _CANDIDATES = 16  # partners tried a block
 
 MODEL = np.dtype(
@@ -30,11 +31,16 @@ MODEL = np.dtype(
         ("stray_since", "f8"),
         ("stray_residual", "f8"),
         ("shifted", "f8"),  # by all the new levels that were accepted
+        ("new_level", "f8"),  # the part of that which is on probation
+        ("probation_ends", "f8"),
         ("other", "f8"),  # the partner's deviation from its level; NaN if there is none to go by
         ("first_day_slots", "u8"),  # a bit for each half hour in which it strayed on its first day
         ("first_day_stray", "f4"),  # and how far
         ("reaches", "f4"),  # of the value last scored
+        ("spread", "f4"),
         ("stray_samples", "u2"),
+        ("returned_samples", "u1"),
+        ("is_back", "?"),  # at the old level
         ("begun", "?"),
         ("restarted", "?"),
     ],
@@ -88,7 +94,11 @@ def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: 
     series, model = all_series[slot], models[slot]
     normal, level = model.residuals, model.season.start[season.LEVEL]
     series.expected = season.expect(model.season, now.passed, series.value)
-    spread = season.spread(model.season, now.passed)
+    band = residuals.band(normal)
+    model.spread = spread = season.spread(model.season, now.passed, band)
+    model.is_back = now.time < model.probation_ends and _is_back(model, series.value - series.expected, spread)
+    if model.is_back:
+        series.expected, level = series.expected - model.new_level, level - model.new_level
     model.residual = series.value - series.expected
     residuals.look(normal, model.residual / spread, series.value - level)
 
@@ -102,13 +112,20 @@ def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: 
     if not series.judged:
         return 0.0, 0.0
     model.reaches, z_squared = residuals.score(normal)
-    series.band = spread * min(normal.reach[RESIDUAL], _BAND * math.sqrt(normal.variance))
+    series.band = spread * band
     if model.reaches > 1 and abs(model.residual) <= series.band:
         # Time has no quarrel with it, so say what the partner or the mode expected.
         for view, expected in ((PARTNER, given_partner), (MODE, given_mode)):
             if abs(normal.views[view]) * normal.gain[view] >= model.reaches:
                 series.expected, series.band = expected, normal.reach[view]
     return model.reaches, z_squared
+
+
+@kernel
+def _is_back(model: Record, residual: float, spread: float) -> bool:
+    """A recovery is no new incident, however long the trouble lasted."""
+    usual = max(spread * model.residuals.reach[RESIDUAL], abs(model.new_level) / 5)
+    return bool(abs(residual + model.new_level) < min(abs(residual) / 2, usual))
 
 
 @kernel
@@ -119,6 +136,7 @@ def _partner_deviation(all_series: Rows, models: Rows, slot: int, time: float) -
     series, model = all_series[other], models[other]
     deviation = series.value - model.season.start[season.LEVEL]
     fresh = series.entity == all_series[slot].entity and abs(time - series.time) <= 3 * series.cadence
+    fresh &= time >= max(model.probation_ends, models[slot].probation_ends)  # their levels must be sure
     # A partner that is out of its own range is to blame itself, and predicts nothing.
     return deviation if fresh and abs(deviation) <= residuals.limit(model.residuals, VALUE) else math.nan
 
@@ -127,10 +145,16 @@ def _partner_deviation(all_series: Rows, models: Rows, slot: int, time: float) -
 def learn(series: Record, model: Record, profile: Record, entity_modes: Record, now: Moment) -> bool:
     """Learn the value that was just scored. True if its block is over, and `end_block` is due."""
     normal, value = model.residuals, series.value
-    near = residuals.limit(normal, RESIDUAL) * season.spread(model.season, now.passed)
+    model.returned_samples = model.returned_samples + 1 if model.is_back else 0
+    if model.returned_samples >= _RETURN_SAMPLES:
+        season.shift_back(model.season, profile)
+        model.shifted -= model.new_level
+        model.probation_ends = model.returned_samples = 0
+    near = residuals.limit(normal, RESIDUAL) * model.spread
     far = max(near, residuals.limit(normal, VALUE))
     deviation = min(max(normal.views[VALUE], -far), far)
     model.partner.signature[now.place] += now.sign * deviation * (normal.samples >= 8)
+    model.partner.heard |= not math.isnan(model.other)
     if not math.isnan(model.other) and abs(normal.views[PARTNER]) * normal.gain[PARTNER] <= 1:
         partner.learn(model.partner, deviation, model.other)
     if modes.is_at_home(entity_modes):
@@ -142,7 +166,7 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
     model.previous = value
 
     if model.reaches > (_STILL_STRAY if model.stray_samples else _STRAY):
-        _stray(series, model, profile, now)
+        _stray(model, profile, entity_modes, now)
     else:
         model.stray_samples = 0
     if not residuals.block_is_over(normal, now.time, now.time - model.born):
@@ -152,7 +176,7 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
 
 
 @kernel
-def _stray(series: Record, model: Record, profile: Record, now: Moment) -> None:
+def _stray(model: Record, profile: Record, entity_modes: Record, now: Moment) -> None:
     if model.stray_samples == 0:
         model.stray_since = now.time
     model.stray_samples = min(model.stray_samples + 1, 1000)
@@ -161,10 +185,22 @@ def _stray(series: Record, model: Record, profile: Record, now: Moment) -> None:
         model.first_day_slots |= np.uint64(1 << now.slot % season.SLOTS_A_DAY)
         model.first_day_stray = max(model.first_day_stray, abs(model.residual))
     if now.time - model.stray_since > reach.ACCEPT_AFTER and model.stray_samples >= _ACCEPT_SAMPLES:
-        season.shift(model.season, profile, now.passed, series.value - model.residual + model.stray_residual)
-        model.shifted += model.stray_residual
-        residuals.start_over(model.residuals, now.time)
-        model.stray_samples = 0
+        _accept_level(model, profile, now)
+        modes.accept(entity_modes)
+
+
+@kernel
+def _accept_level(model: Record, profile: Record, now: Moment) -> None:
+    if now.time >= model.probation_ends:
+        season.keep_shifts(profile)
+        model.new_level = 0
+    season.shift(model.season, profile, model.stray_residual)
+    model.shifted += model.stray_residual
+    model.new_level += model.stray_residual
+    model.probation_ends, model.stray_samples = now.time + _ON_PROBATION, 0
+    residuals.start_over(model.residuals, now.time)
+    partner.choose(model.partner, model.partner.slot - 1)  # their relation may be what changed
+    model.residuals.gain[PARTNER] = 0
 
 
 @kernel

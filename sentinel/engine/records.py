@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sentinel.models import counter, density, modes
+from sentinel.models import counter, density, modes, recurrence
 
 NOBODY = -1  # in place of a row number
 RECOUNT = 1 << 30  # as `uncounted`: make the sums afresh at the next point
@@ -72,6 +72,7 @@ ENTITY = np.dtype(
         # The episode of flagged points, if there is one.
         ("last_flagged", "f8"),
         ("page_after", "f8"),
+        ("charted_at", "f8"),  # when its alert last took a copy of the history
         ("flares", "f4"),  # how often it has been flagged anew of late
         ("peak", "f4"),  # the score when the blame was last taken
         ("calm_points", "u4"),
@@ -89,4 +90,6 @@ ENTITY = np.dtype(
     align=True,
 )
 
-ENTITY_MODEL = np.dtype([("density", density.DENSITY), ("modes", modes.MODES)], align=True)
+ENTITY_MODEL = np.dtype(
+    [("density", density.DENSITY), ("modes", modes.MODES), ("recurrence", recurrence.RECURRENCE)], align=True
+)

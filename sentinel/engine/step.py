@@ -99,6 +99,8 @@ def _step(run: Record, state: State, slots: Integers, programs: Integers, time: 
     for slot in state.taken[:taken]:
         if state.series[slot].has_value:
             history.record(state.histories[slot], state.series[slot])
+    if entity.severity != episode.QUIET:
+        _keep_charting(run, entity, state.series[state.taken[0]].cadence)
     if not (paused or entity.confirmed):
         verdict.learn(state, run.entity, taken, now, reaches)
     for slot in state.taken[:taken]:
@@ -181,6 +183,14 @@ def _keep_time(run: Record, entity: Record, time: float) -> None:
     if entity.arrivals == 0 or run.listened > entity.heard:
         entity.arrivals = min(entity.arrivals + 1, 1 << 31)
     entity.time, entity.heard = max(entity.time, time), run.listened
+
+
+@kernel
+def _keep_charting(run: Record, entity: Record, cadence: float) -> None:
+    if run.change == Change.NONE and entity.time - entity.charted_at >= history.fine_span(cadence):
+        run.change = Change.GOES_ON
+    if run.change != Change.NONE:
+        entity.charted_at = entity.time
 
 
 @kernel

@@ -27,7 +27,9 @@ def is_urgent(series: Record, model: Record, now: Moment) -> bool:
     # A series that began between Thursday evening and Sunday noon has hardly seen a working day, either.
     first_slot = now.slot - int((now.time - model.born) / season.SLOT)
     began_late_in_the_week = season.is_weekend(first_slot + season.SLOTS_A_DAY)
-    if now.time - model.born > WEEK + DAY or not (season.is_weekend(now.slot) or began_late_in_the_week):
+    if now.time - model.born > WEEK + DAY * began_late_in_the_week or not (
+        season.is_weekend(now.slot) or began_late_in_the_week
+    ):
         return True
     collapsed = -deviation > _COLLAPSE * series.expected > 0
     return bool(collapsed or abs(series.value) > _SURGE * (abs(level) + model.residuals.reach[VALUE]))

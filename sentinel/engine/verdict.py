@@ -1,10 +1,10 @@
 """Scores an entity's point, and then learns it. The first `taken` series in `state.taken` have new values."""
 
-from sentinel.engine import judge, point
+from sentinel.engine import episode, judge, point
 from sentinel.engine.judge import Moment
 from sentinel.engine.records import NOBODY
 from sentinel.engine.state import State
-from sentinel.models import density, modes
+from sentinel.models import density, modes, recurrence
 from sentinel.models.kernel import kernel
 
 _HABIT = 0.8  # reaches: the most that a habitual mode scores
@@ -18,6 +18,7 @@ def score_series(state: State, row: int, taken: int, now: Moment, excused: bool)
         if state.series[slot].has_value:
             judge.observe(state.series[slot], state.models[slot], state.profiles[slot], entity_modes, now)
     modes.locate(entity_modes, now.time, taken / entity.series)
+    recurrence.observe(state.entity_models[row].recurrence, now.slot)
     for slot in state.taken[:taken]:
         series = state.series[slot]
         point.withdraw(entity, series)
@@ -38,9 +39,12 @@ def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> floa
         point.recount(entity, model.modes, state.series, state.models)
     reaches = density.score(model.density, entity.sums, taken / entity.series, series.cadence)
     model.modes.alarmed |= reaches > density.ALARM
-    held = min(reaches, _HABIT) if modes.is_habit(model.modes) else reaches
+    held = reaches if entity.urgent_series else recurrence.score(model.recurrence, reaches)
+    held = min(held, _HABIT) if modes.is_habit(model.modes) else held
     entity.log_density = density.log_density(held, series.cadence)
     entity.score = entity.log_density / log_epsilon * point.sensitivity(entity, series)
+    if episode.is_aftershock(entity):
+        entity.log_density, entity.score = entity.log_density / entity.score, 1.0
     entity.recent_scores[0] = max(entity.recent_scores[0], entity.score)
     return reaches
 
@@ -54,6 +58,7 @@ def learn(state: State, row: int, taken: int, now: Moment, reaches: float) -> No
             judge.end_block(state.series, state.models, state.profiles, slot, entity, now.time)
     if entity.judged_series == 0:
         return
+    recurrence.learn(model.recurrence, reaches)
     if modes.learn(model.modes, rounds):
         slot = entity.first
         while slot != NOBODY:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from sentinel.models import gaussian, reach
-from sentinel.models.kernel import Record, kernel
+from sentinel.models.kernel import Record, flushed, kernel
 from sentinel.models.units import HOUR, MINUTE
 
 WORST, JOINT, LASTING = range(3)
@@ -78,7 +78,7 @@ def score(model: Record, sums: Record, rounds: float, cadence: float) -> float:
     model.readings[JOINT] = math.sqrt(max(sums.excess**2 - square - 1e-6, 0.0))
     rate = rounds * min(max(1 / _SLOW_ROUNDS, cadence / _SLOW_SECONDS), 0.35)
     total = min(math.sqrt(square), model.usual[LASTING] + _LASTING_CLIP * max(model.reach[LASTING], 1.0))
-    model.readings[LASTING] += (total - model.readings[LASTING]) * rate
+    model.readings[LASTING] = flushed(model.readings[LASTING] + (total - model.readings[LASTING]) * rate)
     combined = 0.0
     for reading in range(READINGS):
         size = max(model.reach[reading], _FLOORS[reading])

@@ -39,3 +39,9 @@ def _sources(module: ModuleType | None, found: dict[str, bytes]) -> dict[str, by
             if inspect.ismodule(value) or callable(value):
                 _sources(inspect.getmodule(value), found)
     return found
+
+
+@kernel
+def flushed(average: float) -> float:
+    """An average that fades for ever becomes a subnormal number, on which processors are many times slower."""
+    return average if abs(average) > 1e-36 else 0.0

@@ -149,6 +149,12 @@ def learn(modes: Record, rounds: float) -> bool:
 
 
 @kernel
+def accept(modes: Record) -> None:
+    """The current mode has held for so long that it is the new normal."""
+    modes.visits[modes.current] = max(modes.visits[modes.current], _VISITS_OF_A_REGULAR)
+
+
+@kernel
 def found(modes: Record, coordinates: Record, value: float) -> None:
     coordinates.centres[modes.current], coordinates.terms[modes.current] = value, 0
 

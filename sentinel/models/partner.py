@@ -25,6 +25,7 @@ PARTNER = np.dtype(
         ("blocks", "f4"),
         ("slot", "i4"),  # the partner's row plus one; 0 for none
         ("cursor", "i4"),  # the next row to try, plus one
+        ("heard", "?"),  # in this block
     ],
     align=True,
 )
@@ -53,7 +54,8 @@ def learn(partner: Record, deviation: float, other: float) -> None:
 
 @kernel
 def end_block(partner: Record) -> None:
-    partner.blocks += partner.slot > 0
+    # A block without the partner would teach that it is never wrong.
+    partner.blocks, partner.heard = partner.blocks + 1 if partner.heard else 0, False
     for place in range(_SIGNATURE):
         partner.signature[place] *= _SIGNATURE_FADE
 

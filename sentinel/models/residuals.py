@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sentinel.models import gaussian, reach
-from sentinel.models.kernel import Record, kernel
+from sentinel.models.kernel import Record, flushed, kernel
 from sentinel.models.units import HOUR
 
 # The residual; its slow average; its leap from its fast average; the value's distance from its level; and what is
@@ -26,8 +26,10 @@ _SLOW_SECONDS = 4.0 * HOUR
 # Beyond its reach the slow average is held to this many fast ones, so that it ends with its cause.
 _LINGER = 2.0
 _FORESEEN = 2.5  # the value counts up to this many times the other views, so that a foreseen peak is none
+_SECOND_OPINION = 0.2  # the share of the second furthest view in the verdict
 _CLIP = 1.1  # reaches; a residual beyond them teaches as if it were there
 
+_BAND = 4.0  # deviations
 _MEAN_SAMPLES = 60.0
 _VARIANCE_SAMPLES = 6000.0
 _VARIANCE_CLIP = 20.0  # deviations
@@ -39,13 +41,15 @@ _POWER = 24.0
 _MEMORY = 500.0  # blocks
 _CAP = 3.0
 _PAGED_CAP = 2.0
+_UNCAPPED = 1e6
 _REVIEW = 1.25  # a young reach is cut back to this many times the peaks of the later half of its life
 _REVIEW_UNTIL = 64.0  # blocks
+_REVIEW_EVERY = 256.0  # blocks after that, so that an incident dulls a series for weeks and not for years
 _LEAST_REACH = 0.04  # of the residual's, for a view that has hardly moved
 _QUANTUM = 0.75  # of the value's least step is added to a reach, so that 2 errors after 1 are no record
 _STEPS_OF_A_QUANTUM = 8
 _WILD = 200.0  # times the typical step
-_CONDITIONAL_BLOCKS = 8
+_CONDITIONAL_BLOCKS = 26  # a day, so that a nightly job is in the reach
 _CONDITIONAL_GAIN = 0.5
 
 RESIDUALS = np.dtype(
@@ -87,6 +91,12 @@ def limit(model: Record, view: int) -> float:
 
 
 @kernel
+def band(model: Record) -> float:
+    """The usual distance from the expected value."""
+    return float(min(model.reach[RESIDUAL], _BAND * math.sqrt(model.variance)))
+
+
+@kernel
 def look(model: Record, residual: float, deviation: float) -> None:
     """Set the views that need nothing but the series itself, with the averages as this residual would leave them."""
     _, slow = _averages(model, residual)
@@ -107,10 +117,12 @@ def _averages(model: Record, residual: float) -> tuple[float, float]:
 @kernel
 def score(model: Record) -> tuple[float, float]:
     """The furthest view in reaches, and the squared distance from the Gaussian's mean in deviations."""
-    furthest = 0.0
+    furthest = second = 0.0
     for view in range(VIEWS):
         reaches = abs(model.views[view]) * model.gain[view]
-        furthest = max(furthest, min(reaches, _FORESEEN * furthest) if view == VALUE else reaches)
+        reaches = min(reaches, _FORESEEN * furthest) if view == VALUE else reaches
+        furthest, second = max(furthest, reaches), max(second, min(furthest, reaches))
+    furthest += _SECOND_OPINION * (second - furthest)
     if model.variance <= 0:
         return furthest, 0.0
     return furthest, -2 * gaussian.log_density(model.views[RESIDUAL], model.mean, model.variance)
@@ -120,7 +132,8 @@ def score(model: Record) -> tuple[float, float]:
 def learn(model: Record, step: float, urgent: bool) -> None:
     """Learn the views that were last looked at. `step` is how far the value moved. What pages teaches least."""
     residual, bound = model.views[RESIDUAL], limit(model, RESIDUAL)
-    model.fast, model.slow = _averages(model, residual)
+    fast, slow = _averages(model, residual)
+    model.fast, model.slow = flushed(fast), flushed(slow)
     model.samples = min(model.samples + 1, 1 << 31)
     model.in_block += 1
     young = 1 / model.samples
@@ -132,7 +145,7 @@ def learn(model: Record, step: float, urgent: bool) -> None:
         square = min(square, model.variance * _VARIANCE_CLIP**2 * (1 + 100 * young))
     model.paged |= urgent
     model.variance += (square - model.variance) * max(young, 1 / _VARIANCE_SAMPLES)
-    model.mean += (min(max(residual, -bound), bound) - model.mean) / _MEAN_SAMPLES
+    model.mean = flushed(model.mean + (min(max(residual, -bound), bound) - model.mean) / _MEAN_SAMPLES)
     if step > 0:
         model.quantum = min(model.quantum, step) if model.steps else step
         model.steps = min(model.steps + 1, 255)
@@ -176,10 +189,12 @@ def end_block(model: Record, time: float, level: float, partner_blocks: float) -
     cap = _CAP * (2.0 * model.adapting) ** 2 if model.adapting else _PAGED_CAP if model.paged else _CAP
     model.paged = False
     review = model.blocks >= 4 and model.blocks <= _REVIEW_UNTIL and model.blocks & (model.blocks - 1) == 0
+    review |= model.blocks % _REVIEW_EVERY == 0
     for view in range(VIEWS):
         # A partner's first block is spent on finding the slope.
         blocks = partner_blocks - 1 if view == PARTNER else float(model.blocks)
-        size = reach.learn(model.reach[view], model.peak[view], blocks, _POWER, _MEMORY, cap)
+        most = _UNCAPPED if view >= PARTNER and blocks <= _CONDITIONAL_BLOCKS else cap
+        size = reach.learn(model.reach[view], model.peak[view], blocks, _POWER, _MEMORY, most)
         model.recent[view], model.peak[view] = max(model.recent[view], model.peak[view]), 0
         # Modes go on being found, and what looked like noise before them must not count for ever.
         if review or (view == MODE and model.blocks % _REVIEW_UNTIL == 0):

@@ -28,6 +28,8 @@ _FIRST_DAY = 50.0
 _FIRST_WEEK = 4.0
 _FIRST_FRIDAY_EVENING = DAY + 18 * HOUR  # of 1970
 _WEEKEND = 2 * DAY + 18 * HOUR  # until Monday noon
+_STEP = 3.5  # rises; a step is spread over two of them, and is missed on both sides
+_STEP_NOISE = 2.0  # mean errors
 _LEAST_WEIGHT = 0.2  # of samples near a knot, for it to learn
 
 SEASON = np.dtype(
@@ -37,6 +39,7 @@ SEASON = np.dtype(
         ("rise", "f4", REGRESSORS),
         ("trust", "f4", REGRESSORS),
         ("spread", "f4", 2),  # at either end of the slot, as a multiple of the day's mean
+        ("step", "f4"),  # how far the lines may miss a sudden change in the week
         ("slot", "i8"),
         # Sums over the slot's samples. The "late" ones are weighted by the share that had passed.
         ("count", "f4"),
@@ -55,6 +58,7 @@ SEASON = np.dtype(
 PROFILE = np.dtype(
     [
         ("offset", "f8", REGRESSORS),  # what the knots are relative to; for the trend, its value now
+        ("moved", "f8", REGRESSORS),  # by the new levels that may yet be taken back
         ("slope", "f8"),  # per slot
         ("error", "f4", REGRESSORS),
         ("slots", "f4"),
@@ -110,9 +114,10 @@ def is_weekend(slot: int) -> bool:
 
 
 @kernel
-def spread(season: Record, passed: float) -> float:
-    """How much wider the residuals are at this time of day than on the whole; never below 1."""
-    return max(1.0, float(season.spread[0] + (season.spread[1] - season.spread[0]) * passed))
+def spread(season: Record, passed: float, band: float) -> float:
+    """How much wider the residuals are at this time than their usual `band`; never below 1."""
+    by_day = max(1.0, float(season.spread[0] + (season.spread[1] - season.spread[0]) * passed))
+    return float(season.step / band) if season.step > by_day * band > 0 else by_day
 
 
 @kernel
@@ -147,17 +152,31 @@ def level_rate(samples: int, cadence: float) -> float:
 
 
 @kernel
-def shift(season: Record, profile: Record, passed: float, value: float) -> None:
-    """Move every regressor at once, so that it predicts `value` now."""
+def shift(season: Record, profile: Record, gap: float) -> None:
+    """Move every regressor at once."""
     for regressor in range(REGRESSORS):
-        gap = value - predict(season, regressor, passed)
         season.start[regressor] += gap
         season.miss[regressor] = season.late_miss[regressor] = 0
         # In a first night or weekend a new level is more likely that time's own, which is for the knots to learn.
-        if regressor == TREND or (
+        if regressor <= TREND or (
             season.knows_day and (regressor == DAILY or season.knows_week or not is_weekend(season.slot))
         ):
             profile.offset[regressor] += gap
+            profile.moved[regressor] += gap
+
+
+@kernel
+def shift_back(season: Record, profile: Record) -> None:
+    for regressor in range(REGRESSORS):
+        season.start[regressor] -= profile.moved[regressor]
+        profile.offset[regressor] -= profile.moved[regressor]
+    keep_shifts(profile)
+
+
+@kernel
+def keep_shifts(profile: Record) -> None:
+    for regressor in range(REGRESSORS):
+        profile.moved[regressor] = 0
 
 
 @kernel
@@ -312,3 +331,15 @@ def _enter(season: Record, profile: Record, slot: int) -> None:
         season.start[WEEKLY] = profile.offset[WEEKLY] + left + slot % 2 * season.rise[WEEKLY]
     else:
         season.start[WEEKLY], season.rise[WEEKLY] = season.start[DAILY], season.rise[DAILY]
+    season.step = _STEP * _weekly_rise(profile, slot) * (1.0 if season.on_trial else season.trust[WEEKLY])
+
+
+@kernel
+def _weekly_rise(profile: Record, slot: int) -> float:
+    """The steepest rise or fall of the weekly profile around a slot, beyond the day's own and beyond the noise."""
+    steepest = 0.0
+    for hour in range(slot // 2 - 1, slot // 2 + 2):
+        _, left, right = _ends(profile.weekly, profile.weekly_visits, hour)
+        by_day = profile.daily[(2 * hour + 2) % SLOTS_A_DAY] - profile.daily[2 * hour % SLOTS_A_DAY]
+        steepest = max(steepest, min(abs(right - left), abs(right - left - by_day)))
+    return float(max(steepest - _STEP_NOISE * profile.error[WEEKLY], 0.0))

@@ -148,6 +148,43 @@ def test_an_outage_holds_and_a_new_level_is_accepted():
     assert day_of(spike) == 7
 
 
+@pytest.mark.parametrize("hours", [9, 40])
+@pytest.mark.parametrize("swing", [0, 10])
+def test_the_recovery_from_long_trouble_is_no_new_alert(hours, swing):
+    w = World(16)
+    run = w.run(latency=w.daily(50, swing) + w.noise() + 60 * (w.at(8, 9, 60 * hours) | w.at(14, 15)))
+    assert [day_of(alert) for alert in run.alerts(2)] == [8, 14]
+
+
+def test_a_relation_that_changes_for_good_is_accepted():
+    w = World(20)
+    load = w.wander()
+    run = w.run(traffic=1000 * load + w.noise(10), cpu=10 + 60 * load + 25 * w.after(10) + w.noise())
+    assert [day_of(alert) for alert in run.pages()] == [10]
+    assert run.firing[w.after(10)].sum() < 9 * 60
+
+
+def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
+    w = World(14)
+    job = (w.t % DAY >= 3 * HOUR + 1200) & (w.t % DAY < 3 * HOUR + 1320) & w.after(4)
+    run = w.run(**{f"m{n}": 50 + w.noise() + 5 * (job | w.at(13, 15, 2)) for n in range(12)})
+    assert [day_of(alert) for alert in run.alerts(8)] == [13]
+
+
+@pytest.mark.parametrize(("minutes", "alerts"), [(1, 1), (40, 2)])
+def test_a_weaker_echo_of_an_incident_alerts_only_if_it_lasts(minutes, alerts):
+    w = World(9)
+    values = 20 + w.noise() + 9 * w.at(8, 12, minutes)
+    assert len(w.run(x=values).alerts(8)) == 1
+    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == alerts
+
+
+def test_an_incident_does_not_dull_a_series_for_good():
+    w = World(50, 120)
+    run = w.run(x=50 + w.noise() + 40 * (w.at(8, 9, 2) | w.at(10, 15, 2)) + 10 * w.at(49, 3, 2))
+    assert [day_of(alert) for alert in run.alerts(1)] == [8, 10, 49]
+
+
 def test_a_flat_series_alerts_on_its_first_move_and_recovers():
     w = World(4)
     run = w.run(queue=3.0 * (w.at(2, 1, 10) | w.at(3, 7, 10)))

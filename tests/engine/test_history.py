@@ -22,6 +22,7 @@ def test_a_spike_stays_in_the_history_and_for_ever_with_its_alert():
     assert chart["time"][-1] == alert.end
     outside = chart["time"][np.abs(chart["value"] - chart["expected"]) > 3 * chart["band"]]
     assert alert.start == outside[0] < outside[-1] < alert.start + 20 * 60
+    assert len(outside) == 20 * 6
 
 
 def test_detail_gives_each_value_its_band():

@@ -33,6 +33,12 @@ def test_first_nights_and_weekends_page_nobody(first_day, first_hour):
     assert not run.pages()
 
 
+def test_a_weekend_that_starts_at_once_pages_nobody():
+    w = World(42, 120)
+    load = np.where(w.t // DAY % 7 >= 5, 0.5, 1) * w.daily(50, -20)
+    assert not w.run(**{f"m{n}": load + w.noise() for n in range(10)}).pages()
+
+
 @pytest.mark.parametrize("first_day", [0, 4])
 @pytest.mark.parametrize("failure", [0, 400])
 def test_a_gross_failure_on_the_second_day_pages(first_day, failure):
