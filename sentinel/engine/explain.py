@@ -65,7 +65,8 @@ def report_forecasts(registry: Registry, book: Book, row: int) -> None:
     else:
         book.start(name, "exhaustion", time, len(registry.entity_table), **details)
     _keep_charts(registry, book, book.open["exhaustion"][name])
-    if forecasts["urgency"][slots].max() == exhaustion.URGENT:
+    # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
+    if alert and forecasts["urgency"][slots].max() == exhaustion.URGENT:
         book.escalate(book.open["exhaustion"][name], time)
 
 
