@@ -38,12 +38,12 @@ def _read(data: NDArray[np.uint8], separator: int, places: NDArray[np.intp], pow
                 is_negative = data[at] == _MINUS
                 at += np.uint64(is_negative)
                 whole, end = _digits(data, at, 0)
-                count, power = int(end - at), 0
+                count, power = np.int64(end - at), np.int64(0)
                 if data[end] == _POINT:
                     at = end + one
                     whole, end = _digits(data, at, whole)
                     power = -np.int64(end - at)
-                    count = np.int64(count) - power
+                    count -= power
                 at = end
                 if data[at] | _LOWER_CASE == _E:
                     sign = -1 if data[at + one] == _MINUS else 1
