@@ -17,17 +17,20 @@ from typer.testing import CliRunner
 from sentinel.cli import build_app
 from sentinel.config import Settings
 from sentinel.errors import UserError
+from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.decoder import Decoder
+from sentinel.ingest.embedded_broker import embedded_broker
 from sentinel.ingest.files.history import FileHistory
 from sentinel.ingest.files.source import refuse
 from sentinel.ingest.message import Message
+from sentinel.ingest.publisher import Publisher
 from sentinel.ingest.rejections import Rejections
 from sentinel.publish.payload import messages, topic_of
 from sentinel.replay.run import Job, replay
 from sentinel.samples import Batch, Shape
 from tests.support.daemon import Daemon
 from tests.support.histories import START, spiky_rows, write_table
-from tests.support.programs import SENTINEL, free_port, wait_for
+from tests.support.programs import SENTINEL, Mosquitto, free_port, wait_for
 
 
 def publish(*arguments):
@@ -133,3 +136,44 @@ def test_this_host_is_published_until_a_signal(mosquitto, stop):
     assert (process.returncode, first.topic) == (0, "metrics/me")
     assert 0 < json.loads(first.payload)["memory_used_percent"] < 100
     assert json.loads(second.payload)["time"] > json.loads(first.payload)["time"]
+
+
+@pytest.mark.parametrize("of_host", [False, True])
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("acl_file {}", "refused a message: Not authorized"),
+        ("max_packet_size 100", "up to 100 bytes"),
+        ("max_qos 0", "only QoS 0"),
+    ],
+)
+def test_what_the_broker_will_not_take_is_an_error(tmp_path, line, words, of_host):
+    (tmp_path / "acl").write_text("topic read #\n")
+    file = write_table(tmp_path / "web.csv", ["time", "cpu", "memory"], spiky_rows()[:10])
+    with (
+        Mosquitto(tmp_path, f"allow_anonymous true\n{line.format(tmp_path / 'acl')}") as broker,
+        pytest.raises(UserError, match=words),
+    ):
+        publish(*(["--count", 1, "--interval", 0.01] if of_host else [file]), "--broker", broker.url)
+
+
+def test_history_that_nobody_hears_is_pointed_out(tmp_path, mosquitto):
+    file = write_table(tmp_path / "web.csv", ["time", "v"], [[START, 1]])
+    assert "nobody is subscribed" in publish(file, "--broker", mosquitto.url).stderr
+    with listener(mosquitto):
+        assert publish(file, "--broker", mosquitto.url).stderr == "published 1 row\n"
+
+
+def test_a_broker_without_mqtt5_is_still_published_to(tmp_path):
+    file, address = write_table(tmp_path / "web.csv", ["time", "v"], [[START, 1]]), f"127.0.0.1:{free_port()}"
+    with embedded_broker(address):
+        assert publish(file, "--broker", f"mqtt://{address}").stderr == "published 1 row\n"
+
+
+def test_a_publisher_that_sits_out_an_outage_says_so(mosquitto, caplog):
+    with Publisher(BrokerSettings(broker=mosquitto.url), patience=None) as publisher:
+        mosquitto.stop()
+        wait_for(lambda: "has hung up; trying again" in caplog.text)
+        publisher.send("t", b"1")
+        mosquitto.start()
+    assert (publisher.unheard, caplog.text.count("trying again")) == (1, 1)

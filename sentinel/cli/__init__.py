@@ -16,7 +16,6 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import commands
-from sentinel.cli.threads import use_one_thread
 from sentinel.errors import UserError
 
 
@@ -52,7 +51,8 @@ def _flush_output() -> None:
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("sentinel").setLevel(logging.INFO)
-    use_one_thread()
+    # Before numpy is imported. On small matrices and a busy machine, threads mostly wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     try:

@@ -1,9 +1,6 @@
 """A JSON object for each notice, published on the daemon's own broker."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-
-from msgspec.structs import replace
 
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
@@ -23,15 +20,8 @@ class Topic(Sender):
 
     def send(self, notices: Sequence[Notice]) -> None:
         try:
-            with ExitStack() as stack:
-                publisher = self._connect(stack)
+            with Publisher(self._broker, _PATIENCE) as publisher:
                 for notice in notices:
                     publisher.send(self._topic, as_json(notice, self._page_url))
         except UserError as error:
             raise SendError(str(error)) from None
-
-    def _connect(self, stack: ExitStack) -> Publisher:
-        if self._broker.broker and self._broker.version == "auto":
-            with suppress(UserError):  # only under MQTT 5 does a broker say that it threw a message away
-                return stack.enter_context(Publisher(replace(self._broker, version="5"), _PATIENCE))
-        return stack.enter_context(Publisher(self._broker, _PATIENCE))

@@ -17,6 +17,7 @@ class HistoryPublisher:
         self._settings, self._zone = settings, zone
         self.progress = 0.0
         self.rows = 0
+        self.unheard = 0  # messages
         self.entities: set[str] = set()
         self.series: set[str] = set()
         self.problems: list[str] = []  # with the files; one with the broker is raised
@@ -27,6 +28,7 @@ class HistoryPublisher:
             for topic, payload, rows in self._messages(histories):
                 publisher.send(topic, payload)
                 self.rows += rows
+        self.unheard = publisher.unheard
 
     def _messages(self, histories: Sequence[History]) -> Iterator[tuple[str, bytes, int]]:
         for done, history in enumerate(histories):

@@ -14,6 +14,7 @@ from sentinel.replay.visitors import Findings
 from sentinel.requests import MAX_NUMBERS
 from sentinel.serve.report import check_report_path
 from sentinel.spreadsheet import as_text
+from sentinel.text import printable
 from sentinel.visitors import views
 from sentinel.visitors.habits import FEWEST_REQUESTS
 from sentinel.visitors.population import FEWEST_VOTES
@@ -98,17 +99,17 @@ def print_findings(findings: Findings, top: int) -> None:
         _print_section("Site-wide alerts", _alert_lines(list(findings.alerts.values()), top))
         _print_section("Note", filter(None, [site.proxy_hint]))
     for remark in remarks(findings):
-        print(f"sentinel: {_printable(remark)}", file=sys.stderr)
+        print(f"sentinel: {printable(remark)}", file=sys.stderr)
 
 
 def _print_ranking(visitors: list[views.Visitor]) -> None:
     if visitors:
-        width = max(len("visitor"), *(len(_printable(one.visitor)) for one in visitors))
+        width = max(len("visitor"), *(len(printable(one.visitor)) for one in visitors))
         print(f"\n  score           {'visitor':{width}}  requests  reason")
         for one in visitors:
             said = [one.reason or one.kind, one.crawler and f"declares itself as {one.crawler}"]
-            head = f"{one.score:7.2f}  {'unusual' * one.flagged:7}  {_printable(one.visitor):{width}}"
-            print(f"{head}{one.requests:10,}  {_printable('; '.join(filter(None, said)))}")
+            head = f"{one.score:7.2f}  {'unusual' * one.flagged:7}  {printable(one.visitor):{width}}"
+            print(f"{head}{one.requests:10,}  {printable('; '.join(filter(None, said)))}")
 
 
 def _alert_lines(alerts: list[Alert], top: int) -> Iterator[str]:
@@ -120,7 +121,7 @@ def _alert_lines(alerts: list[Alert], top: int) -> Iterator[str]:
 
 
 def _print_section(title: str, lines: Iterable[str]) -> None:
-    if text := "\n".join(map(_printable, lines)):
+    if text := "\n".join(map(printable, lines)):
         print(f"\n{title}:\n{text}")
 
 
@@ -132,8 +133,3 @@ def remarks(findings: Findings) -> Iterator[str]:
     if refused := tracker.refused["feature_limit"]:
         yield f"{refused:,} numbers were left out, as only the first {MAX_NUMBERS} names become features"
     yield from findings.history.errors
-
-
-def _printable(text: str) -> str:
-    """A visitor's text must not steer the terminal."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

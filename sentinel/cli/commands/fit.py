@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from sentinel.cli import file_options
-from sentinel.cli.threads import use_one_thread
 from sentinel.errors import UserError
 from sentinel.models.taught.options import Covariance, Kind, Options, Similarity, Task
 
@@ -60,7 +59,6 @@ def command(
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Teach a model the rows of a table, and save it."""
-    use_one_thread()
     from sentinel.cli.progress import progress_bar
     from sentinel.ingest.files.options import ReadOptions
     from sentinel.taught import columns, fit, model_file

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import file_options
-from sentinel.cli.threads import use_one_thread
 from sentinel.errors import UserError
 
 
@@ -22,7 +21,6 @@ def command(
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Print a model's answer for each row, as CSV."""
-    use_one_thread()
     from sentinel.cli.progress import progress_bar
     from sentinel.ingest.files.options import ReadOptions
     from sentinel.taught import model_file, predict

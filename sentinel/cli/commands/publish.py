@@ -80,4 +80,9 @@ def command(
         print(note, file=sys.stderr)
     if publisher.rows:
         print(f"published {publisher.rows:,} row{'s' * (publisher.rows > 1)}", file=sys.stderr)
+    if publisher.unheard:
+        print(
+            f"nobody is subscribed to {publisher.unheard:,} of the messages; start `sentinel run` first",
+            file=sys.stderr,
+        )
     raise typer.Exit(1 if publisher.problems else 0)

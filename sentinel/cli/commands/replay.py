@@ -1,5 +1,3 @@
-import io
-import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -91,8 +89,6 @@ def command(
         Job(one, settings, now, output, others, bool(report)) for one, output in zip(histories, outputs, strict=True)
     ]
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     results, exhibits = [], Exhibits()
     with learning_into_state(settings, now) if state else nullcontext() as engine:
         with replay_all(jobs, engine) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):

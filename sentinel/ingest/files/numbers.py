@@ -20,18 +20,27 @@ MISSING = frozenset(
 _WORDS = SWITCH_STATES | {"yes": 1.0, "no": 0.0}
 _WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "\u221e")}
 
+_SIGNS = "$¢£¥฿\u20a0-\u20c0"
+# Not any three letters, or the labels CPU 0 and CPU 1 would be numbers.
+_CURRENCY = f"[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
 _DECORATED = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+]?)[$€£¥]? ?(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)(?P<minus>-)?"
-    r" ?(?P<unit>(?:[^\W\d_]|[%°$€£¥/])[^\d\s()]{0,11}[23]?)?(?(open)\))"
+    rf"(?P<open>\()?(?P<sign>[-+]?)(?P<currency>{_CURRENCY})? ?"
+    r"(?P<digits>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)(?P<minus>-)?"
+    r"(?: ?(?P<count>[kKM]|Mil|Bil|Tri|[BT](?= )|(?(currency)[BT]|(?!)))(?![^ )]))?"
+    rf" ?(?P<unit>(?:[^\W\d_]|[%‰°/{_SIGNS}])[^\d\s()]{{0,11}}[23]?)?(?(open)\))"
 )
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 
 # Grafana exports values as it shows them, so one column may hold both 980 ms and 1.2 s.
 _SECONDS = {"ns": 1e-9, "\u03bcs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "hour": 3600.0, "day": 86400.0}
 _SECONDS |= {"mins": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0, "week": 604800.0, "weeks": 604800.0}
-_COUNTS = {"k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6, "Bil": 1e9, "Tri": 1e12}
+_SECONDS |= {"sec": 1.0, "secs": 1.0, "d": 86400.0, "year": 31557600.0, "years": 31557600.0}
+_COUNTS = {"k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6, "B": 1e9, "Bil": 1e9, "T": 1e12, "Tri": 1e12}
 _PREFIXES = {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTP", 1)}
-_PREFIXES |= {letter: 1000.0**power for power, letter in enumerate("KMGTP", 1)} | {"k": 1e3, "m": 1e-3, "": 1.0}
+_PREFIXES |= {letter: 1000.0**power for power, letter in enumerate("KMGTP", 1)}
+_PREFIXES |= {"k": 1e3, "h": 1e2, "": 1.0, "c": 1e-2, "m": 1e-3, "\u03bc": 1e-6, "u": 1e-6, "n": 1e-9}
+# For Arrow's regular expressions: all around the digits of a number.
+_AROUND_DIGITS = rf"^[^\pL\d.,]*(?:{_CURRENCY})?[^\pL\d.,]*|[^\d]+$|\pL[^\d]*[23]$|[\s\p{{Zs}}']"
 
 
 def is_number(cell: str) -> bool:
@@ -45,7 +54,7 @@ def decimal_evidence(columns: Iterable[pa.Array]) -> tuple[str | None, dict[str,
     doubtful: dict[str, str] = {}
     for cells in columns:
         marked = cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
-        digits = pc.replace_substring_regex(marked, r"^[^\pL\d.,]+|[^\d]+$|[\s\p{Zs}']", "")
+        digits = pc.replace_substring_regex(marked, _AROUND_DIGITS, "")
         point, comma = (pc.match_substring_regex(digits, _pattern(mark)) for mark in ".,")
         votes["."] += pc.and_not(point, comma).true_count
         votes[","] += pc.and_not(comma, point).true_count
@@ -82,18 +91,16 @@ class NumberColumn:
         return floats(pc.replace_substring(cells, ",", ".")).copy()
 
     def _decorated(self, cells: list[str]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        parts = [_undecorated(cell) or ("", "") for cell in cells]
-        values = self._plain(pa.array([digits for digits, _ in parts], pa.string()))
+        parts = [_undecorated(cell) or ("", 1.0, "") for cell in cells]
+        values = self._plain(pa.array([digits for digits, _, _ in parts], pa.string()))
         missing = np.zeros(len(cells), bool)
-        for at, (cell, (digits, unit)) in enumerate(zip(cells, parts, strict=True)):
+        for at, (cell, (digits, count, unit)) in enumerate(zip(cells, parts, strict=True)):
             if not digits:
                 word = cell.strip().lower()
                 values[at], missing[at] = _WORDS.get(word, math.nan), word in MISSING
-            elif unit in _COUNTS:
-                values[at] *= _COUNTS[unit]
-            elif unit:
+            else:
                 self._unit = self._unit or unit
-                values[at] *= _conversion(unit, self._unit)
+                values[at] *= count * (_conversion(unit, self._unit) if unit else 1)
         return values, np.isnan(values) & ~missing
 
 
@@ -109,12 +116,13 @@ def _pattern(decimal: str) -> str:
     return rf"^[-+]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?$"
 
 
-def _undecorated(cell: str) -> tuple[str, str] | None:
-    """The signed digits and the unit of a cell such as `(1,200)` or `12 ms`."""
+def _undecorated(cell: str) -> tuple[str, float, str] | None:
+    """The signed digits, what they count, and the unit of a cell such as `(1,200)`, `12 ms` or `1.2K req/s`."""
     match = _DECORATED.fullmatch(unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY).strip())
     if match is None:
         return None
-    return ("-" if match["open"] or match["minus"] else match["sign"]) + match["digits"], match["unit"] or ""
+    sign = "-" if match["open"] or match["minus"] else match["sign"]
+    return sign + match["digits"], _COUNTS.get(match["count"], 1.0), (match["currency"] or "") + (match["unit"] or "")
 
 
 @lru_cache(maxsize=1024)

@@ -62,6 +62,8 @@ class RangeReader:
             for name, answer in answers:
                 for series in answer:
                     times, values = np.array(self._pairs(series)).reshape(-1, 2).T
+                    if not np.isfinite(times).all():
+                        raise UserError(f"{self._label}: a broken time in {series.metric!r:.200}")
                     ids = np.full(len(times), points.series(self._shape(series.metric, name))[0])
                     points.add(np.full(len(times), NO_ROW), times, ids, values)
             for piece in points.pieces(arrived):
@@ -75,7 +77,7 @@ class RangeReader:
         except msgspec.DecodeError:
             try:  # Prometheus writes +Inf, which msgspec does not read
                 return [(float(time), float(value or "nan")) for time, value in msgspec.json.decode(series.values)]
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, OverflowError) as error:
                 raise UserError(f"{self._label}: a broken sample in {series.metric!r:.200}: {error}") from None
 
     def _shape(self, metric: dict[str, str], name: str) -> Shape:

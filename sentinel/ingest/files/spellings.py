@@ -62,7 +62,10 @@ def _day(text: str, order: DateOrder) -> date:
     if ":" in text or not DATE.fullmatch(text):
         raise ValueError
     if not (match := _DIGITS.search(text)):
-        return parser.parse(text, default=_EPOCH, dayfirst=not text[:4].isdigit()).date()
+        moment = parser.parse(text, default=_EPOCH, dayfirst=not text[:4].isdigit(), ignoretz=True)
+        if moment.time() != _EPOCH.time():  # such as 1030, which would be lost
+            raise ValueError
+        return moment.date()
     if match.end() < len(text.rstrip(".")):
         raise ValueError
     parts = dict(zip(DateOrder.YMD if len(match[1]) == 4 else order, map(int, match.group(1, 3, 4)), strict=True))

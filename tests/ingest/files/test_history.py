@@ -251,6 +251,9 @@ def test_the_order_of_day_and_month_is_settled_by_a_late_row_or_by_the_option(re
         ('{"status":"error","errorType":"bad_data","error":"parse error"}', "parse error"),
         ('{"status":"success","data":{"resultType":"vector","result":[]}}', "instant query"),
         ('{"status":"success","data":{"resultType":"matrix","result":[]}}', "no samples"),
+        ('{"data":{"resultType":"matrix","result":[{"values":[["NaN","1"]]}]}}', "broken time"),
+        ('{"data":{"resultType":"matrix","result":[{"values":[[1%s,"1"]]}]}}' % ("0" * 400), "broken sample"),
+        ("time,v\n15 Jan 2026,1\n16 Jan 2026,1\n17 Jan 2026 1030,1\n", "line 4"),
     ],
 )
 def test_what_is_no_history_is_explained(read, text, message):
