@@ -40,11 +40,27 @@ def messages_of(hosts, first, count, width=WIDTH, prefix="host"):
     return [(f"metrics/{prefix}-{host}", payloads[host % len(payloads)]) for host in hosts]
 
 
+def packets_of(messages):
+    """MQTT 3.1.1 PUBLISH packets at QoS 0, since paho cannot publish as fast as Sentinel reads."""
+    packets = bytearray()
+    for topic, payload in messages:
+        body = len(topic).to_bytes(2) + topic.encode() + (payload.encode() if isinstance(payload, str) else payload)
+        packets.append(0x30)
+        length = len(body)
+        while length > 127:
+            packets.append(0x80 | length & 127)
+            length >>= 7
+        packets.append(length)
+        packets += body
+    return packets
+
+
 class Sender:
     """paho with no thread of its own, which is its fastest way to publish."""
 
-    def __init__(self, port):
+    def __init__(self, port, username=None, password=None):
         self._client = Client(CallbackAPIVersion.VERSION2)
+        self._client.username_pw_set(username, password)
         self._client.max_inflight_messages_set(0)
         self._client.connect("127.0.0.1", port, keepalive=600)
         while not self._client.is_connected():
@@ -60,6 +76,9 @@ class Sender:
         """Returns when all are written, and at QoS 1 acknowledged."""
         client = self._client
         for first in range(0, len(messages), 1000):
+            if qos == 0:
+                self.send_packets(packets_of(messages[first : first + 1000]))
+                continue
             for topic, payload in messages[first : first + 1000]:
                 last = client.publish(topic, payload, qos)
                 while client.want_write():

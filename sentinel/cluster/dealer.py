@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sentinel.cluster import records
 from sentinel.cluster.envelopes import Envelopes
@@ -16,7 +17,8 @@ from sentinel.requests import Requests
 from sentinel.samples import Batch
 
 _ARRIVAL_STEP = 0.1  # seconds: how finely a sample without a time of its own is dated
-_DOUBLE = 8
+
+Integers = NDArray[np.intp]
 
 
 @lru_cache(maxsize=1 << 18)
@@ -63,7 +65,7 @@ class Dealer:
         dated: Batch | None = None  # the last batch, if all its rows have times of their own
         for _, together in groupby(span.chunks, lambda chunk: chunk.time // _ARRIVAL_STEP):
             chunks = list(together)
-            messages = self._envelopes.open([envelope for chunk in chunks for envelope in chunk.messages()])
+            messages = self._envelopes.open(chunks)
             for entry in self.reception.decode(messages, chunks[-1].time) if messages else ():
                 if isinstance(entry, Requests) or not np.isfinite(np.frombuffer(entry.times)).all():
                     entries.append(entry)
@@ -84,12 +86,30 @@ def _extend(batch: Batch, more: Batch) -> None:
 
 
 def _split(batch: Batch, partitions: int) -> dict[int, Batch]:
-    parts: dict[int, Batch] = defaultdict(lambda: Batch(batch.arrived))
-    times, values, time_at, value_at = memoryview(batch.times), memoryview(batch.values), 0, 0
-    for shape, rows in zip(batch.shapes, batch.rows, strict=True):
-        part = parts[partition_of(shape.entity, partitions)]
-        part.shapes.append(shape)
-        part.rows.append(rows)
-        part.times += times[time_at : (time_at := time_at + _DOUBLE * rows)]
-        part.values += values[value_at : (value_at := value_at + _DOUBLE * rows * len(shape.names))]
+    owners = np.array([partition_of(shape.entity, partitions) for shape in batch.shapes], np.uint16)
+    rows = np.array(batch.rows)
+    sizes = rows * [len(shape.names) for shape in batch.shapes]
+    order = np.argsort(owners, kind="stable")
+    shapes = list(map(batch.shapes.__getitem__, order.tolist()))
+    times, time_ends = _gather(batch.times, rows, order)
+    values, value_ends = _gather(batch.values, sizes, order)
+    parts, start = {}, 0
+    for partition, end in enumerate(np.bincount(owners).cumsum().tolist()):
+        if end > start:
+            parts[partition] = Batch(
+                batch.arrived,
+                shapes[start:end],
+                rows[order[start:end]].tolist(),
+                bytearray(times[time_ends[start] : time_ends[end]]),
+                bytearray(values[value_ends[start] : value_ends[end]]),
+            )
+        start = end
     return parts
+
+
+def _gather(doubles: bytearray, sizes: Integers, order: Integers) -> tuple[memoryview, Integers]:
+    """Puts runs of these sizes in another order. Also returns 0, and where each then ends."""
+    starts, moved = sizes.cumsum() - sizes, sizes[order]
+    ends = np.concatenate(([0], moved.cumsum()))
+    sources = np.repeat(starts[order] - ends[:-1], moved) + np.arange(ends[-1])
+    return np.frombuffer(doubles)[sources].data, ends

@@ -2,6 +2,7 @@
 
 from rstream import amqp_decoder
 
+from sentinel.cluster.wire import Chunk
 from sentinel.config import Settings
 from sentinel.ingest.cache import BoundedCache
 from sentinel.ingest.dotted import Restorer, Spellings
@@ -9,31 +10,47 @@ from sentinel.ingest.formats.names import to_text
 from sentinel.ingest.message import Message
 from sentinel.ingest.rules import filters_pattern
 
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 48 << 20
 _ANNOTATIONS, _DATA = 0x72, 0x75  # kinds of section
 _SHORT, _LONG = (0xA0, 0xC0, 0xC1), (0xB0, 0xD0, 0xD1)  # values whose size takes one byte, and four
 _NO_DATA = b"\x00Su\xa0\x00"
+_BODY, _JSON = b"\x00Su", (b"{", b"[")
 _UNWANTED = ""
+_NO_TOPIC = Spellings(_UNWANTED, _UNWANTED, _UNWANTED)
 
 
 class Envelopes:
     def __init__(self, settings: Settings) -> None:
         self._restorer = Restorer(settings.ingest)
         self._wanted = filters_pattern(settings.mqtt.topics).fullmatch
-        self._topics = BoundedCache(_CACHE_BYTES)  # by the annotations, which hold the routing key
+        # By the annotations, which hold the routing key; and by all that precedes the body, if nothing else does.
+        self._topics = BoundedCache(_CACHE_BYTES)
 
-    def open(self, envelopes: list[bytes]) -> list[Message]:
-        """One that holds no MQTT message is passed over."""
-        topics, messages = self._topics.entries, []
-        for envelope in envelopes:
-            try:
-                annotations, payload = _sections(envelope)
-            except IndexError:
-                continue
-            spellings: Spellings = topics.get(annotations) or self._learn(annotations)
-            if topic := spellings.usual if payload[:1] in b"{[" else spellings.of(payload):
-                messages.append(Message(topic, payload))
+    def open(self, chunks: list[Chunk]) -> list[Message]:
+        """An envelope that holds no MQTT message is passed over."""
+        known, messages = self._topics.entries.get, []
+        for chunk in chunks:
+            for envelope in chunk.messages():
+                head, _, body = envelope.partition(_BODY)
+                if spellings := known(head):
+                    payload = body[2:] if body[0] == _SHORT[0] else body[5:]
+                else:
+                    spellings, payload = self._open_with_care(envelope, head)
+                if topic := spellings.usual if payload[:1] in _JSON else spellings.of(payload):
+                    messages.append(Message(topic, payload))
         return messages
+
+    def _open_with_care(self, envelope: bytes, head: bytes) -> tuple[Spellings, bytes]:
+        try:
+            annotations, payload = _sections(envelope)
+        except IndexError:
+            annotations = b""
+        if not annotations:
+            return _NO_TOPIC, b""
+        spellings = self._topics.entries.get(annotations) or self._learn(annotations)
+        if head.endswith(annotations):
+            self._topics.put(head, spellings, len(head))
+        return spellings, payload
 
     def _learn(self, annotations: bytes) -> Spellings:
         found = amqp_decoder(annotations + _NO_DATA).message_annotations or {}

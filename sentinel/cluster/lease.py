@@ -1,6 +1,8 @@
 """Ownership of a stream, which the broker gives to one of the workers that ask: its single active consumer."""
 
 import asyncio
+import random
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
@@ -10,6 +12,9 @@ from sentinel.cluster.streams import Streams
 Work = Callable[[], Coroutine[Any, Any, None]]
 
 _RETRY = 0.3  # seconds
+# The broker gives stream number n to the nth of those who asked for it. That is even only if they stand in the same
+# order for every stream, so each worker asks at a moment of its own in each second.
+_MOMENT = random.random()
 
 
 async def persist(work: Work, complaints: Complaints) -> None:
@@ -31,19 +36,20 @@ class Lease:
         self.problem: str | None = "not yet connected to RabbitMQ"
         self.held = False
 
-    async def run(self, work: Work) -> NoReturn:
+    async def run(self, work: Work, handed_over: Callable[[], None] = lambda: None) -> NoReturn:
         """The work runs while the lease is held, and is cancelled when it is not."""
         while True:
+            await asyncio.sleep((_MOMENT - time.time()) % 1)
             try:
                 async with self._streams.follow(self._stream, None, self._properties) as turn:
                     self.problem = None
                     while True:
                         await turn.until(lambda: turn.active)
                         await self._hold(work, turn.until(lambda: not turn.active))
+                        handed_over()
             except UnavailableError as error:
                 self.problem = str(error)
                 self._complaints.note(error)
-                await asyncio.sleep(_RETRY)
 
     async def _hold(self, work: Work, end: Coroutine[Any, Any, None]) -> None:
         tasks = asyncio.create_task(persist(work, self._complaints)), asyncio.create_task(end)

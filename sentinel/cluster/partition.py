@@ -24,7 +24,7 @@ from sentinel.store.store import Status
 
 log = logging.getLogger(__name__)
 
-_KEEP_SECONDS = 20.0  # after the lease: when a node dies, it often comes straight back
+_KEEP_SECONDS = 20.0  # after losing the lease with a node, since it often comes straight back
 _UNOWNED_SECONDS = 15.0  # how far back a new owner logs events, since the last one may not have
 _PATIENCE = 4.0  # for a command
 _RETRY_CHECKPOINT = 5.0
@@ -52,7 +52,7 @@ class Partition:
 
     async def run(self) -> None:
         try:
-            await self.lease.run(self._work)
+            await self.lease.run(self._work, self._forget)
         except NewerError as error:
             raise UserError(
                 f"{self._stream} holds the work of a newer version of Sentinel ({error}); run that"
@@ -102,7 +102,10 @@ class Partition:
                 self._tools.notifier.detach(self.tenure)
                 log.info("gave up partition %d", self.number)
             self.tenure, self._saving = None, None
-            self._forgetting = asyncio.get_running_loop().call_later(_KEEP_SECONDS, setattr, self, "_shard", None)
+            self._forgetting = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._forget)
+
+    def _forget(self) -> None:
+        self._shard = None
 
     async def _load(self) -> Shard:
         tools = self._tools

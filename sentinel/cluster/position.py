@@ -16,7 +16,8 @@ class Position(msgspec.Struct):
         return offset < self.offset and time <= self.time + CLOCKS_AGREE_WITHIN
 
     def advance(self, chunk: Chunk) -> int:
-        """Past a chunk that is new. Returns how many messages are missing before it."""
-        missing = abs(chunk.offset - self.offset)
+        """Past a chunk that is new. Returns about how many messages are missing before it."""
+        gap = chunk.offset - self.offset
+        missing = gap - 1 if gap > 0 else -gap  # a record of the broker's own begins each segment file
         self.offset, self.time = chunk.offset + chunk.count, chunk.time
         return missing

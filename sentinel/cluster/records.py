@@ -1,5 +1,7 @@
 """What a partition's log holds."""
 
+import itertools
+
 import msgspec
 
 from sentinel.daemon.entries import PlainEntry
@@ -43,8 +45,9 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     """A batch that names each set of series once. Unlike the journal's, it can be read without those before it."""
 
     columns: list[tuple[tuple[str, ...], frozenset[str]]]
-    entities: list[str]
-    numbers: list[int]  # of each entity's columns
+    entities: list[str]  # of each distinct shape
+    column_numbers: list[int]  # likewise
+    shape_numbers: list[int]
     batch: Batch  # without its shapes
 
 
@@ -77,9 +80,10 @@ def unpack(body: bytes) -> list[Batch | Requests]:
 
 def _number(batch: Batch) -> _Samples:
     columns: dict[tuple[tuple[str, ...], frozenset[str]], int] = {}
-    numbers = [columns.setdefault((shape.names, shape.counters), len(columns)) for shape in batch.shapes]
-    entities = [shape.entity for shape in batch.shapes]
-    return _Samples(list(columns), entities, numbers, msgspec.structs.replace(batch, shapes=[]))
+    distinct = dict(zip(dict.fromkeys(batch.shapes), itertools.count()))
+    numbers = [columns.setdefault((shape.names, shape.counters), len(columns)) for shape in distinct]
+    entities, shapes = [shape.entity for shape in distinct], list(map(distinct.__getitem__, batch.shapes))
+    return _Samples(list(columns), entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]))
 
 
 def _name(samples: _Samples) -> Batch:
@@ -87,6 +91,7 @@ def _name(samples: _Samples) -> Batch:
     if len(_known_columns) > _MOST_COLUMNS:
         _known_columns.clear()
     columns = [_known_columns.setdefault(each, each) for each in samples.columns]
-    pairs = zip(samples.entities, samples.numbers, strict=True)
-    samples.batch.shapes = [Shape(entity, *columns[number]) for entity, number in pairs]
+    pairs = zip(samples.entities, samples.column_numbers, strict=True)
+    distinct = [Shape(entity, *columns[number]) for entity, number in pairs]
+    samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
     return samples.batch

@@ -26,10 +26,10 @@ class Chunk(msgspec.Struct, gc=False):
     data: bytes
 
     def messages(self) -> list[bytes]:
-        data, end, found = self.data, 0, []
+        data, end, found, read_size = self.data, 0, [], _SIZE.unpack_from
         for _ in range(self.count):
-            start = end + _SIZE.size
-            end = start + _SIZE.unpack_from(data, end)[0]
+            start = end + 4
+            end = start + read_size(data, end)[0]
             found.append(data[start:end])
         return found
 

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _ROUND = 0.25  # seconds
 _STALLED_AFTER = 120.0  # more than any kernel takes to compile
 _PARTING = 20.0  # seconds for the last checkpoints; Kubernetes waits 30
+_HTTP_THREADS = 16  # API requests wait while a partition moves, and must leave some for /metrics and /healthz
 _NEED_A_RESTART = ("http.listen", "cluster")
 
 
@@ -158,7 +159,7 @@ def run(settings: Settings, load: Callable[[], Settings], signals: Signals) -> N
     signals.watch_threads()
     with bind(settings.http) as listener:
         worker = Worker(settings)
-        http = serve_in_background(worker.front.answer, listener)
+        http = serve_in_background(worker.front.answer, listener, _HTTP_THREADS)
         log.info("serving http://%s", settings.http.listen)
         signals.stop_gently()
         asyncio.run(worker.run(signals, load, http.is_alive))

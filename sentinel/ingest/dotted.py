@@ -22,11 +22,28 @@ _AFTER_THE_NAME = {
     "tele": (1, 1),
     "stat": (1, 1),
 }
-# Those of collectd's plugins whose instances tend to hold dots, which would otherwise be taken for the host's.
-_COLLECTD_PLUGIN = re.compile(
-    "(apache|bind|cgroups|curl|curl_json|curl_xml|dbi|df|disk|dns|ethstat|exec|filecount|GenericJMX|interface|ipmi|"
-    "memcached|mysql|netlink|nginx|ntpd|ping|postgresql|processes|redis|sensors|snmp|statsd|tail|tcpconns|virt)(?:-|$)"
-)
+# collectd's PLUGIN[-INSTANCE]/TYPE[-INSTANCE]. Dots in an instance are told from the host's by what stands beside them.
+_TYPES_BY_PLUGIN = {
+    "apache": "apache_",
+    "curl": "response_",
+    "df": "df_|percent_",
+    "disk": "disk_|pending_",
+    "interface": "if_",
+    "mysql": "mysql_",
+    "nginx": "nginx_",
+    "postgresql": "pg_",
+    "processes": "ps_",
+}
+_TYPES_OF_NAMED_THINGS = r"ping\w*|gauge|derive|counter|count|latency|objects|delay|time_\w+|frequency_offset"
+_COLLECTD_ENDINGS = [
+    re.compile(rf"(.+)\.({plugin})\.({kind})", re.DOTALL)
+    for plugin, kind in (
+        *((f"{plugin}-.+", rf"(?:{types})\w+(?:-.+)?") for plugin, types in _TYPES_BY_PLUGIN.items()),
+        ("[^.]+", f"(?:{_TYPES_OF_NAMED_THINGS})-.+"),
+        ("[^.]+", "[^.]+"),
+    )
+]
+_LONGEST_KEY = 1000  # for the patterns, which go back and forth; no sender's host and series need more
 
 
 class Spellings(NamedTuple):
@@ -48,9 +65,11 @@ class Restorer:
         self._rules.sort(key=lambda pair: "(?P<name>" in pair[0].pattern)
 
     def spellings(self, key: str) -> Spellings:
-        slashed = key.replace(".", "/")
-        if self._ignored.fullmatch(slashed):
-            return Spellings(slashed, slashed, slashed)
+        slashed, ignored = key.replace(".", "/"), self._ignored.fullmatch
+        topics = self._guess(key) if len(key) <= _LONGEST_KEY else [slashed] * len(Spellings._fields)
+        return Spellings(*(slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics))
+
+    def _guess(self, key: str) -> Spellings:
         for pattern, rule in self._rules:
             if found := pattern.fullmatch(key):
                 levels = [level for level in found.groups() if level is not None]
@@ -80,30 +99,10 @@ def _join(levels: list[str], start: int, end: int) -> str:
 
 
 def _of_collectd(levels: list[str]) -> str:
-    """PREFIX/HOST/PLUGIN[-INSTANCE]/TYPE[-INSTANCE], where only the host and the instances can hold a dot."""
     host = levels.index("collectd") + 1 if "collectd" in levels[:-3] else 1
-    plugin, kind = len(levels) - 2, len(levels) - 1
-    if plugin <= host:
-        return "/".join(levels)
-    for at in range(host + 1, len(levels) - 2):
-        # Every dot after the plugin must come after a dash, and no domain follows a plugin.
-        found = _COLLECTD_PLUGIN.match(levels[at])
-        if found and _is_instance(found[1], levels[at:]):
-            plugin = at
-            later = (after for after in range(at + 1, len(levels)) if "-" in levels[after])
-            kind = next(later, kind) if "-" in levels[at] else at + 1
-            break
-    parts = levels[host:plugin], levels[plugin:kind], levels[kind:]
-    return "/".join([*levels[:host], *map(".".join, parts)])
-
-
-def _is_instance(plugin: str, levels: list[str]) -> bool:
-    """Whether these are the plugin's own, rather than the rest of a host such as db.redis-1.example.com."""
-    stem, last_stem = levels[-2].partition("-")[0], levels[-1].partition("-")[0]
-    if "-" not in levels[0] and "-" not in levels[1]:
-        return False
-    # A whole PLUGIN/TYPE at the end, as in cpu-0/cpu-idle or load/load, leaves nothing for this one.
-    return stem == plugin or not (last_stem.startswith(stem) or _COLLECTD_PLUGIN.match(levels[-2]))
+    rest = ".".join(levels[host:])
+    found = next(filter(None, (ending.fullmatch(rest) for ending in _COLLECTD_ENDINGS)), None)
+    return "/".join([*levels[:host], *found.groups()] if found else levels)
 
 
 def _rule_patterns(rule: TopicRule) -> list[re.Pattern[str]]:

@@ -28,11 +28,12 @@ def bind(settings: HttpSettings) -> socket.socket:
     return listener
 
 
-def serve_in_background(app: WSGIApplication, listener: socket.socket) -> threading.Thread:
+def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int = 4) -> threading.Thread:
     server = create_server(
         app,
         sockets=[listener],
         ident="sentinel",
+        threads=threads,
         asyncore_use_poll=True,
         max_request_body_size=MAX_BODY_BYTES,
         max_request_header_size=MAX_HEADER_BYTES,

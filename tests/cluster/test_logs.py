@@ -1,0 +1,166 @@
+"""From an inlet's chunks to a partition's state, with the logs in memory, so that any order of events can be tried."""
+
+import json
+import random
+from functools import partial
+
+import pytest
+from rstream import AMQPMessage
+
+from sentinel.cluster import records
+from sentinel.cluster.dealer import Dealer
+from sentinel.cluster.position import Position
+from sentinel.cluster.settings import ClusterSettings
+from sentinel.cluster.shard import Shard
+from sentinel.cluster.spans import BEAT, Cutter
+from sentinel.cluster.wire import Chunk
+from sentinel.config import Settings
+from sentinel.daemon.pipeline import Pipeline
+from sentinel.ingest.message import Message
+from sentinel.ingest.rejections import Rejections
+from sentinel.serve import entities
+from sentinel.taught.plan import declare
+from tests.support.stream import START, WARM, learned, minutes, points
+
+NOW = START + 10 * 86400.0
+
+
+class Log(list):
+    def write(self, time, messages):
+        offset = self[-1].offset + self[-1].count if self else 0
+        self.append(Chunk(offset, len(messages), time, b"".join(len(m).to_bytes(4) + m for m in messages)))
+
+
+def envelope(message):
+    key = message.topic.replace("/", ".")
+    return bytes(AMQPMessage(body=message.payload, message_annotations={"x-routing-key": key}))
+
+
+def settings_of(inlets=1, partitions=1):
+    return Settings(cluster=ClusterSettings(inlets=inlets, partitions=partitions))
+
+
+def read(chunks, shard=None, inlets=1, number=0):
+    shard = shard or Shard.empty(number, settings_of(inlets), declare(()))
+    shard.read(chunks, Rejections(), news_from=0)
+    return shard
+
+
+def saved(shard):
+    shard.save()
+    shard.is_saved = True
+    return shard
+
+
+def alerts(shard):
+    with shard.reading() as engine:
+        return [(alert.kind, alert.entity) for alert in engine.book.active() + engine.book.closed]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_owners_that_overlap_die_halfway_and_batch_differently_have_each_sample_learned_once(seed, monkeypatch):
+    monkeypatch.setattr(records, "PIECE_BYTES", 300)
+    rng, hosts = random.Random(seed), [f"web{number}" for number in range(6)]
+    stream, inlet, time = minutes(WARM + 30, hosts, broken=range(WARM, WARM + 20)), Log(), NOW
+    waiting = list(stream)
+    while waiting:
+        size, time = rng.randint(1, 20), time + rng.random() / 10
+        inlet.write(time, [*map(envelope, waiting[:size]), *[BEAT] * (rng.random() < 0.1)])
+        del waiting[:size]
+    inlet.write(time, [BEAT])
+
+    def owner(writer, start):
+        """Yields after each write: how far it has surely come."""
+        cutter, dealer = Cutter(start), Dealer(settings_of(partitions=3))
+        chunks = [chunk for chunk in inlet if chunk.offset >= start.offset - 30]  # a replica may start early
+        while chunks:
+            size = rng.randint(1, 40)
+            spans, chunks = cutter.cut(chunks[:size]), chunks[size:]
+            for log, messages in zip(logs, dealer.deal(0, writer, spans), strict=True):
+                for message in messages:
+                    log.write(time, [message])
+                    yield start
+            start = spans[-1].end if spans else start
+
+    logs, noted = [Log(), Log(), Log()], Position()
+    owners = [owner(0, noted)]
+    for step in range(1, 10**6):
+        if rng.random() < 0.01:
+            owners = [*owners[-1:], owner(step, noted)]
+        if (reached := next(rng.choice(owners), None)) is None:
+            break
+        noted = reached if rng.random() < 0.1 else noted
+
+    daemon = Pipeline(Settings())
+    daemon.take(stream, NOW)
+    shards = []
+    for log in logs:
+        middle = rng.randrange(len(log))
+        moved = read(log[max(0, middle - 5) :], Shard.restore(0, read(log[:middle]).save()[0]))
+        assert learned(moved) == learned(read(log))
+        assert (moved.ledger.lost, len(moved.ledger.unfinished) <= 1) == (0, True)
+        shards.append(moved)
+    assert len(owners) > 1
+    assert sum(map(points, shards)) == points(daemon) == 2 * len(stream)
+    for host in hosts:
+        assert [found for shard in shards if (found := entities.detail(shard, host))] == [entities.detail(daemon, host)]
+    assert [alert for shard in shards for alert in alerts(shard)] == alerts(daemon) != []
+
+
+def two_inlets(seconds, stalled=range(0), dead_from=10**6):
+    """A partition's log. Each inlet has a host that reports every 5 s, without a time; the second may stall or die."""
+    dealer, log, inlets, cutters, done = Dealer(settings_of(2)), Log(), (Log(), Log()), {}, [0, 0]
+    for second in range(seconds):
+        for number, inlet in enumerate(inlets):
+            reading = Message(f"metrics/host{number}", json.dumps({"sent": 100 * second}).encode())
+            reports = second % 5 == 0 and (number == 0 or second < dead_from)
+            inlet.write(NOW + second, [*[envelope(reading)] * reports, BEAT])
+            if number == 0 or second not in stalled:
+                chunks = inlet[done[number] : done[number] + 4]
+                done[number] += len(chunks)
+                spans = cutters.setdefault(number, Cutter(Position())).cut(chunks)
+                log.write(NOW + second, dealer.deal(number, number, spans)[0])
+    return log
+
+
+read_both = partial(read, inlets=2)
+
+
+def test_a_stalled_inlet_raises_no_silence_and_its_samples_keep_their_times():
+    log = two_inlets(900, stalled=range(200, 500))
+    assert alerts(read_both(log)) == [("broker", "(sentinel)")]
+    assert alerts(read_both(log, number=1)) == [], "one partition speaks for all"
+    shard = read_both(log[:800])
+    [series] = entities.detail(shard, "host1")["series"]
+    assert shard.ledger.complete_until < shard.ledger.position.time - 10
+    assert series.value == pytest.approx(100), "its rate, by when the broker took each message"
+
+
+def test_a_host_that_stops_is_silent():
+    assert alerts(read_both(two_inlets(300, dead_from=200))) == [("silence", "host1")]
+
+
+def test_a_log_that_was_cut_past_the_checkpoint_is_reported(caplog):
+    log = two_inlets(100)
+    shard = saved(read_both(log[:50]))
+    assert not shard.checkpoint_is_due(settings_of(), 0)
+    read(log[80:], shard)
+    assert (shard.ledger.lost, shard.ledger.loss_time) == (29, log[80].time)
+    assert "partition 0 has lost 29 records" in caplog.text
+    assert shard.checkpoint_is_due(settings_of(), 0)
+
+
+def test_streams_that_start_again_are_not_taken_for_repeats(monkeypatch):
+    shard = read_both(two_inlets(100))
+    before = points(shard)
+    monkeypatch.setitem(globals(), "NOW", NOW + 200)
+    read(two_inlets(50), shard)
+    assert (points(shard), shard.ledger.lost > 0) == (before + 20, True)
+
+
+def test_a_checkpoint_is_due_long_before_retention_reaches_it():
+    short = Settings(cluster=ClusterSettings(retention_seconds=200))
+    log = two_inlets(80)
+    shard = saved(read_both(log[:2]))
+    assert not read(log[:80], shard).checkpoint_is_due(short, 1)
+    assert read(log, shard).checkpoint_is_due(short, 1)

@@ -1,0 +1,251 @@
+"""Workers on one real RabbitMQ node. Each test has a cluster of its own there, and topics of its own."""
+
+import asyncio
+import json
+import random
+import signal
+import subprocess
+import time
+import urllib.error
+from collections import deque
+
+import pytest
+
+from sentinel.cluster import topology
+from sentinel.cluster.checkpoints import Checkpoints
+from sentinel.cluster.dealer import partition_of
+from sentinel.cluster.streams import Streams
+from sentinel.config import Settings, load_settings
+from sentinel.daemon.pipeline import Pipeline
+from sentinel.engine.commands import Judge
+from sentinel.ingest.message import Message
+from sentinel.serve import entities
+from tests.support import traffic
+from tests.support.programs import find_program, free_port, run_sentinel, wait_for
+from tests.support.prometheus import promtool
+from tests.support.rabbitmq import PASSWORD, PUBLISHER, PUBLISHER_PASSWORD, USERNAME, RabbitMq
+from tests.support.receivers import Hook
+from tests.support.stream import START, WARM, minutes
+from tests.support.workers import Sender, Workers, as_json
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rabbitmq")
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN={0} -keyout {0}.key"
+    signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    for name, more in (("ca", "-addext keyUsage=keyCertSign"), ("rabbit", signed), (USERNAME, signed)):
+        command = [find_program("openssl"), *f"{make.format(name)} -out {name}.crt {more}".split()]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    files = {"cacertfile": "ca.crt", "certfile": "rabbit.crt", "keyfile": "rabbit.key"}
+    with RabbitMq(folder, 1, {option: folder / name for option, name in files.items()}) as broker:
+        yield broker
+
+
+def send(broker, messages):
+    with Sender(broker.nodes) as sender:
+        sender.send([Message(each[0], each[1].encode()) if type(each) is tuple else each for each in messages])
+
+
+def refusal(worker, *request, **headers):
+    with pytest.raises(urllib.error.HTTPError) as raised:
+        worker.api(*request, **headers)
+    return raised.value.code, json.load(raised.value)["error"]
+
+
+def scored(worker):
+    return set(worker.by_label("entity", "sentinel_learning_progress_ratio")[0])
+
+
+def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
+    model = '[[model]]\nname = "spread"\nkind = "gaussian"\nentity = "own*"\ninputs = ["cpu"]'
+    wide = json.dumps({f"{'a_long_name_' * 12}{number}": number for number in range(9000)})  # over the largest frame
+    rng = random.Random(1)
+    hits = [hit for at in range(30) for hit in traffic.person(rng, f"203.0.113.{at}", traffic.START + at)]
+    with Workers(tmp_path, broker, model, name="sentinel-formats") as workers:
+        first, second = workers.add(), workers.add()
+        send(
+            broker,
+            [
+                *((f"metrics/own{number}.example.com", '{"cpu": 1}') for number in range(8)),
+                ("metrics/10.0.0.7/cpu", "21.5"),
+                ("metrics/wide", wide),
+                ("metrics/broken", "{"),
+                ("collectd/db.example.com/load/load", f"{START}.250:0.8:0.6:0.5\0"),
+                ("telegraf/a.example.com/cpu", "cpu,host=a.example.com used=1\ncpu,host=b.example.com used=2"),
+                ("telegraf/c.example.com/mem/used", "17"),
+                ("visitors/shop.example.com", "\n".join(map(str, hits))),
+            ],
+        )
+        wait_for(lambda: first.partitions() and second.partitions())
+        workers.settle()
+        names = {f"own{number}.example.com" for number in range(8)} | {"10.0.0.7", "wide"}
+        names |= {f"{host}.example.com" for host in ("db", "a", "b", "c")}
+        assert (scored(first) ^ scored(second)) - {"shop.example.com"} == names
+        assert workers.total("sentinel_entities") == len(scored(first)) + len(scored(second))
+        for worker in (first, second):
+            promtool("check", "metrics", text=worker.get("/metrics"))
+            listing = worker.api("entities")
+            assert {each["entity"] for each in listing["entities"]} - {"shop.example.com"} == names
+            assert listing["total"] == len(listing["entities"])
+            assert len(worker.api("entities?limit=3")["entities"]) == 3
+            assert {worker.api(f"entity/charts?entity={name}")["entity"]["entity"] for name in names} == names
+            assert worker.api("entity?entity=wide")["series_count"] == 9000
+            [site] = worker.api("visitors")["sites"]
+            assert (site["site"], site["requests"], site["visitors"]) == ("shop.example.com", len(hits), 30)
+            assert worker.api("visitor?site=shop.example.com&visitor=203.0.113.3")["visitor"] == "203.0.113.3"
+            assert worker.api("models")["models"][0]["total"] == 8
+            assert worker.api("maintenance", {"match": "own*", "seconds": 60})["matched"] == 8
+            assert refusal(worker, "entity?entity=nobody") == (404, "no entity is named 'nobody'")
+            assert refusal(worker, "entities?limit=0")[0] == 400
+            assert refusal(worker, "alerts", Origin="https://elsewhere.example")[0] == 403
+            assert refusal(worker, "alerts", Host="elsewhere.example")[0] == 403
+            assert "<html" in worker.get("/")
+        assert all(first.api(f"entity?entity={name}")["maintenance_until"] for name in names if name.startswith("own"))
+        assert first.api("inputs")["rejected"] == second.api("inputs")["rejected"] != {}
+
+        workers.configure(f'http.token = "open sesame"\ndetection.rule = [{{entity = "wide", ignore = true}}]\n{model}')
+        for worker in (first, second):
+            worker.process.send_signal(signal.SIGHUP)
+            wait_for(lambda worker=worker: "reloaded the settings" in worker.log)
+        assert refusal(first, "entities")[0] == 401
+        wait_for(lambda: first.api("entities?match=wide", Authorization="Bearer open sesame")["total"] == 0)
+        assert "Traceback" not in workers.logs
+
+
+def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_path):
+    hosts = ("moving1", "moving2", "moving3", "moving4")
+    stream = minutes(WARM + 120, hosts, broken=range(WARM, WARM + 30))
+    early, late = stream[: -100 * len(hosts)], stream[-100 * len(hosts) :]
+    with Hook() as hook:
+        more = f'mqtt.topics = ["metrics/+"]\nnotify.webhook = [{{url = "{hook.url}", min_severity = "warning"}}]'
+        with Workers(tmp_path, broker, more, name="sentinel-moves", partitions=2) as workers:
+            pair = workers.add(), workers.add()
+            send(broker, [*early, ("other/topic", "1")])
+            wait_for(lambda: all(worker.partitions() for worker in pair))
+            workers.settle()
+            owner, other = pair if partition_of(hosts[0], 2) in pair[0].partitions() else pair[::-1]
+            [alert] = other.alerts()
+            assert (alert["entity"], alert["active"]) == (hosts[0], True)
+            assert (hosts[0] in scored(owner), hosts[0] in scored(other)) == (True, False)
+            assert other.api(f"alerts/{alert['id']}/feedback", {"feedback": "real"})["feedback"] == "real"
+            wait_for(lambda: hook.accepted and not workers.total("sentinel_notifications_waiting"))
+            workers.settle()
+
+            # A frozen owner loses the partition, and does no harm when it wakes.
+            owner.process.send_signal(signal.SIGSTOP)
+            assert refusal(other, "alerts")[0] == 503
+            wait_for(lambda: len(other.partitions()) == 2)
+            assert other.alerts() == [alert | {"feedback": "real"}]
+            send(broker, late)
+            owner.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: "gave up partition" in owner.log and owner.partitions())
+            workers.settle()
+            assert scored(owner) ^ scored(other) == set(hosts)
+
+            # With every worker away, the checkpoints carry on.
+            assert [worker.stop() for worker in pair] == [0, 0]
+            last = workers.add()
+            workers.settle()
+            daemon = Pipeline(Settings())
+            daemon.take(early, time.time())
+            daemon.submit(Judge(alert["id"], "real"))
+            daemon.take(late, time.time())
+            with daemon.reading() as engine:
+                assert last.api(f"alerts/{alert['id']}") == as_json(engine.book.by_id(alert["id"]))
+            assert last.api(f"entity?entity={hosts[0]}") == as_json(entities.detail(daemon, hosts[0]))
+            assert last.metric("sentinel_checkpoint_time_seconds")
+            assert last.metric("sentinel_points_total") == 2 * len(stream)
+            assert last.metric("sentinel_rejected_total", reason="duplicate") == 0
+            last.api("forget", {"entity": hosts[0]})
+            wait_for(lambda: hook.accepted[-1]["change"] == "resolved")
+            notices = [notice["id"] for notice in hook.accepted]
+            assert len(notices) == len(set(notices))
+            assert "Traceback" not in workers.logs
+
+
+def test_retention_that_outruns_the_workers_is_reported(broker, tmp_path):
+    limits = {"partitions": 1, "inlets": 1, "retention_bytes": 1 << 20}
+    with Workers(tmp_path, broker, 'mqtt.topics = ["flood/#"]', name="sentinel-small", **limits) as workers:
+
+        def flood(first, count):
+            padding = " " * 20_000
+            send(broker, [("flood/a", f'{{"time": {START + at}, "v": 1{padding}}}') for at in range(first, count)])
+
+        worker = workers.add()
+        for first in range(0, 120, 30):  # more than is retained, but never that far ahead
+            flood(first, first + 30)
+            workers.settle()
+        assert (worker.metric("sentinel_points_total"), worker.metric("sentinel_partition_lost_total")) == (120, 0)
+        worker.stop()
+        flood(120, 400)
+        worker = workers.add()
+        workers.settle()
+        assert "before any worker read them" in worker.log
+        assert worker.metric("sentinel_partition_lost_total") >= 400 - worker.metric("sentinel_points_total") > 0
+        assert worker.metric("sentinel_partition_loss_time_seconds") == pytest.approx(time.time(), abs=120)
+
+
+def test_tls_with_a_password_file_or_a_certificate_and_a_damaged_checkpoint(broker, tmp_path):
+    [node] = broker.nodes
+    url, ports = f"amqps://127.0.0.1:{node.amqps_port}", [node.stream_tls_port]
+    with Workers(tmp_path, broker, url=url, name="sentinel-tls", stream_ports=ports) as workers:
+        worker = workers.add(ready=False)
+        wait_for(lambda: "is not trusted" in worker.log)
+        assert worker.status("/readyz") == 503
+    (tmp_path / "password").write_text(f"{PASSWORD}\n")
+    secure = {"ca_file": str(broker.folder / "ca.crt"), "password": None, "password_file": "password"}
+    more = 'mqtt.topics = ["secure/#"]'
+    with Workers(
+        tmp_path, broker, more, url, name="sentinel-tls", stream_ports=ports, partitions=1, **secure
+    ) as workers:
+        worker = workers.add()
+        send(broker, [("secure/a/b", "1")])
+        workers.settle()
+        worker.stop()
+        add_a_damaged_checkpoint(load_settings(workers.config, cluster=url).cluster)
+        assert PASSWORD not in workers.logs
+    certificate = {
+        key: str(broker.folder / f"{USERNAME}.{end}") for key, end in (("cert_file", "crt"), ("key_file", "key"))
+    }
+    secure |= certificate | {"username": None, "password_file": None}
+    with Workers(
+        tmp_path, broker, more, url, name="sentinel-tls", stream_ports=ports, partitions=1, **secure
+    ) as workers:
+        worker = workers.add()
+        workers.settle()
+        assert "is damaged" in worker.log
+        assert (worker.metric("sentinel_points_total"), worker.metric("sentinel_partition_lost_total")) == (1, 0)
+
+
+def add_a_damaged_checkpoint(settings):
+    async def write():
+        streams = Streams(settings)
+        await Checkpoints(streams, topology.Names(settings).checkpoints(0)).write(
+            deque([b"not a checkpoint"]), time.time()
+        )
+        streams.close()
+
+    asyncio.run(write())
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"password": "not-the-password"}, "refused the login"),
+        ({"url": "/elsewhere"}, "no virtual host 'elsewhere'"),
+        ({"username": PUBLISHER, "password": PUBLISHER_PASSWORD}, "refused what the cluster needs"),
+        ({"partitions": 3}, "cluster.partitions = 2 and cluster.inlets = 1"),
+    ],
+)
+def test_a_mistake_stops_the_worker_with_its_cause(broker, tmp_path, changes, words):
+    made = {"name": "sentinel-made", "partitions": 2, "inlets": 1}
+    settings = load_settings(Workers(tmp_path, broker, **made).config, cluster=broker.url)
+    topology.declare(settings.cluster, ["nothing"])
+    changes = changes | {"url": broker.url + changes.get("url", "")}
+    arguments = Workers(tmp_path, broker, **made | changes).arguments
+    result = run_sentinel("run", *arguments, "--listen", f"127.0.0.1:{free_port()}")
+    assert (result.returncode != 0, words in result.stderr) == (True, True), result.stderr
+    assert "Traceback" not in result.stderr and "not-the-password" not in result.stderr
