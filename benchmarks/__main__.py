@@ -1,38 +1,61 @@
-"""Measures the daemon beside its baseline, and prints a Markdown table: python -m benchmarks [PART...] [--quick]"""
+"""Times every feature beside its baseline, and prints a Markdown table: python -m benchmarks [PART...] [--quick]"""
 
 import argparse
+import importlib
+import multiprocessing
 import platform
+import signal
 import sys
 import time
 
 import psutil
+import pytest
 
-from benchmarks import agents, end_to_end, engine, latency, memory, startup
+from benchmarks.figure import HEADER, remark
 
-PARTS = {
-    "engine": engine,
-    "end-to-end": end_to_end,
-    "agents": agents,
-    "memory": memory,
-    "latency": latency,
-    "startup": startup,
-}
+PARTS = (
+    *("engine", "end-to-end", "formats", "fleets", "latency", "page", "startup", "checkpoint"),
+    *("replay", "visitors", "taught", "cluster"),
+)
+ONLY_WHEN_NAMED = ("soak",)
+_PATIENCE = 1500  # seconds for one part
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__.partition(":")[0])
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    known = PARTS + ONLY_WHEN_NAMED
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)}; all but soak by default")
     parser.add_argument("--quick", action="store_true", help="small sizes, for a first look")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
+    if unknown := set(arguments.parts) - set(known):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    print(f"Python {platform.python_version()} on {platform.machine()}, {psutil.cpu_count()} cores\n")
-    print("| Measure | Sentinel | Baseline | Ratio | Goal |\n| --- | ---: | ---: | ---: | --- |")
-    for name in arguments.parts or PARTS:
-        began = time.monotonic()
-        for figure in PARTS[name].measure(arguments.quick):
+    machine = f"{platform.machine()}, {psutil.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GB"
+    print(f"Python {platform.python_version()} on {platform.system()}, {machine}\n\n{HEADER}", flush=True)
+    failed = [name for name in arguments.parts or PARTS if not _run_apart(name, arguments.quick)]
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
+
+
+def _run_apart(name, quick):
+    """In a process of its own, so that its imports, memory and faults touch no other part."""
+    began, part = time.monotonic(), multiprocessing.get_context("fork").Process(target=_run, args=(name, quick))
+    part.start()
+    part.join()
+    if part.exitcode:
+        print(remark(f"`{name}` failed"), flush=True)
+    print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    return not part.exitcode
+
+
+def _run(name, quick):
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"{name} did not end in {_PATIENCE} s"))
+    signal.alarm(_PATIENCE)
+    part = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+    print(remark(f"**`{name}`**: {part.__doc__.splitlines()[0]}"), flush=True)
+    try:
+        for figure in part.measure(quick):
             print(figure, flush=True)
-        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    except pytest.skip.Exception as reason:  # how `find_program` tells of a missing one
+        print(remark(f"Skipped: {reason}"), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
-"""A checkpoint under ingest, and a restart after it: python -m benchmarks.checkpoint [--series N]"""
+"""a checkpoint under ingest, and restarts"""
 
-import argparse
 import itertools
 import math
-import os
+import multiprocessing
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
 
+from benchmarks.figure import Figure, at_most
 from benchmarks.workload import WIDTH, messages_of
 from sentinel.ingest.message import Message
 from tests.support.daemon import Daemon
@@ -61,7 +62,6 @@ def fill_and_checkpoint(folder, series):
 
         take(2 * a_round)
         before = memory()
-        waits.clear()
         pipeline.checkpoint(background=True)
         threading.Thread(target=watch_memory, daemon=True).start()
         take(a_round)
@@ -71,35 +71,29 @@ def fill_and_checkpoint(folder, series):
         while not store.checkpoint_is_due():
             take(1)
         take(math.ceil(a_round * store.status.checkpoint_seconds / _CADENCE))
-    status = store.status
-    print(f"checkpoint: {status.checkpoint_bytes / 1e6:,.0f} MB in {status.checkpoint_seconds:.1f} s")
-    print(f"ingest paused for {status.pause_seconds:.3f} s (goal: under 1); slowest batch {max(waits):.3f} s")
-    print(f"memory: {before / 1e6:,.0f} MB, and {max(peaks) / before:.2f} times that at the peak (goal: under 2)")
-    print(f"journal left to replay: {status.journal_bytes / 1e6:,.0f} MB", flush=True)
+    return store.status, max(peaks) / before
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition(":")[0])
-    parser.add_argument("--series", type=int, default=1_000_000)
-    series = parser.parse_args().series
+def measure(quick):
+    series = 100_000 if quick else 1_000_000
     with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as scratch:
         folder = Path(scratch)
-        if not (child := os.fork()):  # so that its memory is free again for the restart
-            fill_and_checkpoint(folder / "state", series)
-            os._exit(0)
-        os.waitpid(child, 0)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:  # which frees the memory again
+            status, peak = apart.submit(fill_and_checkpoint, folder / "state", series).result()
+        size = [status.checkpoint_bytes / 1e6, status.checkpoint_seconds]
+        yield Figure(f"A checkpoint of {series:,} series: MB / seconds", size)
+        yield Figure("Seconds for which it paused ingest", status.pause_seconds, goal=at_most(1))
+        yield Figure("Peak memory meanwhile, as a multiple of the usual", peak, goal=at_most(2))
         with Mosquitto(folder) as broker:
-            for after in ("a crash", "a clean stop"):
-                began = time.monotonic()
-                with Daemon(folder, "--broker", broker.url, "--state", folder / "state") as daemon:
-                    seconds, cpu = time.monotonic() - began, sum(psutil.Process(daemon.process.pid).cpu_times()[:2])
-                    found = daemon.metric("sentinel_series")
-                    print(
-                        f"{found:,.0f} series ready after {after}: {seconds:.1f} s, {cpu:.1f} of CPU (goal: under 15)"
-                    )
-                    daemon.process.terminate()
-                    daemon.process.wait()
+            restarts = [restart(folder, broker, series) for _ in range(2)]
+        yield Figure("Seconds until ready after the worst crash / a clean stop", restarts, goal=at_most(15))
 
 
-if __name__ == "__main__":
-    main()
+def restart(folder, broker, series):
+    began = time.monotonic()
+    with Daemon(folder, "--broker", broker.url, "--state", folder / "state") as daemon:
+        seconds = time.monotonic() - began
+        assert daemon.metric("sentinel_series") == series
+        daemon.process.terminate()
+        daemon.process.wait()
+    return seconds

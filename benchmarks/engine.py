@@ -1,10 +1,10 @@
-"""The engine alone, warm, fed as the daemon feeds it: a row from each host in turn."""
+"""points a CPU-second in the engine alone, beside the river models"""
 
 import gc
 import time
 
 from benchmarks.baseline import RiverDetector
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, times
 from benchmarks.workload import WIDTH, names_of, times_of, values_of
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
@@ -18,18 +18,19 @@ _NAMES = names_of(WIDTH)
 
 def measure(quick):
     for series in (1000, 10_000) if quick else (1000, 100_000):
-        ours = engine_speed(series // WIDTH, 1_000_000 if quick else 6_000_000)
-        theirs = river_speed(series // WIDTH, 30_000 if quick else 200_000)
-        yield Figure(f"Engine, {series:,} series: points a CPU-second", ours, theirs, "ratio of 50 or more")
+        ours = engine_speed(series // WIDTH, 1_000_000 if quick else 4_000_000)
+        theirs = river_speed(series // WIDTH, 30_000 if quick else 100_000)
+        yield Figure(f"{series:,} series", ours, theirs, times(50))
 
 
 def engine_speed(hosts, points):
+    """Warm, and fed as the daemon feeds it: a row from each host in turn."""
     engine, shapes = Engine(DetectionSettings()), [Shape(f"host-{host}", _NAMES) for host in range(hosts)]
     for first in range(0, _WARM_UP, 20):
-        times = times_of(first, 20)
-        batch = Batch(times[-1])
-        for shape, table in zip(shapes, values_of(times, hosts), strict=True):
-            batch.add_table(shape, times, table)
+        moments = times_of(first, 20)
+        batch = Batch(moments[-1])
+        for shape, table in zip(shapes, values_of(moments, hosts), strict=True):
+            batch.add_table(shape, moments, table)
         engine.feed(batch)
     batches = []
     for number, (host, moment, values) in enumerate(_rows(hosts, points)):
@@ -59,7 +60,7 @@ def river_speed(hosts, points):
 
 
 def _rows(hosts, points):
-    times = times_of(_WARM_UP, points // (hosts * WIDTH))
-    for moment, table in zip(times.tolist(), values_of(times, hosts).swapaxes(0, 1), strict=True):
+    moments = times_of(_WARM_UP, points // (hosts * WIDTH))
+    for moment, table in zip(moments.tolist(), values_of(moments, hosts).swapaxes(0, 1), strict=True):
         for host, values in enumerate(table.tolist()):
             yield host, moment, values

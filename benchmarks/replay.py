@@ -1,19 +1,16 @@
-"""How fast `sentinel replay` reads, through the command itself: python benchmarks/replay.py [MILLION_VALUES]
+"""values a second by the clock / a CPU-second, the command's start included"""
 
-Each line gives values per second of wall time and of CPU time, start-up included, and the peak memory.
-"""
-
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+
+from benchmarks.figure import Figure, at_least
+from benchmarks.stopwatch import cost_of
+from tests.support.programs import SENTINEL
 
 START = 1_600_000_000
 
@@ -56,50 +53,37 @@ def text_lines(path, table, template):
     return [path]
 
 
-def cases(folder, values):
-    file, few = folder / "input.csv", values // 4
-    scores = ["--scores", folder / "scores"]
-    as_json = "{" + ",".join(f'"m{n}":%r' for n in range(20)) + ',"time":%d}\n'
-    yield "100 rows", 2000, write(file, wide(2000, 20))
-    yield "20 series", values, write(file, wide(values, 20))
-    yield "20 series, --scores", values, [file, *scores]
-    yield "20 series, gzip", values, write(folder / "input.csv.gz", wide(values, 20))
-    yield "20 series, newest first", values, write(file, wide(values, 20)[::-1])
-    yield "20 series, decimal commas", values, european(file, wide(values, 20))
-    yield "2,000 series", values, write(file, wide(values, 2000))
-    yield "1 series", values, write(file, wide(values, 1))
-    yield "1 series, --scores", values, [file, *scores]
-    yield "long table, by metric", values, write(file, long(values))
-    yield "JSON Lines", few, text_lines(file, wide(few, 20), as_json)
+def other_inputs(folder, values):
+    file, scores = folder / "input.csv", ["--scores", folder / "scores"]
+    yield "2,000 series", write(file, wide(values, 2000))
+    yield "One series, with `--scores`", [*write(file, wide(values, 1)), *scores]
+    yield "A long table, sorted by metric", write(file, long(values))
+    yield "Decimal commas, newest first, gzip", european(folder / "input.csv.gz", wide(values, 20)[::-1])
     as_lines = "cpu,host=web " + ",".join(f"m{n}=%r" for n in range(20)) + " %d\n"
-    yield "line protocol", few, text_lines(file, wide(few, 20), as_lines)
+    yield "Line protocol", text_lines(file, wide(values, 20), as_lines)
     short = wide(values // 1000, 5)
-    yield "1,000 files, --scores", values, [*(write(folder / f"{n}.csv", short)[0] for n in range(1000)), *scores]
+    yield "1,000 files, with `--scores`", [*(write(folder / f"{n}.csv", short)[0] for n in range(1000)), *scores]
 
 
-def measure(arguments):
-    """Seconds of wall time and of CPU, and megabytes. A small go-between keeps this process's memory out of it."""
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3, stderr=-3);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    start = time.perf_counter()
-    command = [sys.executable, "-c", script, sys.executable, "-m", "sentinel", "replay", *arguments]
-    cpu, kilobytes = map(float, subprocess.check_output(command).split())
-    return time.perf_counter() - start, cpu, kilobytes / 1024
+def replay(*arguments):
+    return cost_of(*SENTINEL, "replay", *arguments)
 
 
-def main():
-    values = int(float(sys.argv[1]) * 1e6) if len(sys.argv) > 1 else 20_000_000
-    print(
-        f"{os.cpu_count()} cores\n{'input':28}{'values':>12}{'seconds':>9}{'per second':>12}{'per CPU s':>12}{'MB':>6}"
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        measure(write(Path(scratch) / "compile.csv", wide(2000, 20)))
-        for name, count, arguments in cases(Path(scratch), values):
-            wall, cpu, memory = measure(arguments)
-            print(f"{name:28}{count:12,}{wall:9.1f}{count / wall:12,.0f}{count / cpu:12,.0f}{memory:6.0f}", flush=True)
+def speeds(values, cost):
+    return [values / cost.seconds, values / cost.cpu_seconds]
 
 
-if __name__ == "__main__":
-    main()
+def measure(quick):
+    many, fewer = (2_000_000, 200_000) if quick else (20_000_000, 4_000_000)
+    with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as scratch:
+        folder = Path(scratch)
+        report, files = ("--report", folder / "report.html"), write(folder / "input.csv", wide(2000, 20))
+        replay(*files, *report)  # compiles the kernels
+        yield Figure(
+            "Seconds for 100 rows, without / with `--report`", [replay(*files).seconds, replay(*files, *report).seconds]
+        )
+        plain = speeds(many, replay(*write(folder / "input.csv", wide(many, 20))))
+        yield Figure(f"One CSV file of {many:,} values in 20 series", plain, goal=at_least(1_000_000))
+        yield Figure("The same with `--report`, beside none", speeds(many, replay(*files, *report)), plain)
+        for name, arguments in other_inputs(folder, fewer):
+            yield Figure(f"{name}: {fewer:,} values", speeds(fewer, replay(*arguments)))

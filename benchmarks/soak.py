@@ -1,6 +1,5 @@
-"""Churning series, kills and broker restarts, with every point counted: python -m benchmarks.soak [--minutes N]"""
+"""churning series, kills and broker restarts, with every point counted"""
 
-import argparse
 import os
 import random
 import statistics
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.figure import Figure, Goal, at_most
 from benchmarks.workload import WIDTH, messages_of
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.publisher import Publisher
@@ -50,12 +50,12 @@ def disturb(daemon, broker, chance):
         broker.stop()
         time.sleep(chance.uniform(0, 2))
         broker.start()
-        return "broker restarts"
+        return "broker restart"
     daemon.process.kill()
     daemon.process.wait()
     time.sleep(chance.uniform(0, 2))
     daemon.start()
-    return "kills"
+    return "kill"
 
 
 def observe(daemon, folder):
@@ -66,7 +66,6 @@ def observe(daemon, folder):
 def soak(daemon, broker, folder, seconds):
     """The last third is undisturbed, since a kill would hide a leak."""
     chance, faults, began, calm = random.Random(0), Counter(), time.monotonic(), []
-    print("| Second | Then | Memory, MB | Disk, MB | Series |\n| ---: | --- | ---: | ---: | ---: |")
     while (elapsed := time.monotonic() - began) < seconds:
         time.sleep(chance.uniform(0.5, 1.5) * min(20, seconds / 15))
         memory, disk, series = observe(daemon, folder)
@@ -75,11 +74,11 @@ def soak(daemon, broker, folder, seconds):
         else:
             calm.append((elapsed / 60, memory))
             fault = ""
-        print(f"| {elapsed:.0f} | {fault[:-1]} | {memory:.0f} | {disk:.0f} | {series:,.0f} |", flush=True)
-    print("\n" + ", ".join(f"{count} {fault}" for fault, count in faults.items()))
-    if len(calm) > 2:
-        slope = statistics.linear_regression(*zip(*calm[1:], strict=True)).slope
-        print(f"memory in the undisturbed last third: {slope:+.2f} MB a minute")
+        print(f"{elapsed:4.0f} s, {memory:.0f} MB, {disk:.0f} on disk, {series:,.0f} series {fault}", file=sys.stderr)
+    yield Figure(f"Kills / broker restarts in {seconds // 60} minutes", [faults["kill"], faults["broker restart"]])
+    slope = statistics.linear_regression(*zip(*calm[1:], strict=True)).slope
+    yield Figure("Memory at the end: MB", calm[-1][1])
+    yield Figure("Its growth in the undisturbed last third: MB a minute", slope, goal=at_most(1))
 
 
 def learned_in_the_end(daemon):
@@ -90,10 +89,8 @@ def learned_in_the_end(daemon):
     return now
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition(":")[0])
-    parser.add_argument("--minutes", type=float, default=15)
-    seconds = 60 * parser.parse_args().minutes
+def measure(quick):
+    seconds = 120 if quick else 900
     # Days are pressed into minutes, so that expiry and checkpoints come round many times.
     os.environ |= {"SENTINEL_DETECTION_EXPIRE_AFTER_SECONDS": "30", "SENTINEL_STATE_CHECKPOINT_SECONDS": "10"}
     with tempfile.TemporaryDirectory(prefix="sentinel-soak-") as scratch:
@@ -104,13 +101,9 @@ def main():
         ):
             fleet = Fleet(broker)
             fleet.start()
-            soak(daemon, broker, folder / "state", seconds)
+            yield from soak(daemon, broker, folder / "state", seconds)
             fleet.stopping.set()
             fleet.join()
             learned = learned_in_the_end(daemon)
-    print(f"points sent {fleet.points:,}, learned {learned:,.0f}, lost {fleet.points - learned:,.0f}")
-    sys.exit(learned != fleet.points)
-
-
-if __name__ == "__main__":
-    main()
+    yield Figure("Points sent / learned", [fleet.points, learned])
+    yield Figure("Points lost or learned twice", abs(fleet.points - learned), goal=Goal("none", most=0))

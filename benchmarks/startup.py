@@ -1,21 +1,28 @@
-"""Starting, and doing nothing."""
+"""starting and doing nothing, beside the river script"""
 
+import os
 import statistics
-import time
+import tempfile
+from unittest import mock
 
-from benchmarks.end_to_end import Load
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, at_most
+from benchmarks.load import Load
+from benchmarks.stopwatch import cost_of
 from benchmarks.subjects import RiverScript, Sentinel
-from tests.support.programs import run_sentinel
+from tests.support.programs import SENTINEL
 
 
 def measure(quick):
-    repeats, idle_seconds = (1, 3) if quick else (3, 10)
-    ours, theirs = (_idle_percent(kind, idle_seconds) for kind in (Sentinel, RiverScript))
-    yield Figure("Idle with 1,000 series: percent of a core", ours, theirs, "under 1")
-    ours, theirs = (statistics.median(_ready(kind) for _ in range(repeats)) for kind in (Sentinel, RiverScript))
-    yield Figure("Seconds until ready, with the kernels cached", ours, theirs, "3 or less")
-    yield Figure("Seconds for `sentinel --help`", statistics.median(_help() for _ in range(5)), goal="0.5 or less")
+    kinds = (Sentinel, RiverScript)
+    idle = [_idle_percent(kind, 3 if quick else 5) for kind in kinds]
+    yield Figure("Idle with 1,000 series: percent of a core", idle[0], idle[1] or None, at_most(1))
+    ready = [statistics.median(_ready(kind) for _ in range(1 if quick else 3)) for kind in kinds]
+    yield Figure("Seconds until ready", *ready, at_most(3))
+    if not quick:
+        with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+            yield Figure("The same at the first start, which compiles the kernels", _ready(Sentinel))
+    helped = statistics.median(cost_of(*SENTINEL, "--help").seconds for _ in range(3))
+    yield Figure("Seconds for `sentinel --help`", helped, goal=at_most(0.5))
 
 
 def _idle_percent(kind, seconds):
@@ -27,9 +34,3 @@ def _idle_percent(kind, seconds):
 def _ready(kind):
     with kind() as subject:
         return subject.seconds_to_ready
-
-
-def _help():
-    began = time.monotonic()
-    run_sentinel("--help", check=True)
-    return time.monotonic() - began

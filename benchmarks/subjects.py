@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -23,21 +23,27 @@ class Subject(ExitStack):
             began = time.monotonic()
             self.process = psutil.Process(self.start(stack))
             self.seconds_to_ready = time.monotonic() - began
-            self.sender = Sender(self.broker.port)
+            self.sender, self._empty = Sender(self.broker.port), self.process.memory_info().rss
             self.push(stack.pop_all())
         return self
 
     def cpu_seconds(self):
         """Its own and its children's, those that have ended included."""
-        return sum(sum(each.cpu_times()[:4]) for each in (self.process, *self.process.children(recursive=True)))
+        while True:
+            with suppress(psutil.NoSuchProcess):  # a checkpoint's writer has just ended
+                family = (*self.process.children(recursive=True), self.process)
+                return sum(sum(each.cpu_times()[:4]) for each in family)
+            if not self.process.is_running():
+                raise RuntimeError(f"{type(self).__name__} has ended")
 
     def idle_percent(self, seconds):
         before = self.cpu_seconds()
         time.sleep(seconds)
         return 100 * (self.cpu_seconds() - before) / seconds
 
-    def memory(self):
-        return self.process.memory_info().rss
+    def added_memory(self):
+        """Resident bytes, since it was ready and empty."""
+        return self.process.memory_info().rss - self._empty
 
     def settle(self, points):
         """Wait until it has taken this many points in all. It is asked only when idle, since answering costs."""

@@ -1,13 +1,11 @@
-"""Times each kind's fit and predict beside a river loop and scikit-learn: python benchmarks/taught.py
+"""rows a CPU-second of fit / predict, beside a river loop
 
 Every contender starts from the same CSV file and ends with a model or with CSV text, in this process and on one
 thread, with imports and compiling done. Sentinel's fit also measures its error on unseen rows; the others do not.
-A figure marked * was timed on the number of rows shown, and multiplied up.
 """
 
 import csv
 import io
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,18 +23,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks.figure import Figure, numbers, times
+from benchmarks.stopwatch import cost_of
 from sentinel.ingest.files.options import ReadOptions
-from sentinel.models.taught.learner import make_learner
 from sentinel.models.taught.options import OPTIONS_OF, WITHOUT_TARGET, Options
 from sentinel.taught.columns import Choice, choose
 from sentinel.taught.fit import fit
 from sentinel.taught.model import Model
 from sentinel.taught.predict import predict_table
 from sentinel.taught.reading import open_table
+from tests.support.programs import SENTINEL
 
 FEATURES = ["a", "b", "c", "d", "e"]
-RIVER_ROWS = dict.fromkeys(OPTIONS_OF, 50_000) | {"knn": 1500}
-SKLEARN_ROWS = {"mlp": 50_000, "knn": 200_000}
+RIVER_ROWS = dict.fromkeys(OPTIONS_OF, 30_000) | {"knn": 1200}  # the slower contenders are timed on fewer rows
+SKLEARN_ROWS = dict.fromkeys(OPTIONS_OF, 200_000) | {"mlp": 20_000, "knn": 50_000}
+TEN_TIMES = ("gaussian", "kmeans", "linear")
 
 
 class RiverGaussian:
@@ -149,76 +150,30 @@ def sklearn_run(kind, path, rows):
     yield
 
 
-def cpu_seconds(run, kind, path, rows, timed_rows):
+def speeds(run, kind, path, rows):
     """Of fit and of predict; the best of three on a small table."""
     tries = []
     for _ in range(3 if rows < 1000 else 1):
-        marks = [time.process_time(), *(time.process_time() for _ in run(kind, path, timed_rows))]
-        tries.append(np.diff(marks) * rows / timed_rows)
-    return np.min(tries, axis=0)
+        tries.append(np.diff([time.process_time(), *(time.process_time() for _ in run(kind, path, rows))]))
+    return rows / np.min(tries, axis=0)
 
 
 def compare(files, rows):
-    print(f"\n{f'{rows:,} rows, CPU ms':22}{'sentinel':>10}{'river':>22}{'scikit-learn':>22}{'river / sentinel':>18}")
     for kind, path in files.items():
-        samples = [rows, min(rows, RIVER_ROWS[kind]), min(rows, SKLEARN_ROWS.get(kind, rows))]
-        runs = zip((sentinel_run, river_run, sklearn_run), samples, strict=True)
-        times = np.array([cpu_seconds(run, kind, path, rows, sample) for run, sample in runs])
-        for step, seconds in zip(("fit", "predict"), times.T, strict=True):
-            cells = [f"{1000 * s:,.1f}" + f" *{n:,}" * (n < rows) for s, n in zip(seconds, samples, strict=True)]
-            print(f"{f'{kind} {step}':22}{cells[0]:>10}{cells[1]:>22}{cells[2]:>22}{seconds[1] / seconds[0]:18.2f}")
+        ours = speeds(sentinel_run, kind, path, rows)
+        river = speeds(river_run, kind, path, min(rows, RIVER_ROWS[kind]))
+        sklearn = speeds(sklearn_run, kind, path, min(rows, SKLEARN_ROWS[kind]))
+        goal = times(10 if kind in TEN_TIMES and rows > 100 else 1)
+        yield Figure(f"`{kind}`, {rows:,} rows (scikit-learn: {numbers(sklearn)})", ours, river, goal)
 
 
-def models_alone(files, rows):
-    """With the rows already in memory, as arrays for Sentinel and as dicts for river."""
-    print(f"\n{f'{rows:,} rows in memory, river / sentinel':44}{'fit':>8}{'predict':>10}")
-    for kind in ("gaussian", "kmeans", "linear"):
-        x, y = map(np.ascontiguousarray, np.hsplit(np.loadtxt(files[kind], delimiter=",", skiprows=1), [5]))
-        some = zip(x[: RIVER_ROWS[kind]].tolist(), y[: RIVER_ROWS[kind]].tolist(), strict=True)
-        examples = [(dict(zip(FEATURES, row, strict=True)), *target) for row, target in some]
-
-        def ours(kind, *_, x=x, y=y):
-            learner = make_learner(kind, Options(), 5, y.shape[1])
-            yield learner.study([(x, y)])
-            yield learner.predict(x)
-
-        def theirs(kind, *_, examples=examples):
-            model = RIVER[kind]()
-            yield [model.learn_one(*example) for example in examples]
-            yield [model.predict_one(example[0]) for example in examples]
-
-        ratios = cpu_seconds(theirs, kind, None, rows, len(examples)) / cpu_seconds(ours, kind, None, rows, rows)
-        print(f"{kind + f' *{len(examples):,}' * (len(examples) < rows):44}{ratios[0]:8.1f}{ratios[1]:10.1f}")
-
-
-def whole_commands(files, folder):
-    def seconds(*arguments):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    print(f"\n{'100 rows as a whole process, wall seconds':44}{'fit':>8}{'predict':>10}")
-    print(f"{'a river script (linear)':44}{seconds('-c', RIVER_SCRIPT, files['linear']):8.2f}")
-    for kind, path in files.items():
-        fitting = seconds("-m", "sentinel", "fit", kind, path, "--out", folder / "model")
-        print(
-            f"{f'sentinel {kind}':44}{fitting:8.2f}{seconds('-m', 'sentinel', 'predict', folder / 'model', path):10.2f}"
-        )
-
-
-def main():
+def measure(quick):
     warnings.simplefilter("ignore")
-    print(__doc__.partition("\n\n")[2] + "river has no network: beside mlp stands its logistic regression.")
-    with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
-        folder = Path(name)
-        small = write_tables(folder, 100)
-        compare(small, 100)
-        models_alone(small, 100)
-        whole_commands(small, folder)
-        large = write_tables(folder, 1_000_000)
-        compare(large, 1_000_000)
-        models_alone(large, 1_000_000)
-
-
-if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as name, threadpool_limits(1):
+        folder, rows = Path(name), 20_000 if quick else 1_000_000
+        files = write_tables(folder, 100)
+        yield from compare(files, 100)
+        ours = cost_of(*SENTINEL, "fit", "linear", files["linear"], "--out", folder / "model")
+        theirs = cost_of(sys.executable, "-c", RIVER_SCRIPT, files["linear"])
+        yield Figure("Seconds for the whole command `fit linear`, 100 rows", ours.seconds, theirs.seconds)
+        yield from compare(write_tables(folder, rows), rows)

@@ -1,18 +1,16 @@
-"""Times `sentinel visitors` beside GoAccess on the same generated logs: python benchmarks/visitors.py [LINES]
-
-The figures are for the whole command, its start included. The last row has a million distinct visitors.
-"""
+"""log lines a CPU-second, the command's start included, beside GoAccess"""
 
 import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+
+from benchmarks.figure import Figure, at_least, at_most
+from benchmarks.stopwatch import cost_of
+from tests.support.programs import SENTINEL
 
 START = 1_767_571_200
 AGENT = (
@@ -49,8 +47,8 @@ def browsing():
             visits[turn] = visit(rng)
 
 
-def strangers():
-    for number in range(1_000_000):
+def strangers(count):
+    for number in range(count):
         yield f"2001:db8:85a3:8d31:1319:8a2e:{0x1000 + (number >> 15):x}:{0x8000 | number & 0x7FFF:x}", "/", "-", AGENT
 
 
@@ -75,37 +73,27 @@ def write(path, spell, requests):
     with path.open("w") as file:
         for count, request in enumerate(requests, 1):
             file.write(spell(START + count / 20, hash(request[1]) % 90_000, *request) + "\n")
-    return count
 
 
-def measure(lines, *command):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        return "failed"
-    seconds = usage.ru_utime + usage.ru_stime
-    return f"{lines / seconds:,.0f} ({seconds:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB)"
-
-
-def main(lines):
+def measure(quick):
+    lines = 100_000 if quick else 1_000_000
     cases = [
-        ("combined, short", combined, islice(browsing(), 10_000), "COMBINED"),
-        ("combined", combined, islice(browsing(), lines), "COMBINED"),
-        ("nginx JSON", nginx_json, islice(browsing(), lines), None),
-        ("Caddy JSON", caddy, islice(browsing(), lines), "CADDY"),
-        ("a million visitors", combined, strangers(), None),
+        ("Combined log", combined, 10_000, "COMBINED", None),
+        ("Combined log", combined, lines, "COMBINED", at_least(150_000)),
+        ("nginx JSON", nginx_json, lines // 2, None, None),
+        ("Caddy JSON", caddy, lines // 2, None, None),
     ]
-    print(f"{'lines per CPU-second':20}{'lines':>10}{'Sentinel':>32}{'GoAccess':>32}")
-    with tempfile.TemporaryDirectory() as folder:
-        log, out = Path(folder, "access.log"), Path(folder, "visitors.csv")
-        sentinel = [sys.executable, "-m", "sentinel", "visitors", log, "--out", out]
-        measure(write(log, combined, islice(browsing(), 10_000)), *sentinel)  # compiles the kernels
-        for name, spell, requests, log_format in cases:
-            count, theirs = write(log, spell, requests), ""
+    with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as folder:
+        log = Path(folder, "access.log")
+        sentinel = [*SENTINEL, "visitors", log, "--out", Path(folder, "visitors.csv")]
+        write(log, combined, islice(browsing(), 10_000))
+        cost_of(*sentinel)  # compiles the kernels
+        for name, spell, count, log_format, goal in cases:
+            write(log, spell, islice(browsing(), count))
+            theirs = None
             if log_format and shutil.which("goaccess"):
-                theirs = measure(count, "goaccess", log, f"--log-format={log_format}", "-o", Path(folder, "out.json"))
-            print(f"{name:20}{count:10,}{measure(count, *sentinel):>32}{theirs:>32}", flush=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2_000_000)
+                goaccess = ["goaccess", log, f"--log-format={log_format}", "-o", Path(folder, "out.json")]
+                theirs = count / cost_of(*goaccess).cpu_seconds
+            yield Figure(f"{name}, {count:,} lines", count / cost_of(*sentinel).cpu_seconds, theirs, goal)
+        write(log, combined, strangers(lines))
+        yield Figure(f"Peak MB for {lines:,} distinct visitors", cost_of(*sentinel).megabytes, goal=at_most(1024))
