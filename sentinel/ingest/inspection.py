@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.connection import explain_no_answer
 from sentinel.ingest.decoder import Decoder
 from sentinel.ingest.rejections import Rejections
 from sentinel.ingest.settings import IngestSettings
@@ -31,10 +32,10 @@ def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, sec
     survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
     subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes)
     with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
-        deadline = time.monotonic() + _CONNECT_SECONDS
+        deadline, untried = time.monotonic() + _CONNECT_SECONDS, subscriber.problem
         while subscriber.problem:
             if time.monotonic() > deadline:
-                raise UserError(subscriber.problem)
+                raise UserError(explain_no_answer(broker) if subscriber.problem == untried else subscriber.problem)
             decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:

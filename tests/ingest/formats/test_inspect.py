@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import threading
 
@@ -72,6 +73,12 @@ def test_inspect_says_when_the_broker_is_not_there():
     result = run_sentinel("inspect", "--broker", f"mqtt://127.0.0.1:{free_port()}")
     assert result.returncode == 1
     assert result.stderr.splitlines()[-1].startswith("sentinel: cannot reach the broker")
+
+
+def test_inspect_says_when_the_broker_does_not_answer():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        result = run_sentinel("inspect", "--broker", f"mqtt://127.0.0.1:{mute.getsockname()[1]}")
+    assert "did not answer the login" in result.stderr
 
 
 @pytest.fixture
