@@ -4,6 +4,7 @@ There is no queue: while the caller works, messages wait in the socket and then 
 """
 
 import logging
+import threading
 import time
 from typing import Any
 
@@ -33,6 +34,7 @@ _MQTT5_PATIENCE = 3.0  # seconds; a broker that lacks MQTT 5 may say so, hang up
 _STEADY = 10.0  # seconds: longer than a rival with the same client id takes to come back
 _SHORT_LIVES_OF_A_RIVALRY = 3
 _AWAY = 2.0  # seconds between two polls, after which messages have waited
+_LONGEST_ABSENCE = 600.0  # seconds for which the connection is kept for a caller that does not poll
 _RENEWAL = 10.0  # seconds between asking again for refused topics and for the broker's drops
 
 
@@ -68,12 +70,18 @@ class Subscriber:
         self._refused: tuple[str, ...] = ()
         self._retry_at, self._retry_delay, self._short_lives = 0.0, _FIRST_RETRY, 0
         self._polled = self._renewed = self._dialled = time.monotonic()
+        self._using_link, self._closed = threading.RLock(), threading.Event()
+        threading.Thread(target=self._keep_alive, name="keep-alive", daemon=True).start()
 
     def poll(self, timeout: float) -> list[Message]:
         """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed.
 
         It first acknowledges the messages of the previous call, so have those safe before calling again.
         """
+        with self._using_link:
+            return self._poll(timeout)
+
+    def _poll(self, timeout: float) -> list[Message]:
         link = self._link if self._link and self._link.socket() else self._connect(timeout)
         if link is None:
             return []
@@ -98,11 +106,22 @@ class Subscriber:
         return self._mqtt5 and not self._answered and self._settings.version == "auto"
 
     def close(self, acknowledge: bool = False) -> None:
-        if self._link:
-            self._link.on_disconnect = None
-            if acknowledge:
-                self._link.acknowledge()
-            self._link.disconnect()
+        self._closed.set()
+        with self._using_link:
+            if self._link:
+                self._link.on_disconnect = None
+                if acknowledge:
+                    self._link.acknowledge()
+                self._link.disconnect()
+
+    def _keep_alive(self) -> None:
+        """Pings while the caller is busy, as when kernels compile, or the broker would hang up and drop QoS 0."""
+        period = self._settings.keep_alive_seconds / 3
+        while not self._closed.wait(period):
+            with self._using_link:
+                is_away = period < time.monotonic() - self._polled < _LONGEST_ABSENCE
+                if is_away and self._link and self._accepted_at and not self._closed.is_set():
+                    self._link.ping()
 
     def _acknowledge(self, link: Link) -> None:
         if self._backlog and self._backlog.is_over():

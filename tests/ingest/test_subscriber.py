@@ -97,6 +97,16 @@ def test_a_broker_that_is_absent_at_first_and_then_restarts(tmp_path):
     assert list(dict.fromkeys(before + after)) == NUMBERS[:200]
 
 
+def test_the_connection_outlasts_a_caller_that_is_busy(mosquitto, caplog):
+    settings = BrokerSettings(broker=mosquitto.url, keep_alive_seconds=2)
+    with closing(Subscriber(settings)) as subscriber:  # without a session, a new connection would find nothing
+        until_subscribed(subscriber)
+        time.sleep(9)  # Mosquitto looks for idle clients every five seconds
+        publish(settings, [b"1"])
+        poll_until(subscriber, lambda payloads: payloads or subscriber.problem)
+        assert subscriber.problem is None and "lost the broker" not in caplog.text
+
+
 def test_a_frozen_broker_is_noticed(mosquitto):
     settings = BrokerSettings(broker=mosquitto.url, keep_alive_seconds=1)
     with closing(Subscriber(settings, SESSION)) as subscriber:
