@@ -50,6 +50,9 @@ _RECENT_GAPS = 32
 _FEWEST_GAPS = 4
 _RECENT_EVENTS = 4
 _RECENT_ASSETS = 8
+_PARTIAL_CONTENT, _NOT_MODIFIED = 206, 304
+_POLLING_BURST = 2.0  # a request about every four seconds
+_FEW_PATHS = PATH_BITS // 8  # beyond which the sketch takes too many new paths for known ones
 
 HABITS = np.dtype(
     [
@@ -110,11 +113,17 @@ def observe(habits: Record, request: Record, time: float) -> None:
     habits.volume += 1
     habits.agents |= 1 << (request.agent & 31)
 
-    is_action = not _is_asset_of_page(habits, request, time)
+    is_part = request.status == _PARTIAL_CONTENT and _is_repeat(habits, request.path)  # of a video or a download
+    is_poll = not is_part and _is_poll(habits, request)
+    is_action = not (is_part or _is_asset_of_page(habits, request, time) or is_poll)
     weight = 1.0 if is_action else _ASSET_WEIGHT
     habits.rate += weight * math.exp(-late / RATE_WINDOW)
-    habits.burst += weight * math.exp(-late / BURST_WINDOW)
+    habits.burst += (1.0 if is_poll else weight) * math.exp(-late / BURST_WINDOW)
     habits.bytes += weight * request.bytes
+    if is_poll and elapsed <= VISIT_GAP:
+        habits.stay = max(habits.stay - elapsed, 0.0)
+    if is_part or is_poll:
+        return
     if is_action:
         _note_gap(habits, time)
     if request.marks & Mark.ROBOTS_FILE.value:
@@ -147,6 +156,7 @@ def measure(habits: Record, values: Rows) -> bool:
             values[Feature.REGULARITY.value] = habits.gap_mean / (habits.gap_mean + math.sqrt(habits.gap_variance))
     if known and habits.recent > 0:
         distinct = -PATH_BITS * math.log(max(PATH_BITS - habits.path_count, 1) / PATH_BITS)
+        distinct = min(distinct, habits.visit_paths)  # the sketch may guess more paths than there were requests
         values[Feature.PATHS.value] = math.log1p(distinct)
         if distinct < MOST_PATHS:
             values[Feature.REPEATS.value] = math.log(max(habits.visit_paths / max(distinct, 1.0), 1.0))
@@ -219,6 +229,27 @@ def _is_asset_of_page(habits: Record, request: Record, time: float) -> bool:
     if marks & Mark.REFERRED.value:
         return True  # even if it is missing, which is the page's fault
     return bool(request.status < 400 and (not marks & Mark.UNREFERRED.value or time - habits.last_action < MINUTE))
+
+
+@kernel
+def _is_poll(habits: Record, request: Record) -> bool:
+    """Whether it may come from a page that was left open: a browser slowly asks again for what it was given before."""
+    return bool(
+        request.marks & (Mark.REFERRED.value | Mark.ASSET.value) == Mark.REFERRED.value
+        and (request.status < 300 or request.status == _NOT_MODIFIED)
+        and habits.burst < _POLLING_BURST
+        and habits.bare < 0.8 * habits.recent
+        and _is_repeat(habits, request.path)
+    )
+
+
+@kernel
+def _is_repeat(habits: Record, path: int) -> bool:
+    for index in range(_RECENT_ASSETS):
+        if habits.assets[index] == path & 0xFFFF | 1:
+            return True
+    place = path % PATH_BITS
+    return bool(habits.path_count < _FEW_PATHS and habits.paths[place >> 3] & 1 << (place & 7))
 
 
 @kernel

@@ -42,6 +42,46 @@ def events(count=120, seed=2):
     ]
 
 
+def open_tab(at, count=1000, pause=30, status=200):
+    return [Hit(at + pause * n, ODD, "/heartbeat", HOME + "/", status, "POST") for n in range(count)]
+
+
+def player(at, path="/episode.mp3", count=200):
+    return [Hit(at + n / 10, ODD, path, HOME + "/", 206, size=65_536) for n in range(count)]
+
+
+def thumbnails(at):
+    return [Hit(at + n / 100, ODD, f"/thumb.php?id={n}", HOME + "/") for n in range(200)]
+
+
+@pytest.mark.parametrize(
+    ("hits", "is_flagged"),
+    [
+        (open_tab(LATER + 60), False),
+        (player(LATER + 60), False),
+        (player(LATER + 60, "/film.mp4"), False),
+        (thumbnails(LATER + 60), False),
+        (open_tab(LATER + 60, 50, pause=1), True),
+        (open_tab(LATER + 60, 50, status=401), True),
+        ([hit._replace(status=206) for hit in traffic.scraper(ODD, LATER + 60, 100)], True),
+    ],
+)
+def test_what_a_browser_does_by_itself_is_not_unusual(hits, is_flagged):
+    tracker = tracked(PEOPLE + sorted(traffic.gallery(ODD, LATER, 6) + hits), block_list=True)
+    assert verdict(tracker).flagged == is_flagged
+    assert is_flagged or not views.block_list(tracker, hits[-1].time)
+
+
+def test_a_slow_guesser_is_no_open_tab():
+    assert verdict(tracked(PEOPLE + open_tab(LATER, 50))).flagged
+
+
+def test_a_reason_never_has_more_paths_than_requests():
+    for count in range(30, 70, 4):
+        reason = verdict(tracked(PEOPLE + traffic.scraper(ODD, LATER, count))).reason
+        assert int(re.search(r"(\d+) distinct", reason)[1]) <= int(reason.split()[0])
+
+
 @pytest.mark.parametrize(
     ("behaviour", "clue"),
     [

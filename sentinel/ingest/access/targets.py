@@ -18,10 +18,11 @@ def _words(text: str) -> Indexes:
 
 _EXTENSIONS = _words(
     "css js png jpg jpeg gif webp svg ico woff2 woff ttf otf eot avif bmp mjs map wasm webmanifest "
-    "mp4 webm m4s ts m3u8 vtt"
+    "mp4 webm m4s ts m3u8 mpd aac vtt jxl pbf mvt"
 )
 # Many sites serve assets with no extension, as in /image/61/200x200.
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
+_SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
 _ROBOTS_FILE = np.frombuffer(b"/robots.txt", np.uint8)
 
 
@@ -63,6 +64,8 @@ def _is_asset(data: Bytes, start: int, end: int) -> bool:
             step, dot = at + 1, ABSENT
         elif data[at] == _DOT:
             dot = at
+    if dot != ABSENT and _is_among(_SCRIPTS, data, dot + 1, end):
+        return _is_among(_FOLDERS, data, step, dot)
     if dot != ABSENT:
         return _is_among(_EXTENSIONS, data, dot + 1, end)
     return step < end and (in_folder or _is_among(_FOLDERS, data, step, end))

@@ -115,7 +115,15 @@ def test_json_with_raw_bytes():
 
 @pytest.mark.parametrize(
     ("path", "is_asset"),
-    [("/a.CSS?v=2", True), ("/image/61/200x200", True), ("/images/", False), ("/static/a.html", False), ("/a", False)],
+    [
+        ("/a.CSS?v=2", True),
+        ("/image/61/200x200", True),
+        ("/images/", False),
+        ("/static/a.html", False),
+        ("/a", False),
+        ("/thumb.php?id=7", True),
+        ("/images/shell.php", False),
+    ],
 )
 def test_assets(path, is_asset):
     assert bool(one(str(Hit(START, "192.0.2.1", path)))["marks"] & Mark.ASSET) == is_asset
