@@ -13,6 +13,7 @@ _TOTALS = ("series", "messages_total", "points_total")
 # Each of these metrics is 0 while its trouble lasts.
 _TROUBLES = {
     "state_healthy": "what is learned cannot be written to disk",
+    "notification_healthy": "notifications cannot be delivered",
     "config_reload_successful": "the latest reload failed, so the old settings are in force",
 }
 _WANTED = tuple(f"sentinel_{name}{end}" for name in (*_TOTALS, *_TROUBLES, "rejected_total") for end in " {")

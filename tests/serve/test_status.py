@@ -8,6 +8,7 @@ from werkzeug.serving import make_server
 
 from sentinel.cli import build_app
 from sentinel.daemon import vitals
+from sentinel.engine.commands import NameCause
 from sentinel.errors import UserError
 from sentinel.secret import Secret
 from sentinel.store.store import Status
@@ -48,6 +49,11 @@ def test_it_gives_the_figures_and_the_alerts(source):
     assert lines[-1].startswith(alert.id) and lines[-1].endswith(alert.summary)
 
 
+def test_an_alert_carries_its_cause(source):
+    source.submit(NameCause(source.break_down("web").id, "backup"))
+    assert status().stdout.endswith("(cause: backup)\n")
+
+
 def test_an_incident_is_one_line(source):
     for number in range(6):
         source.break_down(f"web-{number}")
@@ -61,6 +67,7 @@ def test_an_incident_is_one_line(source):
         ({"problem": "no connection to the broker"}, "no connection to the broker"),
         ({"families": tuple(vitals.store_families(Status(problem="the disk is full")))}, "cannot be written"),
         ({"families": (vitals.reload_family(False),)}, "reload failed"),
+        ({"families": ('sentinel_notification_healthy{destination="webhook"} 0\n',)}, "cannot be delivered"),
     ],
 )
 def test_trouble_is_named_and_sets_the_exit_status(source, change, words):

@@ -90,7 +90,7 @@ export function alertTable(alerts, ui, field = "alerts", first = 50) {
 }
 
 export function alertsView(alerts, ui, detail) {
-  const found = grouped(alerts.filter((alert) => holds(`${alert.entity} ${alert.summary} ${alert.cause ?? ""}`, ui.search)));
+  const found = grouped(alerts.filter((alert) => holds(`${alert.entity} ${alert.summary} ${alert.cause ?? alert.likely_cause ?? ""}`, ui.search)));
   const list = found.length ? alertTable(found, ui) : nothing(alerts.length ? "No alert matches." : "There has been no alert.");
   return { title: "Alerts", body: [heading("Alerts", detail), section("Newest first", searchBox(ui, "Search alerts"), list)] };
 }
