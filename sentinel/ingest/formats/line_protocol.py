@@ -35,6 +35,9 @@ _plain_fields: msgspec.json.Decoder[dict[str, Any]] = msgspec.json.Decoder(dict[
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
+    line = payload.strip()
+    if line and not (0x0A in line or 0x22 in line or line[0] == 0x23 or line[-1] == 0):  # newline, quote, #, NUL
+        return (_read_line(line),)  # the usual message, which needs no splitting
     return read_each(_read_line, split_lines(payload.rstrip(b"\0")))
 
 
