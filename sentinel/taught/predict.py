@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
-import msgspec
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -109,9 +109,9 @@ def _names(names: Sequence[str], indexes: Floats) -> pa.Array:
 
 
 def _numbers(rows: Floats) -> pa.Array:
-    """The shortest spellings that read back exactly, which msgspec finds in half of Arrow's time."""
+    """The shortest spellings that read back exactly, which orjson finds straight from the array, and fastest."""
     values = (rows + 0).ravel()  # + 0 turns -0 into 0
-    spelt = msgspec.json.encode(values.tolist())[1:-1] + b","
+    spelt = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
     if (values == values.round()).any():
         spelt = spelt.replace(b".0,", b",")
     commas = np.flatnonzero(np.frombuffer(spelt, np.uint8) == ord(","))
