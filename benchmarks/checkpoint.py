@@ -1,6 +1,7 @@
 """a checkpoint under ingest, and restarts"""
 
 import itertools
+import logging
 import math
 import multiprocessing
 import tempfile
@@ -43,6 +44,7 @@ def fill_and_checkpoint(folder, series):
 
     It ends as the worst crash does: just before the next checkpoint would have been finished.
     """
+    logging.disable(logging.WARNING)  # the alerts that chance opens
     hosts, peaks, waits = range(series // WIDTH), [], []
     coming = (batch for sample in itertools.count() for batch in batches(hosts, sample))
     a_round = math.ceil(len(hosts) / _MESSAGES_A_BATCH)
