@@ -10,6 +10,8 @@ from sentinel.engine.alert import Blamed
 from sentinel.errors import UserError
 from sentinel.models import gaussian
 from sentinel.models.taught.learner import Floats, Prediction
+from sentinel.models.taught.scaler import Scaler
+from sentinel.models.units import WEEK
 from sentinel.taught.drift import Drift
 from sentinel.taught.labels import is_whole
 from sentinel.taught.model import Model
@@ -24,6 +26,7 @@ _WILD = 2.0  # a score that opens an alert at once; below it, that takes two fla
 _CALM_TO_CLOSE = 3
 _GLITCH_ROWS = 3  # wild rows in a run that are not learned, for least squares would never forget them
 _ABSURD = 1e4  # times the usual spread: a glitch, however little is known yet
+_FURTHEST_INPUT = 20  # deviations; a row from further off is learned as if it lay there
 _STILL_WORSE = 0.15  # of the loss, over its level before the drift
 
 
@@ -48,6 +51,8 @@ class Standing(msgspec.Struct):
     wild_run: int = 0
     calm_run: int = 0
     alerting: bool = False
+    alerted_seconds: float = 0.0  # fading over a week, so that a fault which keeps returning is learned too
+    judged_at: float | None = None
     drifts: int = 0
     loss_before_drift: float | None = None  # set while it gathers rows to relearn from
     gathered: list[list[float]] = []  # inputs, then the target if there is one
@@ -161,7 +166,7 @@ class Live:
             return 0.0, None
         score = abs(error) / (self.plan.deviations * usual)
         # A fault must not widen the band that judges it, unless the model is learning to live with it.
-        if standing.loss_before_drift is None and (score <= 1 or self.plan.learns):
+        if standing.loss_before_drift is None and (score <= 1 or self.plan.learns) and not self._is_fault(score):
             self._count_error(error / max(score, 1))
         return min(score, 1e30), min(abs(error) / (3 * usual), 1.0)
 
@@ -174,8 +179,23 @@ class Live:
     def _judge(self, row: Row, score: float, reason: Blamed | str) -> None:
         standing = self.standing
         standing.flagged_run = standing.flagged_run + 1 if score > 1 else 0
+        self._pass_time(row.time)
         if self.plan.alerts_on_error and (score > 1 or not self.plan.alert_classes):
             self._alert(row, score > _WILD or standing.flagged_run >= 2, score > 1, reason, score)
+
+    def _pass_time(self, time: float) -> None:
+        standing = self.standing
+        elapsed, standing.judged_at = max(time - (standing.judged_at or time), 0.0), time
+        if standing.alerting:
+            standing.alerted_seconds = min(standing.alerted_seconds + elapsed, self.plan.block.adapt_after_seconds)
+        else:
+            standing.alerted_seconds *= math.exp(-elapsed / WEEK)
+
+    def _is_fault(self, score: float) -> bool:
+        """To learn such a row would close the alert, before anyone has been paged or has had time to look."""
+        standing, plan = self.standing, self.plan
+        is_early = standing.alerted_seconds < plan.block.adapt_after_seconds
+        return score > 1 and plan.alerts_on_error and standing.alerting and is_early
 
     def _alert(self, row: Row, opens: bool, stays: bool, reason: Blamed | str, score: float | None = None) -> None:
         standing = self.standing
@@ -190,7 +210,8 @@ class Live:
     def _learn(self, row: Row, example: list[float], loss: float | None, score: float) -> None:
         standing, plan = self.standing, self.plan
         if self.model is None or standing.loss_before_drift is not None:
-            self._gather(example, loss)
+            if not self._is_fault(score):
+                self._gather(example, loss)
             return
         if loss is not None and (level := self._drift.rose_from(loss)) is not None:
             standing.drifts += 1
@@ -199,8 +220,9 @@ class Live:
         standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
         # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
         is_glitch = 0 < standing.wild_run <= (math.inf if plan.card.kind == "gaussian" else _GLITCH_ROWS)
-        if plan.learns and not is_glitch:
-            self.model.learner.learn(*self._split([example]))
+        if plan.learns and not is_glitch and not self._is_fault(score):
+            inputs, targets = self._split([example])
+            self.model.learner.learn(_within_reach(inputs, self.model) if plan.card.targets else inputs, targets)
             self.model.card.rows += 1
             standing.problem = None
 
@@ -222,11 +244,21 @@ class Live:
             rows = sound
         model.learner.study([self._split(rows)])
         model.card.rows, self.model = len(rows), model
-        standing.errors, standing.problem = 0, None
+        standing.errors, standing.problem, standing.alerted_seconds = 0, None, 0.0
 
     def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
         rows, width = np.array(examples), len(self.plan.card.features)
         return rows[:, :width], rows[:, width:]
+
+
+def _within_reach(inputs: Floats, model: Model) -> Floats:
+    """A glitch in an input need not show in the error, and would spoil that input's scale for good."""
+    if "moments" not in model.learner.state:
+        return inputs
+    scaler = Scaler(model.learner.state["moments"])
+    reach = np.where(scaler.variance > 0, _FURTHEST_INPUT * np.sqrt(scaler.variance), np.inf)
+    near: Floats = inputs.clip(scaler.mean - reach, scaler.mean + reach)
+    return near
 
 
 def _without_glitches(rows: list[list[float]]) -> list[list[float]]:

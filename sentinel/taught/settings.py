@@ -27,6 +27,7 @@ class ModelSettings(Options, frozen=True, kw_only=True):
     alert_deviations: Annotated[float, Meta(gt=0, le=1e6)] | None = None
     alert_classes: tuple[str | int, ...] = ()
     page_after_seconds: Annotated[float, Meta(ge=0)] = 300  # until then its alert is a warning
+    adapt_after_seconds: Annotated[float, Meta(ge=0)] = 3600  # of alerting, before it learns what it alerts on
     max_entities: Annotated[int, Meta(gt=0)] = 1000
 
     def __post_init__(self) -> None:

@@ -142,11 +142,46 @@ def test_an_absurd_value_blinds_no_model_whenever_it_comes(series, row):
 
 
 def test_drift_is_noticed_and_relearned():
-    streams = streams_of(LOAD | {"alert": True})
+    streams = streams_of(LOAD | {"alert": True, "adapt_after_seconds": 0})
     notices = changes(feed(streams, load(1000, lambda at: 20 * (at >= 500), noise=1)))
     assert [change for change, _ in notices] == ["opened", "drifted", "closed"]
     assert notices[0][1] == 500 and notices[2][1] < 600
     assert line_of(streams) == pytest.approx([25, 0.04], rel=0.03)
+
+
+@pytest.mark.parametrize("kind", ["linear", "mlp", "gaussian", "kmeans"])
+def test_a_fault_is_alerted_for_as_long_as_it_lasts_and_not_after(kind):
+    block = (
+        {"name": "m", "kind": kind, "inputs": ["traffic", "cpu"]} if kind in WITHOUT_TARGET else LOAD | {"kind": kind}
+    )
+    rows = load(900, lambda at: 200 * (500 <= at < 700), noise=1)
+    notices = changes(feed(streams_of(block | {"alert": True}), rows))
+    assert [notice for notice in notices if notice[0] != "drifted"] == [("opened", 500), ("closed", 702)]
+
+
+def test_a_change_that_outlasts_an_hour_is_relearned():
+    streams = streams_of(LOAD | {"alert": True})
+    notices = changes(feed(streams, load(1200, lambda at: 20 * (at >= 500), noise=1)))
+    assert [change for change, _ in notices] == ["opened", "drifted", "closed"]
+    assert 500 + 360 < notices[2][1] < 500 + 400
+    assert line_of(streams) == pytest.approx([25, 0.04], rel=0.03)
+
+
+def test_a_brief_change_that_keeps_returning_stops_alerting():
+    streams = streams_of(LOAD | {"inputs": ["traffic", "backup"], "alert": True})
+    rows = load(3000, lambda at: 30 * (at % 300 >= 200), noise=0.1)
+    notices = changes(feed(streams, [(time, row | {"backup": float(time % 3000 >= 2000)}) for time, row in rows]))
+    assert [row for change, row in notices if change == "opened"] == [200, 500, 800, 1100]
+    assert line_of(streams) == pytest.approx([5, 0.04, 30], rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "centroid", "knn", "mlp"])
+def test_an_absurd_input_blinds_no_classifier(kind):
+    streams = streams_of(any_block(kind) | {"on_drift": "keep"})
+    rows = [(time, row | {"cpu": time % 7, "state": int(row["traffic"] > 550)}) for time, row in load(500)]
+    rows[200][1]["traffic"] = 4e9
+    feed(streams, rows)
+    assert streams.views()[0].typical_error < 0.12
 
 
 def test_an_input_that_first_moves_late_is_learned():
