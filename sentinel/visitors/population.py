@@ -12,6 +12,7 @@ from sentinel.engine.table import Rows
 from sentinel.models import gaussian
 from sentinel.models.kernel import Record, kernel
 from sentinel.models.units import WEEK
+from sentinel.visitors import tails
 from sentinel.visitors.habits import FEATURES, FIRST_NUMBER, Feature
 
 FEWEST_VOTES = 10  # before anyone is judged
@@ -20,6 +21,7 @@ _MEMORY = WEEK
 _SURGE = 2  # votes are admitted at up to this multiple of their usual rate, however many addresses a flood has
 _SAVED_SHARE = 0.05  # of the population's weight, that unused admissions may add up to
 _FURTHEST_LESSON = 4  # deviations
+_FURTHEST_NUMBER = 2  # less will do where `tails` keeps the Gaussian from narrowing
 
 # For each feature: the least deviation, since people differ however alike a site's visitors have been so far; and the
 # deviations that cost nothing. A keen reader is high on all the amounts at once, which must not add up to a flag.
@@ -51,6 +53,7 @@ POPULATION = np.dtype(
         ("means", "f8", FEATURES),
         ("variances", "f8", FEATURES),
         ("fractional", "u1", FEATURES),  # an application's number has been other than whole
+        *tails.FIELDS,
     ],
     align=True,
 )
@@ -99,7 +102,8 @@ def cast(population: Record, vote: Record, values: Rows, held: float, score: flo
     for feature in range(FEATURES):
         value = values[feature]
         if flagged and is_known(population, feature) and not math.isnan(value):
-            reach = _FURTHEST_LESSON * math.sqrt(variance_of(population, feature))
+            has_tail = feature >= FIRST_NUMBER and population.tail_samples[feature - FIRST_NUMBER] > 0
+            reach = (_FURTHEST_NUMBER if has_tail else _FURTHEST_LESSON) * math.sqrt(variance_of(population, feature))
             value = min(max(value, population.means[feature] - reach), population.means[feature] + reach)
         vote.values[feature] = value
     if vote.weight > 0:
@@ -138,6 +142,7 @@ def variance_of(population: Record, feature: int) -> float:
     else:  # the asinh of a number: a twentieth of the number, and half a unit of a count
         mean = population.means[feature]
         least = max(abs(math.tanh(mean)) / 20, 1e-6 if population.fractional[feature] else 0.5 / math.cosh(mean))
+        least = max(least, population.tail_deviations[feature - FIRST_NUMBER])
     doubt = 1 + FEWEST_VOTES / max(population.weights[feature], 1.0)
     return float(max(population.variances[feature] * doubt, least * least))
 

@@ -13,6 +13,7 @@ from sentinel.visitors import habits as habit
 from sentinel.visitors import kinds as kind
 from sentinel.visitors import population as people
 from sentinel.visitors import rates as rate
+from sentinel.visitors import tails
 from sentinel.visitors.habits import FEATURES, FIRST_NUMBER, Feature
 
 FLAG_LASTS = HOUR
@@ -184,6 +185,11 @@ def _judge(run: Record, state: State, row: int) -> None:
     people.cast(population, vote, run.values, held, standing.score)
     # A lesson each time its requests double, so that the kinds are of visitors and not of requests.
     is_due = is_new or habits.requests & (habits.requests - 1) == 0
+    if is_due and site.ready:
+        for feature in range(FIRST_NUMBER, FEATURES):
+            distance = abs(run.values[feature] - population.means[feature])
+            if not math.isnan(distance):
+                tails.sample(population, feature - FIRST_NUMBER, row, distance, standing.score > 1, habits.last)
     if is_due and site.ready and not flagged and vote.weight > 0.5:
         standing.kind = kind.learn(kinds, standing.kind, run.values, run.distances, vote.weight)
 

@@ -281,3 +281,36 @@ def test_neither_batching_nor_restarts_change_anything(seed, cap):
 def test_bad_settings_are_refused(bad):
     with pytest.raises(msgspec.ValidationError):
         msgspec.convert(bad, VisitorSettings)
+
+
+def forum(rng, posts, count, start=START, pause=5, users=1000, name="user"):
+    rows = ({"visitor": f"{name}{rng.randrange(users)}", "time": start + pause * n} for n in range(count))
+    return [json.dumps(row | {"posts": posts(rng), "typing": rng.gauss(60, 9)}) for row in rows]
+
+
+SKEWED = {
+    "mostly none": lambda rng: 0 if rng.random() < 0.9 else int(rng.lognormvariate(1.5, 1)),
+    "a price now and then": lambda rng: 0 if rng.random() < 0.92 else round(rng.lognormvariate(4, 1), 2),
+    "fractions of a second": lambda rng: rng.lognormvariate(-3, 1),
+}
+
+
+@pytest.mark.parametrize("shape", SKEWED)
+@pytest.mark.parametrize("count", [1500, 10_000])
+def test_skewed_numbers_flag_few_and_still_the_extreme(shape, count):
+    lines = forum(random.Random(1), SKEWED[shape], count)
+    tracker = tracked([*lines, json.dumps({"visitor": "odd", "time": START + 5 * count, "posts": 1e6})])
+    [site] = views.sites(tracker)
+    assert site.flagged < 0.03 * site.judged and verdict(tracker, "odd").flagged
+
+
+@pytest.mark.parametrize(("count", "pause", "users"), [(3000, 1, 10**6), (400, 50, 8)])
+def test_neither_a_flood_of_accounts_nor_a_few_busy_ones_become_a_tail(count, pause, users):
+    rng = random.Random(1)
+    lines = forum(rng, lambda rng: rng.randrange(4), 1800, pause=60, users=10**6)
+    lines += forum(rng, lambda _: 400, count, START + 86_400, pause, users, "bot")
+    tracker = tracked(sorted(lines, key=lambda line: json.loads(line)["time"]))
+    bots = [one for one in views.everyone(tracker) if one.visitor.startswith("bot")]
+    late = json.dumps({"visitor": "late", "time": START + 108_000, "posts": 400})
+    feed(tracker, [late])
+    assert sum(one.flagged for one in bots) > 0.95 * len(bots) and verdict(tracker, "late").flagged
