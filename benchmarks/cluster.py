@@ -30,11 +30,18 @@ class Worker(Sentinel):
         self.process = psutil.Process(self.daemon.process.pid)
         self.sender = Sender(broker.nodes[0].mqtt_port, PUBLISHER, PUBLISHER_PASSWORD)
 
+    def _wait_until_idle(self):
+        """Its beats never stop."""
+        before, now = -1, self.cpu_seconds()
+        while now - before > 0.045:
+            time.sleep(1.5)
+            before, now = now, self.cpu_seconds()
+        return now
+
     def settle(self, points):
-        """It is never quite idle, and answering costs, so it is asked seldom."""
-        for _ in range(300):
-            time.sleep(2)
-            cpu = self.cpu_seconds()
+        """It may be idle only because it waits for the broker, and answering costs, so it is asked seldom."""
+        for _ in range(100):
+            cpu = self._wait_until_idle()
             if self.points() == points:
                 return cpu
         raise RuntimeError(f"the worker took {self.points():,.0f} points of {points:,}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -25,7 +26,9 @@ _PATIENCE = 10.0
 _FRAME_BYTES = 1 << 20  # RabbitMQ's default, which `records.PIECE_BYTES` stays under
 _NUMBERS = 256  # of subscriptions, and of publishers, on one connection
 # What is asked for ahead of time. The broker counts chunks, which hold from one message to megabytes.
-_WINDOW_BYTES, _FEWEST_CHUNKS, _MOST_CHUNKS = 4 << 20, 4, 512
+_WINDOW_BYTES, _FEWEST_CHUNKS, _MOST_CHUNKS = 4 << 20, 4, 1024
+
+logging.getLogger("rstream").setLevel(logging.ERROR)  # it does not see the chunks, and warns of silence
 
 
 class Subscription:
@@ -86,6 +89,7 @@ class Link(Client):
             sasl_configuration_mechanism=SlasMechanism("EXTERNAL" if settings.logs_in_by_certificate else "PLAIN"),
         )
         self.problem: str | None = None
+        self.went_silent = False
         self._settings = settings
         tls = settings.tls_context() if settings.uses_tls else None
         self._wire = Wire(node.host, node.stream_port, tls, self._on_chunk, self.abandon)
@@ -227,12 +231,14 @@ class Link(Client):
     async def _watch(self) -> None:
         while time.monotonic() - self._wire.heard < _SILENCE:
             await asyncio.sleep(1)
+        self.went_silent = True
         self.abandon("it has gone silent")
 
     def _on_chunk(self, number: int, chunk: Chunk) -> None:
         if subscription := self._subscriptions.get(number):
+            if not subscription.chunks:
+                subscription.changed.set()
             subscription.chunks.append(chunk)
-            subscription.changed.set()
 
     def _on_turn(self, turn: schema.ConsumerUpdateResponse) -> None:
         no_offset: Any = None

@@ -10,7 +10,8 @@ from sentinel.cluster.faults import MissingError, UnavailableError
 from sentinel.cluster.link import Link, Subscription
 from sentinel.cluster.settings import ClusterSettings, Node
 
-_SHUN_SECONDS = 1.0  # for which a node that could not be reached is not tried again
+# A node that could not be reached is left alone, and for long while another serves: a try can take many seconds.
+_SHUN_SECONDS, _SHUN_LONGER = 1.0, 60.0
 # The broker forgets a stored offset that lies before the start of its stream, so numbers are stored far beyond it.
 _BEYOND = 1 << 60
 
@@ -84,16 +85,22 @@ class Streams:
 
     async def _link_to(self, node: Node) -> Link:
         async with self._connecting[node]:
+            if silent := next((link for link in self._links[node] if link.went_silent), None):
+                self._shun(node, silent.problem or "")
             links = self._links[node] = [link for link in self._links[node] if not link.problem]
             if link := next((link for link in links if link.has_room()), None):
                 return link
-            when, problem = self._failures.get(node, (-_SHUN_SECONDS, ""))
-            if time.monotonic() - when < _SHUN_SECONDS:
+            when, problem = self._failures.get(node, (-_SHUN_LONGER, ""))
+            has_another = any(not link.problem for link in self._all_links())
+            if time.monotonic() - when < (_SHUN_LONGER if has_another else _SHUN_SECONDS):
                 raise UnavailableError(problem)
             try:
                 links.append(await Link(self.settings, node).connect())
             except (UnavailableError, ValueError) as error:  # the second of a certificate that cannot be read
-                self._failures[node] = time.monotonic(), str(error)
-                self._nodes = [*(other for other in self._nodes if other != node), node]
+                self._shun(node, str(error))
                 raise UnavailableError(str(error)) from None
             return links[-1]
+
+    def _shun(self, node: Node, problem: str) -> None:
+        self._failures[node] = time.monotonic(), problem
+        self._nodes = [*(other for other in self._nodes if other != node), node]

@@ -1,10 +1,12 @@
 """Reads a stream connection's frames. rstream takes 256 bytes at a time, and longer over a chunk than the models do."""
 
+import asyncio
 import struct
 import time
 import zlib
 from collections.abc import Callable
 from ssl import SSLContext
+from typing import cast
 
 import msgspec
 from rstream import schema
@@ -15,6 +17,8 @@ _SIZE = struct.Struct(">I")
 _DELIVER = b"\x00\x08\x00\x01"  # the command and its version
 _CHUNK_HEAD = struct.Struct(">8xB4xIq8xQI12x")  # subscription, messages, milliseconds, offset, checksum
 _READ_BYTES = 1 << 20
+# Waking for each small chunk costs more than the chunk, so after one the socket is left to fill.
+_TRICKLE_BYTES, _GATHER_SECONDS = 16 << 10, 0.01
 
 
 class Chunk(msgspec.Struct, gc=False):
@@ -46,16 +50,13 @@ class Wire(Connection):
         super().__init__(host, port, tls)
         self._on_chunk, self._on_end = on_chunk, on_end
         self.heard = time.monotonic()
+        self._trickles = False
 
     async def read_frame(self) -> schema.Frame:
         """The next frame that is not a chunk."""
-        assert self._reader
         try:
             while (frame := self._next_frame()) is None:
-                if not (more := await self._reader.read(_READ_BYTES)):
-                    raise OSError("the node hung up")
-                self._buffer += more
-                self.heard = time.monotonic()
+                await self._read_more()
             if isinstance(frame, schema.Close):
                 raise OSError(f"the node hung up: {frame.reason}")
         except (OSError, ValueError, KeyError) as error:
@@ -72,20 +73,32 @@ class Wire(Connection):
         if self._writer:
             self._writer.transport.abort()
 
+    async def _read_more(self) -> None:
+        assert self._reader and self._writer
+        if self._trickles:
+            transport = cast(asyncio.Transport, self._writer.transport)
+            transport.pause_reading()
+            await asyncio.sleep(_GATHER_SECONDS)
+            transport.resume_reading()
+        if not (more := await self._reader.read(_READ_BYTES)):
+            raise OSError("the node hung up")
+        self._buffer += more
+        self.heard = time.monotonic()
+        self._trickles = len(more) < _TRICKLE_BYTES and more.startswith(_DELIVER, _SIZE.size)
+
     def _next_frame(self) -> schema.Frame | None:
         buffer, start, frame = self._buffer, 0, None
-        while frame is None and start + _SIZE.size <= len(buffer):
-            end = start + _SIZE.size + _SIZE.unpack_from(buffer, start)[0]
-            if end > len(buffer):
-                break
-            if buffer.startswith(_DELIVER, start + _SIZE.size):
-                subscription, count, milliseconds, offset, checksum = _CHUNK_HEAD.unpack_from(buffer, start)
-                data = bytes(buffer[start + _CHUNK_HEAD.size : end])
-                if zlib.crc32(data) != checksum:
-                    raise ValueError("a chunk's checksum is wrong")
-                self._on_chunk(subscription, Chunk(offset, count, milliseconds / 1000, data))
-            else:
-                frame = decode_frame(bytes(buffer[start + _SIZE.size : end]))
-            start = end
+        length, on_chunk, read_size, read_head = len(buffer), self._on_chunk, _SIZE.unpack_from, _CHUNK_HEAD.unpack_from
+        with memoryview(buffer) as view:
+            while frame is None and start + 4 <= length and (end := start + 4 + read_size(view, start)[0]) <= length:
+                if buffer.startswith(_DELIVER, start + 4):
+                    subscription, count, milliseconds, offset, checksum = read_head(view, start)
+                    data = view[start + _CHUNK_HEAD.size : end].tobytes()
+                    if zlib.crc32(data) != checksum:
+                        raise ValueError("a chunk's checksum is wrong")
+                    on_chunk(subscription, Chunk(offset, count, milliseconds / 1000, data))
+                else:
+                    frame = decode_frame(view[start + 4 : end].tobytes())
+                start = end
         del buffer[:start]
         return frame

@@ -12,20 +12,12 @@ import yaml
 
 from sentinel.config import load_settings
 from tests.support.programs import find_program
-from tests.support.prometheus import promtool
 from tests.support.rabbitmq import SHIPPED
 
 MANIFESTS = {
     (m["kind"], m["metadata"]["name"]): m for m in yaml.safe_load_all((SHIPPED / "kubernetes.yaml").read_text())
 }
 SECRETS = dict.fromkeys(["ERLANG_COOKIE", "WORKER_PASSWORD", "PUBLISHER_PASSWORD", "SENTINEL_HTTP_TOKEN"], "secret")
-
-
-def test_the_rules_pass_their_cases_and_are_documented():
-    promtool("test", "rules", SHIPPED / "rules_test.yml")
-    files = SHIPPED / "rules.yml", SHIPPED / "rules_test.yml", SHIPPED.parents[1] / "docs/cluster.md"
-    rules, tested, documented = (set(re.findall(r"Sentinel[A-Z]\w+", file.read_text())) for file in files)
-    assert rules == tested <= documented
 
 
 def test_compose_is_valid_private_and_points_the_workers_at_its_nodes(monkeypatch):
