@@ -122,6 +122,18 @@ def test_the_image_is_built_from_files_that_it_is_given_and_is_not_root():
     assert text.index("NUMBA_CACHE_DIR") < text.index("\nUSER") < text.index("RUN python /opt/sentinel/compile_kernels")
 
 
+def test_the_images_script_compiles_kernels_of_every_module():
+    script = """
+import gc, numba, runpy
+runpy.run_path("deploy/compile_kernels.py", run_name="__main__")
+kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.CPUDispatcher]
+print(*{one.__module__ for one in kernels if one.signatures})
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
+    entries = "engine.step visitors.step ingest.access.combined ingest.files.plain_numbers models.taught.knn"
+    assert {f"sentinel.{name}" for name in entries.split()} <= set(result.stdout.split())
+
+
 def test_the_unit_is_valid_and_hardened(tmp_path):
     text, unit = text_of("sentinel.service"), tmp_path / "sentinel.service"
     unit.write_text(text.replace("/opt/sentinel/bin/sentinel", sys.executable))
