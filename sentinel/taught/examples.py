@@ -15,6 +15,7 @@ from sentinel.taught.columns import OnNote, match
 from sentinel.taught.labels import Labels, in_order
 from sentinel.taught.model import Model
 from sentinel.taught.shuffle import Shuffle
+from sentinel.taught.trial import SAMPLE_ROWS
 
 
 class Gaps:
@@ -60,7 +61,7 @@ class Examples(Sequence[Block]):
             if card.classes is not None:
                 labels.count(values[complete, -1])
             on_progress(table.source.progress)
-        shuffle.finish()
+        shuffle.finish(None if model.learner.MINDS_ORDER else SAMPLE_ROWS)
         self.rows = shuffle.rows
         if gaps.rows > self.rows:
             column, count = gaps.by_column.most_common(1)[0]

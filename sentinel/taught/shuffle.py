@@ -38,9 +38,17 @@ class Shuffle:
             self._run[self._filled : self._filled + len(part)] = part
             self._filled += len(part)
 
-    def finish(self) -> None:
+    def finish(self, only_first: int | None = None) -> None:
+        """`only_first` says that just so many rows, at the front, need be a random choice."""
         if self._runs:
             self._write_run()
+        elif only_first and self._filled > 2 * only_first:
+            rows = self._run = self._run[: self._filled]
+            chosen = np.random.default_rng(self._seed).choice(len(rows), only_first, replace=False)
+            front = rows[chosen]
+            rows[chosen[chosen >= only_first]] = rows[np.setdiff1d(np.arange(only_first), chosen, assume_unique=True)]
+            rows[:only_first] = front
+            return
         self._run = self._shuffled(self._run[: self._filled], 0)
 
     def __len__(self) -> int:

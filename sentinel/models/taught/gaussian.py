@@ -28,6 +28,7 @@ class _Frame(NamedTuple):
 
 class Gaussian(Learner):
     DETAILS = ("density", "relative_density", "score", "unusual_feature")
+    MINDS_ORDER = False
 
     def shapes(self) -> Shapes:
         shapes: Shapes = {"moments": (scaler.ROWS, self.features), "picked_log_epsilon": (1,)}

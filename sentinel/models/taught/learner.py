@@ -45,6 +45,7 @@ class Learner(ABC):
 
     DETAILS: tuple[str, ...] = ()
     USES_NUMBA = True
+    MINDS_ORDER = True  # of the rows that it studies
 
     def __init__(self, options: Options, features: int, outputs: int, classifies: bool) -> None:
         self.options, self.features, self.outputs, self.classifies = options, features, outputs, classifies
