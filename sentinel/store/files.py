@@ -1,7 +1,9 @@
 """Files that are private to their owner, and really on disk."""
 
+import io
 import os
 from pathlib import Path
+from typing import Any
 
 from sentinel.store.frames import Bytes
 
@@ -24,3 +26,12 @@ def sync_folder(folder: Path) -> None:
         os.fsync(handle)
     finally:
         os.close(handle)
+
+
+class ReadOnce(io.FileIO):
+    """Leaves nothing in the page cache, where a checkpoint would take as much memory again as its contents."""
+
+    def readinto(self, buffer: Any) -> int | None:
+        if hasattr(os, "posix_fadvise") and (done := self.tell()):
+            os.posix_fadvise(self.fileno(), 0, done, os.POSIX_FADV_DONTNEED)
+        return super().readinto(buffer)

@@ -5,6 +5,7 @@ Checkpoint n is the state at the start of journal n. Before journal 0 there was 
 
 import contextlib
 import fcntl
+import io
 import logging
 import os
 import re
@@ -134,5 +135,5 @@ class Folder:
 
 
 def _read_checkpoint(path: Path, schemas: Mapping[str, Schema]) -> dict[str, Part]:
-    with path.open("rb") as stream:
+    with io.BufferedReader(files.ReadOnce(path)) as stream:
         return checkpoint.decode(stream, schemas)
