@@ -98,7 +98,7 @@ def incidents(*folders):
         for name, label in json.loads((folder / "labels.json").read_text()).items():
             engine, times, alerts = Engine(DetectionSettings()), [], {}
             for piece in FileHistory(folder / f"{name}.csv.gz", name).pieces(ZoneInfo("UTC"), 2e9):
-                times += piece.batch.times
+                times += np.frombuffer(piece.batch.times).tolist()
                 alerts |= {event.alert.id: event.alert for event in engine.feed(piece.batch).events}
             spans = [(times[first], times[last]) for first, last in label["incidents"] if last >= label["first_scored"]]
             scored = [alert for alert in alerts.values() if (alert.end or np.inf) >= times[label["first_scored"]]]

@@ -122,7 +122,7 @@ class Engine:
             case Report(entity):
                 book.take_report(command, len(registry.entity_table))
                 if alert := book.find(entity, "model"):
-                    explain._keep_charts(registry, book, alert)
+                    explain.keep_charts(registry, book, alert)
             case Forget(entity, now):
                 book.muted_until.pop(entity, None)
                 if entity in registry.entity_rows:

@@ -10,17 +10,17 @@ from sentinel.models.units import HOUR, MINUTE
 QUIET, WARNING, CRITICAL = range(3)
 
 _PAGE = 1.5  # an episode that only grazed epsilon does not page
-_RELEASE = 0.85  # an open episode goes on while the score is above this
+_RELEASE = 0.9  # an open episode goes on while the score is above this
 # It ends after so many calm rounds; more where samples are seconds apart, fewer where they are hours apart.
-_CALM_ROUNDS = 6.0
+_CALM_ROUNDS = 7.0
 _SHORTEST_HOLD, _MOST_ROUNDS = 5 * MINUTE, 60
 _LONGEST_HOLD = HOUR
 # Trouble that keeps flaring up is one episode, so each flare lengthens the wait.
-_FLARE_MEMORY = 4.0 * HOUR
-_BACK_OFF = 1.5
-_AFTERSHOCK = 0.8  # of an episode's score
+_FLARE_MEMORY = 2.0 * HOUR
+_BACK_OFF = 2.0
+_AFTERSHOCK = 0.9  # of an episode's score
 _STRONGEST_SHOCK = 4.0
-_SHOCK_MEMORY = 18.0 * HOUR
+_SHOCK_MEMORY = 21.0 * HOUR
 _NEW_PEAK = 1.25  # the blame is taken again when the score has grown by this factor
 
 

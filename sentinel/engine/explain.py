@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sentinel.engine import episode, feedback, history, point
+from sentinel.engine import episode, feedback, history, point, views
 from sentinel.engine.alert import Alert, Blamed
 from sentinel.engine.book import HISTORY, Book
 from sentinel.engine.episode import Change
@@ -29,7 +29,7 @@ def report_episode(registry: Registry, book: Book, row: int, change: Change) -> 
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
     if change in (Change.GOES_ON, Change.CLOSED):
-        _keep_charts(registry, book, book.open["anomaly"][name])
+        keep_charts(registry, book, book.open["anomaly"][name])
         if change == Change.CLOSED:
             book.finish(name, "anomaly", time)
         return
@@ -41,7 +41,7 @@ def report_episode(registry: Registry, book: Book, row: int, change: Change) -> 
             book.start(name, "anomaly", time, len(registry.entity_table), score=score, **details)
         else:
             book.revise(alert, score=score, **details)
-    _keep_charts(registry, book, book.open["anomaly"][name])
+    keep_charts(registry, book, book.open["anomaly"][name])
     feedback.remember(registry, book, book.open["anomaly"][name], slots)
     if entity["severity"] == episode.CRITICAL:
         book.escalate(book.open["anomaly"][name], time)
@@ -64,7 +64,7 @@ def report_forecasts(registry: Registry, book: Book, row: int) -> None:
         book.revise(alert, **details)
     else:
         book.start(name, "exhaustion", time, len(registry.entity_table), **details)
-    _keep_charts(registry, book, book.open["exhaustion"][name])
+    keep_charts(registry, book, book.open["exhaustion"][name])
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
     if alert and forecasts["urgency"][slots].max() == exhaustion.URGENT:
         book.escalate(book.open["exhaustion"][name], time)
@@ -78,7 +78,7 @@ def stop_paging(registry: Registry, book: Book, alert: Alert) -> None:
         registry.entities["severity" if alert.kind == "anomaly" else "silent"][row] = episode.WARNING
 
 
-def _keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
+def keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
     """The history is short, and the alert may be read the next morning."""
     kept, histories = book.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
     slots = {blamed.series: registry.find(alert.entity, blamed.series) for blamed in alert.blame[:_IN_SUMMARY]}
@@ -100,7 +100,7 @@ def _blamed(registry: Registry, slot: int) -> Blamed:
         registry.series_table.name(slot),
         observed=float(series["value"]),
         expected=expected,
-        low=expected - float(series["band"]),
+        low=float(views.lower_bound(series)),
         high=expected + float(series["band"]),
         is_rate=counter.as_guess(int(series["kind"])) == counter.GUESSED_COUNTER,
     )

@@ -66,4 +66,5 @@ def take(series: Record, reading: float, time: float, own_time: bool, catching_u
     series.has_value = not math.isnan(value)
     if series.has_value:
         series.value = min(value, _LARGEST)
+        series.signed |= value < 0
     return changed

@@ -17,6 +17,9 @@ _STILL_STRAY = 1.3
 _ACCEPT_SAMPLES = 8
 _ON_PROBATION = 4.0 * DAY  # for so long after a new level was accepted, the old one is normal too
 _RETURN_SAMPLES = 3
+_RECOVERY_SPREAD = 2.0  # for a day after a return, since the trouble has bent the regressors a little
+COLLAPSE = 0.1  # of a value is left
+_COLLAPSE_REACHES = 3.0
 _CANDIDATES = 16  # partners tried a block
 
 MODEL = np.dtype(
@@ -34,8 +37,9 @@ MODEL = np.dtype(
         ("new_level", "f8"),  # the part of that which is on probation
         ("probation_ends", "f8"),
         ("other", "f8"),  # the partner's deviation from its level; NaN if there is none to go by
-        ("first_day_slots", "u8"),  # a bit for each half hour in which it strayed on its first day
+        ("first_day_slots", "u8"),  # a bit for each half hour of its first day in which it strayed, or was not judged
         ("first_day_stray", "f4"),  # and how far
+        ("first_day_low", "f4"),
         ("reaches", "f4"),  # of the value last scored
         ("spread", "f4"),
         ("stray_samples", "u2"),
@@ -81,6 +85,7 @@ def observe(series: Record, model: Record, profile: Record, entity_modes: Record
         model.begun, model.born, model.previous, model.residuals.block_start = True, now.time, series.value, now.time
         season.begin(model.season, now.slot, series.value)
         residuals.keep_pace(model.residuals, 0.0)
+        model.first_day_low = series.value
         modes.join(model.coordinates, series.value)
     if now.slot != model.season.slot:
         season.turn(model.season, profile, now.slot)
@@ -95,7 +100,8 @@ def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: 
     normal, level = model.residuals, model.season.start[season.LEVEL]
     series.expected = season.expect(model.season, now.passed, series.value)
     band = residuals.band(normal)
-    model.spread = spread = season.spread(model.season, now.passed, band)
+    recovering = now.time < model.probation_ends and model.new_level == 0
+    model.spread = spread = season.spread(model.season, now.passed, band) * (_RECOVERY_SPREAD if recovering else 1.0)
     model.is_back = now.time < model.probation_ends and _is_back(model, series.value - series.expected, spread)
     if model.is_back:
         series.expected, level = series.expected - model.new_level, level - model.new_level
@@ -112,13 +118,23 @@ def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: 
     if not series.judged:
         return 0.0, 0.0
     model.reaches, z_squared = residuals.score(normal)
+    if DAY <= now.time - model.born < 4 * DAY and has_collapsed(series, model):
+        model.reaches = max(model.reaches, _COLLAPSE_REACHES)
     series.band = spread * band
     if model.reaches > 1 and abs(model.residual) <= series.band:
         # Time has no quarrel with it, so say what the partner or the mode expected.
         for view, expected in ((PARTNER, given_partner), (MODE, given_mode)):
             if abs(normal.views[view]) * normal.gain[view] >= model.reaches:
                 series.expected, series.band = expected, normal.reach[view]
+    series.expected = series.expected if series.signed else max(series.expected, 0.0)
     return model.reaches, z_squared
+
+
+@kernel
+def has_collapsed(series: Record, model: Record) -> bool:
+    """For some days the reaches hold the errors of the first, which are so wide that a fall to nothing fits in."""
+    keeps_off_zero = model.first_day_low > COLLAPSE * series.expected > 0 and series.expected > model.first_day_low / 2
+    return bool(keeps_off_zero and max(series.value, model.previous) < COLLAPSE * model.first_day_low)
 
 
 @kernel
@@ -149,7 +165,7 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
     if model.returned_samples >= _RETURN_SAMPLES:
         season.shift_back(model.season, profile)
         model.shifted -= model.new_level
-        model.probation_ends = model.returned_samples = 0
+        model.probation_ends, model.new_level, model.returned_samples = now.time + DAY, 0, 0
     near = residuals.limit(normal, RESIDUAL) * model.spread
     far = max(near, residuals.limit(normal, VALUE))
     deviation = min(max(normal.views[VALUE], -far), far)
@@ -164,6 +180,8 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
     rate = season.level_rate(normal.samples, series.cadence)
     season.learn(model.season, now.passed, value, model.residual, near, far, rate)
     model.previous = value
+    if now.time - model.born < DAY:
+        _note_first_day(series, model, now)
 
     if model.reaches > (_STILL_STRAY if model.stray_samples else _STRAY):
         _stray(model, profile, entity_modes, now)
@@ -176,14 +194,19 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
 
 
 @kernel
+def _note_first_day(series: Record, model: Record, now: Moment) -> None:
+    model.first_day_low = min(model.first_day_low, series.value)
+    if model.reaches > _STILL_STRAY or not series.judged:
+        model.first_day_slots |= np.uint64(1 << now.slot % season.SLOTS_A_DAY)
+        model.first_day_stray = max(model.first_day_stray, abs(model.residual))
+
+
+@kernel
 def _stray(model: Record, profile: Record, entity_modes: Record, now: Moment) -> None:
     if model.stray_samples == 0:
         model.stray_since = now.time
     model.stray_samples = min(model.stray_samples + 1, 1000)
     model.stray_residual += (model.residual - model.stray_residual) * max(1 / model.stray_samples, 0.2)
-    if now.time - model.born < DAY:
-        model.first_day_slots |= np.uint64(1 << now.slot % season.SLOTS_A_DAY)
-        model.first_day_stray = max(model.first_day_stray, abs(model.residual))
     if now.time - model.stray_since > reach.ACCEPT_AFTER and model.stray_samples >= _ACCEPT_SAMPLES:
         _accept_level(model, profile, now)
         modes.accept(entity_modes)

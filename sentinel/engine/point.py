@@ -30,18 +30,11 @@ def contribute(entity: Record, series: Record, model: Record, reaches: float, z_
     # Back inside its band, a series can still be unusual for where it has just been.
     heading = deviation if abs(deviation) > series.band else model.residuals.slow
     wanted = heading * series.direction >= 0 and _is_large_enough(series, deviation)
-    if wanted and (abs(deviation) > series.band or reaches > 1):
-        series.strayed = min(
-            series.strayed + series.cadence, 2 * max(urgency.SUSTAINED, series.min_duration, series.cadence)
-        )
-        series.urgent = urgency.is_urgent(series, model, now)
-    else:
-        series.strayed = max(series.strayed - 2 * series.cadence, 0)
+    urgent = urgency.advance(series, model, now, wanted and (abs(deviation) > series.band or reaches > 1))
     if wanted and series.strayed >= series.min_duration:
         series.excess, series.reaches = density.terms(reaches, z_squared)
         series.share = (min(z_squared, 1e6) + 1) * series.reaches**2
-    else:
-        series.urgent = False
+        series.urgent = urgent
     _count(entity, series, 1)
 
 

@@ -18,6 +18,7 @@ SERIES = np.dtype(
         ("expected", "f8"),
         ("band", "f4"),  # the usual distance from the expected value
         ("strayed", "f4"),  # seconds out of the band, less those back inside
+        ("pressing", "f4"),  # the same for those in which it was materially so
         # Its terms in its entity's sums; 0 where a rule says that they do not count.
         ("excess", "f4"),
         ("reaches", "f4"),
@@ -40,6 +41,7 @@ SERIES = np.dtype(
         ("waited", "?"),  # the latest sample had no time, and arrived late
         ("judged", "u1"),  # 0 while it is learning
         ("urgent", "?"),
+        ("signed", "?"),  # it has been below zero
         ("in_use", "u1"),
     ],
     align=True,

@@ -26,7 +26,7 @@ def score_series(state: State, row: int, taken: int, now: Moment, excused: bool)
         if series.has_value:
             reaches, z_squared = judge.score(state.series, state.models, slot, entity_modes, now)
         if excused:
-            reaches = z_squared = series.strayed = 0
+            reaches = z_squared = series.strayed = series.pressing = 0
         point.contribute(entity, series, state.models[slot], reaches, z_squared, now)
 
 

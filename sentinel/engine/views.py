@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sentinel.engine.alert import Alert
 from sentinel.engine.records import NOBODY
 from sentinel.engine.registry import Registry
+from sentinel.engine.table import Rows
 from sentinel.models.residuals import WARM_UP
 
 Column = NDArray[np.float64]  # NaN where there is nothing to say yet
@@ -58,6 +59,12 @@ def view_entities(registry: Registry, rows: RowNumbers) -> EntityView:
     )
 
 
+def lower_bound(series: Rows) -> Column:
+    """Not below zero for a series that never was."""
+    low: Column = np.maximum(series["expected"] - series["band"], np.where(series["signed"], -np.inf, 0))
+    return low
+
+
 def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
     arrays = registry.series_table.arrays
     series, models = arrays["series"][slots], arrays["models"][slots]
@@ -69,7 +76,7 @@ def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
         names=[registry.series_table.name(slot) for slot in slots.tolist()],
         value=series["value"],
         expected=known * series["expected"],
-        low=known * (series["expected"] - series["band"]),
+        low=known * lower_bound(series),
         high=known * (series["expected"] + series["band"]),
         mean=known * models["residuals"]["mean"],
         deviation=known * np.sqrt(models["residuals"]["variance"]),

@@ -17,23 +17,23 @@ WORST, JOINT, LASTING = range(3)
 READINGS = 3
 ALARM = 1.4  # reaches. Fixed, so that what is learned does not depend on epsilon
 
-_Z_PER_REACH = 3.22  # sets the default epsilon at 1.63 reaches
+_Z_PER_REACH = 3.4  # sets the default epsilon at 1.55 reaches
 _PACE = 5.0 * MINUTE  # slower series have fewer chances a week to be flagged, so each counts for more
-_PACE_POWER = 0.1
+_PACE_POWER = 0.12
 
-_NOISE = 3.0  # deviations within which a series adds nothing
-_SATURATION = 30.0  # deviations, so that one wild series does not outweigh many
+_NOISE = 3.3  # deviations within which a series adds nothing
+_SATURATION = 22.0  # deviations, so that one wild series does not outweigh many
 _SOFT_REACHES = 2.0  # beyond these the worst factor grows by its logarithm
-_WEIGHTS = (1.0, 0.33, 0.45)
-_POWERS = (1.25, 2.5, 4.0)
-_FLOORS = (1.0, 1.0, 0.1)
+_WEIGHTS = (1.0, 0.26, 0.5)
+_POWERS = (1.3, 2.1, 4.0)
+_FLOORS = (1.1, 1.0, 0.18)
 _CAP = 4.0
 _MEMORY = 3000.0  # blocks
 _BLOCK = 12.0  # rounds
 _JOINT_SECONDS = 6.0 * MINUTE  # joint anomalies are often brief
-_SLOW_ROUNDS = 200.0
+_SLOW_ROUNDS = 260.0
 _SLOW_SECONDS = 12.0 * HOUR
-_LASTING_MOST = 2.0
+_LASTING_MOST = 3.5
 _LASTING_CLIP = 8.0
 
 SUMS = np.dtype([("excess", "f8"), ("square", "f8"), ("power", "f8")], align=True)

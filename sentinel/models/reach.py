@@ -12,8 +12,8 @@ from sentinel.models.units import HOUR
 ACCEPT_AFTER = 6 * HOUR  # what holds this long is the new normal
 
 _FREEZE = 3.0
-_YOUTH = 8.0  # blocks; until then a large peak is more likely the series' nature than an incident
-_DOUBT = 3.0  # the margin on a young reach is this, divided by its blocks
+_YOUTH = 10.0  # blocks; until then a large peak is more likely the series' nature than an incident
+_DOUBT = 2.0  # the margin on a young reach is this, divided by its blocks
 _FIRST_PEAK = 1 / 16  # what a quantity that never moved learns from its first move
 
 
@@ -25,7 +25,7 @@ def learn(reach: float, peak: float, blocks: float, power: float, memory: float,
     >>> for block in range(1, 200):
     ...     reach = learn(reach, 1e9 if block == 100 else 2.0, block, power=4, memory=200, cap=3)
     >>> round(reach, 1)
-    2.2
+    2.3
     """
     if blocks <= 1:
         return peak

@@ -18,31 +18,33 @@ RESIDUAL, LASTING, LEAP, VALUE, PARTNER, MODE = range(6)
 VIEWS = 6
 WARM_UP = 48  # samples before the first verdict
 
-_WEIGHTS = (0.95, 1.0, 0.95, 0.9, 0.6, 0.5)  # the last two rest on more assumptions, and need more to flag
-_FAST_SAMPLES = 2.5
+_WEIGHTS = (0.91, 1.0, 1.0, 1.05, 0.65, 0.6)  # the last two rest on more assumptions, and need more to flag
+_FAST_SAMPLES = 3.5
 _FAST_SECONDS = 1.0 * HOUR
-_SLOW_SAMPLES = 16.0
+_SLOW_SAMPLES = 9.0
 _SLOW_SECONDS = 4.0 * HOUR
 # Beyond its reach the slow average is held to this many fast ones, so that it ends with its cause.
 _LINGER = 2.0
 _FORESEEN = 2.5  # the value counts up to this many times the other views, so that a foreseen peak is none
-_SECOND_OPINION = 0.2  # the share of the second furthest view in the verdict
+_SECOND_OPINION = 0.23  # the share of the second furthest view in the verdict
 _CLIP = 1.1  # reaches; a residual beyond them teaches as if it were there
 
 _BAND = 4.0  # deviations
 _MEAN_SAMPLES = 60.0
-_VARIANCE_SAMPLES = 6000.0
-_VARIANCE_CLIP = 20.0  # deviations
+_VARIANCE_SAMPLES = 4000.0
+_VARIANCE_CLIP = 16.0  # deviations
 
 _BLOCK = 32.0  # samples
 _SHORT_BLOCK = 4.0  # samples, where they are hours apart
-_SHORT_BLOCK_SECONDS = 6.0 * HOUR
+_SHORT_BLOCK_SECONDS = 3.0 * HOUR
 _POWER = 24.0
-_MEMORY = 500.0  # blocks
-_CAP = 3.0
-_PAGED_CAP = 2.0
+_MEMORY = 460.0  # blocks
+_CAP = 4.8
+_PAGED_CAP = 1.1  # so that the fourth outage pages like the first
+_OFTEN_PAGED_CAP = 2.0  # what pages again within so many blocks is more likely a habit
+_OFTEN = 24.0
 _UNCAPPED = 1e6
-_REVIEW = 1.25  # a young reach is cut back to this many times the peaks of the later half of its life
+_REVIEW = 1.4  # a young reach is cut back to this many times the peaks of the later half of its life
 _REVIEW_UNTIL = 64.0  # blocks
 _REVIEW_EVERY = 256.0  # blocks after that, so that an incident dulls a series for weeks and not for years
 _LEAST_REACH = 0.04  # of the residual's, for a view that has hardly moved
@@ -71,6 +73,7 @@ RESIDUALS = np.dtype(
         ("samples", "u4"),
         ("in_block", "u4"),
         ("blocks", "u4"),
+        ("paged_block", "u4"),  # the latest, or 0
         ("steps", "u1"),
         ("paged", "?"),  # in this block
         ("adapting", "u1"),  # blocks since a new level was accepted, while they still bring surprises
@@ -186,8 +189,9 @@ def end_block(model: Record, time: float, level: float, partner_blocks: float) -
     model.in_block, model.block_start = 0, time
     surprised = model.peak[RESIDUAL] * model.gain[RESIDUAL] > 1
     model.adapting = min(model.adapting + 1, 100) if model.adapting and surprised else 0
-    cap = _CAP * (2.0 * model.adapting) ** 2 if model.adapting else _PAGED_CAP if model.paged else _CAP
-    model.paged = False
+    cap = _cap(model)
+    if model.paged:
+        model.paged, model.paged_block = False, model.blocks
     review = model.blocks >= 4 and model.blocks <= _REVIEW_UNTIL and model.blocks & (model.blocks - 1) == 0
     review |= model.blocks % _REVIEW_EVERY == 0
     for view in range(VIEWS):
@@ -201,6 +205,16 @@ def end_block(model: Record, time: float, level: float, partner_blocks: float) -
             size, model.recent[view] = min(size, _REVIEW * model.recent[view]), 0
         model.reach[view] = size if view == RESIDUAL else max(size, _LEAST_REACH * model.reach[RESIDUAL])
         _set_gain(model, view, blocks, level)
+
+
+@kernel
+def _cap(model: Record) -> float:
+    """The most reaches that the peak of this block counts for."""
+    if model.adapting:
+        return float(_CAP * (2.0 * model.adapting) ** 2)
+    if not model.paged:
+        return _CAP
+    return _OFTEN_PAGED_CAP if model.blocks - model.paged_block <= _OFTEN else _PAGED_CAP
 
 
 @kernel

@@ -21,15 +21,15 @@ _LEVEL_MEMORY = 3.0 * DAY
 _ERROR_MEMORY = 5.0 * DAY
 _DAILY_RATE = 0.125  # the share of a knot that each day replaces
 _WEEKLY_RATE = 0.4
-_SPREAD_RATE = 0.25
+_SPREAD_RATE = 0.17
 _TRUST_POWER = 2.5  # a regressor with twice the error gets a sixth of the weight
 # With nothing to compare it to, a time of day or of week is mostly taken as it comes.
 _FIRST_DAY = 50.0
 _FIRST_WEEK = 4.0
 _FIRST_FRIDAY_EVENING = DAY + 18 * HOUR  # of 1970
 _WEEKEND = 2 * DAY + 18 * HOUR  # until Monday noon
-_STEP = 3.5  # rises; a step is spread over two of them, and is missed on both sides
-_STEP_NOISE = 2.0  # mean errors
+_STEP = 4.5  # bends; a step makes two of half its size, and the lines miss it on both sides
+_USUAL_BENDS = 3.5  # are noise
 _LEAST_WEIGHT = 0.2  # of samples near a knot, for it to learn
 
 SEASON = np.dtype(
@@ -63,6 +63,8 @@ PROFILE = np.dtype(
         ("error", "f4", REGRESSORS),
         ("slots", "f4"),
         ("mean_spread", "f4"),
+        ("usual_bend", "f4"),
+        ("bends", "f4", 4),  # beyond the usual, at the hours around the present
         # What the knots before and after the present have gathered: weight, miss, value, and squared residual.
         ("near_daily", "f8", (2, 4)),
         ("near_weekly", "f8", (2, 4)),
@@ -276,6 +278,7 @@ def _learn_week(season: Record, profile: Record, slot: int) -> None:
     for passed in range(hours_on if 0 <= hours_on < 2 else 2):
         knot = (season.slot // 2 + passed) % _WEEKLY_KNOTS
         _settle(profile.near_weekly, profile.weekly, profile.weekly_visits, knot, profile.offset[WEEKLY], _WEEKLY_RATE)
+        profile.usual_bend += (_bend(profile, knot - 1) - profile.usual_bend) / min(profile.slots, _WEEKLY_KNOTS)
 
 
 @kernel
@@ -309,7 +312,7 @@ def _visits(visits: NDArray[np.uint8], index: int) -> int:
 @kernel
 def _enter(season: Record, profile: Record, slot: int) -> None:
     """Lay out the lines for a slot. A profile that has not seen this time falls back on the coarser regressor."""
-    season.slot = slot
+    season.slot, between_knots = slot, season.count > 2
     season.count = season.late_count = season.square = season.late_square = 0
     for regressor in range(REGRESSORS):
         season.miss[regressor] = season.late_miss[regressor] = season.error[regressor] = 0
@@ -331,15 +334,17 @@ def _enter(season: Record, profile: Record, slot: int) -> None:
         season.start[WEEKLY] = profile.offset[WEEKLY] + left + slot % 2 * season.rise[WEEKLY]
     else:
         season.start[WEEKLY], season.rise[WEEKLY] = season.start[DAILY], season.rise[DAILY]
-    season.step = _STEP * _weekly_rise(profile, slot) * (1.0 if season.on_trial else season.trust[WEEKLY])
+    # Taken ahead, before this week has taught the knots, or an incident would widen its own band.
+    hour, bends = slot // 2, profile.bends
+    bends[(hour + 2) % 4] = _bend(profile, hour + 2) - _USUAL_BENDS * profile.usual_bend
+    sharpest = max(bends[hour % 4], bends[(hour + 1) % 4], bends[(hour + 3 - slot % 2) % 4])
+    season.step = _STEP * max(sharpest, 0.0) * between_knots * (1.0 if season.on_trial else season.trust[WEEKLY])
 
 
 @kernel
-def _weekly_rise(profile: Record, slot: int) -> float:
-    """The steepest rise or fall of the weekly profile around a slot, beyond the day's own and beyond the noise."""
-    steepest = 0.0
-    for hour in range(slot // 2 - 1, slot // 2 + 2):
-        _, left, right = _ends(profile.weekly, profile.weekly_visits, hour)
-        by_day = profile.daily[(2 * hour + 2) % SLOTS_A_DAY] - profile.daily[2 * hour % SLOTS_A_DAY]
-        steepest = max(steepest, min(abs(right - left), abs(right - left - by_day)))
-    return float(max(steepest - _STEP_NOISE * profile.error[WEEKLY], 0.0))
+def _bend(profile: Record, hour: int) -> float:
+    """How sharply the weekly profile turns at a knot; 0 where it is not known yet."""
+    before, at, after = (hour - 1) % _WEEKLY_KNOTS, hour % _WEEKLY_KNOTS, (hour + 1) % _WEEKLY_KNOTS
+    if min(profile.weekly_visits[before], profile.weekly_visits[at], profile.weekly_visits[after]) == 0:
+        return 0.0
+    return float(abs(profile.weekly[before] - 2 * profile.weekly[at] + profile.weekly[after]))

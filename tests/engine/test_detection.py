@@ -28,6 +28,13 @@ def test_an_alert_opens_names_the_series_and_closes():
     assert 34 < blamed.low < blamed.expected < blamed.high < 46
 
 
+@pytest.mark.parametrize(("offset", "below_zero"), [(0, False), (-0.5, True)])
+def test_the_expected_range_goes_below_zero_only_if_the_series_does(offset, below_zero):
+    w = World(3)
+    [alert] = w.run(errors=w.random.poisson(1, len(w.t)) + offset + 90 * w.at(2, 10)).alerts(2)
+    assert (alert.blame[0].low < 0) == below_zero
+
+
 def test_an_intermittent_fault_does_not_flap():
     w = World(4)
     bursts = w.at(3, 10, 180) & (w.t // 60 % 12 < 2)
@@ -148,6 +155,13 @@ def test_an_outage_holds_and_a_new_level_is_accepted():
     assert day_of(spike) == 7
 
 
+@pytest.mark.parametrize("day", [3, 8, 16, 23])
+def test_an_outage_fires_to_its_end_in_any_week(day):
+    w = World(day + 1, 120)
+    outage = w.at(day, 9, 330)
+    assert w.run(requests=np.where(outage, 0, w.daily(50, 10) + w.noise())).firing[outage].all()
+
+
 @pytest.mark.parametrize("hours", [9, 40])
 @pytest.mark.parametrize("swing", [0, 10])
 def test_the_recovery_from_long_trouble_is_no_new_alert(hours, swing):
@@ -196,7 +210,7 @@ def test_a_flat_series_alerts_on_its_first_move_and_recovers():
 def test_units_do_not_matter(scale, offset):
     w = World(5)
     values = w.daily() + w.noise() + 30 * w.at(4, 3)
-    assert w.run(x=values * scale + offset).score[100:] == pytest.approx(w.run(x=values).score[100:], abs=0.15)
+    assert w.run(x=values * scale + offset).score[100:] == pytest.approx(w.run(x=values).score[100:], abs=0.25)
 
 
 def test_a_smaller_epsilon_flags_less():

@@ -41,9 +41,10 @@ def test_a_weekend_that_starts_at_once_pages_nobody():
 
 @pytest.mark.parametrize("first_day", [0, 4])
 @pytest.mark.parametrize("failure", [0, 400])
-def test_a_gross_failure_on_the_second_day_pages(first_day, failure):
+@pytest.mark.parametrize("hour", [2, 12, 21])
+def test_a_gross_failure_on_the_second_day_pages(first_day, failure, hour):
     w = World(first_day + 2)
-    values = np.where(w.at(first_day + 1, 12, 40), failure, w.daily() + w.noise())
+    values = np.where(w.at(first_day + 1, hour, 40), failure, w.daily() + w.noise())
     assert [day_of(alert) for alert in w.run(rows=w.after(first_day), requests=values).pages()] == [first_day + 1]
 
 
