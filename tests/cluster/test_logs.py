@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from rstream import AMQPMessage
 
-from sentinel.cluster import records
+from sentinel.cluster import checkpoints, records
 from sentinel.cluster.dealer import Dealer
 from sentinel.cluster.position import Position
 from sentinel.cluster.settings import ClusterSettings
@@ -60,6 +60,7 @@ def alerts(shard):
 @pytest.mark.parametrize("seed", range(5))
 def test_owners_that_overlap_die_halfway_and_batch_differently_have_each_sample_learned_once(seed, monkeypatch):
     monkeypatch.setattr(records, "PIECE_BYTES", 300)
+    monkeypatch.setattr(checkpoints, "PIECE_BYTES", 1000)
     rng, hosts = random.Random(seed), [f"web{number}" for number in range(6)]
     stream, inlet, time = minutes(WARM + 30, hosts, broken=range(WARM, WARM + 20)), Log(), NOW
     waiting = list(stream)
