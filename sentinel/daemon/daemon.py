@@ -97,6 +97,8 @@ class Daemon:
         subscriber, pipeline = self._subscriber, self._pipeline
         messages = subscriber.poll(max(0, self._ticked + _TICK - time.monotonic()))
         now = self._read_clock()
+        if subscriber.resumed:
+            pipeline.note_reconnection()
         if messages:
             pipeline.take(messages, now, subscriber.catching_up or time.monotonic() < self._doubt_clock_until)
             if subscriber.owes_acknowledgements:

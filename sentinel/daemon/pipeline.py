@@ -1,8 +1,11 @@
 """The way from messages to events and onto the disk."""
 
+import logging
 import secrets
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sentinel.config import Settings
 from sentinel.daemon.entries import Entry, EntryWriter
@@ -19,6 +22,10 @@ from sentinel.taught.plan import Declared, declare
 from sentinel.taught.streams import Streams
 from sentinel.visitors.erasure import Erasure
 
+log = logging.getLogger(__name__)
+
+_LONG_WAIT = 4.0  # seconds
+
 
 class Pipeline(HeldState):
     """Without a store, the state lives in memory alone."""
@@ -27,10 +34,12 @@ class Pipeline(HeldState):
         declared = declare(settings.model)
         self.reception = Reception(settings)
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
-        self._erasure, self._checkpoints_begun, self._expects_repeats = Erasure(), 0, False
+        self._erasure, self._checkpoints_begun = Erasure(), 0
+        self._expects_repeats: bool | None = False  # None: what is expected is out of date
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
         super().__init__(recover(store) if store else State({}))
-        self._state.engine.warm_up()
+        with _explaining_a_wait():
+            self._state.engine.warm_up()
         if store:
             store.start_journal()
         self.configure(settings, declared)
@@ -62,6 +71,10 @@ class Pipeline(HeldState):
         """Not worth a wait for the disk: at worst, a power cut has a notification sent again."""
         self._apply(entry)
 
+    def note_reconnection(self) -> None:
+        """Whatever was taken so far may come again, even if it was itself part of a backlog."""
+        self._expects_repeats = None
+
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
         tracker = self._state.tracker
@@ -91,6 +104,8 @@ class Pipeline(HeldState):
     def checkpoint(self, background: bool = False) -> None:
         with self._changing:
             if self._store:
+                if self._erasure.has_begun:
+                    self._store.discard_damaged()
                 self._checkpoints_begun = self._store.status.checkpoints + 1
                 self._store.checkpoint(self._state.parts(), background)
                 self._entries = EntryWriter()
@@ -121,3 +136,13 @@ class Pipeline(HeldState):
                 # Mere time is not worth waking the disk for.
                 self._unsynced |= bool(events) or not isinstance(entry, Tick)
         announce(events)
+
+
+@contextmanager
+def _explaining_a_wait() -> Iterator[None]:
+    timer = threading.Timer(_LONG_WAIT, log.info, ["compiling the models, as only the first start must"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -58,6 +58,7 @@ class Subscriber:
         check_address(settings)
         self.problem: str | None = "not connected yet"  # None while subscribed
         self.catching_up = False  # whether the latest poll's messages had waited in the broker
+        self.resumed = False  # whether that poll took up a session, so that messages may come again
         self._settings, self._session, self._max_bytes, self._losses = settings, session, max_bytes, losses
         # Only a session gains from MQTT 5, and more brokers speak 3.1.1.
         self._prefers_mqtt5 = settings.version == "5" or (settings.version == "auto" and session is not None)
@@ -82,6 +83,7 @@ class Subscriber:
             return self._poll(timeout)
 
     def _poll(self, timeout: float) -> list[Message]:
+        self.resumed = False
         link = self._link if self._link and self._link.socket() else self._connect(timeout)
         if link is None:
             return []
@@ -238,7 +240,7 @@ class Subscriber:
             link.unsubscribe(stale)
         self._subscribe(link, self._settings.topics)
         if flags.session_present:
-            self._backlog, self.catching_up = Backlog(link), True
+            self._backlog, self.catching_up, self.resumed = Backlog(link), True, True
         elif self._session:
             log.info("the broker had no session %r, so it kept nothing for Sentinel", self._session.client_id)
 

@@ -87,7 +87,7 @@ def routes(source: Source) -> Blueprint:
 
     @api.get("/alerts")
     def list_alerts() -> Response:
-        query = _query(AlertsQuery)
+        query = read_query(AlertsQuery)
         with source.reading() as engine:
             found = engine.book.active() + engine.book.closed[::-1]
         return as_json([a for a in found if query.entity in (None, a.entity) and query.active in (None, a.active)])
@@ -107,12 +107,12 @@ def routes(source: Source) -> Blueprint:
 
     @api.get("/entities")
     def list_entities() -> Response:
-        query = _query(EntitiesQuery)
+        query = read_query(EntitiesQuery)
         return as_json(entities.listing(source, query.match, query.limit))
 
     @api.get("/entity")
     def show_entity() -> Response:
-        name = _query(AboutEntity).entity
+        name = read_query(AboutEntity).entity
         return as_json(entities.detail(source, name) or abort(404, _no_entity(name)))
 
     @api.post("/forget")
@@ -148,7 +148,7 @@ def routes(source: Source) -> Blueprint:
 
     @api.get("/models")
     def list_models() -> Response:
-        query = _query(ModelsQuery)
+        query = read_query(ModelsQuery)
         found = models.listing(source, query.limit, query.model, query.entity)
         if query.model is not None and not found["models"]:
             abort(404, f"no model is named {query.model!r}")
@@ -165,7 +165,7 @@ def routes(source: Source) -> Blueprint:
 def _add_visitors(api: Blueprint, source: Source) -> None:
     @api.get("/visitors")
     def list_visitors() -> Response:
-        query = _query(VisitorsQuery)
+        query = read_query(VisitorsQuery)
         with source.visitors() as tracker:
             sites = [site for site in visitors.sites(tracker) if query.site in (None, site.site)]
             ranked = visitors.ranked(tracker, query.site, query.limit)
@@ -175,14 +175,14 @@ def _add_visitors(api: Blueprint, source: Source) -> None:
 
     @api.get("/visitor")
     def show_visitor() -> Response:
-        query = _query(AboutVisitor)
+        query = read_query(AboutVisitor)
         with source.visitors() as tracker:
             found = visitors.find(tracker, query.site, query.visitor)
         return as_json(found or abort(404, f"{query.site!r} remembers no visitor {query.visitor!r}"))
 
     @api.get("/block-list")
     def block_list() -> Response:
-        query = _query(AboutSites)
+        query = read_query(AboutSites)
         with source.visitors() as tracker:
             if not tracker.settings.block_list:
                 abort(404, "the block list is off; turn it on with visitors.block_list")
@@ -203,7 +203,7 @@ def _no_entity(name: str) -> str:
     return f"no entity is named {name!r}"
 
 
-def _query(model: type[T]) -> T:
+def read_query(model: type[T]) -> T:
     try:
         return msgspec.convert(request.args.to_dict(), model, strict=False)
     except msgspec.ValidationError as error:

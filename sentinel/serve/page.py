@@ -46,7 +46,7 @@ def routes(source: Source) -> Blueprint:
 
     @page.get("/api/entity/charts")
     def entity_charts() -> Response:
-        query = api._query(ChartsQuery)
+        query = api.read_query(ChartsQuery)
         with source.reading() as engine:
             row = engine.registry.entity_rows.get(query.entity)
             if row is None:

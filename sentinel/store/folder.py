@@ -103,6 +103,9 @@ class Folder:
         self.draft.unlink(missing_ok=True)
         return size
 
+    def discard_damaged(self) -> None:
+        (self.path / _DAMAGED).unlink(missing_ok=True)
+
     def commit(self, number: int) -> None:
         """Make the finished draft a checkpoint, and delete what is no longer needed."""
         self.draft.replace(self.file("checkpoint", number))

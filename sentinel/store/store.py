@@ -110,6 +110,13 @@ class Store:
         self._collect(wait=not background)
         self.status.pause_seconds = time.monotonic() - self._started
 
+    def discard_damaged(self) -> None:
+        """Delete the checkpoint that was set aside. The state has been recovered without it."""
+        try:
+            self._folder.discard_damaged()
+        except OSError as error:
+            log.error("cannot delete %s: %s", error.filename, error.strerror)
+
     def close(self) -> None:
         self._collect(wait=True)
         self._helper.shutdown()

@@ -19,6 +19,11 @@ class Erasure:
         self._done_at = 0  # a count of checkpoints
         self._not_before = -math.inf
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anybody's erasure was ever owed."""
+        return self._erased > 0
+
     def hurry(self) -> None:
         self._not_before = -math.inf
 

@@ -40,6 +40,17 @@ def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(mosquitto, vers
         assert (receive(subscriber, 1), subscriber.catching_up) == ([b"live"], False)
 
 
+def test_each_return_to_a_session_is_told_once(mosquitto):
+    settings = BrokerSettings(broker=mosquitto.url)
+    leave_a_session(settings)
+    with closing(Subscriber(settings, SESSION)) as subscriber:
+        for _ in range(2):
+            poll_until(subscriber, lambda _: subscriber.resumed)
+            subscriber.poll(0)
+            assert not subscriber.resumed
+            leave_a_session(settings)  # takes it over
+
+
 def test_only_what_was_not_acknowledged_comes_again(mosquitto):
     settings = BrokerSettings(broker=mosquitto.url)
     with closing(Subscriber(settings, SESSION)) as subscriber:

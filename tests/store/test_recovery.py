@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 import stat
+import time
 from types import SimpleNamespace
 
 import msgspec
@@ -12,12 +13,14 @@ import pytest
 
 from sentinel.config import Settings
 from sentinel.daemon.pipeline import Pipeline
-from sentinel.engine.commands import Judge, Mute, Tick
+from sentinel.engine.commands import Forget, Judge, Mute, Tick
 from sentinel.engine.settings import DetectionSettings, Rule
 from sentinel.errors import UserError
 from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.message import Message
 from sentinel.store import files, frames
 from sentinel.store.checkpoint import Part
+from tests.support import traffic
 from tests.support.programs import wait_for
 from tests.support.stream import START, WARM, learned, minutes, opened, points
 
@@ -150,6 +153,30 @@ def test_a_damaged_checkpoint_falls_back_and_loses_nothing(folder, expected, cap
     damage(max(folder.glob("checkpoint-0*")))
     with opened(folder) as (pipeline, _):
         assert learned(pipeline) == expected
+
+
+def test_a_forgotten_visitor_does_not_stay_in_a_damaged_checkpoint(folder):
+    with opened(folder) as (pipeline, _):
+        pipeline.take([Message("visitors/app", b'{"visitor": "annabel", "posts": 3}')], time.time())
+        pipeline.checkpoint()
+    damage(max(folder.glob("checkpoint-*")), -1)
+    with opened(folder) as (pipeline, _):
+        pipeline.leave()
+        assert b"annabel" in (folder / "checkpoint-damaged").read_bytes()
+        pipeline.submit(Forget("app", time.time()))
+        pipeline.leave()
+    assert b"annabel" not in b"".join(contents(folder).values())
+
+
+def test_requests_count_once_however_often_a_backlog_is_cut_off(folder):
+    lines = [Message("visitors/shop", str(hit).encode()) for hit in traffic.scanner("203.0.113.9", NOW - 600, 30)]
+    with opened(folder) as (pipeline, _):
+        for end in (10, 20, 30):
+            pipeline.note_reconnection()
+            pipeline.take(lines[:end], NOW, catching_up=True)
+        assert pipeline.reception.rejections.counts["repeated_requests"] == 10 + 20
+        with pipeline.visitors() as tracker:
+            assert tracker.turn == 30
 
 
 def _newer_title(file):
