@@ -56,9 +56,11 @@ def advance(
         at = run.layout_at
         row, width, length = layouts[at], layouts[at + 1], layouts[at + 2]
         slots, programs = layouts[at + 3 : at + 3 + width], layouts[at + 3 + width : at + length]
+        after = at + length
+        coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if after < len(layouts) else slots
         while run.row_in_group < groups[run.group]:
             run.entity, run.change, run.forecast_changed = row, Change.NONE, False
-            _step(run, state, slots, programs, times[run.row], values[run.value_at : run.value_at + width])
+            _step(run, state, slots, programs, coming, times[run.row], values[run.value_at : run.value_at + width])
             if len(trace):
                 _trace(trace[run.row], state, row)
             if len(detail):
@@ -75,7 +77,9 @@ def advance(
 
 
 @kernel
-def _step(run: Record, state: State, slots: Integers, programs: Integers, time: float, values: Floats) -> None:
+def _step(
+    run: Record, state: State, slots: Integers, programs: Integers, coming: Integers, time: float, values: Floats
+) -> None:
     if run.entity == NOBODY:
         for value in values:
             run.fates[Fate.SERIES_LIMIT.value] += math.isfinite(value)
@@ -92,7 +96,7 @@ def _step(run: Record, state: State, slots: Integers, programs: Integers, time: 
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
     now = judge.moment(time, local)
-    verdict.score_series(state, run.entity, taken, now, excused)
+    verdict.score_series(state, run.entity, taken, now, excused, coming)
     reaches = verdict.score_entity(state, run.entity, taken, run.log_epsilon)
     if entity.judged_series > 0 or entity.severity != episode.QUIET:
         run.change = episode.advance(entity, taken)
@@ -101,12 +105,14 @@ def _step(run: Record, state: State, slots: Integers, programs: Integers, time: 
             history.record(state.histories[slot], state.series[slot])
     if entity.severity != episode.QUIET:
         _keep_charting(run, entity, state.series[state.taken[0]].cadence)
-    if not (paused or entity.confirmed):
+    if entity.confirmed:
+        verdict.follow(state, taken)
+    elif not paused:
         verdict.learn(state, run.entity, taken, now, reaches)
     for slot in state.taken[:taken]:
         series = state.series[slot]
         if not (math.isnan(series.limit) or excused):
-            forecast = state.forecasts[slot]
+            forecast = state.forecasts[series.forecast]
             run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
 
 

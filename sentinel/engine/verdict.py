@@ -1,26 +1,34 @@
 """Scores an entity's point, and then learns it. The first `taken` series in `state.taken` have new values."""
 
-from sentinel.engine import episode, judge, point
+from sentinel.engine import episode, history, judge, point
 from sentinel.engine.judge import Moment
-from sentinel.engine.records import NOBODY
-from sentinel.engine.state import State
-from sentinel.models import density, modes, recurrence
+from sentinel.engine.records import NOBODY, SERIES
+from sentinel.engine.state import Integers, State
+from sentinel.models import density, modes, recurrence, residuals
 from sentinel.models.kernel import kernel
+from sentinel.models.prefetch import prefetch
 
+_SERIES_BYTES, _MODEL_BYTES = SERIES.itemsize, judge.MODEL.itemsize
 _HABIT = 0.8  # reaches: the most that a habitual mode scores
 _RECOUNT_ROUNDS = 64  # an entity's sums are made afresh after this many values per series
 
 
 @kernel
-def score_series(state: State, row: int, taken: int, now: Moment, excused: bool) -> None:
+def score_series(state: State, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
+    """Meanwhile the `coming` series are fetched, one by one, for a large fleet does not fit the processor's cache."""
     entity, entity_modes = state.entities[row], state.entity_models[row].modes
     for slot in state.taken[:taken]:
         if state.series[slot].has_value:
             judge.observe(state.series[slot], state.models[slot], state.profiles[slot], entity_modes, now)
     modes.locate(entity_modes, now.time, taken / entity.series)
     recurrence.observe(state.entity_models[row].recurrence, now.slot)
-    for slot in state.taken[:taken]:
+    for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
+        history.prepare(state.histories[slot])
+        if at < len(coming):
+            prefetch(state.series, coming[at], _SERIES_BYTES)
+            prefetch(state.models, coming[at], _MODEL_BYTES)
+            prefetch(state.histories, coming[at], history.HEAD_BYTES)
         point.withdraw(entity, series)
         reaches = z_squared = 0.0
         if series.has_value:
@@ -47,6 +55,14 @@ def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> floa
         entity.log_density, entity.score = entity.log_density / entity.score, 1.0
     entity.recent_scores[0] = max(entity.recent_scores[0], entity.score)
     return reaches
+
+
+@kernel
+def follow(state: State, taken: int) -> None:
+    """In place of learning, so that an episode which teaches nothing still ends with its cause."""
+    for slot in state.taken[:taken]:
+        if state.series[slot].has_value:
+            residuals.follow(state.models[slot].residuals)
 
 
 @kernel

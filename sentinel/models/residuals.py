@@ -132,11 +132,17 @@ def score(model: Record) -> tuple[float, float]:
 
 
 @kernel
+def follow(model: Record) -> None:
+    """Keep the averages as the last look left them. They tell of the present, and are no part of what is normal."""
+    fast, slow = _averages(model, model.views[RESIDUAL])
+    model.fast, model.slow = flushed(fast), flushed(slow)
+
+
+@kernel
 def learn(model: Record, step: float, urgent: bool) -> None:
     """Learn the views that were last looked at. `step` is how far the value moved. What pages teaches least."""
     residual, bound = model.views[RESIDUAL], limit(model, RESIDUAL)
-    fast, slow = _averages(model, residual)
-    model.fast, model.slow = flushed(fast), flushed(slow)
+    follow(model)
     model.samples = min(model.samples + 1, 1 << 31)
     model.in_block += 1
     young = 1 / model.samples

@@ -128,6 +128,16 @@ def test_what_was_called_real_stays_out_of_the_baseline(judged_at):
     assert engine.registry.series["expected"][0] == pytest.approx(40, abs=2) or not page.active
 
 
+@pytest.mark.parametrize("width", [1, 8])
+def test_what_was_called_real_closes_with_its_cause(width):
+    w, engine = World(4), engine_with()
+    columns = {f"m{n}": 40 + w.noise() + 60 * w.at(3, 9) for n in range(width)}
+    [page] = w.run(engine, rows=~w.after(3, 9.3), **columns).pages()
+    engine.apply(Judge(page.id, "real"))
+    [alert] = w.run(engine, rows=w.after(3, 9.3), **columns).alerts()
+    assert 30 * 60 <= alert.end - alert.start <= 45 * 60
+
+
 def test_a_forgotten_entity_starts_afresh():
     w, engine = World(4), engine_with()
     values = 40 + w.noise() + 50 * w.after(3)
