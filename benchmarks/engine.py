@@ -12,15 +12,20 @@ from sentinel.engine.settings import DetectionSettings
 from sentinel.samples import Batch, Shape
 
 _ROWS_A_BATCH = 500  # about what the daemon reads at once under load
-_WARM_UP = 200  # samples
+_WARM_UP = 120  # samples
+_A_CYCLE = 32  # samples, in which the models do all that they do only now and then
 _NAMES = names_of(WIDTH)
 
 
 def measure(quick):
-    for series in (1000, 10_000) if quick else (1000, 100_000):
-        ours = engine_speed(series // WIDTH, 1_000_000 if quick else 4_000_000)
-        theirs = river_speed(series // WIDTH, 30_000 if quick else 100_000)
-        yield Figure(f"{series:,} series", ours, theirs, times(50))
+    sizes = (1000, 10_000, 30_000) if quick else (1000, 100_000, 1_000_000)
+    speeds = []
+    for series in sizes:
+        speeds.append(engine_speed(series // WIDTH, max(1_000_000 if quick else 4_000_000, _A_CYCLE * series)))
+        if series < sizes[-1]:  # river would take minutes, and 9 GB
+            theirs = river_speed(series // WIDTH, 30_000 if quick else 100_000)
+            yield Figure(f"{series:,} series", speeds[-1], theirs, times(50))
+    yield Figure(f"{sizes[-1]:,} series, beside Sentinel's own at {sizes[0]:,}", speeds[-1], speeds[0])
 
 
 def engine_speed(hosts, points):

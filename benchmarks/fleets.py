@@ -12,6 +12,7 @@ from benchmarks.stopwatch import seconds
 from benchmarks.subjects import RiverScript, Sentinel
 from benchmarks.workload import WIDTH
 
+_BETWEEN_CHECKPOINTS = 15_000_000  # points, roughly
 _MEMORY = at_most(4096)
 
 
@@ -30,8 +31,10 @@ def measure(quick):
             load.grow(series)
             memory.append(sentinel.added_memory() / series)
             scrapes.append(seconds(sentinel.daemon.get, "/metrics", repeats=3))
-            speeds[series] = load.speed(max(points, 4 * series))
-        yield Figure(f"Points a CPU-second at {sizes}, beside 1,000 series", list(speeds.values()), first)
+            speeds[series] = load.speed(points if quick else _BETWEEN_CHECKPOINTS)
+        yield Figure(
+            f"Points a CPU-second at {sizes}, checkpoints included, beside 1,000", list(speeds.values()), first
+        )
         yield Figure(f"Bytes a series at {sizes}, 20 an entity, beside the river script", memory, river_bytes, _MEMORY)
         yield Figure(f"Seconds a scrape at {sizes}", scrapes, goal=at_most(1))
         yield Figure(f"Seconds a scrape at {small:,}, beside a gauge for each series", scrapes[0], _gauge_scrape(small))

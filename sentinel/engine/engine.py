@@ -152,6 +152,7 @@ class Engine:
         return State(
             **self.registry.entity_table.arrays,
             **self.registry.series_table.arrays,
+            **self.registry.forecast_table.arrays,
             offsets=self._offsets,
             windows=self._windows,
             constants=self.layouts.constants,

@@ -51,14 +51,16 @@ def report_episode(registry: Registry, book: Book, row: int, change: Change) -> 
 
 def report_forecasts(registry: Registry, book: Book, row: int) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
-    time, forecasts = float(entity["time"]), registry.series_table.arrays["forecasts"]
+    time = float(entity["time"])
     slots = np.fromiter(registry.members[row].values(), np.intp)
-    slots = slots[(forecasts["urgency"][slots] != exhaustion.CLEAR) & ~np.isnan(registry.series["limit"][slots])]
+    slots = slots[~np.isnan(registry.series["limit"][slots])]
+    slots = slots[registry.forecasts_of(slots)["urgency"] != exhaustion.CLEAR]
     entity["exhausting"] = len(slots) > 0
     if not len(slots):
         book.finish(name, "exhaustion", time)
         return
-    soonest = slots[np.argsort(forecasts["seconds_left"][slots], kind="stable")][:BLAMED].tolist()
+    forecasts = registry.forecasts_of(slots)
+    soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
     details = _explained(tuple(_running_out(registry, slot) for slot in soonest))
     if alert := book.find(name, "exhaustion"):
         book.revise(alert, **details)
@@ -66,7 +68,7 @@ def report_forecasts(registry: Registry, book: Book, row: int) -> None:
         book.start(name, "exhaustion", time, len(registry.entity_table), **details)
     keep_charts(registry, book, book.open["exhaustion"][name])
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
-    if alert and forecasts["urgency"][slots].max() == exhaustion.URGENT:
+    if alert and forecasts["urgency"].max() == exhaustion.URGENT:
         book.escalate(book.open["exhaustion"][name], time)
 
 
@@ -107,7 +109,7 @@ def _blamed(registry: Registry, slot: int) -> Blamed:
 
 
 def _running_out(registry: Registry, slot: int) -> Blamed:
-    series, forecast = registry.series[slot], registry.series_table.arrays["forecasts"][slot]
+    series, forecast = registry.series[slot], registry.forecasts_of(slot)
     limit = float(series["limit"])
     seconds_left = min(float(forecast["seconds_left"]), 2 * registry.settings.exhaustion_horizon_seconds)
     return Blamed(registry.series_table.name(slot), float(series["reading"]), limit, limit, limit, False, seconds_left)

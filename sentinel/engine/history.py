@@ -4,6 +4,7 @@ import numpy as np
 
 from sentinel.engine.table import Rows
 from sentinel.models.kernel import Record, kernel
+from sentinel.models.prefetch import prefetch
 from sentinel.models.units import MINUTE
 
 # Two rings, a fine one and a coarse one. Each place holds one sample of its span of time.
@@ -12,17 +13,18 @@ _FINE_SECONDS, _COARSE_SECONDS = 5.0, 20 * MINUTE
 _PLACES = _FINE + _COARSE
 _LONGEST_CHART = 240  # points kept with an alert
 
+_PLACE = np.dtype([("time", "u4"), ("value", "f4"), ("expected", "f4"), ("band", "f4")], align=True)
 HISTORY = np.dtype(
     [
         ("origin", "f8"),  # values are kept relative to it, for 32 bits hold only seven digits
         ("opened", "f8", 2),  # when each ring's current place was begun
         ("worst", "f4", 2),  # how many bands out its sample is
         ("filled", "u4", 2),
-        ("times", "u4", _PLACES),
-        ("points", "f4", (_PLACES, 3)),
+        ("places", _PLACE, _PLACES),
     ],
     align=True,
 )
+HEAD_BYTES = HISTORY.itemsize - _PLACES * _PLACE.itemsize
 POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band", "<f8")])  # NaN while learning
 
 
@@ -30,6 +32,12 @@ POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band
 def fine_span(cadence: float) -> float:
     """Seconds within which a chart must be copied, for it to keep all its detail."""
     return (_FINE - 2) * max(cadence, _FINE_SECONDS)
+
+
+@kernel
+def prepare(history: Record) -> None:
+    """Fetch the place that `record` will most likely write."""
+    prefetch(history.places, history.filled[0] % _FINE, 1)
 
 
 @kernel
@@ -44,21 +52,21 @@ def record(history: Record, series: Record) -> None:
             history.filled[ring] += 1
         elif bands <= max(history.worst[ring], 1):
             continue  # a place keeps its first sample, unless a later one is further out of its band
-        place = first + (history.filled[ring] - 1) % places
+        place = history.places[first + (history.filled[ring] - 1) % places]
         history.worst[ring] = bands
-        history.times[place] = min(max(series.time, 0), 2.0**32 - 1)
-        history.points[place, 0] = series.value - history.origin
-        history.points[place, 1] = series.expected - history.origin if series.judged else np.nan
-        history.points[place, 2] = series.band if series.judged else np.nan
+        place.time = min(max(series.time, 0), 2.0**32 - 1)
+        place.value = series.value - history.origin
+        place.expected = series.expected - history.origin if series.judged else np.nan
+        place.band = series.band if series.judged else np.nan
 
 
 def read(history: Record) -> Rows:
     """As `POINT`s, oldest first."""
     fine, coarse = history["filled"].tolist()
     places = np.r_[: min(fine, _FINE), _FINE : _FINE + min(coarse, _COARSE)]
-    points, stored = np.empty(len(places), POINT), history["points"][places].astype(np.float64)
-    points["time"], points["band"] = history["times"][places], stored[:, 2]
-    points["value"], points["expected"] = history["origin"] + stored[:, :2].T
+    points = history["places"][places].astype(POINT)
+    points["value"] += history["origin"]
+    points["expected"] += history["origin"]
     return _in_order(points)
 
 

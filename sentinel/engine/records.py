@@ -34,6 +34,7 @@ SERIES = np.dtype(
         ("min_duration", "f4"),
         ("accepted_below", "f4"),  # deviations that a person has called normal
         ("accepted_above", "f4"),
+        ("forecast", "i4"),  # its row among the forecasts; 0, which stays blank, unless it has had a limit
         ("limit", "f8"),  # NaN unless it measures capacity
         *counter.FIELDS,
         ("direction", "i1"),  # 1 for up only, -1 for down only

@@ -1,5 +1,6 @@
 """Which entities and series exist, and the row of each."""
 
+import math
 import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -10,7 +11,7 @@ from sentinel.engine import history, judge
 from sentinel.engine.commands import Pause
 from sentinel.engine.records import ENTITY, ENTITY_MODEL, NOBODY, RECOUNT, SERIES
 from sentinel.engine.rules import Rules, declared_kind
-from sentinel.engine.settings import DetectionSettings
+from sentinel.engine.settings import DetectionSettings, Rule
 from sentinel.engine.table import Rows, Table
 from sentinel.models import counter, exhaustion, season
 
@@ -19,14 +20,17 @@ IGNORED = -2  # in place of the row of a series that a rule ignores
 
 # The arrays of the series table that hold what was learned.
 LEARNED = {"models": judge.MODEL, "profiles": season.PROFILE}
-SERIES_ARRAYS = {"series": SERIES, **LEARNED, "forecasts": exhaustion.FORECAST, "histories": history.HISTORY}
+SERIES_ARRAYS = {"series": SERIES, **LEARNED, "histories": history.HISTORY}
 ENTITY_ARRAYS = {"entities": ENTITY, "entity_models": ENTITY_MODEL}
+FORECAST_ARRAYS = {"forecasts": exhaustion.FORECAST}
 
 
 class Registry:
     def __init__(self, settings: DetectionSettings) -> None:
         self.entity_table = Table(**ENTITY_ARRAYS)
         self.series_table = Table(**SERIES_ARRAYS)
+        self.forecast_table = Table(**FORECAST_ARRAYS)  # apart, since few series measure capacity
+        self.forecast_table.add("")
         self.entity_rows: dict[str, int] = {}
         self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
         self.pauses: list[Pause] = []  # kept for the entities that appear during one
@@ -40,6 +44,11 @@ class Registry:
     @property
     def series(self) -> Rows:
         return self.series_table.arrays["series"]
+
+    def forecasts_of(self, slots: Rows | int) -> Rows:
+        """Blank for a series that has none."""
+        forecasts: Rows = self.forecast_table.arrays["forecasts"][self.series["forecast"][slots]]
+        return forecasts
 
     @property
     def is_full(self) -> bool:
@@ -68,7 +77,7 @@ class Registry:
             if self.is_full or len(siblings) >= self.settings.max_series_per_entity:
                 return NOBODY
             slot = self._add_series(self._entity_row(entity), sys.intern(name))
-            self._rules.apply_to_series(self.series[slot], name, rule)
+            self._apply_rule(slot, name, rule)
         self._declare(slot, declared_kind(rule, name, format_says_counter))
         return slot
 
@@ -100,10 +109,19 @@ class Registry:
         series["in_use"], series["entity"] = True, row
         return slot
 
-    def _declare(self, slot: int, kind: int | None) -> None:
+    def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
         series = self.series[slot]
-        before = int(series["kind"])
-        series["kind"] = kind = counter.as_guess(before) if kind is None else kind
+        self._rules.apply_to_series(series, name, rule)
+        if not (math.isnan(series["limit"]) or series["forecast"]):
+            series["forecast"] = self.forecast_table.add("")
+
+    def _declare(self, slot: int, kind: int | None) -> None:
+        before = self.series["kind"].item(slot)
+        kind = counter.as_guess(before) if kind is None else kind
+        if kind == before:
+            return
+        series = self.series[slot]
+        series["kind"] = kind
         if counter.as_guess(kind) != counter.as_guess(before):
             self.series_table.clear([slot], LEARNED)
             self.entities["uncounted"][series["entity"]] = RECOUNT
@@ -116,7 +134,7 @@ class Registry:
             self._rules.apply_to_entity(self.entities[row], entity)
             for name, slot in self.members[row].items():
                 rule = self._rules.for_series(entity, name)
-                self._rules.apply_to_series(self.series[slot], name, rule)
+                self._apply_rule(slot, name, rule)
                 if rule.ignore:
                     ignored.append(slot)
         return ignored
@@ -127,6 +145,8 @@ class Registry:
         chain = [slot for slot in self._chain(row) if slot not in leaving]
         for slot in leaving:
             del members[self.series_table.name(slot)]
+        if forecasts := [row for row in self.series["forecast"][sorted(leaving)].tolist() if row]:
+            self.forecast_table.remove(forecasts)
         self.series_table.remove(sorted(leaving))
         if not members:
             del self.members[row], self.entity_rows[self.entity_table.name(row)]

@@ -9,12 +9,12 @@ import numpy as np
 from sentinel.engine.book import Book
 from sentinel.engine.commands import Pause
 from sentinel.engine.engine import Engine
-from sentinel.engine.registry import ENTITY_ARRAYS, SERIES_ARRAYS
+from sentinel.engine.registry import ENTITY_ARRAYS, FORECAST_ARRAYS, SERIES_ARRAYS
 from sentinel.engine.settings import DetectionSettings
 from sentinel.engine.table import Rows
 from sentinel.engine.watch import Clock
 
-DTYPES = ENTITY_ARRAYS | SERIES_ARRAYS  # of the arrays that `restore` takes
+DTYPES = ENTITY_ARRAYS | SERIES_ARRAYS | FORECAST_ARRAYS  # of the arrays that `restore` takes
 
 
 class Ledger(msgspec.Struct):
@@ -24,8 +24,10 @@ class Ledger(msgspec.Struct):
     zone: str
     entity_names: list[str | None]
     series_names: list[str | None]
+    forecast_names: list[str | None]
     free_entities: list[int]
     free_series: list[int]
+    free_forecasts: list[int]
     book: Book
     clock: Clock
     fates: list[int]
@@ -34,20 +36,23 @@ class Ledger(msgspec.Struct):
 
 def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
     """Nothing is copied: both parts are good only until the engine next changes."""
-    entities, series = engine.registry.entity_table, engine.registry.series_table
+    registry = engine.registry
+    tables = entities, series, forecasts = registry.entity_table, registry.series_table, registry.forecast_table
     ledger = Ledger(
         engine.registry.settings,
         engine.zone.key,
         entities.names,
         series.names,
+        forecasts.names,
         entities.free,
         series.free,
+        forecasts.free,
         engine.book,
         engine.clock,
         engine.fates.tolist(),
         engine.registry.pauses,
     )
-    arrays = {part: array[: len(table.names)] for table in (entities, series) for part, array in table.arrays.items()}
+    arrays = {part: array[: len(table.names)] for table in tables for part, array in table.arrays.items()}
     return ledger, arrays
 
 
@@ -62,6 +67,7 @@ def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Engine:
     for table, names, free in (
         (engine.registry.entity_table, ledger.entity_names, ledger.free_entities),
         (engine.registry.series_table, ledger.series_names, ledger.free_series),
+        (engine.registry.forecast_table, ledger.forecast_names, ledger.free_forecasts),
     ):
         new = {part: np.zeros(len(names), array.dtype) for part, array in table.arrays.items() if part not in arrays}
         table.load(names, free, {**arrays, **new})

@@ -70,7 +70,7 @@ def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
     series, models = arrays["series"][slots], arrays["models"][slots]
     known = np.where(series["judged"], 1.0, np.nan)
     in_use = registry.entity_table.arrays["entity_models"]["modes"]["sizes"][series["entity"]] > 0
-    forecasts = arrays["forecasts"][slots]
+    forecasts = registry.forecasts_of(slots)
     return SeriesView(
         entities=[registry.entity_table.name(row) for row in series["entity"].tolist()],
         names=[registry.series_table.name(slot) for slot in slots.tolist()],
@@ -110,8 +110,8 @@ def choose_series(registry: Registry, alerts: list[Alert], budget: int) -> RowNu
 
 def choose_filling(registry: Registry, budget: int) -> RowNumbers:
     """The series that measure capacity, those that run out soonest first."""
-    slots = np.flatnonzero(registry.series_table.arrays["forecasts"]["started"])
+    slots = np.flatnonzero(registry.forecast_table.arrays["forecasts"]["started"][registry.series["forecast"]])
     if len(slots) <= budget:
         return slots
-    seconds_left = registry.series_table.arrays["forecasts"]["seconds_left"][slots]
+    seconds_left = registry.forecasts_of(slots)["seconds_left"]
     return np.take(slots, np.argpartition(seconds_left, budget)[:budget])

@@ -1,8 +1,10 @@
 """The decorator that compiles a function with numba and caches it on disk."""
 
 import hashlib
+import importlib
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +19,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 Record: TypeAlias = Any
 
 _CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("sentinel"))
+_BLAS = "scipy.linalg.cython_blas"
+
+# No kernel uses BLAS, and numba's look for it would import much of SciPy: a fifth of a short command's time.
+if _BLAS not in sys.modules:
+    sys.modules[_BLAS] = cast(ModuleType, None)
+    importlib.import_module("numba.np.arraymath")
+    del sys.modules[_BLAS]
 
 
 def kernel(function: F) -> F:

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from sentinel.engine.commands import Forget
 from sentinel.engine.rules import limit_by_name
 from sentinel.engine.settings import Derived, Rule
 from tests.engine.world import MONDAY, NOW, World, day_of, engine_with, send, wait
@@ -140,7 +141,7 @@ def test_a_rule_gives_any_series_a_limit():
     engine = engine_with(rule=(Rule(series="connections", limit=5000.0),))
     run = w.run(engine, connections=1000 + np.maximum(w.t - 45 * 3600, 0) / 3 + w.noise())
     assert run.pages(kind="exhaustion")
-    forecast = engine.registry.series_table.arrays["forecasts"][0]
+    forecast = engine.registry.forecasts_of(0)
     assert forecast["seconds_left"] == pytest.approx(1200, abs=330)
 
 
@@ -154,3 +155,15 @@ def test_what_does_not_fill_up_raises_no_exhaustion(shape):
         "noise": 80 + w.noise(3),
     }[shape]
     assert not w.run(disk_used_percent=used + w.noise(0.1)).alerts(kind="exhaustion")
+
+
+def test_only_a_series_with_a_limit_has_a_forecast_and_a_successor_starts_afresh():
+    w, engine = World(1), engine_with()
+    registry = engine.registry
+    w.run(engine, cpu=w.noise(), disk_used_percent=50 + w.noise())
+    [entity] = registry.entity_rows
+    slots = [registry.find(entity, name) for name in ("cpu", "disk_used_percent")]
+    assert registry.forecasts_of(np.array(slots))["started"].tolist() == [False, True]
+    engine.apply(Forget(entity, NOW))
+    assert not registry.forecasts_of(registry.admit("other", "disk_used_percent", False))["started"]
+    assert len(registry.forecast_table.names) == 2  # the blank row, and the one that was used again
