@@ -13,7 +13,7 @@ from sentinel.models.units import MINUTE
 
 HISTORY = 1000  # closed alerts that are kept
 FLEET = "(fleet)"  # the entity of an alert about many
-_TOGETHER = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
+TOGETHER = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
 
 
 class Incident(msgspec.Struct):
@@ -58,7 +58,7 @@ class Book(msgspec.Struct):
         return next((alert for alert in (*self.active(), *self.closed) if alert.id == alert_id), None)
 
     def start(self, entity: str, kind: Kind, time: float, fleet_size: int, **details: Any) -> None:
-        alert = Alert(id=_identity(entity, kind, time), entity=entity, kind=kind, start=time, **details)
+        alert = Alert(id=identity(entity, kind, time), entity=entity, kind=kind, start=time, **details)
         self.open.setdefault(kind, {})[entity] = alert
         self._announce_new(alert)
         self._gather(alert, fleet_size)
@@ -133,12 +133,12 @@ class Book(msgspec.Struct):
         """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
         alerts = self.open[alert.kind]
         for incident in self.incidents.values():
-            same_kind = incident.alert.id == _identity(FLEET, alert.kind, incident.alert.start)
-            if same_kind and abs(alert.start - incident.latest_start) <= _TOGETHER:
+            same_kind = incident.alert.id == identity(FLEET, alert.kind, incident.alert.start)
+            if same_kind and abs(alert.start - incident.latest_start) <= TOGETHER:
                 return self._join(incident, [alert])
         recent = self.newcomers.setdefault(alert.kind, [])
         recent.append((alert.start, alert.entity))
-        while abs(alert.start - recent[0][0]) > _TOGETHER:
+        while abs(alert.start - recent[0][0]) > TOGETHER:
             del recent[0]
         # Chance alone opens a few together in a large fleet.
         enough = max(3, min(fleet_size / 2, 5), fleet_size / 20)
@@ -147,7 +147,7 @@ class Book(msgspec.Struct):
         recent[:] = [(start, name) for start, name in recent if name in alerts and alerts[name].start == start]
         if len(recent) >= enough:
             start = recent[0][0]
-            fleet = Alert(id=_identity(FLEET, alert.kind, start), entity=FLEET, kind="fleet", start=start)
+            fleet = Alert(id=identity(FLEET, alert.kind, start), entity=FLEET, kind="fleet", start=start)
             incident = self.incidents[fleet.id] = Incident(fleet, set(), start)
             together = [alerts[name] for _, name in self.newcomers.pop(alert.kind)]
             incident.alert = replace(fleet, summary=_fleet_summary(len(together), alert))
@@ -160,7 +160,7 @@ class Book(msgspec.Struct):
             incident.members.add(alert.entity)
             incident.size += 1
             # A trickle of chance alerts must not keep the door open for ever.
-            incident.latest_start = min(max(incident.latest_start, alert.start), incident.alert.start + 2 * _TOGETHER)
+            incident.latest_start = min(max(incident.latest_start, alert.start), incident.alert.start + 2 * TOGETHER)
             self.revise(alert, incident=incident.alert.id)
         self.revise(incident.alert, summary=_fleet_summary(incident.size, alerts[-1]))
 
@@ -172,7 +172,7 @@ class Book(msgspec.Struct):
             self.revise(self.open[kind][entity], incident=None)
 
 
-def _identity(entity: str, kind: Kind, start: float) -> str:
+def identity(entity: str, kind: Kind, start: float) -> str:
     """The same wherever and whenever the same samples are run again."""
     return hashlib.blake2b(f"{kind} {float(start)!r} {entity}".encode(), digest_size=8).hexdigest()
 
