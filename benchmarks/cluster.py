@@ -1,6 +1,5 @@
-"""A worker on three RabbitMQ nodes beside the daemon on Mosquitto, and a takeover: python -m benchmarks.cluster"""
+"""one worker on three RabbitMQ nodes, beside the daemon on Mosquitto"""
 
-import argparse
 import signal
 import tempfile
 import time
@@ -8,16 +7,15 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.end_to_end import HOSTS, Load
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, at_most, times
+from benchmarks.load import Load
 from benchmarks.subjects import Sentinel
 from benchmarks.workload import WIDTH, Sender, messages_of
-from tests.support.programs import wait_for
+from tests.support.programs import find_program, wait_for
 from tests.support.rabbitmq import PUBLISHER, PUBLISHER_PASSWORD, RabbitMq
 from tests.support.workers import Workers
 
 _CASES = ((1, 0), (1, 1), (50, 1))  # readings a message, QoS
-_GOAL = "ratio of 0.5 or more"
 
 
 class Worker(Sentinel):
@@ -51,7 +49,8 @@ class Worker(Sentinel):
 
 
 def measure(quick):
-    scale = 1 if quick else 4
+    find_program("rabbitmq-server")
+    scale = 1 if quick else 2
     sizes = [(400_000 if readings == 1 else 2_000_000) * scale for readings, _ in _CASES]
     with Sentinel() as daemon:
         load = Load(daemon)
@@ -63,21 +62,22 @@ def measure(quick):
 
 
 def _speeds(worker, sizes, baseline):
-    load = Load(worker)
+    load, of_nodes = Load(worker), []
     for size, (readings, qos), daemon in zip(sizes, _CASES, baseline, strict=True):
         case, before, spent = f"{readings} a message, QoS {qos}", load.points, worker.broker_seconds()
-        yield Figure(f"A worker, {case}: points a CPU-second", load.speed(size, readings, qos), daemon, _GOAL)
-        yield Figure("Its three nodes together", (load.points - before) / (worker.broker_seconds() - spent))
+        yield Figure(f"Points a CPU-second, {case}", load.speed(size, readings, qos), daemon, times(0.5))
+        of_nodes.append((load.points - before) / (worker.broker_seconds() - spent))
+    yield Figure("Points a CPU-second of the three nodes together, in those three cases", of_nodes)
 
     # Above, as for the daemon, messages queued while it was held. Here it takes them as they come.
     before, spent = load.points, worker.cpu_seconds()
-    worker.sender.send(load.take(1, sizes[0] // (len(HOSTS) * WIDTH)), 1)
+    worker.sender.send(load.take(1, sizes[0] // load.series), 1)
     spent = worker.settle(load.points) - spent
-    yield Figure("A worker that keeps up, 1 a message, QoS 1: points a CPU-second", (load.points - before) / spent)
+    yield Figure("Points a CPU-second while it keeps up, 1 a message, QoS 1", (load.points - before) / spent)
 
-    spent, seconds = worker.broker_seconds(), 10
-    yield Figure("An idle worker: percent of a core", worker.idle_percent(seconds))
-    yield Figure("Its three nodes together", 100 * (worker.broker_seconds() - spent) / seconds)
+    spent, seconds = worker.broker_seconds(), 5
+    idle = [worker.idle_percent(seconds), 100 * (worker.broker_seconds() - spent) / seconds]
+    yield Figure("Idle worker / nodes: percent of a core", idle)
 
 
 def _takeover(folder, broker, series):
@@ -96,21 +96,14 @@ def _takeover(folder, broker, series):
 
         began = time.time()
         owner.kill()
-        yield Figure(f"Takeover of {series:,} series: seconds", workers.settle(began), goal="under 15")
+        yield Figure(f"Takeover of {series:,} series: seconds", workers.settle(began), goal=at_most(15))
         assert heir.metric("sentinel_points_total") == 4 * series
         yield Figure("The heir's memory: MB", psutil.Process(heir.process.pid).memory_info().rss / 1e6)
 
         workers.configure("state.checkpoint_seconds = 1")
         heir.process.send_signal(signal.SIGHUP)
         wait_for(lambda: time.sleep(0.5) or heir.metric("sentinel_checkpoints_total"))
-        yield Figure("Its checkpoint: MB", heir.metric("sentinel_checkpoint_bytes") / 1e6)
-        yield Figure("Its checkpoint: seconds", heir.metric("sentinel_checkpoint_duration_seconds"))
-        yield Figure("Of which the worker paused", heir.metric("sentinel_checkpoint_pause_seconds"))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition(":")[0])
-    parser.add_argument("--quick", action="store_true", help="small sizes, for a first look")
-    print("| Measure | Sentinel | Baseline | Ratio | Goal |\n| --- | ---: | ---: | ---: | --- |")
-    for figure in measure(parser.parse_args().quick):
-        print(figure, flush=True)
+        size, *seconds = (
+            heir.metric(f"sentinel_checkpoint_{name}") for name in ("bytes", "duration_seconds", "pause_seconds")
+        )
+        yield Figure("Its checkpoint: MB / seconds / seconds of pause", [size / 1e6, *seconds])

@@ -4,7 +4,6 @@ from benchmarks.figure import Figure, times
 from benchmarks.load import Load
 from benchmarks.subjects import DecodingAlone, RiverScript, Sentinel
 
-HOSTS = range(50)
 _CASES = (("One reading", 1, 7), ("50 readings", 50, 20))  # with the least ratio at QoS 0
 
 

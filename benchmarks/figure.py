@@ -44,9 +44,7 @@ class Figure:
     def __str__(self):
         value = np.array(self.sentinel)
         ratio = None if self.baseline is None else value / self.baseline
-        goal = self.goal or ""
-        if isinstance(goal, Goal):
-            goal = goal.text + ("" if goal.is_met(value, ratio) else ", **missed**")
+        goal = self.goal.text + ("" if self.goal.is_met(value, ratio) else ", **missed**") if self.goal else ""
         return f"| {' | '.join([self.measure, *map(numbers, (value, self.baseline, ratio)), goal])} |"
 
 

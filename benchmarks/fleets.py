@@ -41,16 +41,16 @@ def measure(quick):
         yield Figure(f"Longest ms from publish to API during scrapes at {large:,}", _longest_delay(sentinel))
         yield Figure(f"Idle at {large:,}: percent of a core", sentinel.idle_percent(2 if quick else 5), goal=at_most(1))
 
-    for width in (2000, 1):
+    for width, most in ((2000, large), (1, large // 4)):
         with Sentinel() as sentinel:
             load = Load(sentinel, small, width)
             memory = [sentinel.added_memory() / small]
             speed = load.speed(points if width > 1 else points // 20)
             # Warming them all would take minutes, and a series is as large on its first sample as when warm.
-            new = (large - small) / load.grow(large, 1)
-            memory.append(sentinel.added_memory() / large)
+            new = (most - small) / load.grow(most, 1)
+            memory.append(sentinel.added_memory() / most)
         yield Figure(f"{width:,} series an entity: points a CPU-second at {small:,}, beside 20", speed, speeds[small])
-        yield Figure(f"The same: bytes a series at {sizes}", memory, goal=_MEMORY)
+        yield Figure(f"The same: bytes a series at {small:,} / {most:,}", memory, goal=_MEMORY)
         yield Figure("The same: ever-new series a CPU-second, beside the river script", new, river_new)
 
 
