@@ -62,17 +62,12 @@ def record(history: Record, series: Record) -> None:
 
 def read(history: Record) -> Rows:
     """As `POINT`s, oldest first."""
-    fine, coarse = history["filled"].tolist()
-    places = np.r_[: min(fine, _FINE), _FINE : _FINE + min(coarse, _COARSE)]
-    points = history["places"][places].astype(POINT)
-    points["value"] += history["origin"]
-    points["expected"] += history["origin"]
-    return _in_order(points)
+    return _in_order(_table(history)).view(POINT).ravel()
 
 
 def merge(kept: bytes, history: Record) -> bytes:
     """A chart that was kept with an alert, extended to the present."""
-    points = _in_order(np.concatenate([np.frombuffer(kept, POINT), read(history)]))
+    points = _in_order(np.concatenate([np.frombuffer(kept).reshape(-1, len(_PLACE)), _table(history)]))
     if len(points) > _LONGEST_CHART:
         # The onset and the end say most, so it is the middle that is thinned.
         edge = _LONGEST_CHART // 3
@@ -80,5 +75,15 @@ def merge(kept: bytes, history: Record) -> bytes:
     return points.tobytes()
 
 
-def _in_order(points: Rows) -> Rows:
-    return np.take(points, np.unique(points["time"], return_index=True)[1])
+def _table(history: Record) -> Rows:
+    """A column for each field of `POINT`, since numpy is many times slower with fields."""
+    (fine, coarse), places = history["filled"].tolist(), history["places"]
+    table = np.empty((_PLACES, len(_PLACE)))
+    for column, name in enumerate(_PLACE.names or ()):
+        table[:, column] = places[name]
+    table[:, 1:3] += history["origin"]
+    return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
+
+
+def _in_order(table: Rows) -> Rows:
+    return table.take(np.unique(table[:, 0], return_index=True)[1], axis=0)

@@ -14,6 +14,7 @@ from sentinel.models import exhaustion
 from sentinel.models.kernel import Record, kernel
 
 _JUMP = 30.0  # seconds
+_FIT_THE_CACHE = 1200  # series
 BLAMED = 5  # series named for a row or an alert
 
 # The loop's terms, its place in the batch, and what made it stop.
@@ -52,12 +53,13 @@ def advance(
 ) -> bool:
     """Go on from where the run stands. Stops with True after a row that changes an alert, so that it can be read."""
     run, state = runs[0], State(*arrays)
+    is_large = len(state.series) > _FIT_THE_CACHE
     while run.group < len(groups):
         at = run.layout_at
         row, width, length = layouts[at], layouts[at + 1], layouts[at + 2]
         slots, programs = layouts[at + 3 : at + 3 + width], layouts[at + 3 + width : at + length]
         after = at + length
-        coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if after < len(layouts) else slots
+        coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if is_large and after < len(layouts) else slots[:0]
         while run.row_in_group < groups[run.group]:
             run.entity, run.change, run.forecast_changed = row, Change.NONE, False
             _step(run, state, slots, programs, coming, times[run.row], values[run.value_at : run.value_at + width])

@@ -24,8 +24,8 @@ def score_series(state: State, row: int, taken: int, now: Moment, excused: bool,
     recurrence.observe(state.entity_models[row].recurrence, now.slot)
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
-        history.prepare(state.histories[slot])
         if at < len(coming):
+            history.prepare(state.histories[slot])
             prefetch(state.series, coming[at], _SERIES_BYTES)
             prefetch(state.models, coming[at], _MODEL_BYTES)
             prefetch(state.histories, coming[at], history.HEAD_BYTES)
