@@ -107,7 +107,8 @@ def itself() -> Dashboard:
     def rate(metric: str, by: str = "instance", name: str = ""):
         return query(f"sum by ({by}) (rate({metric}{{{own}}}[$__rate_interval]))", f"{{{{{by}}}}} {name}".strip())
 
-    no_state, nobody = "No state is kept", "No destination is set"
+    no_state, nobody, alone = "No state is kept", "No destination is set", "Not a cluster"
+    lags = [f"max by (instance) (sentinel_cluster_{part}_lag_seconds{{{own}}})" for part in ("partition", "inlet")]
     age = f"time() - min by (instance) (sentinel_checkpoint_time_seconds{{{own}}})"
     return _holding(
         board("itself", "itself", picker("instance", "up", 'job=~"sentinel.*"', many=True)),
@@ -134,6 +135,15 @@ def itself() -> Dashboard:
             rate("sentinel_notifications_dropped_total", "destination", "dropped"),
             unit="cps",
         ).no_value(nobody),
+        Row("Cluster"),
+        chart(
+            "Owned",
+            level("sentinel_cluster_partition_owned", name="partitions"),
+            level("sentinel_cluster_inlet_owned", name="inlets"),
+        ).no_value(alone),
+        chart(
+            "Longest lag", query(lags[0], "{{instance}} partitions"), query(lags[1], "{{instance}} inlets"), unit="s"
+        ).no_value(alone),
     )
 
 

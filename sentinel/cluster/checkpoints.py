@@ -8,6 +8,7 @@ import io
 import logging
 from collections import deque
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from sentinel.cluster.faults import UnavailableError
@@ -20,7 +21,8 @@ from sentinel.store.frames import DamagedError
 log = logging.getLogger(__name__)
 
 _PIECES_AT_ONCE = 8
-_PATIENCE = 20.0  # seconds for the next piece
+_PATIENCE = 10.0  # seconds for the next piece
+_END = b"the end of this stream"
 # Numbers kept with a stream. The second is stored last, and marks the checkpoint as whole.
 _PIECES, _AGE = "pieces", "milliseconds"
 
@@ -86,8 +88,12 @@ class Checkpoints:
                 try:
                     chunks = await asyncio.wait_for(subscription.take(), _PATIENCE)
                 except TimeoutError:
+                    # Two writers at once can leave too few pieces. The next try tells that from a slow broker.
+                    await self._streams.append(slot, [_END])
                     raise UnavailableError(f"RabbitMQ has stopped sending {slot}") from None
-                pieces.extend(piece for chunk in chunks for piece in chunk.messages())
+                pieces.extend(islice((piece for chunk in chunks for piece in chunk.messages()), count - len(pieces)))
+                if _END in pieces:
+                    raise DamagedError("it lacks pieces")
         return pieces
 
     async def write(self, pieces: deque[bytes], time: float) -> None:

@@ -9,15 +9,18 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 from flask import Flask, Response, abort, request
+from werkzeug.exceptions import ServiceUnavailable
 from werkzeug.test import EnvironBuilder
 
 from sentinel.cluster import merge, scrape
+from sentinel.cluster.book import Roll
 from sentinel.cluster.inlet import Inlet
 from sentinel.cluster.partition import Partition
 from sentinel.cluster.peers import Answer, Peers, Question
 from sentinel.cluster.shard import Shard
 from sentinel.cluster.sources import MOVED, PartitionSource, WorkerSource
 from sentinel.cluster.tools import Tools
+from sentinel.engine.book import FLEET
 from sentinel.ingest.reception import Inputs
 from sentinel.serve.api import as_json
 from sentinel.serve.app import make_app
@@ -28,6 +31,7 @@ from sentinel.serve.source import Health
 _PATIENCE = 6.0  # seconds for all partitions to answer; longer than one waits for a command
 _ASK_AGAIN = 0.5
 _SHOWN = 10  # partitions, in an error
+_ROLL, _ROLL_PATIENCE = "roll", 2.0  # no path of HTTP's
 
 
 class Front:
@@ -65,6 +69,14 @@ class Front:
     def answer(self, environment: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         return self._app(environment, start_response)
 
+    def rolls(self) -> dict[int, Roll]:
+        """Of the partitions that answer in time."""
+        rolls = {}
+        with suppress(ServiceUnavailable):
+            for answer in self._gather(Question("GET", _ROLL, b"", "", b""), _ROLL_PATIENCE):
+                rolls[answer.covers[0]] = msgspec.msgpack.decode(answer.body, type=Roll)
+        return rolls
+
     def _intercept(self) -> Response | None:
         if request.url_rule is None or request.method == "OPTIONS":
             return None
@@ -86,22 +98,25 @@ class Front:
         is_merged = question.path in merge.OF_JSON or question.path == merge.OF_LINES
         answers = []
         for answer in self._gather(question):
-            if answer.status != HTTPStatus.NOT_FOUND and not (is_merged and answer.status == HTTPStatus.OK):
+            concerns_all = answer.status == HTTPStatus.OK and (is_merged or _changes_an_incident(question, answer))
+            if answer.status != HTTPStatus.NOT_FOUND and not concerns_all:
                 return _as_response(answer)
             answers.append(answer)
         answers.sort(key=lambda answer: answer.covers)
         if not (bodies := [answer.body for answer in answers if answer.status == HTTPStatus.OK]):
             return _as_response(answers[0])
+        if not is_merged:
+            return _as_response(next(answer for answer in answers if answer.status == HTTPStatus.OK))
         if question.path == merge.OF_LINES:
             return Response(merge.lines(bodies), mimetype="text/plain")
         return as_json(merge.OF_JSON[question.path](list(map(msgspec.json.decode, bodies)), request.args))
 
-    def _gather(self, question: Question) -> Iterator[Answer]:
+    def _gather(self, question: Question, patience: float = _PATIENCE) -> Iterator[Answer]:
         """Each partition's answer. A list without one of them would be wrong, so that is an error."""
         kind, count = (
             ("inlet", len(self._inlets)) if question.path == merge.OF_INLETS else ("partition", len(self._partitions))
         )
-        missing, deadline = set(range(count)), time.monotonic() + _PATIENCE
+        missing, deadline = set(range(count)), time.monotonic() + patience
         with self.peers.asking(question) as answers:
             while missing:
                 if time.monotonic() > deadline:
@@ -126,7 +141,11 @@ class Front:
 
     def _answer_here(self, question: Question) -> Iterator[Answer]:
         numbers = self._here(question)
-        if question.path != merge.OF_INLETS:
+        if question.path == _ROLL:
+            for number in numbers:
+                if tenure := self._partitions[number].tenure:
+                    yield Answer([number], HTTPStatus.OK, "", msgspec.msgpack.encode(tenure.shard.roll()))
+        elif question.path != merge.OF_INLETS:
             yield from self._ask_partitions(question, numbers)
         elif numbers:
             yield _call(self._own_app, question, numbers)
@@ -148,6 +167,11 @@ def _call(app: Flask, question: Question, covers: list[int]) -> Answer:
     environment["QUERY_STRING"] = question.query.decode("latin-1")
     response = Response.from_app(app, environment, buffered=True)
     return Answer(covers, response.status_code, response.content_type, response.get_data())
+
+
+def _changes_an_incident(question: Question, answer: Answer) -> bool:
+    """Every partition has a copy of it, and all must take the change."""
+    return question.method == "POST" and msgspec.json.decode(answer.body).get("entity") == FLEET
 
 
 def _as_response(answer: Answer) -> Response:

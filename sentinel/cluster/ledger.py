@@ -5,6 +5,7 @@ import math
 import msgspec
 
 from sentinel.cluster import records
+from sentinel.cluster.book import Young
 from sentinel.cluster.position import Position
 from sentinel.cluster.records import Share
 from sentinel.engine.commands import Tick
@@ -29,6 +30,7 @@ class Ledger(msgspec.Struct):
     unfinished: dict[int, _Unfinished] = {}  # by writer
     lost: int = 0  # messages of the inlets, and records of the log
     loss_time: float = math.nan
+    young: dict[str, Young] = {}  # by the alert's id
 
     @property
     def complete_until(self) -> float:

@@ -12,7 +12,7 @@ Query = Mapping[str, str]
 
 
 def _alerts(answers: list[list[Json]], _: Query) -> list[Json]:
-    # Partitions can each have an incident with the same start, and so with the same id.
+    # Every partition has a copy of each incident.
     alerts = {
         alert["id"]: alert for alert in sorted((a for answer in answers for a in answer), key=lambda a: a["active"])
     }

@@ -64,17 +64,21 @@ class Partition:
         applied = self._awaited[ticket] = asyncio.Event()
         try:
             async with asyncio.timeout(_PATIENCE):
-                await self._order([entry], ticket)
+                await self.order([entry], ticket)
                 await applied.wait()
         except TimeoutError:
             raise UnavailableError(f"partition {self.number} is moving or lagging") from None
         finally:
             del self._awaited[ticket]
 
+    async def order(self, entries: Sequence[records.Ordered], ticket: int = 0) -> None:
+        """Returns once they are in the log, whoever owns it."""
+        await self._tools.streams.append(self._stream, [records.encode(records.Order.of(ticket, entries))])
+
     def post(self, entries: Sequence[PlainEntry]) -> None:
         """Into the log, as soon as the broker takes them."""
         if entries:
-            self._errand(persist(lambda: self._order(list(entries)), self._tools.complaints))
+            self._errand(persist(lambda: self.order(entries), self._tools.complaints))
 
     async def configure(self) -> None:
         if tenure := self.tenure:
@@ -125,7 +129,7 @@ class Partition:
         tools, claim, news_from = self._tools, secrets.randbits(63), time.time() - _UNOWNED_SECONDS
         async with tools.streams.follow(self._stream, shard.ledger.position.offset) as subscription:
             # Past this, every receipt and command that an earlier owner wrote has been applied.
-            await self._order([], claim)
+            await self.order([], claim)
             while True:
                 tickets = await tools.compute(shard.read, await subscription.take(), self._rejections, news_from)
                 for ticket in self._awaited.keys() & tickets:
@@ -163,9 +167,6 @@ class Partition:
         else:
             status.problem, status.checkpoints, status.checkpoint_bytes = None, status.checkpoints + 1, size
             status.checkpoint_time, status.checkpoint_seconds = time.time(), time.monotonic() - started
-
-    async def _order(self, entries: list[PlainEntry], ticket: int = 0) -> None:
-        await self._tools.streams.append(self._stream, [records.encode(records.Order.of(ticket, entries))])
 
     def _errand(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

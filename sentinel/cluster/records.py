@@ -1,9 +1,11 @@
 """What a partition's log holds."""
 
 import itertools
+from collections.abc import Sequence
 
 import msgspec
 
+from sentinel.cluster.book import Unite
 from sentinel.daemon.entries import PlainEntry
 from sentinel.requests import Requests
 from sentinel.samples import Batch, Shape
@@ -11,6 +13,8 @@ from sentinel.store import plain
 from sentinel.store.frames import NewerError
 
 PIECE_BYTES = 500_000  # well within the broker's largest frame
+
+Ordered = PlainEntry | Unite
 
 
 class Share(msgspec.Struct, array_like=True, tag="share"):
@@ -27,17 +31,17 @@ class Share(msgspec.Struct, array_like=True, tag="share"):
 
 
 class Order(msgspec.Struct, array_like=True, tag="order"):
-    """Commands, settings or receipts. Whoever wrote it knows it again by its ticket."""
+    """Commands, settings, receipts or incidents. Whoever wrote it knows it again by its ticket."""
 
     ticket: int
     entries: bytes
 
     @classmethod
-    def of(cls, ticket: int, entries: list[PlainEntry]) -> "Order":
+    def of(cls, ticket: int, entries: Sequence[Ordered]) -> "Order":
         return cls(ticket, msgspec.msgpack.encode(entries))
 
-    def unpack(self) -> list[PlainEntry]:
-        entries: list[PlainEntry] = plain.decode(self.entries, list[PlainEntry])
+    def unpack(self) -> list[Ordered]:
+        entries: list[Ordered] = plain.decode(self.entries, list[Ordered])
         return entries
 
 

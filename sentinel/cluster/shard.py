@@ -6,13 +6,17 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from sentinel.cluster import checkpoints, records
+from sentinel.cluster.book import Roll, Unite
+from sentinel.cluster.incidents import SPEAKER
 from sentinel.cluster.ledger import Ledger
 from sentinel.cluster.position import Position
+from sentinel.cluster.state import PartitionState
 from sentinel.cluster.wire import Chunk
 from sentinel.config import Settings
 from sentinel.daemon.entries import Entry, PlainEntry
 from sentinel.daemon.held import HeldState, announce
-from sentinel.daemon.state import SCHEMAS, State
+from sentinel.daemon.state import SCHEMAS
+from sentinel.engine.alert import Event
 from sentinel.ingest.rejections import Rejections
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.taught.plan import Declared
@@ -25,10 +29,11 @@ _MARGIN = 4  # a checkpoint is due long before retention could reach it
 
 
 class Shard(HeldState):
+    _state: PartitionState
+
     def __init__(self, number: int, parts: Mapping[str, Part]) -> None:
-        super().__init__(State(parts))
-        self.number = number
-        self.ledger: Ledger = parts["partition"].data
+        super().__init__(PartitionState(parts, speaks=number == SPEAKER))
+        self.number, self.ledger = number, self._state.ledger
         self.is_saved = True  # false from the making of a checkpoint until the broker has it
         self._erasure = Erasure()
         # Since the latest checkpoint.
@@ -51,7 +56,7 @@ class Shard(HeldState):
         """A checkpoint, and the time that its log has reached."""
         ledger = self.ledger
         with self._looking:
-            pieces = checkpoints.cut(self._state.parts() | {"partition": Part(ledger)})
+            pieces = checkpoints.cut(self._state.parts())
         self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, ledger.position.time, ledger.lost
         self.is_saved = False
         return pieces, ledger.position.time
@@ -73,6 +78,10 @@ class Shard(HeldState):
         with self._looking:
             return self._state.changes_for(settings, declared, time.time())
 
+    def roll(self) -> Roll:
+        with self.reading() as engine:
+            return self._state.book.roll(len(engine.registry.entity_table))
+
     def anticipate(self, entry: PlainEntry) -> None:
         """For an entry on its way into the log that may as well be applied twice."""
         self._change(entry)
@@ -91,25 +100,26 @@ class Shard(HeldState):
                         "its models go on without their samples",
                         *(self.number, missing),
                     )
-                entries: list[Entry] = []
+                entries: list[Entry | Unite] = []
                 for record in map(records.decode, chunk.messages()):
                     if isinstance(record, records.Share):
                         entries += ledger.admit(record)
                     else:
                         entries += record.unpack()
                         tickets.append(record.ticket)
-                if tick := ledger.tick(raises_alert=self.number == 0):
+                if tick := ledger.tick(raises_alert=self.number == SPEAKER):
                     entries.append(tick)
                 self._apply(entries, is_news=chunk.time >= news_from)
                 self.read_bytes += len(chunk.data)
         self._work += time.thread_time() - started
         return tickets
 
-    def _apply(self, entries: Iterable[Entry], is_news: bool) -> None:
+    def _apply(self, entries: Iterable[Entry | Unite], is_news: bool) -> None:
         for entry in entries:
-            self._prepare(entry)
+            if not isinstance(entry, Unite):
+                self._prepare(entry)
             try:
-                events = self._change(entry)
+                events = self._unite(entry) if isinstance(entry, Unite) else self._change(entry)
             except MemoryError:
                 raise
             except Exception:  # it is in the log, and would stop every worker in turn
@@ -118,3 +128,7 @@ class Shard(HeldState):
             else:
                 if is_news:
                     announce(events)
+
+    def _unite(self, order: Unite) -> list[Event]:
+        with self._looking:
+            return self._state.unite(order)

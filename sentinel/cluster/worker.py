@@ -13,6 +13,7 @@ from sentinel.cluster.faults import UnavailableError
 from sentinel.cluster.front import Front
 from sentinel.cluster.inlet import Inlet
 from sentinel.cluster.partition import Partition
+from sentinel.cluster.roll_call import call_the_roll
 from sentinel.cluster.tools import Tools
 from sentinel.config import Settings
 from sentinel.daemon import vitals
@@ -100,7 +101,11 @@ class Worker:
                 await asyncio.sleep(1)
         self.front.peers.start()
         log.info("joined the cluster %r", self._tools.settings.cluster.name)
-        await asyncio.gather(*(each.run() for each in self._inlets), *(each.run() for each in self._partitions))
+        await asyncio.gather(
+            *(each.run() for each in self._inlets),
+            *(each.run() for each in self._partitions),
+            call_the_roll(self._tools, self._partitions, self.front.rolls),
+        )
 
     async def _feel_pulse(self) -> None:
         while True:

@@ -5,6 +5,7 @@ import math
 import random
 import threading
 import time
+from collections import ChainMap
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -70,6 +71,12 @@ def oldest_checkpoint(worker):
     return min(worker.by_label("partition", "sentinel_checkpoint_time_seconds")[0].values(), default=math.inf)
 
 
+def points_learned(workers):
+    """None while a partition is on the move."""
+    found = ChainMap(*(worker.by_label("partition", "sentinel_points_total")[0] for worker in workers.alive))
+    return sum(found.values()) if len(found) == 4 else None
+
+
 def incidents(alerts):
     return sorted(alerts, key=lambda alert: alert["id"])
 
@@ -92,8 +99,7 @@ def test_nothing_is_lost_or_learned_twice_when_workers_and_a_node_die(tmp_path):
             newcomer = workers.add(ready=False)
             wait_for(lambda: "joined the cluster" in newcomer.log)
             joined = time.time()
-            wait_for(newcomer.partitions)
-            workers.settle()
+            workers.settle(among=(survivor, newcomer))
             took["a worker joined"] = time.time() - joined
             load.wait(50)
 
@@ -104,7 +110,8 @@ def test_nothing_is_lost_or_learned_twice_when_workers_and_a_node_die(tmp_path):
 
         undisturbed = Pipeline(Settings())
         undisturbed.take([message for minute in range(load.acknowledged) for message in minute_of(minute)], time.time())
-        assert workers.total("sentinel_points_total") == points(undisturbed) == load.acknowledged * len(HOSTS) * 2
+        assert points(undisturbed) == load.acknowledged * len(HOSTS) * 2
+        assert wait_for(lambda: points_learned(workers)) == points(undisturbed)
         for host in HOSTS:
             assert newcomer.api(f"entity?entity={host}") == as_json(entities.detail(undisturbed, host))
         with undisturbed.reading() as engine:

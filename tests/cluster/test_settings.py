@@ -52,5 +52,5 @@ def test_without_the_clients_it_says_what_to_install():
     script = "import sys; sys.modules['rstream'] = None; from sentinel.__main__ import main; main()"
     command = [sys.executable, "-c", script, "run", "--cluster", "amqp://127.0.0.1:1"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert "pip install 'sentinel-anomaly[cluster]'" in result.stderr
+    assert "pip install '.[cluster]'" in result.stderr
     assert "Traceback" not in result.stderr

@@ -7,24 +7,29 @@ import signal
 import subprocess
 import time
 import urllib.error
-from collections import deque
+from collections import Counter, deque
+from contextlib import ExitStack, suppress
 
 import pytest
+import yaml
 
-from sentinel.cluster import topology
+from sentinel.cluster import checkpoints, topology
 from sentinel.cluster.checkpoints import Checkpoints
 from sentinel.cluster.dealer import partition_of
+from sentinel.cluster.faults import UnavailableError
 from sentinel.cluster.streams import Streams
 from sentinel.config import Settings, load_settings
 from sentinel.daemon.pipeline import Pipeline
 from sentinel.engine.commands import Judge
 from sentinel.ingest.message import Message
 from sentinel.serve import entities
+from sentinel.store.frames import DamagedError
 from tests.support import traffic
+from tests.support.dashboards import BOARDS, check_panels, queries
 from tests.support.programs import find_program, free_port, run_sentinel, wait_for
-from tests.support.prometheus import promtool
+from tests.support.prometheus import CONFIG, Prometheus, promtool
 from tests.support.rabbitmq import PASSWORD, PUBLISHER, PUBLISHER_PASSWORD, USERNAME, RabbitMq
-from tests.support.receivers import Hook
+from tests.support.receivers import Alertmanager, Hook
 from tests.support.stream import START, WARM, minutes
 from tests.support.workers import Sender, Workers, as_json
 
@@ -79,8 +84,7 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
                 ("visitors/shop.example.com", "\n".join(map(str, hits))),
             ],
         )
-        wait_for(lambda: first.partitions() and second.partitions())
-        workers.settle()
+        workers.settle(among=(first, second))
         names = {f"own{number}.example.com" for number in range(8)} | {"10.0.0.7", "wide"}
         names |= {f"{host}.example.com" for host in ("db", "a", "b", "c")}
         assert (scored(first) ^ scored(second)) - {"shop.example.com"} == names
@@ -124,8 +128,7 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
         with Workers(tmp_path, broker, more, name="sentinel-moves", partitions=2) as workers:
             pair = workers.add(), workers.add()
             send(broker, [*early, ("other/topic", "1")])
-            wait_for(lambda: all(worker.partitions() for worker in pair))
-            workers.settle()
+            workers.settle(among=pair)
             owner, other = pair if partition_of(hosts[0], 2) in pair[0].partitions() else pair[::-1]
             [alert] = other.alerts()
             assert (alert["entity"], alert["active"]) == (hosts[0], True)
@@ -136,13 +139,19 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
 
             # A frozen owner loses the partition, and does no harm when it wakes.
             owner.process.send_signal(signal.SIGSTOP)
-            assert refusal(other, "alerts")[0] == 503
+            try:
+                assert other.alerts() == [alert | {"feedback": "real"}], "a list is whole, or refused"
+            except urllib.error.HTTPError as error:
+                assert error.code == 503
             wait_for(lambda: len(other.partitions()) == 2)
             assert other.alerts() == [alert | {"feedback": "real"}]
             send(broker, late)
+            workers.settle(among=[other])
+            wait_for(lambda: not other.metric("sentinel_notifications_waiting"))
+            workers.settle(among=[other])  # a notice whose receipt is not yet in the log would come again
             owner.process.send_signal(signal.SIGCONT)
-            wait_for(lambda: "gave up partition" in owner.log and owner.partitions())
-            workers.settle()
+            wait_for(lambda: "gave up partition" in owner.log)
+            workers.settle(among=pair)
             assert scored(owner) ^ scored(other) == set(hosts)
 
             # With every worker away, the checkpoints carry on.
@@ -164,6 +173,92 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
             notices = [notice["id"] for notice in hook.accepted]
             assert len(notices) == len(set(notices))
             assert "Traceback" not in workers.logs
+
+
+def watching(folder, workers, pager):
+    """Prometheus with the shipped rules, and Alertmanager with the shipped routes, both in a hurry."""
+    routes = yaml.safe_load(CONFIG.with_name("alertmanager.yml").read_text())
+    routes["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
+    routes["receivers"][0]["webhook_configs"] = [{"url": pager.url}]
+    manager, prometheus = Alertmanager(folder, json.dumps(routes)), Prometheus(folder, workers[0])
+    config = yaml.safe_load((folder / CONFIG.name).read_text())
+    config["global"]["evaluation_interval"] = "1s"
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in workers]}]
+    config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [manager.url.removeprefix("http://")]}]}]}
+    (folder / CONFIG.name).write_text(json.dumps(config))
+    (folder / "rules").symlink_to(CONFIG.with_name("rules"))
+    return manager, prometheus
+
+
+def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(broker, tmp_path):
+    hosts, rng, healthy = ["shop0", "shop1", "shop2", "shop3", "shop4", "shop5"], random.Random(1), 2000
+    assert max(Counter(partition_of(host, 6) for host in hosts).values()) < 3, "too few for a partition to group"
+
+    def report(span, off_by=0):
+        def row(minute):
+            load = rng.uniform(39, 41)
+            cpu, disk = load + rng.random() + off_by, 20 + minute / 400
+            return {"time": START + 60 * minute, "cpu": cpu, "load": load, "disk_used_percent": disk}
+
+        send(broker, [(f"metrics/{host}", json.dumps(list(map(row, span)))) for host in hosts])
+
+    with ExitStack() as stack:
+        pager, hook = stack.enter_context(Hook()), stack.enter_context(Hook())
+        more = f"""
+            mqtt.topics = ["metrics/+", "visitors/+"]
+            notify.webhook = [{{url = "{hook.url}"}}]
+            model = [{{name = "cpu", kind = "linear", entity = "shop0", inputs = ["load"], target = "cpu"}}]
+        """
+        workers = stack.enter_context(Workers(tmp_path, broker, more, name="sentinel-pages", partitions=6))
+        pair = workers.add(), workers.add()
+        _, prometheus = map(stack.enter_context, watching(tmp_path, pair, pager))
+        send(broker, [Message("visitors/site", traffic.log_of(traffic.people(150, 30)))])
+        report(range(healthy))
+        workers.settle(among=pair)
+        wait_for(prometheus.alertmanagers)  # or it would try again only a minute later
+        report(range(healthy, healthy + 30), off_by=500)  # at one stroke, as after an outage of the workers
+        wait_for(lambda: pager.accepted and hook.accepted)
+
+        check_panels(prometheus, hosts[0])
+        figures = {title: expr for title, _, expr in queries(BOARDS["fleet"])}
+        for title, right in {"Paging": 1, "Warnings": 6, "Entities": workers.total("sentinel_entities")}.items():
+            wait_for(lambda title=title, right=right: prometheus.query(figures[title]) == [({}, right)])
+        for worker in pair:
+            incident, *members = worker.api("alerts?active=true")
+            assert (incident["severity"], incident["summary"].split(",")[0]) == (
+                "critical",
+                "anomaly on 6 entities at once",
+            )
+            assert {member["entity"]: member["incident"] for member in members} == dict.fromkeys(hosts, incident["id"])
+
+        pair[1].api(f"alerts/{incident['id']}/feedback", {"feedback": "real"})
+        assert {alert["feedback"] for alert in pair[0].api("alerts?active=true")} == {"real"}
+        report(range(healthy + 30, healthy + 130))
+        assert hook.changes(2) == [("opened", "(fleet)"), ("resolved", "(fleet)")]
+        wait_for(lambda: not pair[0].api("alerts?active=true"))
+        pages = [alert["labels"]["alertname"] for page in pager.accepted for alert in page["alerts"]]
+        assert pages == ["SentinelFleet"]
+        assert "Traceback" not in workers.logs
+
+
+def test_a_checkpoint_that_lacks_pieces_is_damaged_and_not_awaited_for_ever(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_PATIENCE", 0.3)
+    settings = load_settings(Workers(tmp_path, broker).config, cluster=broker.url).cluster
+
+    async def read():
+        streams = Streams(settings)
+        kept = Checkpoints(streams, ["sentinel-short-a", "sentinel-short-b"])
+        try:
+            await kept.write(deque([b"one", b"two"]), time.time())
+            await streams.store("sentinel-short-a", checkpoints._PIECES, 5)
+            for _ in range(100):
+                with suppress(UnavailableError):
+                    await kept.read("sentinel-short-a")
+        finally:
+            streams.close()
+
+    with pytest.raises(DamagedError):
+        asyncio.run(read())
 
 
 def test_retention_that_outruns_the_workers_is_reported(broker, tmp_path):

@@ -7,11 +7,11 @@ import pytest
 from deploy.grafana.build import FOLDER, render
 from sentinel.ingest.broker_settings import BrokerSettings
 from tests.support.daemon import Daemon
+from tests.support.dashboards import BOARDS, check_panels, choices, queries
 from tests.support.listening import publish
-from tests.support.programs import SENTINEL, wait_for
+from tests.support.programs import SENTINEL
 from tests.support.prometheus import CONFIG, Prometheus
 
-BOARDS = {file.stem: json.loads(file.read_text()) for file in FOLDER.glob("*.json")}
 AWKWARD = ['a"} or vector(1) #', "a\\", "it's (a.*|b)/[c]", "a`} or vector(1) #"]
 NOT_IN_THE_DEMO = ("No state is kept", "No destination is set")
 SECOND_DAEMON = """
@@ -21,31 +21,6 @@ topic = "awkward"
 entity = "{host}"
 [[notify.mqtt]]
 """
-
-
-def filled(expr, **variables):
-    """As Grafana's `regex` format does it."""
-
-    def as_regex(match):
-        return "(" + "|".join(re.sub(r"[\\^$*+?.()|\[\]{}/]", r"\\\g<0>", value) for value in variables[match[1]]) + ")"
-
-    return re.sub(r"\$\{(\w+):regex\}", as_regex, expr.replace("$__rate_interval", "1m").replace("$__range", "1h"))
-
-
-def choices(prometheus, board, **chosen):
-    """What each variable holds when it is not chosen: everything."""
-    for variable in board["templating"]["list"]:
-        if variable["type"] == "query" and variable["name"] not in chosen:
-            selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-            chosen[label] = sorted({labels[label] for labels, _ in prometheus.query(filled(selector, **chosen))})
-    return chosen
-
-
-def queries(board):
-    """Each one's panel, and what that says when it is empty."""
-    for panel in board["panels"]:
-        for target in panel.get("targets", ()):
-            yield panel["title"], panel.get("fieldConfig", {}).get("defaults", {}).get("noValue"), target["expr"]
 
 
 def test_the_committed_json_is_current():
@@ -77,33 +52,14 @@ def test_every_query_returns_data(tmp_path, mosquitto):
             for name in AWKWARD:
                 body = json.dumps([row | {"host": name} for row in rows]).encode()
                 publish(BrokerSettings(broker=mosquitto.url), [body], "awkward")
-            check_panels(prometheus, demo)
+            in_the_demo = [f"127.0.0.1:{demo.port}"]
+            check_panels(
+                prometheus,
+                "web-1",
+                lambda excuse: None if excuse in NOT_IN_THE_DEMO else in_the_demo,
+                ["Not a cluster"],
+            )
             check_names(prometheus)
-
-
-def check_panels(prometheus, demo):
-    empty = []
-
-    def all_have_data():
-        empty.clear()
-        for name, board in BOARDS.items():
-            anywhere = choices(prometheus, board, entity=["web-1"])
-            in_the_demo = anywhere | {"instance": [f"127.0.0.1:{demo.port}"]}
-            for title, excuse, expr in queries(board):
-                if not prometheus.query(filled(expr, **(anywhere if excuse in NOT_IN_THE_DEMO else in_the_demo))):
-                    empty.append(f"{name}: {title}")
-            # An alert has one severity at a time.
-            notes = board.get("annotations", {}).get("list", ())
-            for expr in {note["expr"].replace('"critical"', '"warning"') for note in notes}:
-                if not prometheus.query(filled(expr, **anywhere)):
-                    empty.append(f"{name}: annotations")
-        time.sleep(0.5 if empty else 0)
-        return not empty
-
-    try:
-        wait_for(all_have_data, timeout=120)
-    except AssertionError:
-        pytest.fail(f"no data for {empty or 'a query that Prometheus refuses'}")
 
 
 def check_names(prometheus):

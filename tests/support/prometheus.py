@@ -42,6 +42,10 @@ class Prometheus:
         self._process.kill()
         self._process.wait()
 
+    def alertmanagers(self):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/api/v1/alertmanagers", timeout=10) as response:
+            return json.load(response)["data"]["activeAlertmanagers"]
+
     def query(self, promql):
         """The labels and the value of each result."""
         url = f"http://127.0.0.1:{self.port}/api/v1/query?{urllib.parse.urlencode({'query': promql})}"

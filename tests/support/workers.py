@@ -5,7 +5,7 @@ import math
 import time
 import urllib.request
 from contextlib import ExitStack
-from itertools import cycle
+from itertools import chain, cycle
 
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
@@ -83,14 +83,20 @@ class Workers(ExitStack):
         self._started.append(self.enter_context(worker))
         return worker
 
-    def settle(self, since=None, timeout=90):
-        """Until each partition has one owner, which has applied all that came before `since`. Returns the seconds."""
+    def settle(self, since=None, timeout=90, among=None):
+        """Until each partition has one owner, which has applied all that came before `since`. Returns the seconds.
+
+        With `among`, also until those workers have them in equal shares, so that no move is still to come.
+        """
         since = since or time.time()
 
         def all_work():
-            numbers = [n for worker in self.alive for n, until in worker.partitions().items() if until > since]
+            shares = [[n for n, until in w.partitions().items() if until > since] for w in among or self.alive]
+            is_even = not among or len(set(map(len, shares))) == 1
+            if is_even and sorted(chain(*shares)) == list(range(self._cluster["partitions"])):
+                return True
             time.sleep(0.1)
-            return sorted(numbers) == list(range(self._cluster["partitions"]))
+            return False
 
         wait_for(all_work, timeout)
         return time.time() - since

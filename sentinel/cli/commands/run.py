@@ -26,7 +26,7 @@ def command(
     settings = load()
     if settings.cluster.url:
         if not (find_spec("pika") and find_spec("rstream")):
-            raise UserError("--cluster needs RabbitMQ's clients: pip install 'sentinel-anomaly[cluster]'")
+            raise UserError("--cluster needs RabbitMQ's clients; in Sentinel's source folder: pip install '.[cluster]'")
 
         from sentinel.cluster import worker
 

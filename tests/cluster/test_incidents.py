@@ -1,0 +1,157 @@
+"""Incidents across partitions, with the logs in memory, so that orders can be lost, late and repeated."""
+
+import json
+import random
+
+import pytest
+
+from sentinel.cluster import records
+from sentinel.cluster.dealer import partition_of
+from sentinel.cluster.incidents import SPEAKER, reconcile
+from sentinel.cluster.settings import ClusterSettings
+from sentinel.cluster.shard import Shard
+from sentinel.cluster.wire import Chunk
+from sentinel.config import Settings
+from sentinel.engine.book import FLEET
+from sentinel.engine.commands import Mute, Report
+from sentinel.ingest.message import Message
+from sentinel.ingest.reception import Reception
+from sentinel.ingest.rejections import Rejections
+from sentinel.notify.outbox import Reroute
+from sentinel.taught.plan import declare
+from tests.support.stream import START
+
+PARTITIONS = ClusterSettings().partitions
+ONE_PAGE = [("opened", FLEET), ("resolved", FLEET)]
+
+
+class Cluster:
+    def __init__(self, size):
+        self.now, self.hosts = float(START), [f"web{number}" for number in range(size)]
+        self.shards = [Shard.empty(number, Settings(), declare(())) for number in range(PARTITIONS)]
+        self.everywhere(Reroute({"pager": "critical"}))
+        for host in self.hosts:
+            for batch in Reception(Settings()).decode(
+                [Message(f"metrics/{host}", json.dumps({"a": 1}).encode())], START
+            ):
+                self.shards[partition_of(host, PARTITIONS)].anticipate(batch)
+
+    def write(self, number, entries):
+        shard, message = self.shards[number], records.encode(records.Order.of(0, entries))
+        shard.read(
+            [Chunk(shard.ledger.position.offset, 1, self.now, len(message).to_bytes(4) + message)], Rejections(), 0
+        )
+        assert not shard.ledger.lost
+
+    def everywhere(self, *entries):
+        for number in range(PARTITIONS):
+            self.write(number, entries)
+
+    def report(self, hosts, summary="too hot"):
+        """Each alert asks to page as it opens. Without a summary it closes."""
+        for host in hosts:
+            self.write(partition_of(host, PARTITIONS), [Report(host, self.now, summary, pages=True)])
+
+    def orders(self, absent=()):
+        return reconcile(
+            {shard.number: shard.roll() for shard in self.shards if shard.number not in absent}, PARTITIONS
+        )
+
+    def run(self, seconds, absent=()):
+        for second in range(seconds):
+            self.now += 1
+            self.everywhere()
+            for number, some in self.orders(absent).items() if second % 2 else ():
+                self.write(number, some)
+
+    def move(self):
+        self.shards = [Shard.restore(shard.number, shard.save()[0]) for shard in self.shards]
+
+    def pages(self):
+        notices = []
+        for shard in self.shards:
+            with shard.outbox() as outbox:
+                notices += outbox.trays["pager"].waiting.values()
+        return [(notice.change, notice.alert.entity) for notice in notices]
+
+    def active(self):
+        alerts = set()
+        for shard in self.shards:
+            with shard.reading() as engine:
+                alerts.update(engine.book.active())
+        return sorted(alerts, key=lambda alert: alert.entity)
+
+
+@pytest.mark.parametrize("size", [3, 8, 30, 300])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_fleet_of_any_size_pages_once_through_moves_and_stale_orders(size, seed):
+    cluster, rng, stale = Cluster(size), random.Random(seed), []
+    hosts = rng.sample(cluster.hosts, size)
+    for wave in range(3):
+        cluster.report(hosts[wave::3])
+        cluster.move()
+        stale += cluster.orders().items()
+        cluster.run(rng.choice([0, 2]))
+    cluster.run(12)
+    incident, *members = cluster.active()
+    assert (incident.severity, f"on {size} entities" in incident.summary) == ("critical", True)
+    assert [(member.incident, member.severity) for member in members] == [(incident.id, "warning")] * size
+    assert cluster.orders() == {}
+
+    cluster.report(hosts[: size // 2], "")
+    cluster.run(2)
+    assert cluster.pages() == ONE_PAGE[:1]
+    cluster.report(hosts, "")
+    cluster.run(2)
+    for number, some in stale:
+        cluster.write(number, some)
+    cluster.run(4)
+    assert (cluster.pages(), cluster.active(), cluster.orders()) == (ONE_PAGE, [], {})
+
+
+def test_separate_faults_each_page_even_if_they_are_over_at_once():
+    cluster = Cluster(30)
+    cluster.report(["web1", "web2"])
+    cluster.report(["web2"], "")
+    cluster.move()
+    cluster.run(10)
+    assert sorted(cluster.pages()) == [("opened", "web1"), ("opened", "web2"), ("resolved", "web2")]
+
+
+def test_a_fault_long_after_the_incident_began_pages_too():
+    cluster = Cluster(30)
+    cluster.report(cluster.hosts[1:])
+    cluster.run(4)
+    cluster.now += 1000
+    cluster.report(["web0"])
+    cluster.run(10)
+    assert sorted(cluster.pages()) == [("opened", FLEET), ("opened", "web0")]
+
+
+def test_an_incident_does_not_end_while_a_partition_is_not_heard():
+    cluster = Cluster(30)
+    cluster.report(cluster.hosts)
+    cluster.run(4)
+    cluster.report(cluster.hosts, "")
+    cluster.run(4, absent=[SPEAKER + 1])
+    assert cluster.pages() == ONE_PAGE[:1]
+    cluster.run(2)
+    assert cluster.pages() == ONE_PAGE
+
+
+def test_an_incident_that_came_and_went_between_two_roll_calls_is_told_once():
+    cluster = Cluster(300)
+    cluster.report(cluster.hosts)
+    cluster.report(cluster.hosts, "")
+    cluster.run(4)
+    assert (cluster.pages(), cluster.active()) == (ONE_PAGE, [])
+
+
+def test_a_muted_incident_stays_muted():
+    cluster = Cluster(8)
+    cluster.report(cluster.hosts)
+    cluster.run(4)
+    cluster.everywhere(Mute(FLEET, cluster.now + 3600))
+    cluster.report(cluster.hosts)
+    cluster.run(10)
+    assert (cluster.pages(), {alert.severity for alert in cluster.active()}) == (ONE_PAGE, {"warning"})
