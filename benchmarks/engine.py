@@ -13,7 +13,7 @@ from sentinel.samples import Batch, Shape
 
 _ROWS_A_BATCH = 500  # about what the daemon reads at once under load
 _WARM_UP = 120  # samples
-_A_CYCLE = 32  # samples, in which the models do all that they do only now and then
+_A_CYCLE = 30  # samples, in which the models once do what they do each half hour
 _NAMES = names_of(WIDTH)
 
 
@@ -21,7 +21,7 @@ def measure(quick):
     sizes = (1000, 10_000, 30_000) if quick else (1000, 100_000, 1_000_000)
     speeds = []
     for series in sizes:
-        speeds.append(engine_speed(series // WIDTH, max(1_000_000 if quick else 4_000_000, _A_CYCLE * series)))
+        speeds.append(engine_speed(series // WIDTH, max(1_000_000 if quick else 6_000_000, _A_CYCLE * series)))
         if series < sizes[-1]:  # river would take minutes, and 9 GB
             theirs = river_speed(series // WIDTH, 30_000 if quick else 100_000)
             yield Figure(f"{series:,} series", speeds[-1], theirs, times(50))
