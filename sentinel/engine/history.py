@@ -14,6 +14,7 @@ _PLACES = _FINE + _COARSE
 _LONGEST_CHART = 240  # points kept with an alert
 
 _PLACE = np.dtype([("time", "u4"), ("value", "f4"), ("expected", "f4"), ("band", "f4")], align=True)
+_COLUMNS = _PLACE.names or ()
 HISTORY = np.dtype(
     [
         ("origin", "f8"),  # values are kept relative to it, for 32 bits hold only seven digits
@@ -67,7 +68,7 @@ def read(history: Record) -> Rows:
 
 def merge(kept: bytes, history: Record) -> bytes:
     """A chart that was kept with an alert, extended to the present."""
-    points = _in_order(np.concatenate([np.frombuffer(kept).reshape(-1, len(_PLACE)), _table(history)]))
+    points = _in_order(np.concatenate([np.frombuffer(kept).reshape(-1, len(_COLUMNS)), _table(history)]))
     if len(points) > _LONGEST_CHART:
         # The onset and the end say most, so it is the middle that is thinned.
         edge = _LONGEST_CHART // 3
@@ -78,8 +79,8 @@ def merge(kept: bytes, history: Record) -> bytes:
 def _table(history: Record) -> Rows:
     """A column for each field of `POINT`, since numpy is many times slower with fields."""
     (fine, coarse), places = history["filled"].tolist(), history["places"]
-    table = np.empty((_PLACES, len(_PLACE)))
-    for column, name in enumerate(_PLACE.names or ()):
+    table = np.empty((_PLACES, len(_COLUMNS)))
+    for column, name in enumerate(_COLUMNS):
         table[:, column] = places[name]
     table[:, 1:3] += history["origin"]
     return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
