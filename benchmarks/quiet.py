@@ -23,14 +23,14 @@ EPSILONS = [10.0**-power for power in (2, 3, 4, 6, 9, 12)]
 class HealthyHost:
     """Its series take turns at being seasonal, spiky, flat and counting; a host of one series is of any kind."""
 
-    def __init__(self, width, step, seed):
+    def __init__(self, width, step, seed, weekends=True):
         self.random = random = np.random.default_rng(seed)
         self.step, self.kinds = step, (np.arange(width) + seed) % 4
         self.shape = Shape(f"host{seed}", tuple(f"m{n}" for n in range(width)))
         self.level, self.swing = 10 ** random.uniform(0, 6, width), random.uniform(0.1, 0.7, width)
         self.noise, self.tail = random.uniform(0.01, 0.1, width), random.uniform(0.3, 1.0, width)
         self.rare = np.where(random.random(width) < 0.5, 0, random.uniform(0.001, 0.05, width))
-        self.weekend, self.peak_at = random.uniform(0.4, 1), random.random()
+        self.weekend, self.peak_at = max(random.uniform(0.4, 1), not weekends), random.random()
         self.totals = np.zeros(width)
         # A load that all seasonal series share, and that follows no clock.
         self.load = random.normal(0, 0.04, 400 * 24)
@@ -75,14 +75,17 @@ def epsilons():
         (1, 1, 8, 14, 28),
         (1, 60, 64, 14, 70),
         (1, HOUR, 128, 14, 154),
-        (500, 1, 1, 1.5, 3.5),
+        (500, 1, 1, 1.5, 4),
         (500, 60, 2, 14, 42),
         (500, HOUR, 8, 14, 154),
     ):
-        runs = [count_changes(HealthyHost(width, step, seed), days, EPSILONS, learning) for seed in range(hosts)]
+        fleet = [HealthyHost(width, step, seed, weekends=learning >= 14) for seed in range(hosts)]
+        runs = [count_changes(host, days, EPSILONS, learning) for host in fleet]
         weeks = hosts * (days - learning) / 7
         rates = [sum(run[column]["opened"] for run in runs) / weeks for column in range(len(EPSILONS))]
-        print(f"| {width} | {step} s | {weeks:.3g} | " + " | ".join(f"{rate:.2g}" for rate in rates) + " |", flush=True)
+        print(
+            f"| {width} | {step} s | {weeks:,.1f} | " + " | ".join(f"{rate:.2g}" for rate in rates) + " |", flush=True
+        )
 
 
 def pages(hosts="8", days=90):

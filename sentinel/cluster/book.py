@@ -118,9 +118,9 @@ class PartitionBook(Book, dict=True):
             self._release(alert.id)
         super().finish(entity, kind, time)
 
-    def _gather(self, alert: Alert, fleet_size: int) -> None:
+    def _gather(self, alert: Alert, fleet_size: int, window: float) -> None:
         self._young[alert.id] = Young(alert.entity, alert.kind)
-        super()._gather(alert, fleet_size)
+        super()._gather(alert, fleet_size, window)
 
     def _join(self, incident: Incident, alerts: list[Alert]) -> None:
         summary = incident.alert.summary  # it counts the members in all partitions

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sentinel.engine.alert import Alert, Event, Kind
 from sentinel.engine.commands import Report
-from sentinel.models.units import MINUTE
+from sentinel.models.units import HOUR, MINUTE
 
 HISTORY = 1000  # closed alerts that are kept
 FLEET = "(fleet)"  # the entity of an alert about many
@@ -34,6 +34,7 @@ class Suspect(msgspec.Struct, gc=False):
     shifted: float = 0.0
     below: float = 0.0  # how far it strayed
     above: float = 0.0
+    lowest: float = 0.0  # its value when it was furthest below
 
 
 class Book(msgspec.Struct):
@@ -57,11 +58,13 @@ class Book(msgspec.Struct):
     def by_id(self, alert_id: str) -> Alert | None:
         return next((alert for alert in (*self.active(), *self.closed) if alert.id == alert_id), None)
 
-    def start(self, entity: str, kind: Kind, time: float, fleet_size: int, **details: Any) -> None:
+    def start(
+        self, entity: str, kind: Kind, time: float, fleet_size: int, cadence: float = 0.0, **details: Any
+    ) -> None:
         alert = Alert(id=identity(entity, kind, time), entity=entity, kind=kind, start=time, **details)
         self.open.setdefault(kind, {})[entity] = alert
         self._announce_new(alert)
-        self._gather(alert, fleet_size)
+        self._gather(alert, fleet_size, max(TOGETHER, min(cadence, HOUR)))
 
     def revise(self, alert: Alert, **changes: Any) -> None:
         """Change an alert, open or closed."""
@@ -129,16 +132,16 @@ class Book(msgspec.Struct):
         del self.closed[:-HISTORY]
         self.events.append(Event("closed", closed))
 
-    def _gather(self, alert: Alert, fleet_size: int) -> None:
+    def _gather(self, alert: Alert, fleet_size: int, window: float) -> None:
         """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
         alerts = self.open[alert.kind]
         for incident in self.incidents.values():
             same_kind = incident.alert.id == identity(FLEET, alert.kind, incident.alert.start)
-            if same_kind and abs(alert.start - incident.latest_start) <= TOGETHER:
+            if same_kind and abs(alert.start - incident.latest_start) <= window:
                 return self._join(incident, [alert])
         recent = self.newcomers.setdefault(alert.kind, [])
         recent.append((alert.start, alert.entity))
-        while abs(alert.start - recent[0][0]) > TOGETHER:
+        while abs(alert.start - recent[0][0]) > window:
             del recent[0]
         # Chance alone opens a few together in a large fleet.
         enough = max(3, min(fleet_size / 2, 5), fleet_size / 20)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import assert_never
 from zoneinfo import ZoneInfo
 
@@ -132,8 +133,11 @@ class Engine:
                 for alert in book.active():
                     if alert.entity == entity:
                         explain.stop_paging(registry, book, alert)
-            case Pause():
+            case Pause(entities, start, end):
                 registry.pause(command)
+                for alert in book.active():
+                    if end > start and alert.entity in registry.entity_rows and fnmatchcase(alert.entity, entities):
+                        explain.stop_paging(registry, book, alert)
             case _:
                 assert_never(command)
         return self._collect_events()

@@ -38,7 +38,9 @@ def report_episode(registry: Registry, book: Book, row: int, change: Change) -> 
     if alert is None or (slots and score > (alert.score or 0)):
         details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
         if alert is None:
-            book.start(name, "anomaly", time, len(registry.entity_table), score=score, **details)
+            book.start(
+                name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details
+            )
         else:
             book.revise(alert, score=score, **details)
     keep_charts(registry, book, book.open["anomaly"][name])

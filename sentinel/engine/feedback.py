@@ -4,6 +4,7 @@ import numpy as np
 
 from sentinel.engine.alert import Alert, Feedback
 from sentinel.engine.book import HISTORY, Book, Suspect
+from sentinel.engine.judge import COLLAPSE
 from sentinel.engine.records import NOBODY
 from sentinel.engine.registry import Registry
 
@@ -25,7 +26,8 @@ def remember(registry: Registry, book: Book, alert: Alert, slots: list[int]) -> 
             learned = normal["reach"].tolist(), normal["gain"].tolist(), float(normal["variance"])
             suspects[name] = Suspect(*learned, float(arrays["models"]["shifted"][slot]))
         if name in suspects:
-            suspects[name].below = max(suspects[name].below, -deviation)
+            if -deviation > suspects[name].below:
+                suspects[name].below, suspects[name].lowest = -deviation, float(arrays["series"]["value"][slot])
             suspects[name].above = max(suspects[name].above, deviation)
 
 
@@ -54,8 +56,11 @@ def _from_blame(alert: Alert) -> dict[str, Suspect]:
 
 def _accept(registry: Registry, slot: int, suspect: Suspect) -> None:
     series = registry.series[slot]
+    below = _LEEWAY * suspect.below
+    if suspect.lowest > COLLAPSE * (suspect.lowest + suspect.below):  # the leeway on a dip must not cover an outage
+        below = min(below, suspect.below + suspect.lowest / 2)
     # The band is in too, since the averages stay up for a while after the value has come back.
-    series["accepted_below"] = max(series["accepted_below"], _LEEWAY * suspect.below, series["band"])
+    series["accepted_below"] = max(series["accepted_below"], below, series["band"])
     series["accepted_above"] = max(series["accepted_above"], _LEEWAY * suspect.above, series["band"])
 
 

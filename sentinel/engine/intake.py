@@ -8,6 +8,7 @@ from sentinel.models.kernel import Record, kernel
 from sentinel.models.units import DAY, MINUTE
 
 _CLOCK_SKEW = 5 * MINUTE
+_TIME_TO_PAGE = 20 * MINUTE
 _LARGEST = 1e30  # models keep 32-bit floats, which end at 3e38
 
 
@@ -27,7 +28,7 @@ def fate_of(series: Record, time: float, arrived: float) -> Fate:
     if series.samples == 0:
         return Fate.ACCEPTED
     if time <= series.time:
-        if clock_was_wrong(series.time, time, arrived):
+        if clock_was_wrong(series.time, time, arrived) or resumes(series, time):
             return Fate.ACCEPTED
         return Fate.DUPLICATE if time == series.time else Fate.LATE
     if time > arrived + _CLOCK_SKEW:
@@ -36,6 +37,12 @@ def fate_of(series: Record, time: float, arrived: float) -> Fate:
             series.doubted_time = time  # one more like it, and the clock has really moved
             return Fate.FUTURE_TIME
     return Fate.ACCEPTED
+
+
+@kernel
+def resumes(series: Record, time: float) -> bool:
+    """Whether a backlog goes on, after a sample in it that had to be dated by its arrival."""
+    return bool(0 < series.resumes_after < time < series.time)
 
 
 @kernel
@@ -50,7 +57,9 @@ def take(series: Record, reading: float, time: float, own_time: bool, catching_u
     reading = min(max(reading, -_LARGEST), _LARGEST)
     first = series.samples == 0
     elapsed = 0.0 if first else time - series.time
-    changed = not first and counter.guess_kind(series, reading)
+    # Taking it for a counter forgets all it knew, so a flat series that takes off must have time to page first.
+    in_trouble = 0 < series.strayed < _TIME_TO_PAGE and series.samples * series.cadence > DAY
+    changed = not first and counter.guess_kind(series, reading, in_trouble)
     value = reading
     if counter.is_counter(series):
         # Arrival times measure nothing when messages were held up on their way.
@@ -61,6 +70,8 @@ def take(series: Record, reading: float, time: float, own_time: bool, catching_u
         step = min(elapsed, 4 * series.cadence) if series.cadence > 0 and series.samples > 3 else elapsed
         series.cadence += (step - series.cadence) * max(1 / series.samples, 1 / 16)
     series.waited = catching_up and not own_time
+    if own_time or series.resumes_after == 0:
+        series.resumes_after = 0.0 if own_time else max(series.time, 1.0)
     series.reading, series.time, series.doubted_time = reading, time, 0
     series.samples = min(series.samples + 1, 1 << 31)
     series.has_value = not math.isnan(value)

@@ -42,7 +42,10 @@ MODEL = np.dtype(
         ("first_day_low", "f4"),
         ("reaches", "f4"),  # of the value last scored
         ("spread", "f4"),
+        ("weekly_slot", "i4"),  # in which it last began to page, unless that was within a week of the time before
+        ("weekly_stray", "f4"),
         ("stray_samples", "u2"),
+        ("weeks", "u1"),  # in a row that it has paged again in that slot
         ("returned_samples", "u1"),
         ("is_back", "?"),  # at the old level
         ("begun", "?"),
@@ -118,7 +121,7 @@ def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: 
     if not series.judged:
         return 0.0, 0.0
     model.reaches, z_squared = residuals.score(normal)
-    if DAY <= now.time - model.born < 4 * DAY and has_collapsed(series, model):
+    if (recovering or DAY <= now.time - model.born < 4 * DAY) and has_collapsed(series, model):
         model.reaches = max(model.reaches, _COLLAPSE_REACHES)
     series.band = spread * band
     if model.reaches > 1 and abs(model.residual) <= series.band:
@@ -176,7 +179,9 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
     if modes.is_at_home(entity_modes):
         normal.views[MODE] = value - model.coordinates.centres[entity_modes.current]
     modes.pull(entity_modes, model.coordinates, value)
-    residuals.learn(normal, abs(value - model.previous), series.urgent)
+    # What a rule calls harmless must not widen the reach in the other direction.
+    unwanted = model.residual * series.direction < 0 and model.reaches > _STRAY
+    residuals.learn(normal, abs(value - model.previous), series.urgent or unwanted)
     rate = season.level_rate(normal.samples, series.cadence)
     season.learn(model.season, now.passed, value, model.residual, near, far, rate)
     model.previous = value
@@ -184,7 +189,7 @@ def learn(series: Record, model: Record, profile: Record, entity_modes: Record, 
         _note_first_day(series, model, now)
 
     if model.reaches > (_STILL_STRAY if model.stray_samples else _STRAY):
-        _stray(model, profile, entity_modes, now)
+        _stray(series, model, profile, entity_modes, now)
     else:
         model.stray_samples = 0
     if not residuals.block_is_over(normal, now.time, now.time - model.born):
@@ -202,12 +207,15 @@ def _note_first_day(series: Record, model: Record, now: Moment) -> None:
 
 
 @kernel
-def _stray(model: Record, profile: Record, entity_modes: Record, now: Moment) -> None:
+def _stray(series: Record, model: Record, profile: Record, entity_modes: Record, now: Moment) -> None:
     if model.stray_samples == 0:
         model.stray_since = now.time
     model.stray_samples = min(model.stray_samples + 1, 1000)
     model.stray_residual += (model.residual - model.stray_residual) * max(1 / model.stray_samples, 0.2)
-    if now.time - model.stray_since > reach.ACCEPT_AFTER and model.stray_samples >= _ACCEPT_SAMPLES:
+    if (
+        now.time - model.stray_since > reach.ACCEPT_AFTER + series.min_duration
+        and model.stray_samples >= _ACCEPT_SAMPLES
+    ):
         _accept_level(model, profile, now)
         modes.accept(entity_modes)
 
@@ -235,7 +243,7 @@ def end_block(all_series: Rows, models: Rows, profiles: Rows, slot: int, entity:
         model.restarted = True
         return
     partner.end_block(model.partner)
-    residuals.end_block(normal, time, model.season.start[season.LEVEL], model.partner.blocks)
+    residuals.end_block(normal, time, time - model.born, model.season.start[season.LEVEL], model.partner.blocks)
     model.coordinates.scale = normal.gain[VALUE]
     if entity.series > 1:
         _seek_partner(all_series, models, slot, entity)

@@ -11,6 +11,7 @@ SERIES = np.dtype(
     [
         # Its clock.
         ("time", "f8"),  # of the latest sample
+        ("resumes_after", "f8"),  # while `time` is only an arrival: the latest own time, or 1; else 0
         ("doubted_time", "f8"),  # the latest leap into the future that was refused
         ("heard", "f8"),  # when the latest sample arrived, in seconds of listening
         # Its latest verdict.

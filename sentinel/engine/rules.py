@@ -16,13 +16,16 @@ _ACTIVITY = re.compile(r"(?<![a-z])(io|busy|util|time|cached?|buffer\w*|slab|res
 _USED_SHARE = re.compile(r"(?=.*(percent|pct|%))(?!.*(free|avail))", re.I)
 _FREE = re.compile(r"(?=.*(free|avail))", re.I)
 # Linux fills free memory with cache on purpose; only `available` runs out.
-_FREE_MEMORY = re.compile(r"(?=.*(?<![a-z])(mem|memory|ram)(?![a-z]))(?=.*free)", re.I)
+_FREE_MEMORY = re.compile(r"(?=.*(?<![a-z])(mem|memory|ram)(?![a-z]))(?=.*free)(?!.*swap)", re.I)
+_PATH = re.compile(r"=/[^,}]*")  # a mount point says nothing of what is measured
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")  # as in MemAvailable
 _DIRECTIONS = {"up": 1, "down": -1}
 
 
 @lru_cache(maxsize=4096)
 def limit_by_name(name: str) -> float:
     """The value at which a disk, a memory or the inodes are full, if the name says so; else NaN."""
+    name = _HUMP.sub("_", _PATH.sub("", name))
     if not _CAPACITY.search(name) or _ACTIVITY.search(name) or _FREE_MEMORY.match(name):
         return math.nan
     return 100.0 if _USED_SHARE.match(name) else 0.0 if _FREE.match(name) else math.nan

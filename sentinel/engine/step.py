@@ -92,7 +92,7 @@ def _step(
     taken = _take_row(run, state, entity, slots, programs, time, own_time, values)
     if taken == 0:
         return
-    _keep_time(run, entity, time)
+    _keep_time(run, entity, time, state.series[state.taken[0]].cadence)
     local = calendar.local_time(state.offsets, time)
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
@@ -172,13 +172,15 @@ def _take(run: Record, state: State, entity: Record, slot: int, reading: float, 
     # Without a time of its own, a sample is dated by the wall clock, which may have jumped.
     jumped = not own_time and abs(time - series.time - (run.listened - series.heard)) > _JUMP + series.cadence / 4
     series.heard = run.listened
+    if own_time and intake.resumes(series, time) and series.time == entity.time:
+        entity.time = time
     if intake.take(series, reading, time, own_time, run.catching_up or jumped):
         judge.restart(state.models, state.profiles, slot, entity)
         state.histories[slot].filled[0] = state.histories[slot].filled[1] = 0
 
 
 @kernel
-def _keep_time(run: Record, entity: Record, time: float) -> None:
+def _keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
     if entity.arrivals == 0 or intake.clock_was_wrong(entity.time, time, run.arrived):
         entity.time = time
         entity.born = time if entity.arrivals == 0 else min(entity.born, time)
@@ -187,7 +189,8 @@ def _keep_time(run: Record, entity: Record, time: float) -> None:
     if entity.arrivals > 0 and gap > 0:
         gap = min(gap, 4 * entity.longest_gap) if entity.arrivals > 8 and entity.longest_gap > 0 else gap
         entity.longest_gap = max(gap, entity.longest_gap * 0.998)
-        entity.cadence += (gap - entity.cadence) * (1 / 32 if entity.cadence > 0 else 1)
+        # The gaps between the messages of one round are no rhythm.
+        entity.cadence += (max(gap, pace) - entity.cadence) * (1 / 32 if entity.cadence > 0 else 1)
     if entity.arrivals == 0 or run.listened > entity.heard:
         entity.arrivals = min(entity.arrivals + 1, 1 << 31)
     entity.time, entity.heard = max(entity.time, time), run.listened

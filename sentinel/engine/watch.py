@@ -7,7 +7,7 @@ import numpy as np
 
 from sentinel.engine import calendar, episode, liveness
 from sentinel.engine.alert import duration
-from sentinel.engine.book import Book
+from sentinel.engine.book import TOGETHER, Book
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry import Registry
 from sentinel.engine.table import Rows
@@ -54,6 +54,15 @@ class Watch:
                 liveness.expired(registry.series, clock.listened, expire_after, registry.is_full).tolist(), tick.now
             )
             self._book.muted_until = {name: end for name, end in self._book.muted_until.items() if end > tick.now}
+            self._ask_again(tick.now)
+
+    def _ask_again(self, now: float) -> None:
+        """Those that are still silent a while after their fleet came back page for themselves."""
+        if any(alert.kind == "fleet" and now - (alert.end or 0) < TOGETHER for alert in self._book.closed):
+            return
+        for name, alert in self._book.open.get("silence", {}).items():
+            if alert.severity != "critical" and not alert.incident:
+                self._registry.entities["silent"][self._registry.entity_rows[name]] = episode.WARNING
 
     def _go_on_deaf(self, tick: Tick) -> None:
         clock, book = self._clock, self._book
@@ -95,4 +104,6 @@ class Watch:
         entity["severity"], entity["confirmed"], entity["silent"] = episode.QUIET, False, episode.WARNING
         idle = self._clock.listened - float(entity["heard"])
         summary = f"stopped reporting; it usually does every {duration(float(entity['cadence']))}"
-        self._book.start(name, "silence", now - idle, len(self._registry.entity_table), summary=summary)
+        self._book.start(
+            name, "silence", now - idle, len(self._registry.entity_table), float(entity["cadence"]), summary=summary
+        )

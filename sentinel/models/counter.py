@@ -29,7 +29,7 @@ def is_counter(series: Record) -> bool:
 
 
 @kernel
-def guess_kind(series: Record, reading: float) -> bool:
+def guess_kind(series: Record, reading: float, in_trouble: bool) -> bool:
     """Revise the guess with a new reading. True if it changed."""
     if series.kind >= GAUGE:
         return False
@@ -43,7 +43,7 @@ def guess_kind(series: Record, reading: float) -> bool:
     before = series.kind
     if series.falls >= _FALLS_OF_A_GAUGE or reading < 0:
         series.kind = GUESSED_GAUGE
-    elif series.rises >= _RISES_OF_A_COUNTER:
+    elif series.rises >= _RISES_OF_A_COUNTER and not in_trouble:
         series.kind = GUESSED_COUNTER
     return bool(series.kind != before)
 

@@ -7,8 +7,8 @@ import numpy as np
 from sentinel.models.kernel import Record, kernel
 from sentinel.models.units import DAY, HOUR, MINUTE, WEEK
 
-# The trend is taken over block means at three scales, since a disk may fill in an hour or in a month.
-_BLOCK_SECONDS = (5 * MINUTE, HOUR, 8 * HOUR)
+# The trend is taken over block means at several scales, since a disk may fill in an hour or in a month.
+_BLOCK_SECONDS = (5 * MINUTE, HOUR, 8 * HOUR, DAY)
 _SCALES = len(_BLOCK_SECONDS)
 _SLOPES = 3  # all must agree, so that one step up is no trend
 _REACH = 8 * _SLOPES  # a trend is trusted for this many of its blocks ahead
@@ -38,6 +38,8 @@ FORECAST = np.dtype(
         ("noise", "f4"),  # the mean change between successive steps
         ("samples", "f4"),
         ("cleaned_at", "f8"),
+        ("fell_at", "f8"),  # the latest fall, whoever caused it
+        ("fell_from", "f4"),
         ("cleaned_from", "f4"),  # the highest that it has come down from by itself, lately
         ("highest", "f4"),  # since then
         ("capacity", "f4"),
@@ -106,10 +108,15 @@ def _note_clean_up(forecast: Record, time: float) -> None:
     used = forecast.last_used[0]
     if used < forecast.highest - _CLEAN_UP * forecast.capacity:
         stale = time - forecast.cleaned_at > WEEK + DAY
-        # A fall during an alert may be a person's rescue, which cannot be counted on.
-        if forecast.urgency == CLEAR and (stale or forecast.highest >= forecast.cleaned_from):
+        again = 0 < time - forecast.fell_at < DAY + HOUR and forecast.highest < -_FULL * forecast.capacity
+        again &= abs(forecast.highest - forecast.fell_from) < _CLEAN_UP * forecast.capacity
+        if time - forecast.fell_at > HOUR / 2:
+            forecast.fell_at, forecast.fell_from = time, forecast.highest
+        # A fall during an alert may be a person's rescue, unless it comes again within a day.
+        by_itself = forecast.urgency == CLEAR or again
+        if by_itself and (stale or forecast.highest >= forecast.cleaned_from):
             forecast.cleaned_from, forecast.cleaned_at = forecast.highest, time
-        elif forecast.urgency == CLEAR and forecast.highest > forecast.cleaned_from - _CLEAN_UP * forecast.capacity:
+        elif by_itself and forecast.highest > forecast.cleaned_from - _CLEAN_UP * forecast.capacity:
             forecast.cleaned_at = time
         forecast.highest = used
     forecast.highest = max(forecast.highest, used)

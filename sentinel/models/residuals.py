@@ -10,7 +10,7 @@ import numpy as np
 
 from sentinel.models import gaussian, reach
 from sentinel.models.kernel import Record, flushed, kernel
-from sentinel.models.units import HOUR
+from sentinel.models.units import HOUR, WEEK
 
 # The residual; its slow average; its leap from its fast average; the value's distance from its level; and what is
 # left of the value after the partner, or after the nearest regular mode.
@@ -43,10 +43,12 @@ _CAP = 4.8
 _PAGED_CAP = 1.1  # so that the fourth outage pages like the first
 _OFTEN_PAGED_CAP = 2.0  # what pages again within so many blocks is more likely a habit
 _OFTEN = 24.0
+_ONE_OUTAGE = 1.5 * HOUR  # even a short one may fall into two blocks
 _UNCAPPED = 1e6
 _REVIEW = 1.4  # a young reach is cut back to this many times the peaks of the later half of its life
-_REVIEW_UNTIL = 64.0  # blocks
-_REVIEW_EVERY = 256.0  # blocks after that, so that an incident dulls a series for weeks and not for years
+_YOUNG_BLOCKS = 64.0  # or a week, since those of a fast series all touch its first day
+_MODE_REVIEW_EVERY = 64.0  # blocks
+_REVIEW_EVERY = 256.0  # blocks once it is older, so that an incident dulls a series for weeks and not for years
 _LEAST_REACH = 0.04  # of the residual's, for a view that has hardly moved
 _QUANTUM = 0.75  # of the value's least step is added to a reach, so that 2 errors after 1 are no record
 _STEPS_OF_A_QUANTUM = 8
@@ -59,6 +61,7 @@ RESIDUALS = np.dtype(
         ("mean", "f8"),
         ("variance", "f8"),
         ("block_start", "f8"),
+        ("paged_since", "f8"),  # the end of the first of the latest blocks that paged
         ("views", "f4", VIEWS),  # of the latest value
         ("gain", "f4", VIEWS),  # turns a view into reaches
         ("peak", "f4", VIEWS),  # in this block
@@ -189,16 +192,20 @@ def block_is_over(model: Record, time: float, age: float) -> bool:
 
 
 @kernel
-def end_block(model: Record, time: float, level: float, partner_blocks: float) -> None:
+def end_block(model: Record, time: float, age: float, level: float, partner_blocks: float) -> None:
     """Teach the reaches this block's peaks."""
     model.blocks += 1
     model.in_block, model.block_start = 0, time
     surprised = model.peak[RESIDUAL] * model.gain[RESIDUAL] > 1
     model.adapting = min(model.adapting + 1, 100) if model.adapting and surprised else 0
-    cap = _cap(model)
+    cap = _cap(model, time)
     if model.paged:
+        if model.blocks - model.paged_block > _OFTEN:
+            model.paged_since = time
         model.paged, model.paged_block = False, model.blocks
-    review = model.blocks >= 4 and model.blocks <= _REVIEW_UNTIL and model.blocks & (model.blocks - 1) == 0
+    review = (
+        model.blocks >= 4 and (model.blocks <= _YOUNG_BLOCKS or age < WEEK) and model.blocks & (model.blocks - 1) == 0
+    )
     review |= model.blocks % _REVIEW_EVERY == 0
     for view in range(VIEWS):
         # A partner's first block is spent on finding the slope.
@@ -207,20 +214,21 @@ def end_block(model: Record, time: float, level: float, partner_blocks: float) -
         size = reach.learn(model.reach[view], model.peak[view], blocks, _POWER, _MEMORY, most)
         model.recent[view], model.peak[view] = max(model.recent[view], model.peak[view]), 0
         # Modes go on being found, and what looked like noise before them must not count for ever.
-        if review or (view == MODE and model.blocks % _REVIEW_UNTIL == 0):
+        if review or (view == MODE and model.blocks % _MODE_REVIEW_EVERY == 0):
             size, model.recent[view] = min(size, _REVIEW * model.recent[view]), 0
         model.reach[view] = size if view == RESIDUAL else max(size, _LEAST_REACH * model.reach[RESIDUAL])
         _set_gain(model, view, blocks, level)
 
 
 @kernel
-def _cap(model: Record) -> float:
+def _cap(model: Record, time: float) -> float:
     """The most reaches that the peak of this block counts for."""
     if model.adapting:
         return float(_CAP * (2.0 * model.adapting) ** 2)
     if not model.paged:
         return _CAP
-    return _OFTEN_PAGED_CAP if model.blocks - model.paged_block <= _OFTEN else _PAGED_CAP
+    often = model.blocks - model.paged_block <= _OFTEN and time - model.paged_since > _ONE_OUTAGE
+    return _OFTEN_PAGED_CAP if often else _PAGED_CAP
 
 
 @kernel

@@ -66,6 +66,15 @@ def test_a_fleet_wide_event_is_one_incident_and_one_page():
     assert not engine.book.active()
 
 
+def test_hourly_hosts_that_report_at_different_minutes_are_one_incident():
+    w, engine, batch = World(12, HOUR), engine_with(), Batch(NOW)
+    for time in w.t.tolist():
+        for host in range(20):
+            value = 40 + w.random.normal() + 60 * (10 * DAY <= time < 10 * DAY + 5 * HOUR)
+            batch.add_row(Shape(f"meter{host}", ("kw",)), MONDAY + time + 170 * host, (value,))
+    assert [event.alert.kind for event in engine.feed(batch).events if event.change == "escalated"] == ["fleet"]
+
+
 def test_two_hosts_of_twenty_page_for_themselves():
     _, pages = run_fleet(World(2, 120), hosts=20, struck=2)
     assert [page.entity for page in pages] == ["web0", "web1"]
@@ -146,3 +155,44 @@ def test_a_forgotten_entity_starts_afresh():
     run = w.run(engine, rows=w.after(3, 1), cpu=values)
     assert np.isnan(run.score[0])
     assert not run.events
+
+
+@pytest.mark.parametrize("step", [10, 30, 60])
+def test_repeated_total_outages_all_page(step):
+    w, outages = World(17, step), ((9, 10), (10, 15), (11, 11), (14, 9), (16, 13))
+    up = 1 - sum(w.at(day, hour, 40) for day, hour in outages)
+    run = w.run(requests=up * w.daily(500, 250) * (1 + w.noise(0.03)))
+    assert [day_of(alert) for alert in run.pages()] == [day for day, _ in outages]
+
+
+def test_an_outage_on_the_day_after_a_long_one_pages():
+    w = World(12)
+    run = w.run(requests=w.daily(500, 250) * (1 + w.noise(0.03)) * ~(w.at(9, 10, 540) | w.at(10, 14, 40)))
+    assert {day_of(alert) for alert in run.pages()} == {9, 10}
+
+
+@pytest.mark.parametrize("step", [10, 300])
+def test_a_flat_series_that_takes_off_pages(step):
+    w = World(11, step)
+    assert w.run(replication_lag=np.maximum(w.t - 10.4 * DAY, 0)).pages()
+
+
+@pytest.mark.parametrize("first_day", [0, 1, 2])
+def test_an_office_that_closes_for_its_first_weekend_pages_nobody(first_day):
+    w = World(12)
+    assert not w.run(rows=w.after(first_day, 9), orders=(w.t // DAY % 7 < 5) * (w.daily() + w.noise())).pages()
+
+
+@pytest.mark.parametrize("minutes", [20, 360])
+def test_a_weekly_job_stops_paging(minutes):
+    w = World(45)
+    job = np.any([w.at(day, 2.2, minutes) for day in range(2, 45, 7)], axis=0)
+    assert not w.run(io=10 + 80 * job + w.noise()).pages(21)
+
+
+def test_a_dip_that_was_called_normal_does_not_excuse_an_outage():
+    w, engine = World(12), engine_with()
+    values = (1000 + w.noise(10)) * np.where(w.at(3, 9, 60) | w.at(8, 3, 60), 0.3, 1) * ~w.at(10, 14, 120)
+    [page] = w.run(engine, rows=~w.after(4), requests=values).pages()
+    engine.apply(Judge(page.id, "normal"))
+    assert [day_of(alert) for alert in w.run(engine, rows=w.after(4), requests=values).pages()] == [10]

@@ -167,3 +167,42 @@ def test_only_a_series_with_a_limit_has_a_forecast_and_a_successor_starts_afresh
     engine.apply(Forget(entity, NOW))
     assert not registry.forecasts_of(registry.admit("other", "disk_used_percent", False))["started"]
     assert len(registry.forecast_table.names) == 2  # the blank row, and the one that was used again
+
+
+def test_ignored_dips_do_not_hide_a_rise():
+    w = World(5)
+    values = 100 + w.noise() - 100 * (w.at(2, 9, 60) | w.at(3, 3, 60) | w.at(3, 14, 60)) + 50 * w.at(4, 9)
+    assert [day_of(alert) for alert in w.run(engine_with(rule=(Rule(direction="up"),)), x=values).pages()] == [4]
+
+
+def test_a_least_duration_may_be_longer_than_it_takes_to_accept_a_level():
+    w = World(5)
+    run = w.run(engine_with(rule=(Rule(min_duration_seconds=8 * 3600),)), x=40 + w.noise() + 60 * w.after(3))
+    assert [round((alert.start - MONDAY) / 3600) for alert in run.pages()] == [3 * 24 + 8]
+
+
+def test_a_nightly_dump_that_is_deleted_stops_paging():
+    w = World(12)
+    hour = w.t % 86_400 / 3600
+    used = 40 + np.where((hour >= 2) & (hour < 3.2), 35 * np.minimum(hour - 2, 1), 0) + w.noise(0.02)
+    assert not w.run(disk_used_percent=used).alerts(2, kind="exhaustion")
+
+
+def test_a_disk_that_grows_only_at_night_is_foreseen():
+    w = World(12)
+    run = w.run(disk_used_percent=50 + 4 * ((w.t + 22 * 3600) // 86_400) + w.noise(0.02))
+    assert run.alerts(kind="exhaustion")
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        ("disk.used_percent{path=/var/cache}", 100),
+        ("disk.used_percent{path=/var/lib/freeradius}", 100),
+        ("diskUsedPercent", 100),
+        ("MemAvailable", 0),
+        ("node_memory_SwapFree_bytes", 0),
+    ],
+)
+def test_neither_a_mount_point_nor_a_spelling_hides_a_capacity(name, limit):
+    assert limit_by_name(name) == limit

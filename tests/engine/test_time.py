@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from sentinel.engine.commands import Pause
 from sentinel.engine.intake import Fate
 from sentinel.engine.settings import Rule
 from tests.engine.world import DAY, HOUR, MONDAY, NOW, engine_with, send, wait
@@ -26,6 +27,8 @@ def fates(engine):
         ([YEAR_2099 - NOW, 0, 60], {"accepted": 3}),
         ([0, 60, 1 - NOW, 120], {"accepted": 3, "late": 1}),
         ([1 - NOW, 0, 60], {"accepted": 3}),
+        ([-HOUR, -HOUR + 60, math.nan, -HOUR + 60, -HOUR + 120, -HOUR + 180], {"accepted": 5, "late": 1}),
+        ([math.nan, -HOUR, -HOUR + 60], {"accepted": 3}),
         ([0, HOUR, 2 * HOUR, 3 * HOUR], {"accepted": 4}),
     ],
 )
@@ -129,3 +132,32 @@ def test_a_series_exists_from_its_first_finite_value():
     send(engine, "host", MONDAY + 120, a=2, b=1)
     assert engine.registry.series_table.names == ["b", "a"]
     assert fates(engine) == {"accepted": 3}
+
+
+def test_a_host_that_sent_each_round_in_many_messages_pages_when_it_dies():
+    engine = engine_with()
+    for start in range(0, 6000, 60):
+        for part in range(30):
+            send(engine, "host", NOW + start + part / 100, NOW + start + part / 100, **{f"m{part}": 1.0})
+        wait(engine, 60)
+    wait(engine, HOUR)
+    [alert] = engine.book.active()
+    assert (alert.severity, "every 60 s" in alert.summary) == ("critical", True)
+
+
+def test_hosts_that_stay_dead_when_their_fleet_returns_page_for_themselves():
+    engine, hosts = engine_with(), [f"web{n}" for n in range(20)]
+    report(engine, hosts, 60, 20)
+    wait(engine, HOUR)
+    report(engine, hosts[2:], 60, 10)
+    assert {alert.entity: alert.severity for alert in engine.book.active()} == {"web0": "critical", "web1": "critical"}
+
+
+def test_maintenance_stops_a_page_that_is_under_way_until_it_ends():
+    engine = engine_with()
+    report(engine, ["a"], 60, 20)
+    wait(engine, HOUR)
+    now = NOW + engine.clock.listened
+    engine.apply(Pause("a", now, now + HOUR))
+    assert not changes(wait(engine, HOUR - 10))
+    assert changes(wait(engine, 60)) == [("a", "silence", "escalated")]
