@@ -1,5 +1,7 @@
 """Reads the arrays when the loop stops, and writes what it finds into the book."""
 
+from typing import Any
+
 import numpy as np
 
 from sentinel.engine import episode, feedback, history, point, views
@@ -93,7 +95,7 @@ def keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
         del book.charts[next(iter(book.charts))]
 
 
-def _explained(blame: tuple[Blamed, ...]) -> dict[str, object]:
+def _explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
     return {"blame": blame, "summary": "; ".join(map(str, blame[:_IN_SUMMARY]))}
 
 
