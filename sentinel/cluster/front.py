@@ -21,10 +21,10 @@ from sentinel.cluster.shard import Shard
 from sentinel.cluster.sources import MOVED, PartitionSource, WorkerSource
 from sentinel.cluster.tools import Tools
 from sentinel.engine.book import FLEET
+from sentinel.exposition import CONTENT_TYPE
 from sentinel.ingest.reception import Inputs
 from sentinel.serve.api import as_json
 from sentinel.serve.app import make_app
-from sentinel.serve.metrics import CONTENT_TYPE
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health
 

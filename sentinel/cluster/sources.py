@@ -13,8 +13,8 @@ from sentinel.cluster.shard import Shard
 from sentinel.daemon import vitals
 from sentinel.engine.commands import Command
 from sentinel.engine.engine import Engine
+from sentinel.exposition import single
 from sentinel.ingest.reception import Inputs
-from sentinel.serve.metrics import single
 from sentinel.serve.source import Health
 from sentinel.taught.taught import Taught
 from sentinel.visitors.tracker import Tracker

@@ -17,12 +17,12 @@ from sentinel.cluster.roll_call import call_the_roll
 from sentinel.cluster.tools import Tools
 from sentinel.config import Settings
 from sentinel.daemon import vitals
-from sentinel.daemon.signals import Signals
 from sentinel.engine.engine import Engine
 from sentinel.errors import UserError
-from sentinel.serve.metrics import family, label_set
+from sentinel.exposition import family, label_set
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
+from sentinel.signals import Signals
 from sentinel.taught.plan import Declared, declare
 from sentinel.taught.streams import Streams
 

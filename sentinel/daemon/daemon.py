@@ -11,7 +11,6 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from sentinel.config import Settings
 from sentinel.daemon import vitals
 from sentinel.daemon.pipeline import Pipeline
-from sentinel.daemon.signals import Signals
 from sentinel.engine.commands import Command, Tick
 from sentinel.engine.engine import Engine
 from sentinel.errors import UserError
@@ -23,6 +22,7 @@ from sentinel.notify.notifier import Notifier
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
+from sentinel.signals import Signals
 from sentinel.store.store import Store
 from sentinel.taught.plan import declare
 from sentinel.taught.taught import Taught

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from sentinel.exposition import single
 from sentinel.ingest.losses import Losses
-from sentinel.serve.metrics import single
 from sentinel.store.store import Status
 
 

@@ -4,11 +4,11 @@ import socket
 
 from sentinel.config import Settings
 from sentinel.daemon.daemon import run
-from sentinel.daemon.signals import Signals
 from sentinel.demo.feeder import FleetFeeder
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.embedded_broker import embedded_broker
 from sentinel.serve.settings import HttpSettings
+from sentinel.signals import Signals
 from sentinel.taught.settings import ModelSettings
 
 MODEL = ModelSettings(

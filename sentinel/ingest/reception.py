@@ -1,23 +1,38 @@
 """Turns MQTT messages of every kind into entries for the journal. It knows nothing of the state that takes them."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
+from zoneinfo import ZoneInfo
 
 import msgspec
 
-from sentinel.config import Settings
 from sentinel.ingest.decoder import REASONS, Decoder
 from sentinel.ingest.message import Message
 from sentinel.ingest.rejections import Rejections
 from sentinel.ingest.sampler import Sampler
+from sentinel.ingest.settings import IngestSettings
 from sentinel.ingest.survey import Refusal
 from sentinel.requests import Requests
 from sentinel.samples import Batch
+from sentinel.visitors.settings import VisitorSettings
 
 if TYPE_CHECKING:
     from sentinel.ingest.access.decoder import AccessDecoder
 
 _OF_VISITORS = ("unreadable_request", "repeated_requests")
+
+
+class ReceptionSettings(Protocol):
+    """The sections of the settings that bear on reading a message."""
+
+    @property
+    def ingest(self) -> IngestSettings: ...
+
+    @property
+    def visitors(self) -> VisitorSettings: ...
+
+    @property
+    def zone(self) -> ZoneInfo: ...
 
 
 class Topic(msgspec.Struct):
@@ -37,14 +52,14 @@ class Inputs(msgspec.Struct):
 
 
 class Reception:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ReceptionSettings) -> None:
         self.messages = 0
         self.rejections = Rejections(REASONS + _OF_VISITORS)
         self._sampler = Sampler()
         self.rejections.listener = self._sampler.survey.refused
         self.configure(settings)
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: ReceptionSettings) -> None:
         self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
         self.__dict__.pop("access", None)
 

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from sentinel.exposition import family, label_set
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.notify.courier import Courier, Keeper
 from sentinel.notify.outbox import Reroute
 from sentinel.notify.sender import Sender
 from sentinel.notify.settings import AlertmanagerSettings, Destination, NotifySettings, TopicSettings, WebhookSettings
 from sentinel.notify.topic import Topic
-from sentinel.serve.metrics import family, label_set
 
 _PARTING = 2.0  # seconds that a stop waits for requests under way; what is cut off is sent again at the next start
 

@@ -6,7 +6,6 @@ import os
 import time
 from pathlib import Path
 
-from sentinel.daemon.signals import Signals
 from sentinel.errors import UserError
 from sentinel.ingest.access.decoder import MAX_SITE_CHARS
 from sentinel.ingest.access.files import not_a_log
@@ -16,6 +15,7 @@ from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.connection import describe
 from sentinel.ingest.publisher import Publisher
 from sentinel.requests import TOPIC_PREFIX
+from sentinel.signals import Signals
 from sentinel.visitors.settings import VisitorSettings
 
 log = logging.getLogger(__name__)

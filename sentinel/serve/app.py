@@ -2,9 +2,10 @@
 
 from flask import Flask, Response
 
+from sentinel.exposition import CONTENT_TYPE
 from sentinel.serve import api, page
 from sentinel.serve.guard import guard
-from sentinel.serve.metrics import CONTENT_TYPE, Metrics
+from sentinel.serve.metrics import Metrics
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Source
 

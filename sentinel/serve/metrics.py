@@ -1,7 +1,7 @@
 """The /metrics page."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import islice
 from typing import get_args
@@ -12,12 +12,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from sentinel.engine import views
 from sentinel.engine.alert import Alert, Kind
 from sentinel.engine.intake import Fate
+from sentinel.exposition import escaped, family, label_set, single
 from sentinel.serve.models import models
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health, Source
 from sentinel.visitors import views as visitors
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _COEFFICIENTS_A_SERIES = 5  # of the budget
 
 _ENTITY_GAUGES = {
@@ -94,26 +94,6 @@ class Metrics:
         ]
 
 
-def family(name: str, text: str, labels: Iterable[str], values: Iterable[float]) -> str:
-    """Leaves out a NaN. Written here because prometheus-client takes ten times as long for a sample."""
-    name = f"sentinel_{name}"
-    kind = "counter" if name.endswith("_total") else "gauge"
-    lines = [f"{name}{label} {value}\n" for label, value in zip(labels, values, strict=True) if value == value]
-    return f"# HELP {name} {text}\n# TYPE {name} {kind}\n{''.join(lines)}"
-
-
-def single(name: str, text: str, value: float) -> str:
-    return family(name, text, [""], [value])
-
-
-def label_set(**labels: object) -> str:
-    return "{" + ",".join(f'{name}="{_escaped(str(value))}"' for name, value in labels.items()) + "}"
-
-
-def _escaped(text: str) -> str:
-    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
-
-
 def _own_families(health: Health, fates: list[int]) -> Iterator[str]:
     rejected = health.rejected | {fate.name.lower(): fates[fate] for fate in Fate if fate != Fate.ACCEPTED}
     reasons = [label_set(reason=reason) for reason in rejected]
@@ -145,7 +125,7 @@ def _alert_families(alerts: list[Alert], opened: dict[Kind, int]) -> Iterator[st
 
 
 def _entity_families(entities: views.EntityView) -> Iterator[str]:
-    labels = [f'{{entity="{_escaped(name)}"}}' for name in entities.names]
+    labels = [f'{{entity="{escaped(name)}"}}' for name in entities.names]
     for column, (name, text) in _ENTITY_GAUGES.items():
         yield family(name, text, labels, (np.round(getattr(entities, column), 4) + 0.0).tolist())
 
@@ -207,7 +187,7 @@ def _model_families(source: Source, budget: int) -> Iterator[str]:
 
 def _series_labels(series: views.SeriesView, most: int | None = None) -> list[str]:
     pairs = zip(series.entities[:most], series.names[:most], strict=True)
-    return [f'{{entity="{_escaped(entity)}",series="{_escaped(name)}"}}' for entity, name in pairs]
+    return [f'{{entity="{escaped(entity)}",series="{escaped(name)}"}}' for entity, name in pairs]
 
 
 def _by_mode(name: str, text: str, labels: list[str], values: views.Column) -> str:

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sentinel.engine import views
 from sentinel.engine.commands import Forget
-from sentinel.serve.metrics import family, label_set
+from sentinel.exposition import family, label_set
 from tests.support.prometheus import GOLDEN, promtool
 from tests.support.source import AWKWARD_NAMES, EngineSource
 

@@ -3,8 +3,8 @@ from functools import partial
 from importlib.util import find_spec
 
 from sentinel.cli import options
-from sentinel.daemon.signals import Signals
 from sentinel.errors import UserError
+from sentinel.signals import Signals
 
 
 def command(
