@@ -1,5 +1,6 @@
 """A partition's alerts, as part of a fleet's. Each partition holds a copy of every incident, with its own members."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, get_args
 
 import msgspec
@@ -17,6 +18,7 @@ class Copy(msgspec.Struct):
     size: int
     still_open: int
     last_end: float  # of its members
+    cadence: float  # of the first of them
 
 
 class Roll(msgspec.Struct):
@@ -24,6 +26,7 @@ class Roll(msgspec.Struct):
 
     entities: int
     newcomers: list[Alert]  # the latest that are open, and in no incident
+    cadences: list[float]  # of those
     copies: list[Copy]
     ended: list[Alert]  # incidents
 
@@ -64,7 +67,7 @@ class PartitionBook(Book, dict=True):
         made._young = young
         return made
 
-    def roll(self, entities: int) -> Roll:
+    def roll(self, entities: int, cadence_of: Callable[[str, Kind], float]) -> Roll:
         newcomers = [
             alert
             for kind, recent in self.newcomers.items()
@@ -72,10 +75,12 @@ class PartitionBook(Book, dict=True):
             if (alert := self.find(entity, kind)) and alert.start == start and not alert.incident
         ]
         copies = [
-            Copy(each.alert, each.latest_start, each.size, len(each.members), self._last_end(each.alert))
+            Copy(each.alert, each.latest_start, each.size, len(each.members), self._last_end(each.alert), cadence)
             for each in self.incidents.values()
+            for cadence in [cadence_of(min(each.members, default=FLEET), kind_of(each.alert))]
         ]
-        return Roll(entities, newcomers, copies, [alert for alert in self.closed if alert.kind == "fleet"])
+        cadences = [cadence_of(alert.entity, alert.kind) for alert in newcomers]
+        return Roll(entities, newcomers, cadences, copies, [alert for alert in self.closed if alert.kind == "fleet"])
 
     def unite(self, order: Unite, now: float) -> None:
         word, kind = order.alert, kind_of(order.alert)

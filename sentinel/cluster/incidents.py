@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from sentinel.cluster.book import Copy, Roll, Unite, kind_of
-from sentinel.engine.book import TOGETHER, Book, Incident
+from sentinel.engine.book import TOGETHER, Book, Incident, window_for
 
 SPEAKER = 0  # the partition whose owner calls the roll, and which alone notifies of what concerns them all
 
@@ -26,8 +26,9 @@ def reconcile(rolls: Mapping[int, Roll], partitions: int) -> dict[int, list[Unit
             copies[_place(fleet, copy).alert.id].append((number, copy))
 
     entities = sum(roll.entities for roll in rolls.values())
-    for alert in sorted((a for roll in rolls.values() for a in roll.newcomers), key=lambda a: (a.start, a.entity)):
-        fleet.start(alert.entity, alert.kind, alert.start, entities, summary=alert.summary)
+    newcomers = [each for roll in rolls.values() for each in zip(roll.newcomers, roll.cadences, strict=True)]
+    for alert, cadence in sorted(newcomers, key=lambda each: (each[0].start, each[0].entity)):
+        fleet.start(alert.entity, alert.kind, alert.start, entities, cadence, summary=alert.summary)
 
     for incident in fleet.incidents.values():
         if incident.alert.id not in ended:
@@ -41,12 +42,12 @@ def reconcile(rolls: Mapping[int, Roll], partitions: int) -> dict[int, list[Unit
 
 def _place(fleet: Book, copy: Copy) -> Incident:
     """Counts the copy towards the incident that it is part of."""
-    alert = copy.alert
+    alert, window = copy.alert, window_for(copy.cadence)
     near = (
         each
         for each in fleet.incidents.values()
         if kind_of(each.alert) == kind_of(alert)
-        and each.alert.start - TOGETHER <= alert.start <= each.latest_start + TOGETHER
+        and each.alert.start - window <= alert.start <= each.latest_start + window
     )
     incident = fleet.incidents.get(alert.id) or next(near, None)
     if incident is None:

@@ -16,7 +16,7 @@ from sentinel.config import Settings
 from sentinel.daemon.entries import Entry, PlainEntry
 from sentinel.daemon.held import HeldState, announce
 from sentinel.daemon.state import SCHEMAS
-from sentinel.engine.alert import Event
+from sentinel.engine.alert import Event, Kind
 from sentinel.ingest.rejections import Rejections
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.taught.plan import Declared
@@ -79,8 +79,12 @@ class Shard(HeldState):
             return self._state.changes_for(settings, declared, time.time())
 
     def roll(self) -> Roll:
+        def cadence_of(entity: str, kind: Kind) -> float:
+            row = engine.registry.entity_rows.get(entity) if kind in ("anomaly", "silence") else None
+            return 0.0 if row is None else float(engine.registry.entities["cadence"][row])
+
         with self.reading() as engine:
-            return self._state.book.roll(len(engine.registry.entity_table))
+            return self._state.book.roll(len(engine.registry.entity_table), cadence_of)
 
     def anticipate(self, entry: PlainEntry) -> None:
         """For an entry on its way into the log that may as well be applied twice."""

@@ -64,7 +64,7 @@ class Book(msgspec.Struct):
         alert = Alert(id=identity(entity, kind, time), entity=entity, kind=kind, start=time, **details)
         self.open.setdefault(kind, {})[entity] = alert
         self._announce_new(alert)
-        self._gather(alert, fleet_size, max(TOGETHER, min(cadence, HOUR)))
+        self._gather(alert, fleet_size, window_for(cadence))
 
     def revise(self, alert: Alert, **changes: Any) -> None:
         """Change an alert, open or closed."""
@@ -173,6 +173,11 @@ class Book(msgspec.Struct):
         self._close(incident.alert, time)
         for entity in sorted(incident.members):
             self.revise(self.open[kind][entity], incident=None)
+
+
+def window_for(cadence: float) -> float:
+    """How far apart two alerts may open, and still be together."""
+    return max(TOGETHER, min(cadence, HOUR))
 
 
 def identity(entity: str, kind: Kind, start: float) -> str:

@@ -1,6 +1,5 @@
 """Incidents across partitions, with the logs in memory, so that orders can be lost, late and repeated."""
 
-import json
 import random
 
 import pytest
@@ -13,7 +12,7 @@ from sentinel.cluster.shard import Shard
 from sentinel.cluster.wire import Chunk
 from sentinel.config import Settings
 from sentinel.engine.book import FLEET
-from sentinel.engine.commands import Mute, Report
+from sentinel.engine.commands import Mute, Report, Tick
 from sentinel.ingest.message import Message
 from sentinel.ingest.reception import Reception
 from sentinel.ingest.rejections import Rejections
@@ -31,10 +30,11 @@ class Cluster:
         self.shards = [Shard.empty(number, Settings(), declare(())) for number in range(PARTITIONS)]
         self.everywhere(Reroute({"pager": "critical"}))
         for host in self.hosts:
-            for batch in Reception(Settings()).decode(
-                [Message(f"metrics/{host}", json.dumps({"a": 1}).encode())], START
-            ):
-                self.shards[partition_of(host, PARTITIONS)].anticipate(batch)
+            self.hear(host)
+
+    def hear(self, host):
+        for batch in Reception(Settings()).decode([Message(f"metrics/{host}", b'{"a": 1}')], self.now):
+            self.shards[partition_of(host, PARTITIONS)].anticipate(batch)
 
     def write(self, number, entries):
         shard, message = self.shards[number], records.encode(records.Order.of(0, entries))
@@ -155,3 +155,21 @@ def test_a_muted_incident_stays_muted():
     cluster.report(cluster.hosts)
     cluster.run(10)
     assert (cluster.pages(), {alert.severity for alert in cluster.active()}) == (ONE_PAGE, {"warning"})
+
+
+@pytest.mark.parametrize("size", [8, 100])
+def test_a_fleet_that_reports_seldom_and_out_of_step_goes_silent_as_one(size):
+    cluster, cadence = Cluster(size), 1800
+    for second in range(cadence, 15 * cadence, 60):
+        cluster.now = START + float(second)
+        for number, host in enumerate(cluster.hosts):
+            if second < 7 * cadence and second % cadence == number * 30 // size * 60:
+                cluster.hear(host)
+        for shard in cluster.shards:
+            shard.anticipate(Tick(cluster.now, 60))
+        for number, some in cluster.orders().items():
+            cluster.shards[number]._apply(some, is_news=False)
+    incident, *members = cluster.active()
+    assert [member.incident for member in members] == [incident.id] * size
+    assert cluster.pages().count(ONE_PAGE[0]) == 1
+    assert len(cluster.pages()) <= 5, "as from a daemon, those that fall due before five have opened page singly"
