@@ -20,6 +20,7 @@ _PATIENCE = 30.0  # seconds without an acknowledgement
 _HEADER_BYTES = 10
 _LOGIN_PATIENCE = 10.0
 _MQTT5_PATIENCE = 3.0  # a broker that lacks MQTT 5 may say so, hang up, or wait for ever
+_HUNG_UP = "; it hung up, as it also does on a message over its size limit, or on a topic that it forbids"
 
 
 class Publisher:
@@ -101,7 +102,7 @@ class Publisher:
 
     def _wait_until_at_most(self, count: int) -> None:
         if not self._changed.wait_for(lambda: self._unacknowledged <= count, self._patience):
-            cause = "; it hung up, as it also does on a message over its size limit" * self._hung_up
+            cause = _HUNG_UP * self._hung_up
             raise UserError(f"the broker at {describe(self._settings)} has stopped acknowledging messages{cause}")
         if self._refusal is not None:
             raise UserError(f"the broker at {describe(self._settings)} refused a message: {self._refusal}")

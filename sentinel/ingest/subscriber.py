@@ -97,7 +97,7 @@ class Subscriber:
         messages = link.packets.take_messages()
         self.catching_up = self.catching_up or self._backlog is not None
         self._look_after(link)
-        return self._note_losses(messages, len(link.packets.acknowledgements) - known)
+        return self._sift(messages, len(link.packets.acknowledgements) - known)
 
     @property
     def owes_acknowledgements(self) -> bool:
@@ -151,16 +151,20 @@ class Subscriber:
             link.receive()
         return False
 
-    def _note_losses(self, messages: list[Message], at_qos1: int) -> list[Message]:
-        if self._losses is None:
+    def _sift(self, messages: list[Message], at_qos1: int) -> list[Message]:
+        """Takes out the broker's own topics, unless a filter names them. Against MQTT, NATS 2.9 gives them to `#`."""
+        # The first test is the quicker one.
+        own = [message for message in messages if "$" in message.topic and message.topic[0] == "$"]
+        if self._losses:
+            self._losses.count_qos0(max(0, len(messages) - len(own) - at_qos1))
+            for message in own:
+                if message.topic == DROPS_TOPIC:
+                    self._losses.read_drops(message)
+        if not own:
             return messages
-        reports = [message for message in messages if message.topic == DROPS_TOPIC]
-        self._losses.count_qos0(max(0, len(messages) - len(reports) - at_qos1))
-        for report in reports:
-            self._losses.read_drops(report)
-        if reports and not any(topic_matches_sub(topic, DROPS_TOPIC) for topic in self._settings.topics):
-            return [message for message in messages if message.topic != DROPS_TOPIC]
-        return messages
+        filters = [topic for topic in self._settings.topics if topic[0] == "$"]
+        unasked = {each.topic for each in own if not any(topic_matches_sub(topic, each.topic) for topic in filters)}
+        return [message for message in messages if message.topic not in unasked]
 
     def _look_after(self, link: Link) -> None:
         if link.want_write():
