@@ -1,8 +1,12 @@
-"""A progress bar on standard error, when that is a terminal."""
+"""What a command tells on standard error while it works: notes, and a progress bar if that is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+
+def note(text: str) -> None:
+    print(f"sentinel: {text}", file=sys.stderr)
 
 
 @contextmanager

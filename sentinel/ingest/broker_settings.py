@@ -6,11 +6,11 @@ from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Meta
 
-from sentinel.address import is_loopback, split_address
-from sentinel.ingest.login import Login, Text
+from sentinel.address import is_loopback, reachable_at, split_address
+from sentinel.ingest.login import Login
+from sentinel.section import Text
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
-_OWN_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class BrokerSettings(Login, frozen=True):
@@ -35,7 +35,7 @@ class BrokerSettings(Login, frozen=True):
     def address(self) -> tuple[str, int]:
         if self.broker is None:
             host, port = self._embedded_address
-            return _OWN_ADDRESS.get(host, host), port
+            return reachable_at(host), port
         url = self._url
         return url.hostname or "", url.port or _PORTS[url.scheme]
 

@@ -1,14 +1,9 @@
 """The settings that every connection to a broker has: a login, and TLS."""
 
 import ssl
-from typing import Annotated
-
-from msgspec import Meta
 
 from sentinel.secret import Secret
-from sentinel.section import Section
-
-Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+from sentinel.section import Section, Text
 
 
 class Login(Section, frozen=True, kw_only=True):

@@ -10,9 +10,7 @@ from msgspec import Meta
 from sentinel.address import split_address
 from sentinel.engine.alert import Severity
 from sentinel.secret import Secret
-from sentinel.section import Section
-
-Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+from sentinel.section import Section, Text
 
 _UNREAD = "sentinel/"  # no daemon takes input from under this
 

@@ -14,6 +14,7 @@ from sentinel.errors import UserError
 from sentinel.ingest.files.piece import UNUSED, Piece
 from sentinel.ingest.files.sorter import Sorter
 from sentinel.spreadsheet import as_text
+from sentinel.whole_file import replacing_bytes
 
 _COLUMNS = ["time", "entity", "score", "firing", "blame"]
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"
@@ -69,17 +70,12 @@ class ScoresWriter:
         self._sorter.add(table.append_column("row", pa.array(piece.rows)))
 
     def _write(self) -> None:
-        partial = self._path.with_name(f".sentinel-{os.getpid()}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(_HEADER)
-                for run in self._sorter.sorted():
-                    cells = [_iso_times(run["time"]), run["entity"], run["score"], run["firing"].fill_null(0)]
-                    table = pa.table([*cells, run["blame"]], names=_COLUMNS)
-                    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
-            partial.replace(self._path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing_bytes(self._path, sync=False) as file:
+            file.write(_HEADER)
+            for run in self._sorter.sorted():
+                cells = [_iso_times(run["time"]), run["entity"], run["score"], run["firing"].fill_null(0)]
+                table = pa.table([*cells, run["blame"]], names=_COLUMNS)
+                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
 def _blame_cells(verdicts: Verdicts) -> pa.Array:

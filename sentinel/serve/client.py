@@ -7,11 +7,11 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
 
+from sentinel.address import reachable_at
 from sentinel.errors import UserError
 from sentinel.serve.settings import HttpSettings
 
 _PATIENCE = 30  # seconds
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Client:
@@ -32,7 +32,7 @@ class Client:
             # As a password, which can hold any character.
             headers["Authorization"] = "Basic " + b64encode(f":{token.reveal()}".encode()).decode()
         try:
-            with closing(http.client.HTTPConnection(_LOOPBACK_FOR.get(host, host), port, _PATIENCE)) as connection:
+            with closing(http.client.HTTPConnection(reachable_at(host), port, _PATIENCE)) as connection:
                 connection.request(method, f"/api/{path}", body, headers)
                 response = connection.getresponse()
                 answer = json.load(response)

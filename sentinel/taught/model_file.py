@@ -1,7 +1,6 @@
 """A model as one JSON document; docs/taught-models.md describes it. Loading runs nothing that the file says."""
 
 import math
-import os
 from pathlib import Path
 
 import msgspec
@@ -10,6 +9,7 @@ import numpy as np
 from sentinel.errors import UserError
 from sentinel.models.taught.learner import Floats
 from sentinel.taught.model import Card, Model
+from sentinel.whole_file import replacing_bytes
 
 FORMAT, VERSION = "sentinel-model", 1
 _MARK = f'"{FORMAT}"'.encode()
@@ -49,17 +49,11 @@ def save(model: Model, path: Path) -> None:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise UserError("the numbers are too large to learn from; nothing was saved")
     listed = {name: _Array(list(array.shape), array.ravel().tolist()) for name, array in arrays.items()}
-    partial = path.with_name(f".sentinel-{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        with replacing_bytes(path) as file:
             file.write(msgspec.json.encode(_Document(FORMAT, VERSION, model.card, listed)) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def load(path: Path) -> Model:

@@ -59,15 +59,12 @@ def command(
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Teach a model the rows of a table, and save it."""
-    from sentinel.cli.progress import progress_bar
+    from sentinel.cli.progress import note, progress_bar
     from sentinel.ingest.files.options import ReadOptions
     from sentinel.taught import columns, fit, model_file
     from sentinel.taught.model import Model
     from sentinel.taught.reading import open_table
     from sentinel.taught.report import report
-
-    def note(text: str) -> None:
-        print(f"sentinel: {text}", file=sys.stderr)
 
     flags = context.params | {
         "layers": [] if layers == "none" else layers and layers.replace(",", " ").split(),

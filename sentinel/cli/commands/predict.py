@@ -21,13 +21,10 @@ def command(
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Print a model's answer for each row, as CSV."""
-    from sentinel.cli.progress import progress_bar
+    from sentinel.cli.progress import note, progress_bar
     from sentinel.ingest.files.options import ReadOptions
     from sentinel.taught import model_file, predict
     from sentinel.taught.reading import open_table
-
-    def note(text: str) -> None:
-        print(f"sentinel: {text}", file=sys.stderr)
 
     if (data is None) == (row is None):
         raise UserError("predict takes either a table, or one row with --row")
