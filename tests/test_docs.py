@@ -1,4 +1,4 @@
-"""docs/ lists every metric, setting and route, and nothing that is gone."""
+"""docs/ lists every metric, setting and route, and names and links to nothing that is gone."""
 
 import re
 import tomllib
@@ -85,3 +85,27 @@ def test_every_route_is_listed_and_none_is_stale():
     rules = EngineSource().client.application.url_map.iter_rules()
     served = {spelt(method, rule.rule) for rule in rules for method in rule.methods - {"HEAD", "OPTIONS"}}
     assert {spelt(*route.split()) for route in listed(r"(?:GET|POST|PUT|PATCH|DELETE) /[^`\s]*")} == served
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors_of(page):
+    titles = re.findall(r"(?m)^#+ (.+)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere():
+    links = [
+        (page, *link)
+        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    ]
+    assert len(links) > 50
+    broken = []
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
