@@ -5,14 +5,15 @@ from contextlib import closing
 
 import pytest
 
+from sentinel.ingest import backlog
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.losses import Losses
 from sentinel.ingest.subscriber import Session, Subscriber
-from tests.support.listening import publish, receive, until_subscribed
+from tests.support.listening import poll_until, publish, receive, until_subscribed
 from tests.support.programs import find_program, free_port, listening, wait_for
 
 SESSION = Session("sentinel-test", ("#",))
-NUMBERS = [b"%d" % number for number in range(200)]
+NUMBERS = [b"%d" % number for number in range(3000)]
 
 
 @pytest.fixture
@@ -39,9 +40,15 @@ def test_the_servers_own_traffic_is_not_taken_for_metrics(nats):
     assert losses.at_qos0 == 0
 
 
-def test_a_session_keeps_what_came_meanwhile(nats):
+def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(nats, monkeypatch):
+    monkeypatch.setattr(backlog, "_WAIT_AT_FIRST", 2.0)  # for a loaded machine
+    monkeypatch.setattr(backlog, "_WAIT_A_MESSAGE", 2e-3)
     with closing(Subscriber(nats, SESSION)) as subscriber:
         until_subscribed(subscriber)
     publish(nats, NUMBERS)
     with closing(Subscriber(nats, SESSION)) as subscriber:
-        assert receive(subscriber, len(NUMBERS)) == NUMBERS
+        marked = []
+        while len(marked) < len(NUMBERS):
+            marked += [(message.payload, subscriber.catching_up) for message in subscriber.poll(1)]
+        assert marked == [(number, True) for number in NUMBERS]
+        poll_until(subscriber, lambda _: not subscriber.catching_up)
