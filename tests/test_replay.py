@@ -135,7 +135,7 @@ def test_names_that_differ_by_a_slip_are_pointed_out(tmp_path):
 
 def test_a_name_that_the_locale_cannot_show_is_escaped(tmp_path):
     file = write_table(tmp_path / "web.csv", ["time", "d\xe9bit", "memory"], spiky_rows())
-    assert "d\\xe9bit" in CliRunner(charset="ascii").invoke(build_app(), ["replay", str(file)]).stdout
+    assert "d\\xe9bit" in run_sentinel("replay", file, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_a_terminal_shows_progress(web):
