@@ -45,7 +45,8 @@ def prepare(history: Record) -> None:
 def record(history: Record, series: Record) -> None:
     if history.filled[0] == 0:
         history.origin = series.value
-    bands = abs(series.value - series.expected) / (series.band + 1e-30) if series.judged else 0.0
+    off = abs(series.value - series.expected)
+    bands = off / (series.band + 1e-30) if off > series.band and series.judged else 0.0
     for ring in range(2):
         first, places, seconds = (0, _FINE, _FINE_SECONDS) if ring == 0 else (_FINE, _COARSE, _COARSE_SECONDS)
         if history.filled[ring] == 0 or abs(series.time - history.opened[ring]) >= seconds:

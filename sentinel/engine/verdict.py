@@ -4,11 +4,11 @@ from sentinel.engine import episode, history, judge, point
 from sentinel.engine.judge import Moment
 from sentinel.engine.records import NOBODY, SERIES
 from sentinel.engine.state import Integers, State
-from sentinel.models import density, modes, recurrence, residuals
+from sentinel.models import density, modes, recurrence, residuals, season
 from sentinel.models.kernel import kernel
 from sentinel.models.prefetch import prefetch
 
-_SERIES_BYTES, _MODEL_BYTES = SERIES.itemsize, judge.MODEL.itemsize
+_SERIES_BYTES, _MODEL_BYTES, _PROFILE_BYTES = SERIES.itemsize, judge.MODEL.itemsize, season.PROFILE.itemsize
 _HABIT = 0.8  # reaches: the most that a habitual mode scores
 _RECOUNT_ROUNDS = 64  # an entity's sums are made afresh after this many values per series
 
@@ -17,7 +17,9 @@ _RECOUNT_ROUNDS = 64  # an entity's sums are made afresh after this many values 
 def score_series(state: State, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
     """Meanwhile the `coming` series are fetched, one by one, for a large fleet does not fit the processor's cache."""
     entity, entity_modes = state.entities[row], state.entity_models[row].modes
-    for slot in state.taken[:taken]:
+    for at, slot in enumerate(state.taken[:taken]):
+        if at < len(coming) and state.models[slot].season.slot != now.slot:
+            prefetch(state.profiles, coming[at], _PROFILE_BYTES)  # the half hour has ended for that one too
         if state.series[slot].has_value:
             judge.observe(state.series[slot], state.models[slot], state.profiles[slot], entity_modes, now)
     modes.locate(entity_modes, now.time, taken / entity.series)

@@ -67,7 +67,8 @@ def terms(reaches: float, z_squared: float) -> tuple[float, float]:
 def add(sums: Record, excess: float, reaches: float, sign: float) -> None:
     sums.excess += sign * excess
     sums.square += sign * excess * excess
-    sums.power += sign * reaches**8  # its eighth root is nearly the maximum, and a term can be taken out again
+    fourth = reaches * reaches * (reaches * reaches)
+    sums.power += sign * fourth * fourth  # its eighth root is nearly the maximum, and a term can be taken out again
 
 
 @kernel

@@ -7,7 +7,7 @@ projection of its history, and now and then holds it against a few others: their
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.models.kernel import Record, kernel
+from sentinel.models.kernel import Record, kernel, summing_kernel
 from sentinel.models.units import MINUTE
 
 _SIGNATURE = 16  # unrelated series reach a cosine of 0.9 about once in a million pairs
@@ -60,7 +60,7 @@ def end_block(partner: Record) -> None:
         partner.signature[place] *= _SIGNATURE_FADE
 
 
-@kernel
+@summing_kernel
 def unexplained(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> float:
     """One minus the squared correlation."""
     both = our_square = their_square = 0.0
@@ -68,7 +68,7 @@ def unexplained(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> float
         both += float(ours[place]) * theirs[place]
         our_square += float(ours[place]) ** 2
         their_square += float(theirs[place]) ** 2
-    return 1 - both / our_square * both / their_square if our_square > 0 and their_square > 0 else 1.0
+    return 1 - both * both / (our_square * their_square) if our_square > 0 and their_square > 0 else 1.0
 
 
 @kernel

@@ -32,7 +32,8 @@ def learn(reach: float, peak: float, blocks: float, power: float, memory: float,
     rate = max(1 / blocks, 1 / memory)
     if reach <= 0:
         return float(peak * min(1, max(_FIRST_PEAK, _YOUTH / blocks)) * rate ** (1 / power))
-    ratio = min(peak / reach, cap * math.exp(_YOUTH / blocks))
+    ratio = peak / reach
+    ratio = ratio if ratio <= cap else min(ratio, cap * math.exp(_YOUTH / blocks))
     return float(reach * (1 - rate + rate * ratio**power) ** (1 / power))
 
 

@@ -37,7 +37,7 @@ _VARIANCE_CLIP = 16.0  # deviations
 _BLOCK = 32.0  # samples
 _SHORT_BLOCK = 4.0  # samples, where they are hours apart
 _SHORT_BLOCK_SECONDS = 3.0 * HOUR
-_POWER = 24.0
+_POWER = 24
 _MEMORY = 460.0  # blocks
 _CAP = 4.8
 _PAGED_CAP = 1.1  # so that the fourth outage pages like the first
@@ -68,6 +68,7 @@ RESIDUALS = np.dtype(
         ("reach", "f4", VIEWS),
         ("recent", "f4", VIEWS),  # the highest peak since the reaches were last reviewed
         ("fast", "f4"),
+        ("next_fast", "f4"),  # once the latest value is learned
         ("slow", "f4"),
         ("fast_rate", "f4"),
         ("slow_rate", "f4"),
@@ -105,7 +106,7 @@ def band(model: Record) -> float:
 @kernel
 def look(model: Record, residual: float, deviation: float) -> None:
     """Set the views that need nothing but the series itself, with the averages as this residual would leave them."""
-    _, slow = _averages(model, residual)
+    model.next_fast, slow = _averages(model, residual)
     model.views[RESIDUAL], model.views[LEAP], model.views[VALUE] = residual, residual - model.fast, deviation
     model.views[LASTING] = slow
 
@@ -137,8 +138,7 @@ def score(model: Record) -> tuple[float, float]:
 @kernel
 def follow(model: Record) -> None:
     """Keep the averages as the last look left them. They tell of the present, and are no part of what is normal."""
-    fast, slow = _averages(model, model.views[RESIDUAL])
-    model.fast, model.slow = flushed(fast), flushed(slow)
+    model.fast, model.slow = flushed(model.next_fast), flushed(model.views[LASTING])
 
 
 @kernel

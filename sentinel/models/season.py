@@ -126,26 +126,30 @@ def spread(season: Record, passed: float, band: float) -> float:
 def learn(season: Record, passed: float, value: float, residual: float, near: float, far: float, rate: float) -> None:
     """Learn a value, but no more than `near` of its `residual`, or `far` at a new time. `rate` is the level's."""
     tamed = min(max(residual, -near), near)
-    for regressor in range(REGRESSORS):
-        miss = value - predict(season, regressor, passed)
-        limit = near
-        if regressor == WEEKLY and not season.knows_week:
-            limit = _FIRST_WEEK * far
-        elif regressor != WEEKLY and not season.knows_day:
-            limit = _FIRST_DAY * far if regressor == DAILY else far
-        # A regressor that is further off than the expectation is wrong by that much, whatever the value does.
-        apart = abs(miss - residual)
-        season.error[regressor] += min(abs(miss), far + apart)
-        limit += apart
-        miss = min(max(miss, -limit), limit)
-        season.miss[regressor] += miss
-        season.late_miss[regressor] += miss * passed
-        if regressor == LEVEL:
-            season.start[LEVEL] += rate * miss
+    flat = near if season.knows_day else far
+    season.start[LEVEL] += rate * _learn_miss(season, LEVEL, passed, value, residual, flat, far)
+    _learn_miss(season, TREND, passed, value, residual, flat, far)
+    _learn_miss(season, DAILY, passed, value, residual, near if season.knows_day else _FIRST_DAY * far, far)
+    _learn_miss(season, WEEKLY, passed, value, residual, near if season.knows_week else _FIRST_WEEK * far, far)
     season.count += 1
     season.late_count += passed
     season.square += tamed * tamed
     season.late_square += tamed * tamed * passed
+
+
+@kernel
+def _learn_miss(
+    season: Record, regressor: int, passed: float, value: float, residual: float, limit: float, far: float
+) -> float:
+    miss = error = value - predict(season, regressor, passed)
+    if abs(miss) > min(limit, far):
+        # A regressor that is further off than the expectation is wrong by that much, whatever the value does.
+        apart = abs(miss - residual)
+        miss, error = min(max(miss, -limit - apart), limit + apart), min(abs(miss), far + apart)
+    season.error[regressor] += abs(error)
+    season.miss[regressor] += miss
+    season.late_miss[regressor] += miss * passed
+    return miss
 
 
 @kernel
