@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from sentinel.text import printable
+
 log = logging.getLogger(__name__)
 
 # Routine on a healthy broker: counted, but not worth a line in the log.
@@ -45,4 +47,5 @@ class Rejections:
         now = time.monotonic()
         if now >= self._next_line.get(reason, now):
             self._next_line[reason] = now + _LOG_INTERVAL
-            log.warning("rejected (%s, %d so far) from %.200r: %.300s", reason, self.counts[reason], source, detail)
+            cause = printable(detail[:300])
+            log.warning("rejected (%s, %d so far) from %.200r: %s", reason, self.counts[reason], source, cause)

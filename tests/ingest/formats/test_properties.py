@@ -33,13 +33,14 @@ def damaged(message, rng):
 
 
 @pytest.mark.parametrize("forced", [None, *get_args(FormatName)])
-def test_no_input_raises_and_what_comes_out_is_sound(forced):
+def test_no_input_raises_and_what_comes_out_is_sound(forced, caplog):
     rng = random.Random(forced or "detected")
     rules = (TopicRule(topic="#", format=forced),) if forced else ()
     decoder, refused = new_decoder(Settings(ingest=IngestSettings(rules=rules)))
     batch = decoder.decode([damaged(message, rng) for message in MESSAGES * 50], ARRIVED)
     samples = unpack(batch)
     assert samples
+    assert all(line.isprintable() for line in caplog.messages)
     assert set(refused) <= set(REASONS)
     assert all(math.isfinite(sample.value) and math.isfinite(sample.time or 0) for sample in samples)
     for shape in batch.shapes:
