@@ -71,7 +71,7 @@ def test_kills_under_load_lose_nothing_and_change_no_verdict(tmp_path, monkeypat
     with opened(tmp_path / "state") as (pipeline, _), pipeline.reading() as ours, unbroken.reading() as theirs:
         assert alerts == json.loads(msgspec.json.encode(theirs.book.active() + theirs.book.closed[::-1]))
         assert {alert["active"] for alert in alerts} == {True, False}
-        for field in ("samples", "expected", "above"):
+        for field in ("samples", "expected", "band"):
             assert ours.registry.series[field][:12].tolist() == theirs.registry.series[field][:12].tolist()
 
 

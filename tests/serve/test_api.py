@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.source import AWKWARD_NAMES, EngineSource
 
-DAYS = 3 * 24 * 6  # of samples, ten minutes apart: old enough to page
+DAYS = 10 * 24 * 6  # of samples, ten minutes apart: old enough to page on any day of the week
 
 
 @pytest.fixture
