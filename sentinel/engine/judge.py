@@ -97,38 +97,50 @@ def observe(series: Record, model: Record, profile: Record, entity_modes: Record
 
 
 @kernel
-def score(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: Moment) -> tuple[float, float]:
-    """Set the series' expectation and band. Returns its furthest view in reaches, and its z squared."""
-    series, model = all_series[slot], models[slot]
-    normal, level = model.residuals, model.season.start[season.LEVEL]
+def expect(series: Record, model: Record, now: Moment) -> None:
+    """Set what time expects of the series, and its band."""
     series.expected = season.expect(model.season, now.passed, series.value)
-    band = residuals.band(normal)
-    recovering = now.time < model.probation_ends and model.new_level == 0
-    model.spread = spread = season.spread(model.season, now.passed, band) * (_RECOVERY_SPREAD if recovering else 1.0)
+    band = residuals.band(model.residuals)
+    spread = season.spread(model.season, now.passed, band) * (_RECOVERY_SPREAD if _is_recovering(model, now) else 1.0)
     model.is_back = now.time < model.probation_ends and _is_back(model, series.value - series.expected, spread)
     if model.is_back:
-        series.expected, level = series.expected - model.new_level, level - model.new_level
-    model.residual = series.value - series.expected
-    residuals.look(normal, model.residual / spread, series.value - level)
+        series.expected -= model.new_level
+    model.residual, model.spread, series.band = series.value - series.expected, spread, spread * band
 
+
+@kernel
+def _is_recovering(model: Record, now: Moment) -> bool:
+    return bool(now.time < model.probation_ends and model.new_level == 0)
+
+
+@kernel
+def look(all_series: Rows, models: Rows, slot: int, entity_modes: Record, now: Moment) -> None:
+    """Set the views of the series' value."""
+    series, model = all_series[slot], models[slot]
+    normal, level = model.residuals, model.season.start[season.LEVEL]
+    deviation = series.value - (level - model.new_level if model.is_back else level)
+    residuals.look(normal, model.residual / model.spread, deviation)
     model.other = _partner_deviation(all_series, models, slot, now.time)
-    given_partner = level + partner.predict(model.partner, model.other)
-    normal.views[PARTNER] = 0 if math.isnan(model.other) else series.value - given_partner
+    normal.views[PARTNER] = 0 if math.isnan(model.other) else deviation - partner.predict(model.partner, model.other)
     given_mode = model.coordinates.centres[entity_modes.regular]
     normal.views[MODE] = series.value - given_mode if modes.is_out_of_place(entity_modes) else 0
 
+
+@kernel
+def score(series: Record, model: Record, now: Moment) -> tuple[float, float]:
+    """The series' furthest view in reaches, and its z squared."""
+    normal = model.residuals
     series.judged = residuals.is_ready(normal)
     if not series.judged:
         return 0.0, 0.0
     model.reaches, z_squared = residuals.score(normal)
-    if (recovering or DAY <= now.time - model.born < 4 * DAY) and has_collapsed(series, model):
+    if (_is_recovering(model, now) or DAY <= now.time - model.born < 4 * DAY) and has_collapsed(series, model):
         model.reaches = max(model.reaches, _COLLAPSE_REACHES)
-    series.band = spread * band
     if model.reaches > 1 and abs(model.residual) <= series.band:
         # Time has no quarrel with it, so say what the partner or the mode expected.
-        for view, expected in ((PARTNER, given_partner), (MODE, given_mode)):
+        for view in (PARTNER, MODE):
             if abs(normal.views[view]) * normal.gain[view] >= model.reaches:
-                series.expected, series.band = expected, normal.reach[view]
+                series.expected, series.band = series.value - normal.views[view], normal.reach[view]
     series.expected = series.expected if series.signed else max(series.expected, 0.0)
     return model.reaches, z_squared
 

@@ -40,9 +40,10 @@ def contribute(entity: Record, series: Record, model: Record, reaches: float, z_
 
 @kernel
 def _is_large_enough(series: Record, deviation: float) -> bool:
-    if -series.accepted_below < deviation < series.accepted_above:
-        return False
-    return bool(abs(deviation) >= max(series.min_deviation, series.min_relative_deviation * abs(series.expected)))
+    # Without branches, since the sign of a deviation is a coin toss.
+    unaccepted = (deviation <= -series.accepted_below) | (deviation >= series.accepted_above)
+    least = max(series.min_deviation, series.min_relative_deviation * abs(series.expected))
+    return bool(unaccepted & (abs(deviation) >= least))
 
 
 @kernel

@@ -24,17 +24,26 @@ def score_series(state: State, row: int, taken: int, now: Moment, excused: bool,
             judge.observe(state.series[slot], state.models[slot], state.profiles[slot], entity_modes, now)
     modes.locate(entity_modes, now.time, taken / entity.series)
     recurrence.observe(state.entity_models[row].recurrence, now.slot)
+    # Short loops, in which the processor can work on several series at once.
+    for at, slot in enumerate(state.taken[:taken]):
+        if at < len(coming):
+            prefetch(state.series, coming[at], _SERIES_BYTES)
+            prefetch(state.histories, coming[at], history.HEAD_BYTES)
+        if state.series[slot].has_value:
+            judge.expect(state.series[slot], state.models[slot], now)
+    for at, slot in enumerate(state.taken[:taken]):
+        if at < len(coming):
+            history.prepare(state.histories[slot])
+        if state.series[slot].has_value:
+            judge.look(state.series, state.models, slot, entity_modes, now)
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
         if at < len(coming):
-            history.prepare(state.histories[slot])
-            prefetch(state.series, coming[at], _SERIES_BYTES)
             prefetch(state.models, coming[at], _MODEL_BYTES)
-            prefetch(state.histories, coming[at], history.HEAD_BYTES)
         point.withdraw(entity, series)
         reaches = z_squared = 0.0
         if series.has_value:
-            reaches, z_squared = judge.score(state.series, state.models, slot, entity_modes, now)
+            reaches, z_squared = judge.score(series, state.models[slot], now)
         if excused:
             reaches = z_squared = series.strayed = series.pressing = 0
         point.contribute(entity, series, state.models[slot], reaches, z_squared, now)

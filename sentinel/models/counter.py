@@ -37,7 +37,7 @@ def guess_kind(series: Record, reading: float, in_trouble: bool) -> bool:
     was_reset = is_counter(series) and 0 <= reading < series.reading / 2
     # Without branches: noise rises and falls at random, which no processor can predict.
     series.rises = (series.rises + rose) * (not fell)
-    series.falls = min(series.falls + (fell and not was_reset), _FALLS_OF_A_GAUGE)
+    series.falls = min(series.falls + (fell & (not was_reset)), _FALLS_OF_A_GAUGE)
     if series.rises >= _RISES_THAT_EXCUSE_FALLS:
         series.rises, series.falls = _RISES_OF_A_COUNTER, 0
     before = series.kind
