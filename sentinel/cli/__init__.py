@@ -1,14 +1,13 @@
 """The `sentinel` command.
 
-Each module in `commands` is one subcommand: a function `command`, named after its module. They import the
-heavy libraries inside that function, so that `--help` stays quick.
+Each module in `commands` is one subcommand: a function `command`, named after its module and listed in `_PANELS`.
+They import the heavy libraries inside that function, so that `--help` stays quick.
 """
 
 import importlib
 import io
 import logging
 import os
-import pkgutil
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -16,7 +15,14 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import commands
+from sentinel.cli.help import Command, Group
 from sentinel.errors import UserError
+
+_PANELS = {
+    "Watch": ("demo", "run", "inspect", "publish", "check-config"),
+    "Learn from files": ("replay", "visitors", "fit", "predict"),
+    "Talk to a running daemon": ("status", "alerts", "entities", "feedback", "mute", "maintenance", "forget"),
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -32,10 +38,13 @@ def _root(
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name.replace("_", "-"))(command)
+    app = typer.Typer(
+        cls=Group, callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for panel, names in _PANELS.items():
+        for name in names:
+            command = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").command
+            app.command(name, cls=Command, rich_help_panel=panel)(command)
     return app
 
 

@@ -14,9 +14,7 @@ class Verdict(StrEnum):
 
 def command(
     alert: Annotated[str, typer.Argument(metavar="ALERT", help="Its id, as `sentinel alerts` lists it.")],
-    verdict: Annotated[
-        Verdict | None, typer.Argument(metavar="[normal|real]", help="What it turned out to be.")
-    ] = None,
+    verdict: Annotated[Verdict | None, typer.Argument(metavar="normal|real", help="What it turned out to be.")] = None,
     cause: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Its cause, which alerts like it will carry; '' withdraws it.")
     ] = None,

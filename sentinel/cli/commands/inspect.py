@@ -4,7 +4,7 @@ import typer
 
 from sentinel.cli import options
 
-Seconds = Annotated[float, typer.Option("--seconds", min=0.1, max=86400, help="How long to listen.")]
+Seconds = Annotated[float, typer.Option("--seconds", metavar="N", min=0.1, max=86400, help="How long to listen.")]
 Everything = Annotated[bool, typer.Option("--all", help="List every series, not the first few of each topic.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 

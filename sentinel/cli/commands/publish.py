@@ -11,7 +11,7 @@ from sentinel.errors import UserError
 def command(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="History to send, as `replay` reads it. None: this host's metrics."),
+        typer.Argument(metavar="FILE", help="History to send, as `replay` reads it. None: this host's metrics."),
     ] = None,
     follow: Annotated[
         Path | None, typer.Option(metavar="LOG", help="Send an access log as it grows, to visitors/NAME.")

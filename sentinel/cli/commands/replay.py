@@ -16,7 +16,7 @@ def _of_prometheus(flag: str, metavar: str, text: str) -> Any:
 def command(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE...", help="CSV, JSON or line protocol, plain or gzipped; - is standard input."),
+        typer.Argument(metavar="FILE", help="CSV, JSON or line protocol, plain or gzipped; - is standard input."),
     ] = None,
     scores: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write DIR/NAME.csv with a verdict for each input row.")

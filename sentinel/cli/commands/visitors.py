@@ -8,7 +8,7 @@ from sentinel.cli import options
 
 def command(
     logs: Annotated[
-        list[Path], typer.Argument(metavar="LOG...", help="One site's logs, plain or gzipped; - is standard input.")
+        list[Path], typer.Argument(metavar="LOG", help="One site's logs, plain or gzipped; - is standard input.")
     ],
     out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write a row for every visitor.")] = None,
     report: Annotated[
