@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentinel.errors import UserError
+from sentinel.ingest.files.layout import are_numbered
 from sentinel.ingest.files.table import Table
 from sentinel.models.taught.options import CLASSIFIERS, MAX_FEATURES, WITHOUT_TARGET, Kind, Options
 from sentinel.taught.labels import holds_classes
@@ -72,7 +73,7 @@ def match(table: Table, card: Card, wanted: Sequence[str], extra: int = 0) -> li
     found = [by_name.get(name) or by_name.get(name.casefold()) for name in wanted]
     if table.has_header and all(found):
         return [name for name in found if name]
-    if table.has_header and (origin is None or origin.has_header):
+    if table.has_header and not are_numbered(names) and (origin is None or origin.has_header):
         missing = wanted[found.index(None)]
         raise UserError(f"{label} has no column {missing!r:.60}, which the model needs; it has {table.listed_names}")
     whole = origin.columns if origin else []

@@ -226,3 +226,11 @@ def test_the_manuals_model_file_loads(desk):
     manual = (Path(__file__).parents[2] / "docs/taught-models.md").read_text()
     Path("model.json").write_text(re.search(r"```json(.*?)```", manual, re.DOTALL)[1])
     assert desk.predict("140")[0]["class"] == "house"
+
+
+def test_the_numbered_header_of_pandas_is_no_row(desk):
+    rows = [[a + 0.5, b + 0.25, 2 * a + 3 * b + 100.0] for a in range(5) for b in range(5)]
+    numbered = desk.write("numbered.csv", [[1.5, 2.25, 0.5]], header=[0, 1, 2])
+    for header in ([0, 1, 2], ["a", "b", "y"]):
+        desk.fit("linear", desk.write("rows.csv", rows, header=header))
+        assert [float(row["prediction"]) for row in desk.predict(numbered)] == pytest.approx([108])

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from sentinel.ingest.files.numbers import MISSING, is_number
 from sentinel.ingest.files.options import ReadOptions
+from sentinel.ingest.files.source import refuse
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CELLS = 20_000  # fewer rows of a wide table will do
@@ -42,7 +44,7 @@ class _Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-def find_layout(head: str, options: ReadOptions) -> Layout | None:
+def find_layout(head: str, options: ReadOptions, label: str) -> Layout | None:
     """None if the text has no rows at all."""
     hint = re.match(r'"?sep=(.)"?\n', head)  # Excel's own
     separator = options.separator or (hint[1] if hint else _find_separator(head))
@@ -51,6 +53,8 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
         return None
     width = _usual_width(rows)
     header, data = _split(rows, width, options.header)
+    if header is None and options.header is None and _begins_with_numbered_names(data, label):
+        header, data = data[0], data[1:]
     names = header.cells if header else []
     width = max(width, len(names))
     used = max(at + 1 for row in [*data, header or data[0]] for at, cell in enumerate(row.cells[:width]) if cell)
@@ -69,6 +73,11 @@ def find_layout(head: str, options: ReadOptions) -> Layout | None:
 def is_remark(cells: list[str]) -> bool:
     """A comment, or the fence around a table that was copied from Markdown."""
     return cells[0].startswith(("#", "```"))
+
+
+def are_numbered(names: Sequence[str]) -> bool:
+    """0, 1, 2 and so on, as pandas calls columns that have no names."""
+    return all(name == str(at) for at, name in enumerate(names))
 
 
 def _rows(head: str, separator: str) -> list[_Row]:
@@ -150,6 +159,27 @@ def _split(rows: list[_Row], width: int, has_header: bool | None) -> tuple[_Row 
         return (data[0], data[1:]) if has_header else (None, data)
     data = rows[rows.index(header) + 1 :]
     return header, data[1:] if data and of_values and is_units(data[0]) else data
+
+
+def _begins_with_numbered_names(rows: list[_Row], label: str) -> bool:
+    """Such a header has no words, so it is known only by being unlike the rows below."""
+    first, below = rows[0].cells, [row.cells for row in rows[1:]]
+    has_index = first[0] == ""
+    names = first[has_index:]
+    if not below or not are_numbered(names):
+        return False
+    if has_index:
+        return all(cells[0] for cells in below)
+    columns = zip(*below, strict=False)
+    is_unlike = any(any(cells) and not any(cell.lstrip("-").isdigit() for cell in cells) for cells in columns)
+    if len(names) == 1 and not is_unlike:
+        return False
+    if len(names) < 3 or not is_unlike:
+        refuse(
+            f"{label} begins with {','.join(names[:4])}{',...' * (len(names) > 4)}, which may be data or the column"
+            " names that pandas writes; give --header or --no-header"
+        )
+    return True
 
 
 def _holds_data(row: _Row) -> bool:

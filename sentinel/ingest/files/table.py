@@ -50,7 +50,7 @@ class Table:
             self.names, self.has_header, self._separator = records.names, True, ","
             self._read = records.read
         else:
-            layout = self._layout = find_layout(head, options) or refuse(f"{source.label} is empty")
+            layout = self._layout = find_layout(head, options, source.label) or refuse(f"{source.label} is empty")
             self.names, self.has_header, self._separator = layout.names, layout.has_header, layout.separator
             self._read = partial(read_delimited, source, layout)
         if len(self.names) > MAX_COLUMNS:

@@ -23,7 +23,11 @@ _HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)
 _TIME_NAME = re.compile(r"[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.I)
 _COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
 _YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
-_SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean|min|max)\b", re.IGNORECASE)
+_SUMMARY = re.compile(  # as spreadsheets label it in the larger European languages
+    r"\s*(grand |sub)?(total[se]?|totaal|sum(me|ma|a)?|somm[ae]|gesamt\w*|ergebnis|average|mean|mittelwert|moyenne"
+    r"|promedio|m[eé]dia|min|max)\b",
+    re.IGNORECASE,
+)
 _RECENT = 631152000.0, 4102444800.0  # 1990 to 2100: numbers in this range can be taken for times unasked
 _RANGE = -62e9, 253e9  # the years that a date can show
 _SERIAL_OF_1970 = 25569  # spreadsheets count days from 1900

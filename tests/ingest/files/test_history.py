@@ -125,6 +125,7 @@ LAYOUTS = {
     "json lines": lines("", '{{"time":{t},"cpu":{c},"memory":{m},"note":"x"}}'),
     "prometheus": range_answer(cpu=CPU, memory=MEMORY),
     "prometheus from markdown": f"```json\n{range_answer(cpu=CPU, memory=MEMORY)}\n```\n",
+    "totals in German": [*lines("time,cpu,memory", "{t},{c},{m}"), "Summe,1,2", "Mittelwert,1,2"],
     "totals with the time last": [*lines("cpu,memory,time", "{c},{m},{t}"), "Sum,2,", "Average,2,"],
 }
 

@@ -91,6 +91,12 @@ def test_a_table_without_a_header_keeps_its_first_row(read, title):
     [
         ("x,200,404\n1,2,3\n", {}, {"x": [1], "200": [2], "404": [3]}),
         ("0,1\n5,6\n", {"header": True}, {"0": [5], "1": [6]}),
+        ("0,1\n5,6\n", {"header": False}, {"column1": [0, 5], "column2": [1, 6]}),
+        ("0,1,2\n0.5,6,7\n1.0,8,9\n", {}, {"0": [0.5, 1], "1": [6, 8], "2": [7, 9]}),
+        ("0,1,2\n5,6,a\n7,8,b\n", {}, {"0": [5, 7], "1": [6, 8], "2": ["a", "b"]}),
+        (",0,1\n0,5,6\n1,7,8\n", {}, {"column1": [0, 1], "0": [5, 7], "1": [6, 8]}),
+        ("0,1,2\n", {}, {"column1": [0], "column2": [1], "column3": [2]}),
+        ("0\n3\n", {}, {"column1": [0, 3]}),
         ("a,b\nc,d\n", {}, {"a": ["c"], "b": ["d"]}),
         ("a,b\nc,d\n", {"header": False}, {"column1": ["a", "c"], "column2": ["b", "d"]}),
         (",v\n0,5\n1,6\n", {}, {"column1": [0, 1], "v": [5, 6]}),
@@ -122,6 +128,8 @@ def test_tables(read, text, options, expected):
     [
         ("", "is empty"),
         ("a,b\n", "has no rows"),
+        ("0,1,2\n5,6,7\n", "begins with 0,1,2, .*pandas.*--header or --no-header"),
+        ("0,1\n0.1,0.995\n", "begins with 0,1, .*--header or --no-header"),
         ("a;b\n1.234;2\n", "'1.234' has decimals or thousands.*--decimal"),
         ("a\tb\n1,234\t2\n", "'1,234' has decimals or thousands.*--decimal"),
         ('Title\n\na,b\n1,2\n\n"3\n",4\n5,about 6\n', "line 8, column 'b': 'about 6' is not a number"),
