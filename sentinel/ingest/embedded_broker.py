@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,4 +60,5 @@ def embedded_broker(listen: str, username: str | None = None, password: Secret |
     try:
         yield
     finally:
-        asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(5)
+        with suppress(TimeoutError):  # amqtt's shutdown sometimes hangs, and it has nothing to save
+            asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(1)

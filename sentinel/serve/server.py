@@ -28,6 +28,11 @@ def bind(settings: HttpSettings) -> socket.socket:
     return listener
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Waitress warns when its listener is closed, which is how a clean stop ends it."""
+    return record.msg != "unhandled close event"
+
+
 def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int = 4) -> threading.Thread:
     server = create_server(
         app,
@@ -45,6 +50,7 @@ def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: 
         log_socket_errors=False,
     )
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
+    logging.getLogger("waitress").addFilter(_is_news)
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()
     return thread
