@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -92,11 +93,14 @@ def test_the_command_raises_an_alert_and_leaves_the_users_broker_and_state_alone
         wait_for(lambda: demo.metric("sentinel_alert_active", kind="model", entity="web-1"))
         entities = json.loads(demo.get("/api/entities"))["entities"]
         assert demo.metric("sentinel_rejected_total") == 0
+        of_the_past = [past for past in json.loads(demo.get("/api/alerts")) if past["start"] < alert["start"] - 7200]
         demo.process.send_signal(signal.SIGINT)
         assert demo.process.wait(30) == 0
     assert alert["blame"][0]["series"] == "cpu_percent"
     assert [entity["progress"] for entity in entities] == [1] * 11
     for sign in (f"{demo.url}/metrics", "a runaway process", "anomaly on web-1 opened"):
         assert sign in demo.log
+    for past in of_the_past:
+        assert time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(past["start"])) not in demo.log
     assert "Traceback" not in demo.log
     assert not (tmp_path / "xdg-state").exists()

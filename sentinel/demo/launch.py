@@ -1,10 +1,14 @@
 """Starts the broker, the fleet and the daemon, all in this process."""
 
+import logging
 import socket
+from functools import partial
 
 from sentinel.config import Settings
+from sentinel.daemon import held
 from sentinel.daemon.daemon import run
 from sentinel.demo.feeder import FleetFeeder
+from sentinel.engine.alert import Event
 from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.embedded_broker import embedded_broker
 from sentinel.serve.settings import HttpSettings
@@ -27,6 +31,11 @@ The first incident comes within seconds, and others follow every few minutes. Ct
 """
 
 
+def _is_recent(started: float, record: logging.LogRecord) -> bool:
+    """The warnings of the weeks of learning would push the welcome off the screen. The page still lists them."""
+    return not any(isinstance(part, Event) and part.alert.start < started - 3600 for part in record.args or ())
+
+
 def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     """Of the user's settings only `http` counts, so that made-up data reaches no real broker, state or pager."""
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -34,5 +43,6 @@ def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     settings = Settings(mqtt=BrokerSettings(embedded_listen=broker), http=http, model=(MODEL,))
     flag = "" if http.listen == HttpSettings().listen else f" --daemon {http.listen}"
     welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
+    held.log.addFilter(partial(_is_recent, started))
     with embedded_broker(broker):
         run(settings, FleetFeeder(settings.mqtt, started, welcome), signals=signals)
