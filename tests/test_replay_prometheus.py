@@ -1,10 +1,13 @@
 import subprocess
+import threading
 import urllib.request
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
+from werkzeug import Request, Response
+from werkzeug.serving import make_server
 
 from sentinel.cli import build_app
 from sentinel.errors import UserError
@@ -76,6 +79,25 @@ def test_series_are_named_apart_and_counters_marked(prometheus):
     assert shape.counters == set(shape.names[:2])
 
 
+def test_the_password_comes_from_the_environment_and_never_from_the_command_line(prometheus):
+    @Request.application
+    def gate(request):
+        if not request.authorization or request.authorization.parameters != {"username": "me", "password": "p%40:ss"}:
+            return Response(status=401)
+        return Response(urllib.request.urlopen(prometheus + request.full_path).read())
+
+    def replay(login, **variables):
+        server = f"--prometheus http://{login}@127.0.0.1:{proxy.port} --query cpu --since 2026-01-01 --until {END}"
+        return CliRunner(env=variables).invoke(build_app(), ["replay", *server.split(), "--step", "5m"])
+
+    proxy = make_server("127.0.0.1", 0, gate)
+    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    assert replay("me", SENTINEL_PROMETHEUS_PASSWORD="p%40:ss").exit_code == 0
+    assert "401" in str(replay("me").exception)
+    assert "set SENTINEL_PROMETHEUS_PASSWORD" in str(replay("me:secret").exception)
+    proxy.shutdown()
+
+
 def test_failures_are_explained_without_the_password(prometheus):
     for url, query, message in [
         (prometheus, "cpu{", "parse error"),
@@ -86,7 +108,9 @@ def test_failures_are_explained_without_the_password(prometheus):
         ("localhost:9090", "cpu", "takes a URL"),
     ]:
         with pytest.raises(UserError, match=message) as error:
-            batches(url.replace("//", "//me:secret@"), query)
+            list(
+                PrometheusHistory(url.replace("//", "//me@"), (query,), START, END, STEP, None, "secret").pieces(UTC, 0)
+            )
         assert "secret" not in str(error.value)
 
 

@@ -6,7 +6,7 @@ import math
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -15,6 +15,7 @@ from sentinel.ingest.files.piece import Piece
 from sentinel.ingest.files.range_json import RangeReader, RangeSeries, decode_answer
 from sentinel.ingest.files.source import OnFault, refuse
 
+PASSWORD_VARIABLE = "SENTINEL_PROMETHEUS_PASSWORD"
 _FIRST_STEPS = 60  # until an answer shows how many series there are
 _MAX_STEPS = 10_000  # Prometheus refuses more than 11,000
 _PAGE_BYTES = 16 << 20
@@ -35,6 +36,7 @@ class PrometheusHistory:
     end: float
     step: float
     entity_label: str | None = None
+    password: str = field(default="", repr=False)  # of the URL's user
     name: str = "prometheus"
 
     def __post_init__(self) -> None:
@@ -45,6 +47,8 @@ class PrometheusHistory:
             valid = False
         if not valid:
             raise UserError("--prometheus takes a URL such as http://localhost:9090")
+        if url.password:
+            raise UserError(f"process lists show --prometheus; keep the user there, and set {PASSWORD_VARIABLE}")
         if not self.queries:
             raise UserError("--prometheus needs a --query, such as --query node_load1")
         if self.step < 0.001 or self.end <= self.start:
@@ -52,7 +56,7 @@ class PrometheusHistory:
 
     @property
     def address(self) -> str:
-        """The URL without its password."""
+        """The URL without its user."""
         url = urlsplit(self.url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
 
@@ -82,7 +86,7 @@ class PrometheusHistory:
         period = {"start": f"{first * self.step:.3f}", "end": f"{last * self.step:.3f}", "step": f"{self.step:.3f}"}
         request = urllib.request.Request(f"{self.address}/api/v1/query_range?{urlencode({'query': query} | period)}")
         if (url := urlsplit(self.url)).username:
-            secret = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode())
+            secret = base64.b64encode(f"{unquote(url.username or '')}:{self.password}".encode())
             request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
         try:
             with urllib.request.urlopen(request, timeout=_TIMEOUT) as response:

@@ -1,3 +1,4 @@
+import os
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -72,14 +73,15 @@ def command(
         check_report_path(report, files or [])
     histories: list[History] = [*file_histories(files or [], reading)]
     if prometheus:
-        from sentinel.ingest.prometheus_history import PrometheusHistory
+        from sentinel.ingest.prometheus_history import PASSWORD_VARIABLE, PrometheusHistory
 
         start, end = (
             parse_moment(since, "--since", now, settings.zone),
             parse_moment(until, "--until", now, settings.zone),
         )
         every = parse_duration(step, "--step")
-        histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, entity_column)]
+        password = os.environ.get(PASSWORD_VARIABLE, "")
+        histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, entity_column, password)]
     incidents = read_incidents(labels, reading, settings.zone) if labels else []
     names = [history.name for history in histories]
     outputs = score_files(scores, names, files or []) if scores else [None] * len(names)
