@@ -93,7 +93,7 @@ def test_the_password_comes_from_the_environment_and_never_from_the_command_line
     proxy = make_server("127.0.0.1", 0, gate)
     threading.Thread(target=proxy.serve_forever, daemon=True).start()
     assert replay("me", SENTINEL_PROMETHEUS_PASSWORD="p%40:ss").exit_code == 0
-    assert "401" in str(replay("me").exception)
+    assert "401" in replay("me").stderr
     assert "set SENTINEL_PROMETHEUS_PASSWORD" in str(replay("me:secret").exception)
     proxy.shutdown()
 
