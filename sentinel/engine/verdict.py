@@ -56,7 +56,7 @@ def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> floa
     entity.uncounted += taken
     if entity.uncounted >= _RECOUNT_ROUNDS * entity.series or entity.time > entity.recount_at:
         point.recount(entity, model.modes, state.series, state.models)
-    reaches = density.score(model.density, entity.sums, taken / entity.series, series.cadence)
+    reaches = density.score(model.density, entity.sums, entity.series, taken / entity.series, series.cadence)
     model.modes.alarmed |= reaches > density.ALARM
     held = reaches if entity.urgent_series else recurrence.score(model.recurrence, reaches)
     held = min(held, _HABIT) if modes.is_habit(model.modes) else held

@@ -23,6 +23,7 @@ _PACE_POWER = 0.12
 
 _NOISE = 3.3  # deviations within which a series adds nothing
 _SATURATION = 22.0  # deviations, so that one wild series does not outweigh many
+_CROWD = 40.0  # series; more than these tend to follow one load, and must not multiply its wandering
 _SOFT_REACHES = 2.0  # beyond these the worst factor grows by its logarithm
 _WEIGHTS = (1.0, 0.26, 0.5)
 _POWERS = (1.3, 2.1, 4.0)
@@ -72,11 +73,11 @@ def add(sums: Record, excess: float, reaches: float, sign: float) -> None:
 
 
 @kernel
-def score(model: Record, sums: Record, rounds: float, cadence: float) -> float:
-    """How unusual the entity's point is, in reaches. It renewed the share `rounds` of the series."""
-    square = max(sums.square, 0.0)
+def score(model: Record, sums: Record, width: int, rounds: float, cadence: float) -> float:
+    """How unusual the entity's point is, in reaches. It renewed the share `rounds` of its `width` series."""
+    square, crowd = max(sums.square, 0.0), max(width / _CROWD, 1.0)
     model.readings[WORST] = math.sqrt(math.sqrt(math.sqrt(max(sums.power, 0.0))))
-    model.readings[JOINT] = math.sqrt(max(sums.excess**2 - square - 1e-6, 0.0))
+    model.readings[JOINT] = math.sqrt(max(sums.excess**2 - square - 1e-6, 0.0)) / (crowd * math.sqrt(crowd))
     rate = rounds * min(max(1 / _SLOW_ROUNDS, cadence / _SLOW_SECONDS), 0.35)
     total = min(math.sqrt(square), model.usual[LASTING] + _LASTING_CLIP * max(model.reach[LASTING], 1.0))
     model.readings[LASTING] = flushed(model.readings[LASTING] + (total - model.readings[LASTING]) * rate)

@@ -218,3 +218,10 @@ def test_a_smaller_epsilon_flags_less():
     values = w.random.standard_t(4, len(w.t))
     flagged = [(w.run(engine_with(epsilon=10.0**-power), x=values).score > 1).sum() for power in (1, 2, 3, 9)]
     assert flagged[0] > flagged[1] > flagged[2] > flagged[3]
+
+
+def test_a_wide_entity_sees_one_wild_series_or_a_small_shift_in_most_but_not_in_a_few():
+    w = World(6, 120)
+    shifts = [20 * (n == 7) * w.at(3, 15) + 4 * (n < 20) * w.at(4, 12, 2) + 4 * w.at(5, 18, 2) for n in range(400)]
+    run = w.run(**{f"m{n}": 50 + w.noise() + shift for n, shift in enumerate(shifts)})
+    assert [day_of(alert) for alert in run.alerts(2)] == [3, 5]
