@@ -140,8 +140,8 @@ def test_tables(read, text, options, expected):
         ('a,b\n1,x\n3,y\n5,"z\n6,w\n', "line 4: a quoted cell is not closed"),
         ('{"a":1}\n{"a":\n{"a":3}\n', "line 2: broken JSON"),
         ("é,b\n1,2\n".encode("cp1252"), "not UTF-8 text.*--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged gzip"),
-        (gzip.compress(b"1" * (20 << 20), 1), "a line of over 16 MB"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged gzip"),
+        (gzip.compress(b"1" * (20 << 20), 1, mtime=0), "a line of over 16 MB"),
     ],
     ids=lambda value: repr(value)[:30],
 )
