@@ -1,6 +1,7 @@
 import json
 import signal
 import time
+import time
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -85,10 +86,15 @@ def test_each_incident_is_told_once_and_moves_on_to_another_host():
 
 def test_the_command_raises_an_alert_and_leaves_the_users_broker_and_state_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("SENTINEL_BROKER", f"mqtt://127.0.0.1:{free_port()}")
+    began = int(time.time())
     with Daemon(tmp_path, command=(*SENTINEL, "demo")) as demo:
-        alert = wait_for(
-            lambda: [alert for alert in demo.alerts() if (alert["entity"], alert["kind"]) == ("web-1", "anomaly")]
-        )[0]
+        [alert] = wait_for(
+            lambda: [
+                alert
+                for alert in demo.alerts()
+                if (alert["entity"], alert["kind"]) == ("web-1", "anomaly") and alert["start"] >= began
+            ][-1:]
+        )
         wait_for(lambda: (demo.metric("sentinel_visitors_flagged", site="shop") or 0) >= 4)
         wait_for(lambda: demo.metric("sentinel_alert_active", kind="model", entity="web-1"))
         entities = json.loads(demo.get("/api/entities"))["entities"]
