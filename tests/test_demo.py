@@ -1,7 +1,6 @@
 import json
 import signal
 import time
-import time
 from zoneinfo import ZoneInfo
 
 import numpy as np
