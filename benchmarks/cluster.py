@@ -30,11 +30,7 @@ class Worker(Sentinel):
 
     def _wait_until_idle(self):
         """Its beats never stop."""
-        before, now = -1, self.cpu_seconds()
-        while now - before > 0.045:
-            time.sleep(1.5)
-            before, now = now, self.cpu_seconds()
-        return now
+        return super()._wait_until_idle(cpu=0.045, within=1.5)
 
     def settle(self, points):
         """It may be idle only because it waits for the broker, and answering costs, so it is asked seldom."""

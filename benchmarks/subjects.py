@@ -66,10 +66,10 @@ class Subject(ExitStack):
             self.process.resume()
         return points / (self.settle(before + points) - began)
 
-    def _wait_until_idle(self):
+    def _wait_until_idle(self, cpu=0.015, within=0.25):
         before, now = -1, self.cpu_seconds()
-        while now - before > 0.015:
-            time.sleep(0.25)
+        while now - before > cpu:
+            time.sleep(within)
             before, now = now, self.cpu_seconds()
         return now
 

@@ -3,12 +3,13 @@
 import math
 from enum import IntEnum
 
+from sentinel.engine.urgency import SUSTAINED
 from sentinel.models import counter
 from sentinel.models.kernel import Record, kernel
 from sentinel.models.units import DAY, MINUTE
 
 _CLOCK_SKEW = 5 * MINUTE
-_TIME_TO_PAGE = 20 * MINUTE
+_TIME_TO_PAGE = 2 * SUSTAINED
 _LARGEST = 1e30  # models keep 32-bit floats, which end at 3e38
 
 
