@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.figure import Figure, at_most
 from benchmarks.workload import WIDTH, messages_of
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
 from tests.support.daemon import Daemon
 from tests.support.programs import Mosquitto
 from tests.support.stream import opened

@@ -6,10 +6,10 @@ import time
 from benchmarks.baseline import RiverDetector
 from benchmarks.figure import Figure, times
 from benchmarks.workload import WIDTH, names_of, times_of, values_of
+from sentinel.common.samples import Batch, Shape
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
 from sentinel.engine.settings import DetectionSettings
-from sentinel.samples import Batch, Shape
 
 _ROWS_A_BATCH = 500  # about what the daemon reads at once under load
 _WARM_UP = 120  # samples

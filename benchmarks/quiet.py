@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
-from sentinel.ingest.files.history import FileHistory
-from sentinel.samples import Batch, Shape
+from sentinel.ingest.tables.history import FileHistory
 
 START, HOUR, DAY, WEEK = 1_700_000_000, 3600, 86_400, 604_800
 EPSILONS = [10.0**-power for power in (2, 3, 4, 6, 9, 12)]

@@ -14,8 +14,8 @@ import psutil
 
 from benchmarks.figure import Figure, Goal, at_most
 from benchmarks.workload import WIDTH, messages_of
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.publisher import Publisher
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from tests.support.daemon import Daemon
 from tests.support.programs import Mosquitto
 

@@ -24,13 +24,13 @@ from benchmarks import river_loop
 from benchmarks.figure import Figure, numbers, times
 from benchmarks.river_loop import FEATURES
 from benchmarks.stopwatch import cost_of
-from sentinel.ingest.files.options import ReadOptions
-from sentinel.models.taught.options import OPTIONS_OF, WITHOUT_TARGET, Options
-from sentinel.taught.columns import Choice, choose
-from sentinel.taught.fit import fit
-from sentinel.taught.model import Model
-from sentinel.taught.predict import predict_table
-from sentinel.taught.reading import open_table
+from sentinel.ingest.tables.options import ReadOptions
+from sentinel.supervised.columns import Choice, choose
+from sentinel.supervised.fit import fit
+from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET, Options
+from sentinel.supervised.model import Model
+from sentinel.supervised.predict import predict_table
+from sentinel.supervised.reading import open_table
 from tests.support.programs import SENTINEL
 
 NOWHERE = Path(os.devnull)

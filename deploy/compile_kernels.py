@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sentinel.cli import build_app
 from sentinel.config import Settings
-from sentinel.daemon.pipeline import Pipeline
-from sentinel.ingest.message import Message
-from sentinel.models.taught.options import OPTIONS_OF, WITHOUT_TARGET
-from sentinel.taught.settings import ModelSettings
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
+from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET
+from sentinel.supervised.settings import ModelSettings
 
 REQUEST = b'192.0.2.1 - - [05/Jan/2026:00:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "-"'
 ROWS = 200_000  # a table under a megabyte is read without its kernel

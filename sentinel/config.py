@@ -12,15 +12,15 @@ import msgspec
 from msgspec import inspect
 
 from sentinel.cluster.settings import ClusterSettings
+from sentinel.common.errors import UserError
+from sentinel.common.settings_section import Section
 from sentinel.engine.settings import DetectionSettings
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.settings import IngestSettings
 from sentinel.notify.settings import NotifySettings
-from sentinel.section import Section
 from sentinel.serve.settings import HttpSettings
 from sentinel.store.settings import StateSettings
-from sentinel.taught.settings import ModelSettings, check_names
+from sentinel.supervised.settings import ModelSettings, check_names
 from sentinel.visitors.settings import VisitorSettings
 
 _PREFIX = "SENTINEL_"

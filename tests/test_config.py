@@ -1,7 +1,7 @@
 import pytest
 
+from sentinel.common.errors import UserError
 from sentinel.config import load_settings
-from sentinel.errors import UserError
 from tests.support.programs import run_sentinel
 
 

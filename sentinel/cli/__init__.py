@@ -16,7 +16,7 @@ import typer
 
 from sentinel.cli import commands
 from sentinel.cli.help import Command, Group
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 
 _PANELS = {
     "Watch": ("demo", "run", "inspect", "publish", "check-config"),

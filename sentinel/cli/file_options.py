@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sentinel.ingest.files.options import DateOrder
+from sentinel.ingest.tables.options import DateOrder
 
 
 def _option(names: str, metavar: str | None, text: str) -> Any:

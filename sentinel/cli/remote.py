@@ -28,7 +28,7 @@ def connect(config: Path | None, address: str | None) -> "Client":
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A line for each row, however long, so that ids and names can be copied whole."""
-    from sentinel.text import printable
+    from sentinel.common.text import printable
 
     lines = [header, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -13,16 +13,16 @@ from werkzeug.exceptions import ServiceUnavailable
 from werkzeug.test import EnvironBuilder
 
 from sentinel.cluster import merge, scrape
-from sentinel.cluster.book import Roll
-from sentinel.cluster.inlet import Inlet
-from sentinel.cluster.partition import Partition
-from sentinel.cluster.peers import Answer, Peers, Question
-from sentinel.cluster.shard import Shard
-from sentinel.cluster.sources import MOVED, PartitionSource, WorkerSource
-from sentinel.cluster.tools import Tools
-from sentinel.engine.book import FLEET
-from sentinel.exposition import CONTENT_TYPE
-from sentinel.ingest.reception import Inputs
+from sentinel.cluster.context import Tools
+from sentinel.cluster.partitions.alert_store import Roll
+from sentinel.cluster.partitions.partition import Partition
+from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.partitions.sources import MOVED, PartitionSource, WorkerSource
+from sentinel.cluster.rabbitmq.rpc import Answer, Peers, Question
+from sentinel.cluster.routing.inlet import Inlet
+from sentinel.common.exposition import CONTENT_TYPE
+from sentinel.engine.alerts.store import FLEET
+from sentinel.ingest.decode.dispatch import Inputs
 from sentinel.serve.api import as_json
 from sentinel.serve.app import make_app
 from sentinel.serve.settings import HttpSettings

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from sentinel.engine.book import HISTORY
+from sentinel.engine.alerts.store import HISTORY
 from sentinel.serve import api
 
 Json = dict[str, Any]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sentinel.engine.book import FLEET
-from sentinel.engine.watch import ITSELF
+from sentinel.engine.alerts.store import FLEET
+from sentinel.engine.timers import ITSELF
 
 _OF_THE_WORKER = re.compile(
     rb"process_|sentinel_(?:(?:build_info|messages_total|mqtt_connected|ready|epsilon|config_reload_successful) "

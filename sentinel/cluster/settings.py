@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Meta
 
-from sentinel.ingest.login import Login
+from sentinel.ingest.mqtt.login import Login
 
 _PORTS = {"amqp": (5672, 5552), "amqps": (5671, 5551)}  # RabbitMQ's usual ones for AMQP and for streams
 

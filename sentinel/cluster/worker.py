@@ -7,24 +7,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 
-from sentinel.cluster import topology
-from sentinel.cluster.dealer import Dealer
-from sentinel.cluster.faults import UnavailableError
+from sentinel.cluster.context import Tools
 from sentinel.cluster.front import Front
-from sentinel.cluster.inlet import Inlet
-from sentinel.cluster.partition import Partition
-from sentinel.cluster.roll_call import call_the_roll
-from sentinel.cluster.tools import Tools
+from sentinel.cluster.partitions.incident_poll import call_the_roll
+from sentinel.cluster.partitions.partition import Partition
+from sentinel.cluster.rabbitmq import topology
+from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.routing.inlet import Inlet
+from sentinel.cluster.routing.partitioner import Dealer
+from sentinel.common.errors import UserError
+from sentinel.common.exposition import family, label_set
+from sentinel.common.signals import Signals
 from sentinel.config import Settings
-from sentinel.daemon import vitals
+from sentinel.daemon import metrics
 from sentinel.engine.engine import Engine
-from sentinel.errors import UserError
-from sentinel.exposition import family, label_set
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
-from sentinel.signals import Signals
-from sentinel.taught.plan import Declared, declare
-from sentinel.taught.streams import Streams
+from sentinel.supervised.plan import Declared, declare
+from sentinel.supervised.streams import Streams
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Worker:
             connected=unconnected is None,
             messages=reception.messages,
             rejected=dict(reception.rejections.counts),
-            families=(*self._families(), *self._tools.notifier.families(), vitals.reload_family(self._reloaded)),
+            families=(*self._families(), *self._tools.notifier.families(), metrics.reload_family(self._reloaded)),
         )
 
     async def run(self, signals: Signals, load: Callable[[], Settings], is_serving: Callable[[], bool]) -> None:

@@ -8,24 +8,24 @@ from operator import attrgetter
 from typing import Protocol
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+from sentinel.common.errors import UserError
+from sentinel.common.signals import Signals
 from sentinel.config import Settings
-from sentinel.daemon import vitals
-from sentinel.daemon.pipeline import Pipeline
+from sentinel.daemon import metrics
 from sentinel.engine.commands import Command, Tick
 from sentinel.engine.engine import Engine
-from sentinel.errors import UserError
-from sentinel.ingest.connection import check_address
-from sentinel.ingest.losses import Losses
-from sentinel.ingest.reception import Inputs
-from sentinel.ingest.subscriber import Subscriber
+from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.ingest.mqtt.connection import check_address
+from sentinel.ingest.mqtt.losses import Losses
+from sentinel.ingest.mqtt.subscriber import Subscriber
 from sentinel.notify.notifier import Notifier
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
-from sentinel.signals import Signals
 from sentinel.store.store import Store
-from sentinel.taught.plan import declare
-from sentinel.taught.taught import Taught
+from sentinel.supervised.plan import declare
+from sentinel.supervised.taught import Taught
 from sentinel.visitors.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -81,10 +81,10 @@ class Daemon:
             messages=self._pipeline.reception.messages,
             rejected=dict(self._pipeline.reception.rejections.counts),
             families=(
-                *vitals.broker_families(self._losses, subscriber.catching_up),
-                *(vitals.store_families(self._store.status) if self._store else ()),
+                *metrics.broker_families(self._losses, subscriber.catching_up),
+                *(metrics.store_families(self._store.status) if self._store else ()),
                 *self._notifier.families(),
-                vitals.reload_family(self._reloaded),
+                metrics.reload_family(self._reloaded),
             ),
         )
 

@@ -4,9 +4,9 @@ import threading
 
 import msgspec
 
-from sentinel.ingest.broker_settings import BrokerSettings
 from sentinel.ingest.host import host_name, host_readings
-from sentinel.ingest.publisher import Publisher
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.publish.payload import topic_of
 
 _INTERVAL = 2.0  # seconds: the first verdict comes within two minutes

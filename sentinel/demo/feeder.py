@@ -7,12 +7,12 @@ from itertools import count
 
 import numpy as np
 
+from sentinel.common.units import DAY
 from sentinel.demo.fleet import INTERVAL, PAST, make_fleet, messages_of, past_times
 from sentinel.demo.incidents import Schedule
 from sentinel.demo.website import Website
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.publisher import Publisher
-from sentinel.models.units import DAY
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
+from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
 from sentinel.demo.hosts import BatchWorker, Database, WebServer
 from sentinel.demo.incidents import BATCH, DATABASES, WEB, Floats, Schedule
-from sentinel.models.units import DAY, HOUR, MINUTE, WEEK
 
 INTERVAL = 2.0  # seconds between live readings
 PAST = 3 * WEEK

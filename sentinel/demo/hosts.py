@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
 from sentinel.demo.incidents import Fault, Floats, Schedule
-from sentinel.models.units import DAY, HOUR, MINUTE, WEEK
 
 _MONDAY = 4 * DAY  # the first one of 1970
 _READINGS_A_MESSAGE = 2000

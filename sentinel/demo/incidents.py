@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.models.units import MINUTE
+from sentinel.common.units import MINUTE
 
 Floats = NDArray[np.float64]
 

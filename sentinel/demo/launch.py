@@ -4,16 +4,16 @@ import logging
 import socket
 from functools import partial
 
+from sentinel.common.signals import Signals
 from sentinel.config import Settings
-from sentinel.daemon import held
 from sentinel.daemon.daemon import run
 from sentinel.demo.feeder import FleetFeeder
-from sentinel.engine.alert import Event
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.embedded_broker import embedded_broker
+from sentinel.engine.alerts.alert import Event
+from sentinel.ingest.mqtt.embedded_broker import embedded_broker
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.runtime import locked_state
 from sentinel.serve.settings import HttpSettings
-from sentinel.signals import Signals
-from sentinel.taught.settings import ModelSettings
+from sentinel.supervised.settings import ModelSettings
 
 MODEL = ModelSettings(
     name="load", kind="linear", entity="web-[12]", inputs=("requests_per_second",), target="cpu_percent", alert=True
@@ -43,6 +43,6 @@ def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     settings = Settings(mqtt=BrokerSettings(embedded_listen=broker), http=http, model=(MODEL,))
     flag = "" if http.listen == HttpSettings().listen else f" --daemon {http.listen}"
     welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
-    held.log.addFilter(partial(_is_recent, started))
+    locked_state.log.addFilter(partial(_is_recent, started))
     with embedded_broker(broker):
         run(settings, FleetFeeder(settings.mqtt, started, welcome), signals=signals)

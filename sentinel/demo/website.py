@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sentinel.common.requests import TOPIC_PREFIX
+from sentinel.common.units import HOUR, MINUTE
 from sentinel.demo.hosts import demand
-from sentinel.models.units import HOUR, MINUTE
-from sentinel.requests import TOPIC_PREFIX
 
 SITE = "shop"
 _PAST = 6 * HOUR

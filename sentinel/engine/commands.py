@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sentinel.engine.alert import Blamed, Feedback
+from sentinel.engine.alerts.alert import Blamed, Feedback
 
 
 class Tick(msgspec.Struct, array_like=True, tag="tick"):

@@ -10,23 +10,24 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine import calendar, explain, feedback, history, step
-from sentinel.engine.alert import Event
-from sentinel.engine.book import Book
+from sentinel.common.records import Record, Rows
+from sentinel.common.samples import Batch, Shape
+from sentinel.engine import chart_history, loop
+from sentinel.engine.alerts import explain, feedback
+from sentinel.engine.alerts.alert import Event
+from sentinel.engine.alerts.episode import Change
+from sentinel.engine.alerts.store import Book
+from sentinel.engine.arrays import State
 from sentinel.engine.commands import Command, Forget, Judge, Mute, NameCause, Pause, Report, Tick
-from sentinel.engine.episode import Change
 from sentinel.engine.intake import Fate
-from sentinel.engine.layout import Layouts
-from sentinel.engine.registry import Registry
+from sentinel.engine.registry.layout import Layouts
+from sentinel.engine.registry.registry import Registry
+from sentinel.engine.rules import calendar
 from sentinel.engine.settings import DetectionSettings
-from sentinel.engine.state import State
-from sentinel.engine.table import Rows
-from sentinel.engine.watch import Clock, Watch
-from sentinel.models.kernel import Record
-from sentinel.samples import Batch, Shape
+from sentinel.engine.timers import Clock, Watch
 
 _UTC = ZoneInfo("UTC")
-_NO_TRACE = np.zeros(0, step.TRACE)
+_NO_TRACE = np.zeros(0, loop.TRACE)
 _FORMULA_DEPTH = 512  # more terms than the longest formula allowed
 
 
@@ -55,7 +56,7 @@ class Engine:
         self.book = Book()
         self.clock = Clock()
         self.fates = np.zeros(len(Fate), np.int64)  # how many values met each `Fate`
-        self._run = np.zeros(1, step.RUN)
+        self._run = np.zeros(1, loop.RUN)
         self._stack = np.zeros(_FORMULA_DEPTH)
         self.configure(settings, zone, now=0.0)
 
@@ -83,8 +84,8 @@ class Engine:
         """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value."""
         layouts = self.layouts.resolve(batch)
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
-        rows = np.zeros(len(times), step.TRACE) if trace else _NO_TRACE
-        points = np.zeros(len(values) if detail else 0, history.POINT)
+        rows = np.zeros(len(times), loop.TRACE) if trace else _NO_TRACE
+        points = np.zeros(len(values) if detail else 0, chart_history.POINT)
         arguments = (
             self._run,
             layouts,
@@ -96,7 +97,7 @@ class Engine:
             *self._state(layouts),
         )
         run = self._start_run(batch)
-        while step.advance(*arguments):
+        while loop.advance(*arguments):
             if run["change"] != Change.NONE:
                 explain.report_episode(self.registry, self.book, int(run["entity"]), Change(run["change"]))
             if run["forecast_changed"]:

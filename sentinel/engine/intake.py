@@ -3,10 +3,11 @@
 import math
 from enum import IntEnum
 
-from sentinel.engine.urgency import SUSTAINED
-from sentinel.models import counter
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import DAY, MINUTE
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record
+from sentinel.common.units import DAY, MINUTE
+from sentinel.detector import counter
+from sentinel.detector.paging import SUSTAINED
 
 _CLOCK_SKEW = 5 * MINUTE
 _TIME_TO_PAGE = 2 * SUSTAINED

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine.table import Rows
-from sentinel.models.units import DAY, HOUR, MINUTE, WEEK
+from sentinel.common.records import Rows
+from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
 
 _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from sentinel.engine.formula import parse_formula
-from sentinel.section import Section
+from sentinel.common.settings_section import Section
+from sentinel.engine.rules.formula import parse_formula
 
 Epsilon = Annotated[float, Meta(gt=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e30)]

@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
-from sentinel.engine.book import Book
+from sentinel.common.records import Rows
+from sentinel.engine.alerts.store import Book
 from sentinel.engine.commands import Pause
 from sentinel.engine.engine import Engine
-from sentinel.engine.registry import ENTITY_ARRAYS, FORECAST_ARRAYS, SERIES_ARRAYS
+from sentinel.engine.registry.registry import ENTITY_ARRAYS, FORECAST_ARRAYS, SERIES_ARRAYS
 from sentinel.engine.settings import DetectionSettings
-from sentinel.engine.table import Rows
-from sentinel.engine.watch import Clock
+from sentinel.engine.timers import Clock
 
 DTYPES = ENTITY_ARRAYS | SERIES_ARRAYS | FORECAST_ARRAYS  # of the arrays that `restore` takes
 

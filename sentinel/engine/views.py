@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine.alert import Alert
-from sentinel.engine.records import NOBODY
-from sentinel.engine.registry import Registry
-from sentinel.engine.table import Rows
-from sentinel.models.residuals import WARM_UP
+from sentinel.common.records import NOBODY, Rows
+from sentinel.detector.evidence.residuals import WARM_UP
+from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.registry.registry import Registry
 
 Column = NDArray[np.float64]  # NaN where there is nothing to say yet
 RowNumbers = NDArray[np.intp]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from sentinel.ingest.rules import TopicRule, filters_pattern
-from sentinel.section import Section
+from sentinel.common.settings_section import Section
+from sentinel.ingest.decode.topic_rules import TopicRule, filters_pattern
 
 IGNORED_TOPICS = (
     # Not metrics

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from sentinel.engine.alert import Alert, Severity
+from sentinel.engine.alerts.alert import Alert, Severity
 from sentinel.notify.endpoint import Endpoint
 from sentinel.notify.outbox import Notice
 from sentinel.notify.sender import Sender, link, title

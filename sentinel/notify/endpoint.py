@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from sentinel.address import is_loopback
+from sentinel.common.address import is_loopback
 from sentinel.notify.sender import SendError
 from sentinel.notify.settings import HttpDestination
 

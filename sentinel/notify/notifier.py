@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from sentinel.exposition import family, label_set
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.notify.courier import Courier, Keeper
+from sentinel.common.exposition import family, label_set
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.notify.delivery_worker import Courier, Keeper
 from sentinel.notify.outbox import Reroute
 from sentinel.notify.sender import Sender
 from sentinel.notify.settings import AlertmanagerSettings, Destination, NotifySettings, TopicSettings, WebhookSettings

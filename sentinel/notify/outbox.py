@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.engine.alert import Alert, Event, Severity
+from sentinel.engine.alerts.alert import Alert, Event, Severity
 
 Change = Literal["opened", "escalated", "downgraded", "resolved"]
 

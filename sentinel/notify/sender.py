@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sentinel.engine.alert import Alert
+from sentinel.common.text import printable
+from sentinel.engine.alerts.alert import Alert
 from sentinel.notify.outbox import AT_ONCE, Notice
-from sentinel.text import printable
 
 
 class SendError(Exception):

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from sentinel.address import split_address
-from sentinel.engine.alert import Severity
-from sentinel.secret import Secret
-from sentinel.section import Section, Text
+from sentinel.common.address import split_address
+from sentinel.common.secret import Secret
+from sentinel.common.settings_section import Section, Text
+from sentinel.engine.alerts.alert import Severity
 
 _UNREAD = "sentinel/"  # no daemon takes input from under this
 

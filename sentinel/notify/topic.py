@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.publisher import Publisher
+from sentinel.common.errors import UserError
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.notify.outbox import Notice
 from sentinel.notify.sender import Sender, SendError, as_json
 from sentinel.notify.settings import TopicSettings

@@ -6,16 +6,16 @@ import os
 import time
 from pathlib import Path
 
-from sentinel.errors import UserError
-from sentinel.ingest.access.decoder import MAX_SITE_CHARS
-from sentinel.ingest.access.files import not_a_log
-from sentinel.ingest.access.follow import Follower
-from sentinel.ingest.access.parser import AccessParser
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.connection import describe
-from sentinel.ingest.publisher import Publisher
-from sentinel.requests import TOPIC_PREFIX
-from sentinel.signals import Signals
+from sentinel.common.errors import UserError
+from sentinel.common.requests import TOPIC_PREFIX
+from sentinel.common.signals import Signals
+from sentinel.ingest.access_logs.decoder import MAX_SITE_CHARS
+from sentinel.ingest.access_logs.files import not_a_log
+from sentinel.ingest.access_logs.follow import Follower
+from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.ingest.mqtt.connection import describe
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.visitors.settings import VisitorSettings
 
 log = logging.getLogger(__name__)

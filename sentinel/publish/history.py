@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator, Sequence
 from zoneinfo import ZoneInfo
 
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.files.history import History
-from sentinel.ingest.files.source import Faults
-from sentinel.ingest.publisher import Publisher
+from sentinel.common.errors import UserError
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.tables.history import History
+from sentinel.ingest.tables.source import Faults
 from sentinel.publish.payload import messages
 
 

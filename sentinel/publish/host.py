@@ -7,10 +7,10 @@ from itertools import islice
 
 import msgspec
 
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.connection import describe
 from sentinel.ingest.host import host_name, host_readings
-from sentinel.ingest.publisher import Publisher
+from sentinel.ingest.mqtt.connection import describe
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.publish.payload import topic_of
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from sentinel.errors import UserError
-from sentinel.ingest.files.source import OnFault
+from sentinel.common.errors import UserError
+from sentinel.common.samples import Batch
+from sentinel.ingest.decode.topics import IGNORED, Router
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH
+from sentinel.ingest.formats.times import CLOCKLESS_BEFORE, UNIT_LIMITS
 from sentinel.ingest.settings import IngestSettings
-from sentinel.ingest.times import CLOCKLESS_BEFORE, UNIT_LIMITS
-from sentinel.ingest.topics import IGNORED, Router
-from sentinel.samples import Batch
+from sentinel.ingest.tables.source import OnFault
 
 _MESSAGE_BYTES = 100_000  # few messages for a broker to queue, and each below the limits of hosted ones
 _MAX_LEVELS = 7  # some brokers allow no more than eight in a topic

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from sentinel.ingest.layouts import SeriesPatterns
+from sentinel.common.samples import Batch
+from sentinel.ingest.decode.layouts import SeriesPatterns
 from sentinel.ingest.settings import IngestSettings
-from sentinel.samples import Batch
 
 _patterns = cache(SeriesPatterns)  # compiling them costs as much as replaying a short file
 

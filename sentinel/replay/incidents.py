@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.errors import UserError
-from sentinel.ingest.files.options import ReadOptions
-from sentinel.ingest.files.roles import entity_column
-from sentinel.ingest.files.source import Source
-from sentinel.ingest.files.table import Chunk, Table
-from sentinel.ingest.files.time_column import TimeColumn, instant_columns, with_clock
-from sentinel.ingest.files.zones import WallClock
-from sentinel.models.units import DAY
+from sentinel.common.errors import UserError
+from sentinel.common.units import DAY
+from sentinel.ingest.tables.options import ReadOptions
+from sentinel.ingest.tables.roles import entity_column
+from sentinel.ingest.tables.source import Source
+from sentinel.ingest.tables.table import Chunk, Table
+from sentinel.ingest.tables.time_column import TimeColumn, instant_columns, with_clock
+from sentinel.ingest.tables.zones import WallClock
 
 _START = re.compile(r"start|begin|began|from|since|open|^time|^date", re.IGNORECASE)
 _END = re.compile(r"(?<![a-z])(end|to$|until|stop|close|resol|finish)|(?-i:[a-z]End)", re.IGNORECASE)

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from sentinel.errors import UserError
-from sentinel.ingest.files.options import DateOrder
-from sentinel.ingest.files.spellings import possible_orders, read_moment
-from sentinel.ingest.files.zones import WallClock
-from sentinel.ingest.times import epoch_seconds
-from sentinel.models.units import DAY, HOUR, MINUTE
+from sentinel.common.errors import UserError
+from sentinel.common.units import DAY, HOUR, MINUTE
+from sentinel.ingest.formats.times import epoch_seconds
+from sentinel.ingest.tables.options import DateOrder
+from sentinel.ingest.tables.spellings import possible_orders, read_moment
+from sentinel.ingest.tables.zones import WallClock
 
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION_PART = r"(\d{1,9}(?:\.\d+)?)([smhdw])"

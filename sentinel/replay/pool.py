@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from sentinel.engine.engine import Engine
-from sentinel.ingest.files.history import FileHistory
+from sentinel.ingest.tables.history import FileHistory
 from sentinel.replay.run import Job, Result, replay
 
 _worker_progress: MutableSequence[float] = []

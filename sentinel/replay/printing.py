@@ -4,9 +4,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from sentinel.engine.alert import Event, moment
+from sentinel.engine.alerts.alert import Event, moment
 from sentinel.engine.intake import Fate
-from sentinel.ingest.files.lookalikes import lookalike_notes
+from sentinel.ingest.tables.lookalikes import lookalike_notes
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
 from sentinel.replay.tuning import covered, recommend, tally

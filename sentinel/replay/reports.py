@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.engine.alert import Alert
-from sentinel.ingest.files.source import short_name
+from sentinel.engine.alerts.alert import Alert
+from sentinel.ingest.tables.source import short_name
 from sentinel.replay import printing, visitor_output
-from sentinel.replay.exhibits import Exhibits, badness
+from sentinel.replay.report_data import Exhibits, badness
 from sentinel.replay.run import Result
 from sentinel.replay.visitors import Findings
 from sentinel.serve.charts import as_chart

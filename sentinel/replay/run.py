@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from sentinel.common.errors import UserError
+from sentinel.common.samples import Batch
 from sentinel.config import Settings
-from sentinel.engine.alert import Alert
+from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
-from sentinel.errors import UserError
-from sentinel.ingest.files.history import History
-from sentinel.ingest.files.source import Faults
-from sentinel.replay.exhibits import Exhibits, Recorder
+from sentinel.ingest.tables.history import History
+from sentinel.ingest.tables.source import Faults
 from sentinel.replay.ignoring import Ignorer
+from sentinel.replay.report_data import Exhibits, Recorder
 from sentinel.replay.scores import ScoresWriter
-from sentinel.samples import Batch
 
 OnProgress = Callable[[float], None]
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from sentinel.common.atomic_write import replacing_bytes
+from sentinel.common.errors import UserError
+from sentinel.common.spreadsheet import as_text
 from sentinel.engine.engine import Verdicts
-from sentinel.errors import UserError
-from sentinel.ingest.files.piece import UNUSED, Piece
-from sentinel.ingest.files.sorter import Sorter
-from sentinel.spreadsheet import as_text
-from sentinel.whole_file import replacing_bytes
+from sentinel.ingest.tables.piece import UNUSED, Piece
+from sentinel.ingest.tables.sorter import Sorter
 
 _COLUMNS = ["time", "entity", "score", "firing", "blame"]
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"

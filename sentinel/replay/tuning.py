@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sentinel.engine.alert import moment
-from sentinel.errors import UserError
-from sentinel.ingest.files.lookalikes import loosely
-from sentinel.ingest.files.source import short_name
-from sentinel.models.units import MINUTE
+from sentinel.common.errors import UserError
+from sentinel.common.units import MINUTE
+from sentinel.engine.alerts.alert import moment
+from sentinel.ingest.tables.lookalikes import loosely
+from sentinel.ingest.tables.source import short_name
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
 

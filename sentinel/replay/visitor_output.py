@@ -7,18 +7,18 @@ from functools import lru_cache
 from itertools import combinations, islice, takewhile
 from pathlib import Path
 
-from sentinel.engine.alert import Alert, Event, moment
-from sentinel.errors import UserError
-from sentinel.networks import packed_address
+from sentinel.common.atomic_write import replacing
+from sentinel.common.errors import UserError
+from sentinel.common.networks import packed_address
+from sentinel.common.requests import MAX_NUMBERS
+from sentinel.common.spreadsheet import as_text
+from sentinel.common.text import printable
+from sentinel.engine.alerts.alert import Alert, Event, moment
 from sentinel.replay.visitors import Findings
-from sentinel.requests import MAX_NUMBERS
 from sentinel.serve.report import check_report_path
-from sentinel.spreadsheet import as_text
-from sentinel.text import printable
 from sentinel.visitors import views
 from sentinel.visitors.habits import FEWEST_REQUESTS
 from sentinel.visitors.population import FEWEST_VOTES
-from sentinel.whole_file import replacing
 
 _COLUMNS = (
     "visitor",

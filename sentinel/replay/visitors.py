@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.samples import Batch
+from sentinel.common.units import MINUTE
 from sentinel.config import Settings
-from sentinel.engine.alert import Alert
+from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.commands import Tick
 from sentinel.engine.engine import Engine
-from sentinel.ingest.access.history import LogHistory
-from sentinel.ingest.access.parser import AccessParser
-from sentinel.models.units import MINUTE
-from sentinel.replay.exhibits import Recorder
-from sentinel.samples import Batch
+from sentinel.ingest.access_logs.history import LogHistory
+from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.replay.report_data import Recorder
 from sentinel.visitors import views
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from sentinel.common.errors import UserError
 from sentinel.config import Settings
-from sentinel.daemon.entries import Configure
-from sentinel.daemon.state import recover
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
-from sentinel.errors import UserError
+from sentinel.runtime.entries import Configure
+from sentinel.runtime.state import recover
 from sentinel.store.store import Store
 
 

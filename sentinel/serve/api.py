@@ -8,13 +8,13 @@ from flask import Blueprint, Response, abort, request
 from msgspec import Meta
 from werkzeug.exceptions import HTTPException
 
-from sentinel.engine.alert import Alert, Feedback
+from sentinel.common.errors import UserError
+from sentinel.common.units import DAY
+from sentinel.engine.alerts.alert import Alert, Feedback
 from sentinel.engine.commands import Forget, Judge, Mute, NameCause, Pause
-from sentinel.errors import UserError
-from sentinel.models.units import DAY
 from sentinel.serve import entities, models
 from sentinel.serve.source import Source
-from sentinel.taught.causes import check_cause
+from sentinel.supervised.causes import check_cause
 from sentinel.visitors import views as visitors
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from flask import Flask, Response
 
-from sentinel.exposition import CONTENT_TYPE
+from sentinel.common.exposition import CONTENT_TYPE
 from sentinel.serve import api, page
 from sentinel.serve.guard import guard
 from sentinel.serve.metrics import Metrics

@@ -5,12 +5,11 @@ import math
 import msgspec
 import numpy as np
 
-from sentinel.engine import history, views
-from sentinel.engine.alert import Alert
+from sentinel.common.records import NOBODY, Rows
+from sentinel.common.units import MINUTE
+from sentinel.engine import chart_history, views
+from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.engine import Engine
-from sentinel.engine.records import NOBODY
-from sentinel.engine.table import Rows
-from sentinel.models.units import MINUTE
 
 _LEAD = 16  # points before the moment of interest; the history's fine ring holds a few more
 _OF_A_SILENT_ENTITY = 2  # series
@@ -79,8 +78,8 @@ def of_entity(engine: Engine, entity: str, text: str, limit: int) -> dict[str, o
 def _points(engine: Engine, entity: str, series: str, kept: bytes) -> Rows:
     slot = engine.registry.find(entity, series)
     if slot != NOBODY:
-        kept = history.merge(kept, engine.registry.series_table.arrays["histories"][slot])
-    return np.frombuffer(kept, history.POINT)
+        kept = chart_history.merge(kept, engine.registry.series_table.arrays["histories"][slot])
+    return np.frombuffer(kept, chart_history.POINT)
 
 
 def _leading_up_to(points: Rows, moment: float) -> Span | None:

@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
 
-from sentinel.address import reachable_at
-from sentinel.errors import UserError
+from sentinel.common.address import reachable_at
+from sentinel.common.errors import UserError
 from sentinel.serve.settings import HttpSettings
 
 _PATIENCE = 30  # seconds

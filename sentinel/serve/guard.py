@@ -8,7 +8,7 @@ from flask import Flask, Response, abort, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from sentinel.address import as_ip, is_loopback
+from sentinel.common.address import as_ip, is_loopback
 from sentinel.serve.settings import HttpSettings
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")

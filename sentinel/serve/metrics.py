@@ -9,10 +9,10 @@ from typing import get_args
 import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from sentinel.common.exposition import escaped, family, label_set, single
 from sentinel.engine import views
-from sentinel.engine.alert import Alert, Kind
+from sentinel.engine.alerts.alert import Alert, Kind
 from sentinel.engine.intake import Fate
-from sentinel.exposition import escaped, family, label_set, single
 from sentinel.serve.models import models
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health, Source

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from sentinel.serve.source import Source
-from sentinel.taught.streams import View
+from sentinel.supervised.streams import View
 
 _AT_A_TIME = 100  # entities, for which ingest waits
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel.errors import UserError
-from sentinel.whole_file import replacing
+from sentinel.common.atomic_write import replacing
+from sentinel.common.errors import UserError
 
 ASSETS = Path(__file__).with_name("assets")
 

@@ -7,7 +7,7 @@ from wsgiref.types import WSGIApplication
 
 from waitress.server import create_server
 
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 from sentinel.serve.settings import HttpSettings
 
 MAX_BODY_BYTES = 1 << 20

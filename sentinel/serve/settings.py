@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from sentinel.address import split_address
-from sentinel.secret import Secret
-from sentinel.section import Section
+from sentinel.common.address import split_address
+from sentinel.common.secret import Secret
+from sentinel.common.settings_section import Section
 
 
 class HttpSettings(Section, frozen=True):

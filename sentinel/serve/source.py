@@ -6,8 +6,8 @@ from typing import Protocol
 
 from sentinel.engine.commands import Command
 from sentinel.engine.engine import Engine
-from sentinel.ingest.reception import Inputs
-from sentinel.taught.taught import Taught
+from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.supervised.taught import Taught
 from sentinel.visitors.tracker import Tracker
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 from sentinel.serve.settings import HttpSettings
 
 _PATIENCE = 30  # seconds

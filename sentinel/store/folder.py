@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 from sentinel.store import checkpoint, files
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError

@@ -6,7 +6,7 @@ from typing import Annotated
 import platformdirs
 from msgspec import Meta
 
-from sentinel.section import Section
+from sentinel.common.settings_section import Section
 
 Seconds = Annotated[float, Meta(gt=0)]
 

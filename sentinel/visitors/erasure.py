@@ -5,7 +5,7 @@ The state folder holds two checkpoints and the journal since the older, so a nam
 
 import math
 
-from sentinel.models.units import HOUR
+from sentinel.common.units import HOUR
 from sentinel.visitors.tracker import Tracker
 
 _CHECKPOINTS = 2

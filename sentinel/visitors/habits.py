@@ -5,11 +5,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from sentinel.engine.table import Rows
-from sentinel.models import gaussian
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import DAY, HOUR, MINUTE, WEEK
-from sentinel.requests import MAX_NUMBERS, Mark
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.common.requests import MAX_NUMBERS, Mark
+from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
+from sentinel.detector.evidence import gaussian
 
 
 class Feature(IntEnum):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from sentinel.engine.table import Rows
-from sentinel.models import kmeans
-from sentinel.models.kernel import Record, kernel
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.detector.evidence import kmeans
 from sentinel.visitors.habits import FEATURES, Feature
 from sentinel.visitors.population import variance_of
 

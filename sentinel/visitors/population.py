@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from sentinel.engine.table import Rows
-from sentinel.models import gaussian
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import WEEK
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.common.units import WEEK
+from sentinel.detector.evidence import gaussian
 from sentinel.visitors import tails
 from sentinel.visitors.habits import FEATURES, FIRST_NUMBER, Feature
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from sentinel.engine.table import Rows
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import DAY, HOUR, MINUTE
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.common.units import DAY, HOUR, MINUTE
 
 SERIES = ("requests_per_minute", "visitors_per_minute", "errors_per_minute", "bytes_per_minute")
 _SERIES = len(SERIES)

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from sentinel.section import Section
+from sentinel.common.settings_section import Section
 
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
 

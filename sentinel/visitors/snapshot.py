@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from sentinel.engine.table import Rows
+from sentinel.common.records import Rows
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.step import SITE_ARRAYS, VISITOR_ARRAYS
 from sentinel.visitors.tracker import Tracker

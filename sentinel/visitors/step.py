@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sentinel.engine.table import Rows
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import DAY, HOUR
-from sentinel.requests import MAX_CRAWLER_CHARS, Mark
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.common.requests import MAX_CRAWLER_CHARS, Mark
+from sentinel.common.units import DAY, HOUR
 from sentinel.visitors import habits as habit
 from sentinel.visitors import kinds as kind
 from sentinel.visitors import population as people

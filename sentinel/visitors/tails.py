@@ -4,9 +4,10 @@ Posts and purchases are zero for most people and large for some, which no Gaussi
 samples of visitors are taken, and what one in 25 of them reaches, sample after sample, is not unusual.
 """
 
-from sentinel.models.kernel import Record, kernel
-from sentinel.models.units import HOUR
-from sentinel.requests import MAX_NUMBERS
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record
+from sentinel.common.requests import MAX_NUMBERS
+from sentinel.common.units import HOUR
 
 _SAMPLE, _RANK = 100, 4
 _DEVIATIONS = 2.0  # that rank's distance in a Gaussian

@@ -8,11 +8,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.records import Rows
+from sentinel.common.requests import DIGEST_BYTES, MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
+from sentinel.common.samples import Batch, Shape
+from sentinel.common.units import DAY, MINUTE
 from sentinel.engine.commands import Tick
-from sentinel.engine.table import Rows, Table
-from sentinel.models.units import DAY, MINUTE
-from sentinel.requests import DIGEST_BYTES, MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
-from sentinel.samples import Batch, Shape
+from sentinel.engine.registry.table import Table
 from sentinel.visitors import population, rates, step
 from sentinel.visitors.settings import VisitorSettings
 

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.engine.table import Rows
-from sentinel.networks import Networks, packed_address
-from sentinel.requests import Mark
+from sentinel.common.networks import Networks, packed_address
+from sentinel.common.records import Rows
+from sentinel.common.requests import Mark
 from sentinel.visitors import step, words
 from sentinel.visitors.kinds import MAX_KINDS
 from sentinel.visitors.tracker import Tracker

@@ -2,8 +2,8 @@
 
 import math
 
-from sentinel.engine.alert import duration
-from sentinel.models.kernel import Record
+from sentinel.common.records import Record
+from sentinel.engine.alerts.alert import duration
 from sentinel.visitors.habits import FEWEST_REQUESTS, FIRST_NUMBER, MOST_PATHS, Feature
 from sentinel.visitors.population import variance_of
 

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from sentinel.config import load_settings
-from sentinel.ingest.dotted import Restorer
-from sentinel.ingest.message import Message
-from sentinel.ingest.rules import TopicRule
+from sentinel.ingest.decode.topic_rules import TopicRule
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.routing_keys import Restorer
 from sentinel.ingest.settings import IngestSettings
 from tests.support.payloads import CASES, case_messages, decode
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from sentinel.config import Settings
-from sentinel.daemon.pipeline import Pipeline
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.serve import entities
 from tests.support.programs import wait_for
 from tests.support.rabbitmq import RabbitMq

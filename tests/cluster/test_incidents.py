@@ -4,20 +4,20 @@ import random
 
 import pytest
 
-from sentinel.cluster import records
-from sentinel.cluster.dealer import partition_of
-from sentinel.cluster.incidents import SPEAKER, reconcile
+from sentinel.cluster.partitions.incidents import SPEAKER, reconcile
+from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.rabbitmq.frames import Chunk
+from sentinel.cluster.routing import records
+from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.cluster.settings import ClusterSettings
-from sentinel.cluster.shard import Shard
-from sentinel.cluster.wire import Chunk
 from sentinel.config import Settings
-from sentinel.engine.book import FLEET
+from sentinel.engine.alerts.store import FLEET
 from sentinel.engine.commands import Mute, Report, Tick
-from sentinel.ingest.message import Message
-from sentinel.ingest.reception import Reception
-from sentinel.ingest.rejections import Rejections
+from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.mqtt.message import Message
 from sentinel.notify.outbox import Reroute
-from sentinel.taught.plan import declare
+from sentinel.supervised.plan import declare
 from tests.support.stream import START
 
 PARTITIONS = ClusterSettings().partitions

@@ -7,19 +7,20 @@ from functools import partial
 import pytest
 from rstream import AMQPMessage
 
-from sentinel.cluster import checkpoints, records
-from sentinel.cluster.dealer import Dealer
-from sentinel.cluster.position import Position
+from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.rabbitmq import checkpoints
+from sentinel.cluster.rabbitmq.frames import Chunk
+from sentinel.cluster.rabbitmq.offsets import Position
+from sentinel.cluster.routing import records
+from sentinel.cluster.routing.partitioner import Dealer
+from sentinel.cluster.routing.spans import BEAT, Cutter
 from sentinel.cluster.settings import ClusterSettings
-from sentinel.cluster.shard import Shard
-from sentinel.cluster.spans import BEAT, Cutter
-from sentinel.cluster.wire import Chunk
 from sentinel.config import Settings
-from sentinel.daemon.pipeline import Pipeline
-from sentinel.ingest.message import Message
-from sentinel.ingest.rejections import Rejections
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.serve import entities
-from sentinel.taught.plan import declare
+from sentinel.supervised.plan import declare
 from tests.support.stream import START, WARM, learned, minutes, points
 
 NOW = START + 10 * 86400.0

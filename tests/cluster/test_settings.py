@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from sentinel.cluster.settings import ClusterSettings
+from sentinel.common.errors import UserError
 from sentinel.config import load_settings
-from sentinel.errors import UserError
 from tests.support.programs import run_sentinel
 
 

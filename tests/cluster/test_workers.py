@@ -13,15 +13,15 @@ from contextlib import ExitStack, suppress
 import pytest
 import yaml
 
-from sentinel.cluster import checkpoints, topology
-from sentinel.cluster.checkpoints import Checkpoints
-from sentinel.cluster.dealer import partition_of
-from sentinel.cluster.faults import UnavailableError
-from sentinel.cluster.streams import Streams
+from sentinel.cluster.rabbitmq import checkpoints, topology
+from sentinel.cluster.rabbitmq.checkpoints import Checkpoints
+from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.rabbitmq.streams import Streams
+from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.config import Settings, load_settings
-from sentinel.daemon.pipeline import Pipeline
 from sentinel.engine.commands import Judge
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.serve import entities
 from sentinel.store.frames import DamagedError
 from tests.support import traffic

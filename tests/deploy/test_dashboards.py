@@ -5,7 +5,7 @@ import time
 import pytest
 
 from deploy.grafana.build import FOLDER, render
-from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from tests.support.daemon import Daemon
 from tests.support.dashboards import BOARDS, check_panels, choices, queries
 from tests.support.listening import publish

@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from sentinel.config import Settings, load_settings
-from sentinel.engine.alert import Kind
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.decoder import ROUTINE_REASONS
-from sentinel.ingest.losses import Losses
-from sentinel.ingest.subscriber import Subscriber
+from sentinel.engine.alerts.alert import Kind
+from sentinel.ingest.decode.decoder import ROUTINE_REASONS
+from sentinel.ingest.mqtt.losses import Losses
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriber import Subscriber
 from tests.support.listening import receive, until_subscribed
 from tests.support.programs import find_program
 from tests.support.prometheus import promtool
@@ -130,7 +130,9 @@ kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.C
 print(*{one.__module__ for one in kernels if one.signatures})
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
-    entries = "engine.step visitors.step ingest.access.combined ingest.files.plain_numbers models.taught.knn"
+    entries = (
+        "engine.loop visitors.step ingest.access_logs.combined ingest.tables.plain_numbers supervised.learners.knn"
+    )
     assert {f"sentinel.{name}" for name in entries.split()} <= set(result.stdout.split())
 
 

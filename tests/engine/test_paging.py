@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.engine.commands import Forget, Judge, Mute, Pause
 from sentinel.engine.settings import Maintenance
-from sentinel.samples import Batch, Shape
-from tests.engine.world import DAY, HOUR, MONDAY, NOW, World, day_of, engine_with
+from tests.support.world import DAY, HOUR, MONDAY, NOW, World, day_of, engine_with
 
 
 @pytest.mark.parametrize(

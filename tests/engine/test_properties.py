@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.engine import snapshot
 from sentinel.engine.settings import Derived
-from sentinel.samples import Batch, Shape
-from tests.engine.world import DAY, HOUR, MONDAY, NOW, engine_with
+from tests.support.world import DAY, HOUR, MONDAY, NOW, engine_with
 
 EXTREMES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 5e-324, 1e-300, 1e308, -1e308, 2.0**64]
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sentinel.engine.commands import Forget
-from sentinel.engine.rules import limit_by_name
+from sentinel.engine.rules.matching import limit_by_name
 from sentinel.engine.settings import Derived, Rule
-from tests.engine.world import MONDAY, NOW, World, day_of, engine_with, send, wait
+from tests.support.world import MONDAY, NOW, World, day_of, engine_with, send, wait
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from sentinel.engine.commands import Pause
 from sentinel.engine.intake import Fate
 from sentinel.engine.settings import Rule
-from tests.engine.world import DAY, HOUR, MONDAY, NOW, engine_with, send, wait
+from tests.support.world import DAY, HOUR, MONDAY, NOW, engine_with, send, wait
 
 YEAR_2099 = 4_070_908_800
 

@@ -11,15 +11,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sentinel.common.errors import UserError
 from sentinel.config import Settings, load_settings
-from sentinel.daemon.pipeline import Pipeline
 from sentinel.engine.commands import Mute, Report
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.subscriber import Subscriber
-from sentinel.notify import courier
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriber import Subscriber
+from sentinel.notify import delivery_worker
 from sentinel.notify.notifier import Notifier
 from sentinel.notify.settings import NotifySettings
+from sentinel.runtime.pipeline import Pipeline
 from tests.support.daemon import Daemon
 from tests.support.listening import publish, receive, until_subscribed
 from tests.support.programs import Mosquitto, find_program, free_port, wait_for
@@ -33,8 +33,8 @@ SHIPPED = Path(__file__).parents[2] / "deploy/alertmanager.yml"
 
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
-    monkeypatch.setattr(courier, "_POLL", 0.01)
-    monkeypatch.setattr(courier, "_FIRST_RETRY", 0.01)
+    monkeypatch.setattr(delivery_worker, "_POLL", 0.01)
+    monkeypatch.setattr(delivery_worker, "_FIRST_RETRY", 0.01)
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_retries_back_off_and_heed_the_receiver(notifying, hook):
 
 
 def test_a_message_that_is_always_refused_makes_way(notifying, hook):
-    hook.statuses = [400] * courier._MOST_REFUSALS
+    hook.statuses = [400] * delivery_worker._MOST_REFUSALS
     with notifying(webhook(hook.url)) as (pipeline, notifier):
         report(pipeline, "a")
         report(pipeline, "b")

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from sentinel.engine.book import FLEET, Book
+from sentinel.engine.alerts.store import FLEET, Book
 from sentinel.notify import outbox as module
 from sentinel.notify.outbox import AT_ONCE, Outbox, Reroute, Settle
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from sentinel.common.secret import Secret
+from sentinel.engine.chart_history import POINT
 from sentinel.engine.commands import Forget
-from sentinel.engine.history import POINT
-from sentinel.secret import Secret
 from sentinel.serve.charts import as_chart
 from sentinel.serve.report import ASSETS
 from tests.support.source import EngineSource

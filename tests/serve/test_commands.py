@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from werkzeug.serving import make_server
 
 from sentinel.cli import build_app
-from sentinel.errors import UserError
-from sentinel.secret import Secret
+from sentinel.common.errors import UserError
+from sentinel.common.secret import Secret
 from tests.support.programs import free_port
 from tests.support.source import AWKWARD_NAMES, EngineSource
 

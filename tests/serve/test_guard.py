@@ -1,6 +1,6 @@
 import pytest
 
-from sentinel.secret import Secret
+from sentinel.common.secret import Secret
 from tests.support.source import EngineSource
 
 TOKEN = "töken-0123456789"

@@ -7,7 +7,7 @@ import pytest
 
 from sentinel.config import Settings, load_settings
 from sentinel.engine.commands import Forget, Mute, Pause, Tick
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
 from sentinel.visitors import views
 from tests.support import traffic
 from tests.support.programs import run_sentinel

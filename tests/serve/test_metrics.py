@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from sentinel.common.exposition import family, label_set
 from sentinel.engine import views
 from sentinel.engine.commands import Forget
-from sentinel.exposition import family, label_set
 from tests.support.prometheus import GOLDEN, promtool
 from tests.support.source import AWKWARD_NAMES, EngineSource
 

@@ -14,10 +14,10 @@ import pytest
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from sentinel.engine.alert import Blamed
+from sentinel.common.samples import Batch, Shape
+from sentinel.common.secret import Secret
+from sentinel.engine.alerts.alert import Blamed
 from sentinel.engine.commands import Tick
-from sentinel.samples import Batch, Shape
-from sentinel.secret import Secret
 from tests.support import traffic
 from tests.support.browser import MARKUP, PHONE, chromium, fits_the_screen, pixels, watched_page
 from tests.support.programs import find_program, free_port, listening, wait_for

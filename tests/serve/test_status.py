@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 from werkzeug.serving import make_server
 
 from sentinel.cli import build_app
-from sentinel.daemon import vitals
+from sentinel.common.errors import UserError
+from sentinel.common.secret import Secret
+from sentinel.daemon import metrics
 from sentinel.engine.commands import NameCause
-from sentinel.errors import UserError
-from sentinel.secret import Secret
 from sentinel.store.store import Status
 from tests.support.programs import free_port
 from tests.support.source import AWKWARD_NAMES, HEALTHY, EngineSource
@@ -65,8 +65,8 @@ def test_an_incident_is_one_line(source):
     ("change", "words"),
     [
         ({"problem": "no connection to the broker"}, "no connection to the broker"),
-        ({"families": tuple(vitals.store_families(Status(problem="the disk is full")))}, "cannot be written"),
-        ({"families": (vitals.reload_family(False),)}, "reload failed"),
+        ({"families": tuple(metrics.store_families(Status(problem="the disk is full")))}, "cannot be written"),
+        ({"families": (metrics.reload_family(False),)}, "reload failed"),
         ({"families": ('sentinel_notification_healthy{destination="webhook"} 0\n',)}, "cannot be delivered"),
     ],
 )

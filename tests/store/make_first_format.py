@@ -9,10 +9,10 @@ from pathlib import Path
 from sentinel.config import Settings
 from sentinel.engine.commands import Forget, Judge, Mute, NameCause, Pause, Tick
 from sentinel.engine.settings import DetectionSettings
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.notify.outbox import Reroute, Settle
-from sentinel.taught.settings import ModelSettings
+from sentinel.supervised.settings import ModelSettings
 from sentinel.visitors.settings import VisitorSettings
 from tests.support import traffic
 from tests.support.stream import START, WARM, minutes, opened

@@ -1,6 +1,6 @@
 import shutil
 
-from sentinel.ingest.broker_settings import BrokerSettings
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.visitors import views
 from tests.store.make_first_format import FOLDER, HITS, KEPT, NOW, SETTINGS, STREAM
 from tests.support.stream import opened, points

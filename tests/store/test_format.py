@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from sentinel.daemon import entries
-from sentinel.samples import Batch, Shape
+from sentinel.common.samples import Batch, Shape
+from sentinel.runtime import entries
 from sentinel.store import checkpoint, dtypes, frames, plain
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError

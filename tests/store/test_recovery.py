@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
+from sentinel.common.errors import UserError
 from sentinel.config import Settings
-from sentinel.daemon.pipeline import Pipeline
 from sentinel.engine.commands import Forget, Judge, Mute, Tick
 from sentinel.engine.settings import DetectionSettings, Rule
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.store import files, frames
 from sentinel.store.checkpoint import Part
 from tests.support import traffic

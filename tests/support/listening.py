@@ -2,7 +2,7 @@
 
 import time
 
-from sentinel.ingest.publisher import Publisher
+from sentinel.ingest.mqtt.publisher import Publisher
 
 
 def poll_until(subscriber, condition, timeout=30):

@@ -9,9 +9,9 @@ from urllib.parse import unquote_to_bytes
 import numpy as np
 
 from sentinel.config import Settings
-from sentinel.ingest.decoder import Decoder
-from sentinel.ingest.message import Message
-from sentinel.ingest.rejections import Rejections
+from sentinel.ingest.decode.decoder import Decoder
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.mqtt.message import Message
 
 ARRIVED = 1_790_000_030.0
 CASES = sorted(path.parent for path in (Path(__file__).parents[1] / "testdata/payloads").glob("*/messages.txt"))

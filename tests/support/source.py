@@ -6,18 +6,18 @@ from contextlib import nullcontext
 import msgspec
 import numpy as np
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.config import Settings
-from sentinel.daemon import vitals
-from sentinel.daemon.state import State
-from sentinel.ingest.losses import Losses
-from sentinel.ingest.message import Message
-from sentinel.ingest.reception import Reception
-from sentinel.samples import Batch, Shape
+from sentinel.daemon import metrics
+from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.mqtt.losses import Losses
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.state import State
 from sentinel.serve.app import make_app
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health
 from sentinel.store.store import Status
-from sentinel.taught.plan import declare
+from sentinel.supervised.plan import declare
 
 HEALTHY = 400  # samples that make any series warm
 AWKWARD_NAMES = (
@@ -55,7 +55,11 @@ class EngineSource:
     def health(self):
         losses, status = Losses(), Status(checkpoint_time=1, checkpoint_bytes=1, checkpoint_seconds=1, pause_seconds=1)
         losses.dropped = 0
-        families = (*vitals.broker_families(losses, False), *vitals.store_families(status), vitals.reload_family(True))
+        families = (
+            *metrics.broker_families(losses, False),
+            *metrics.store_families(status),
+            metrics.reload_family(True),
+        )
         return Health(False, problem=None, connected=True, messages=7, rejected={"malformed": 1}, families=families)
 
     def submit(self, command):

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 import msgspec
 
 from sentinel.config import Settings
-from sentinel.daemon.pipeline import Pipeline
 from sentinel.engine.snapshot import take_snapshot
-from sentinel.ingest.message import Message
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
 from sentinel.store.settings import StateSettings
 from sentinel.store.store import Store
 

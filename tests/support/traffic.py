@@ -4,7 +4,7 @@ import random
 import time
 from typing import NamedTuple
 
-from sentinel.ingest.access.parser import AccessParser
+from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 

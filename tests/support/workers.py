@@ -10,10 +10,10 @@ from itertools import chain, cycle
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from sentinel.errors import UserError
-from sentinel.ingest.broker_settings import BrokerSettings
-from sentinel.ingest.publisher import Publisher
-from sentinel.secret import Secret
+from sentinel.common.errors import UserError
+from sentinel.common.secret import Secret
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from tests.support.daemon import Daemon
 from tests.support.programs import wait_for
 from tests.support.rabbitmq import PUBLISHER, PUBLISHER_PASSWORD

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from sentinel.cli import build_app
+from sentinel.common.errors import UserError
 from sentinel.config import Settings
-from sentinel.errors import UserError
 from sentinel.replay.visitors import replay_logs
 from sentinel.visitors.settings import VisitorSettings
 from tests.support import traffic

@@ -13,7 +13,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """List the running daemon's open alerts, with the ids that `feedback` takes."""
-    from sentinel.engine.alert import moment, with_cause
+    from sentinel.engine.alerts.alert import moment, with_cause
 
     alerts = remote.connect(config, daemon).get("alerts", active=None if closed_too else "true")
     if as_json:

@@ -1,7 +1,7 @@
 import time
 
 from sentinel.cli import options
-from sentinel.signals import Signals
+from sentinel.common.signals import Signals
 
 
 def command(listen: options.Listen = None) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import options, remote
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 
 
 class Verdict(StrEnum):

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from sentinel.cli import file_options
-from sentinel.errors import UserError
-from sentinel.models.taught.options import Covariance, Kind, Options, Similarity, Task
+from sentinel.common.errors import UserError
+from sentinel.supervised.learners.options import Covariance, Kind, Options, Similarity, Task
 
 
 def _of(panel: str, metavar: str | None, text: str, default: str | None = None) -> Any:
@@ -60,11 +60,11 @@ def command(
 ) -> None:
     """Teach a model the rows of a table, and save it."""
     from sentinel.cli.progress import note, progress_bar
-    from sentinel.ingest.files.options import ReadOptions
-    from sentinel.taught import columns, fit, model_file
-    from sentinel.taught.model import Model
-    from sentinel.taught.reading import open_table
-    from sentinel.taught.report import report
+    from sentinel.ingest.tables.options import ReadOptions
+    from sentinel.supervised import columns, fit, model_file
+    from sentinel.supervised.model import Model
+    from sentinel.supervised.reading import open_table
+    from sentinel.supervised.report import report
 
     flags = context.params | {
         "layers": [] if layers == "none" else layers and layers.replace(",", " ").split(),
@@ -78,7 +78,7 @@ def command(
         raise UserError("a saved model keeps its columns, so --resume goes without --features and --ignore")
     model_file.check_destination(out)
     if plot:
-        from sentinel.taught import plot as drawing
+        from sentinel.supervised import plot as drawing
 
         drawing.check_destination(plot, out)
 

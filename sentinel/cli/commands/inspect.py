@@ -21,7 +21,7 @@ def command(
     import msgspec
 
     from sentinel.config import load_settings
-    from sentinel.ingest.inspection import describe_survey, listen
+    from sentinel.ingest.decode.inspection import describe_survey, listen
 
     settings = load_settings(config, broker=broker, topics=topic or None)
     survey = listen(settings.mqtt, settings.ingest, settings.zone, seconds)

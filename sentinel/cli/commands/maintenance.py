@@ -5,7 +5,7 @@ def command(
     pattern: remote.Pattern, duration: remote.Duration, daemon: remote.Address = None, config: options.Config = None
 ) -> None:
     """Open a maintenance window now, in which the entities neither page nor learn."""
-    from sentinel.engine.alert import moment
+    from sentinel.engine.alerts.alert import moment
     from sentinel.replay.period import parse_duration
 
     seconds = parse_duration(duration, "--for")

@@ -8,7 +8,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Keep an entity's alerts from paging for a while. They are still shown, and learning goes on."""
-    from sentinel.engine.alert import moment
+    from sentinel.engine.alerts.alert import moment
     from sentinel.replay.period import parse_duration
 
     seconds = parse_duration(duration, "--for")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import file_options
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 
 
 def command(
@@ -22,9 +22,9 @@ def command(
 ) -> None:
     """Print a model's answer for each row, as CSV."""
     from sentinel.cli.progress import note, progress_bar
-    from sentinel.ingest.files.options import ReadOptions
-    from sentinel.taught import model_file, predict
-    from sentinel.taught.reading import open_table
+    from sentinel.ingest.tables.options import ReadOptions
+    from sentinel.supervised import model_file, predict
+    from sentinel.supervised.reading import open_table
 
     if (data is None) == (row is None):
         raise UserError("predict takes either a table, or one row with --row")

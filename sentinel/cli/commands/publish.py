@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import file_options, options
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Send this host's metrics, the history in files, or a growing access log to a broker."""
     from sentinel.config import load_settings
-    from sentinel.ingest.files.options import ReadOptions
+    from sentinel.ingest.tables.options import ReadOptions
 
     settings = load_settings(config, broker=broker, state=state)
     if follow:
@@ -58,8 +58,8 @@ def command(
     from dataclasses import replace
 
     from sentinel.cli.progress import progress_bar
-    from sentinel.ingest.files.history import file_histories
-    from sentinel.ingest.files.lookalikes import lookalike_notes
+    from sentinel.ingest.tables.history import file_histories
+    from sentinel.ingest.tables.lookalikes import lookalike_notes
     from sentinel.publish.history import HistoryPublisher
 
     histories = file_histories(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from sentinel.cli import file_options, options
-from sentinel.errors import UserError
+from sentinel.common.errors import UserError
 
 
 def _of_prometheus(flag: str, metavar: str, text: str) -> Any:
@@ -50,13 +50,13 @@ def command(
     """Run history through the detector, and print the alerts that it would have raised."""
     from sentinel.cli.progress import progress_bar
     from sentinel.config import load_settings
-    from sentinel.ingest.files.history import History, file_histories
-    from sentinel.ingest.files.options import ReadOptions
+    from sentinel.ingest.tables.history import History, file_histories
+    from sentinel.ingest.tables.options import ReadOptions
     from sentinel.replay import printing
-    from sentinel.replay.exhibits import Exhibits
     from sentinel.replay.incidents import read_incidents
     from sentinel.replay.period import parse_duration, parse_moment
     from sentinel.replay.pool import replay_all
+    from sentinel.replay.report_data import Exhibits
     from sentinel.replay.run import Job
     from sentinel.replay.scores import score_files
     from sentinel.replay.tuning import EPSILONS
@@ -73,7 +73,7 @@ def command(
         check_report_path(report, files or [])
     histories: list[History] = [*file_histories(files or [], reading)]
     if prometheus:
-        from sentinel.ingest.prometheus_history import PASSWORD_VARIABLE, PrometheusHistory
+        from sentinel.ingest.http.prometheus_history import PASSWORD_VARIABLE, PrometheusHistory
 
         start, end = (
             parse_moment(since, "--since", now, settings.zone),

@@ -3,8 +3,8 @@ from functools import partial
 from importlib.util import find_spec
 
 from sentinel.cli import options
-from sentinel.errors import UserError
-from sentinel.signals import Signals
+from sentinel.common.errors import UserError
+from sentinel.common.signals import Signals
 
 
 def command(
@@ -41,7 +41,7 @@ def command(
         feeder, mqtt = None, settings.mqtt
         if mqtt.broker is None:
             from sentinel.daemon.self_watch import self_watch
-            from sentinel.ingest.embedded_broker import embedded_broker
+            from sentinel.ingest.mqtt.embedded_broker import embedded_broker
 
             stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
             feeder = self_watch(mqtt)

@@ -17,10 +17,10 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Print the running daemon's health and open alerts. The exit status is 1 unless it is healthy."""
+    from sentinel.common.text import printable
     from sentinel.config import load_settings
     from sentinel.serve.client import Client
     from sentinel.serve.status import read_status
-    from sentinel.text import printable
 
     http = load_settings(config, listen=daemon and daemon.removeprefix("http://").rstrip("/")).http
     alerts, fleet = Client(http).get("alerts", active="true"), Client(http).get("entities", limit=1)
@@ -43,7 +43,7 @@ def command(
 
 def _print_alerts(alerts: list[dict[str, Any]]) -> None:
     """Those that page first. An incident stands for its alerts."""
-    from sentinel.engine.alert import duration, with_cause
+    from sentinel.engine.alerts.alert import duration, with_cause
 
     members = Counter(alert["incident"] for alert in alerts)
     own = sorted((a for a in alerts if not a["incident"]), key=lambda a: (a["severity"] != "critical", -a["start"]))

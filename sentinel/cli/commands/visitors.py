@@ -25,8 +25,8 @@ def command(
 
     from msgspec.structs import replace
 
+    from sentinel.common.errors import UserError
     from sentinel.config import load_settings
-    from sentinel.errors import UserError
 
     settings = load_settings(config)
     visitors = settings.visitors

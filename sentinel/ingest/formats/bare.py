@@ -2,12 +2,12 @@
 
 import math
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.topics import Family, Route, locate_value
 from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.numbers import parse_number
 from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Family, Route, locate_value
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:

@@ -3,13 +3,13 @@
 By default collectd sends rates, so nothing here is a counter.
 """
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import to_text
 from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
-from sentinel.ingest.rejections import RejectedError
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 # What the values of a type with several are called. Those of other types are numbered.
 _VALUE_NAMES = {

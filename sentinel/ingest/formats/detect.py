@@ -4,10 +4,10 @@ import codecs
 import re
 from collections.abc import Callable
 
+from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats import bare, collectd, graphite, json_object, line_protocol, prometheus
 from sentinel.ingest.formats.reading import Readings, broken
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route
+from sentinel.ingest.formats.times import Clock
 
 _READERS: dict[str | None, Callable[[bytes, Route, Clock], Readings]] = {
     "json": json_object.read,

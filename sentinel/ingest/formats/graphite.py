@@ -1,5 +1,7 @@
 """Graphite lines: `web7.pump.rpm;site=north 1450.5 1790000000`."""
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.topics import Route, locate
 from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import to_text
@@ -15,9 +17,7 @@ from sentinel.ingest.formats.reading import (
     first_tag,
     read_each,
 )
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route, locate
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 # Usual first nodes that are followed by the host.
 _PREFIXES = frozenset({"servers", "hosts", "collectd", "telegraf"})

@@ -3,15 +3,15 @@
 import re
 from typing import Any
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.decode.topics import Family, Route, family_of, locate
 from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.json_values import flatten, load_documents
 from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, read_each
-from sentinel.ingest.rejections import RejectedError
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Family, Route, family_of, locate
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 # The first that is present is the time. None of them is a series.
 TIME_KEYS = ("time", "timestamp", "ts", "Time", "Timestamp", "@timestamp", "datetime", "last_seen")

@@ -7,15 +7,9 @@ from typing import Any
 
 import msgspec
 
-from sentinel.ingest.formats.limits import (
-    MAX_NAME_LENGTH,
-    MAX_NESTING,
-    MAX_READING_FIELDS,
-    MAX_READINGS,
-    check_count,
-)
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_READING_FIELDS, MAX_READINGS, check_count
 from sentinel.ingest.formats.names import path_step, quote, to_text
-from sentinel.ingest.rejections import RejectedError
 
 _strict = msgspec.json.Decoder()
 _lenient = json.JSONDecoder(parse_int=float, strict=False)

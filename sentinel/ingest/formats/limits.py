@@ -1,6 +1,6 @@
 """Bounds on what one message may hold. They lie well above real use, and keep a bad message from stalling the rest."""
 
-from sentinel.ingest.rejections import RejectedError
+from sentinel.ingest.decode.rejections import RejectedError
 
 MAX_NESTING = 32
 MAX_NAME_LENGTH = 2048  # characters, of an entity or of a series with its tags

@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags, to_text
 from sentinel.ingest.formats.numbers import parse_number
 from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, broken, read_each
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _HEAD = rb"(?:[^ \n\\]++|\\[^\n])++"

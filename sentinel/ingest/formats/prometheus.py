@@ -2,6 +2,8 @@
 
 import re
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.topics import Route, locate
 from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import Tags, to_text
 from sentinel.ingest.formats.numbers import parse_number
@@ -16,9 +18,7 @@ from sentinel.ingest.formats.reading import (
     first_tag,
     read_each,
 )
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route, locate
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 _QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
 _SAMPLE = re.compile(

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.decode.topic_rules import FormatName
 from sentinel.ingest.formats.limits import MAX_READINGS, check_count
 from sentinel.ingest.formats.names import Tags, to_text
-from sentinel.ingest.rejections import RejectedError
-from sentinel.ingest.rules import FormatName
 
 Item = TypeVar("Item")
 Keys = tuple[str, ...]

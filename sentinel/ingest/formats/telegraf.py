@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
+from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.decode.topics import Route, locate
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, first_tag, read_each
-from sentinel.ingest.rejections import RejectedError
-from sentinel.ingest.times import Clock
-from sentinel.ingest.topics import Route, locate
-from sentinel.samples import NO_TIME
+from sentinel.ingest.formats.times import Clock
 
 HOST_TAGS = ("host", "hostname")
 

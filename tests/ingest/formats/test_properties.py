@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sentinel.config import Settings
-from sentinel.ingest.decoder import REASONS
+from sentinel.ingest.decode.decoder import REASONS
+from sentinel.ingest.decode.topic_rules import FormatName, TopicRule
 from sentinel.ingest.formats.names import valid_name
-from sentinel.ingest.message import Message
-from sentinel.ingest.rules import FormatName, TopicRule
+from sentinel.ingest.formats.times import epoch_seconds, epoch_seconds_array
+from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
-from sentinel.ingest.times import epoch_seconds, epoch_seconds_array
 from tests.support.payloads import ARRIVED, CASES, case_messages, decode, new_decoder, unpack
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -1,0 +1,29 @@
+"""What a worker's inlets and partitions share."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+from sentinel.cluster.rabbitmq.errors import Complaints
+from sentinel.cluster.rabbitmq.streams import Streams
+from sentinel.cluster.rabbitmq.topology import Names
+from sentinel.config import Settings
+from sentinel.notify.notifier import Notifier
+from sentinel.supervised.plan import Declared
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Tools:
+    def __init__(self, settings: Settings, declared: Declared) -> None:
+        self.settings, self.declared = settings, declared  # replaced by a reload
+        self.names, self.streams = Names(settings.cluster), Streams(settings.cluster)
+        self.complaints, self.notifier = Complaints(), Notifier()
+        self.one_checkpoint = asyncio.Lock()  # each takes as much memory as its partition
+        self._thread = ThreadPoolExecutor(1, "compute")
+
+    async def compute(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+        """One job at a time, in order, while the event loop keeps up the heartbeats."""
+        return await asyncio.wrap_future(self._thread.submit(work, *arguments, **options))

@@ -1,0 +1,1 @@
+"""A partition's state, kept as a function of its log."""

@@ -1,0 +1,139 @@
+"""A partition's state: the daemon's, kept a function of the partition's log. It does no I/O."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+
+from sentinel.cluster.partitions.alert_store import Roll, Unite
+from sentinel.cluster.partitions.incidents import SPEAKER
+from sentinel.cluster.partitions.log_reader import Ledger
+from sentinel.cluster.partitions.state import PartitionState
+from sentinel.cluster.rabbitmq import checkpoints
+from sentinel.cluster.rabbitmq.frames import Chunk
+from sentinel.cluster.rabbitmq.offsets import Position
+from sentinel.cluster.routing import records
+from sentinel.config import Settings
+from sentinel.engine.alerts.alert import Event, Kind
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.runtime.entries import Entry, PlainEntry
+from sentinel.runtime.locked_state import HeldState, announce
+from sentinel.runtime.state import SCHEMAS
+from sentinel.store.checkpoint import Part, Schema
+from sentinel.supervised.plan import Declared
+from sentinel.visitors.erasure import Erasure
+
+log = logging.getLogger(__name__)
+
+_SCHEMAS = SCHEMAS | {"partition": Schema(Ledger)}
+_MARGIN = 4  # a checkpoint is due long before retention could reach it
+
+
+class Shard(HeldState):
+    _state: PartitionState
+
+    def __init__(self, number: int, parts: Mapping[str, Part]) -> None:
+        super().__init__(PartitionState(parts, speaks=number == SPEAKER))
+        self.number, self.ledger = number, self._state.ledger
+        self.is_saved = True  # false from the making of a checkpoint until the broker has it
+        self._erasure = Erasure()
+        # Since the latest checkpoint.
+        self.read_bytes, self._work = 0, 0.0
+        self._saved_time, self._saved_lost = self.ledger.position.time, self.ledger.lost
+
+    @classmethod
+    def empty(cls, number: int, settings: Settings, declared: Declared) -> "Shard":
+        """With the settings in force from the log's first record on."""
+        shard = cls(number, {"partition": Part(Ledger([Position() for _ in range(settings.cluster.inlets)]))})
+        for entry in shard.changes_for(settings, declared):
+            shard._change(entry)
+        return shard
+
+    @classmethod
+    def restore(cls, number: int, pieces: deque[bytes]) -> "Shard":
+        return cls(number, checkpoints.join(pieces, _SCHEMAS))
+
+    def save(self) -> tuple[deque[bytes], float]:
+        """A checkpoint, and the time that its log has reached."""
+        ledger = self.ledger
+        with self._looking:
+            pieces = checkpoints.cut(self._state.parts())
+        self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, ledger.position.time, ledger.lost
+        self.is_saved = False
+        return pieces, ledger.position.time
+
+    def checkpoint_is_due(self, settings: Settings, written: int) -> bool:
+        """`written` counts the checkpoints so far. None may be under way."""
+        state, cluster = settings.state, settings.cluster
+        age = self.ledger.position.time - self._saved_time
+        return (
+            not self.is_saved
+            or self._work >= state.max_replay_seconds
+            or self.read_bytes >= min(state.max_journal_bytes, cluster.retention_bytes / _MARGIN)
+            or age >= min(state.checkpoint_seconds, cluster.retention_seconds / _MARGIN)
+            or self.ledger.lost != self._saved_lost
+            or self._erasure.is_owed(self._state.tracker, written, time.monotonic())
+        )
+
+    def changes_for(self, settings: Settings, declared: Declared) -> list[PlainEntry]:
+        with self._looking:
+            return self._state.changes_for(settings, declared, time.time())
+
+    def roll(self) -> Roll:
+        def cadence_of(entity: str, kind: Kind) -> float:
+            row = engine.registry.entity_rows.get(entity) if kind in ("anomaly", "silence") else None
+            return 0.0 if row is None else float(engine.registry.entities["cadence"][row])
+
+        with self.reading() as engine:
+            return self._state.book.roll(len(engine.registry.entity_table), cadence_of)
+
+    def anticipate(self, entry: PlainEntry) -> None:
+        """For an entry on its way into the log that may as well be applied twice."""
+        self._change(entry)
+
+    def read(self, chunks: list[Chunk], rejections: Rejections, news_from: float) -> list[int]:
+        """Returns the tickets of the orders among them. Events before `news_from` were logged by another owner."""
+        ledger, tickets, started = self.ledger, [], time.thread_time()
+        with self._reporting_limits(rejections):
+            for chunk in chunks:
+                if ledger.position.has_seen(chunk.offset, chunk.time):
+                    continue
+                if missing := ledger.position.advance(chunk):
+                    ledger.lose(missing)
+                    log.error(
+                        "partition %d has lost %d records: RabbitMQ deleted them before a checkpoint covered them; "
+                        "its models go on without their samples",
+                        *(self.number, missing),
+                    )
+                entries: list[Entry | Unite] = []
+                for record in map(records.decode, chunk.messages()):
+                    if isinstance(record, records.Share):
+                        entries += ledger.admit(record)
+                    else:
+                        entries += record.unpack()
+                        tickets.append(record.ticket)
+                if tick := ledger.tick(raises_alert=self.number == SPEAKER):
+                    entries.append(tick)
+                self._apply(entries, is_news=chunk.time >= news_from)
+                self.read_bytes += len(chunk.data)
+        self._work += time.thread_time() - started
+        return tickets
+
+    def _apply(self, entries: Iterable[Entry | Unite], is_news: bool) -> None:
+        for entry in entries:
+            if not isinstance(entry, Unite):
+                self._prepare(entry)
+            try:
+                events = self._unite(entry) if isinstance(entry, Unite) else self._change(entry)
+            except MemoryError:
+                raise
+            except Exception:  # it is in the log, and would stop every worker in turn
+                log.exception("partition %d could not apply a record, and goes on without it", self.number)
+                self.ledger.lose(1)
+            else:
+                if is_news:
+                    announce(events)
+
+    def _unite(self, order: Unite) -> list[Event]:
+        with self._looking:
+            return self._state.unite(order)

@@ -1,0 +1,1 @@
+"""The client of RabbitMQ's streams and exchanges."""

@@ -1,0 +1,106 @@
+"""What a cluster has in the broker. Every step of declaring it can be repeated, and by several workers at once."""
+
+import re
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
+
+from pika.adapters.thread_safe_connection import Channel, Connection
+from pika.exceptions import ChannelClosedByBroker, ConnectionClosedByBroker
+
+from sentinel.cluster.rabbitmq import amqp
+from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.settings import ClusterSettings
+from sentinel.common.errors import UserError
+
+_ACCESS_REFUSED, _DIFFERENT = 403, 406
+_SEGMENTS = 128  # of a full stream; retention deletes whole ones
+_SMALL_STREAM = {"x-max-length-bytes": 4 << 20, "x-stream-max-segment-size-bytes": 1 << 20}
+
+
+class Names:
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._name = name = settings.name
+        self.topics, self.requests, self.positions = f"{name}.topics", f"{name}.requests", f"{name}.positions"
+        self.inlet_group, self.partition_group = f"{name}.inlet", f"{name}.partition"
+        self.inlets = [f"{self.inlet_group}-{number}" for number in range(settings.inlets)]
+        self.partitions = [f"{self.partition_group}-{number}" for number in range(settings.partitions)]
+
+    def checkpoints(self, partition: int) -> list[str]:
+        return [f"{self._name}.checkpoint-{partition}-{slot}" for slot in "ab"]
+
+
+def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
+    names = Names(settings)
+    retention = {
+        "x-max-age": f"{settings.retention_seconds}s",
+        "x-max-length-bytes": settings.retention_bytes,
+        "x-stream-max-segment-size-bytes": settings.retention_bytes // _SEGMENTS,
+    }
+    connection = amqp.connect(settings)
+    try:
+        _agree_on_layout(connection, settings)
+        channel = connection.channel()
+        channel.exchange_declare(names.topics, "x-consistent-hash", durable=True, internal=True)
+        channel.exchange_declare(names.requests, "direct", durable=True)
+        _declare_stream(connection, names.positions, _SMALL_STREAM)
+        for group, streams in ((names.inlet_group, names.inlets), (names.partition_group, names.partitions)):
+            for stream in streams:
+                _declare_stream(connection, stream, retention)
+            _bind_super_stream(channel, group, streams)
+        for inlet in names.inlets:
+            channel.queue_bind(inlet, names.topics, "1")
+        # Last, or a topic would move from one inlet to another as they are added.
+        for topic in topics:
+            channel.exchange_bind(names.topics, "amq.topic", _binding_key(topic))
+    except amqp.FAILURES as error:
+        raise _explain(error) from None
+    finally:
+        connection.abort()
+
+
+def _agree_on_layout(connection: Connection, settings: ClusterSettings) -> None:
+    """The broker refuses to declare an exchange again with another argument, so the first worker's numbers hold."""
+    layout = f"{settings.name}.layout.{settings.partitions}.{settings.inlets}"
+    try:
+        with closing(connection.channel()) as channel:
+            channel.exchange_declare(
+                f"{settings.name}.layout", durable=True, internal=True, arguments={"alternate-exchange": layout}
+            )
+    except ChannelClosedByBroker as error:
+        if error.reply_code != _DIFFERENT or not (found := re.findall(r"layout\.(\d+)\.(\d+)", error.reply_text)):
+            raise
+        raise UserError(
+            "the cluster was made with cluster.partitions = {} and cluster.inlets = {}, which cannot change; "
+            "set those, or start afresh under another cluster.name".format(*found[-1])
+        ) from None
+
+
+def _declare_stream(connection: Connection, name: str, arguments: dict[str, Any]) -> None:
+    try:
+        with closing(connection.channel()) as channel:
+            channel.queue_declare(name, durable=True, arguments={"x-queue-type": "stream"} | arguments)
+    except ChannelClosedByBroker as error:
+        if error.reply_code != _DIFFERENT or "x-queue-type" in error.reply_text:  # another retention stays
+            raise
+
+
+def _bind_super_stream(channel: Channel, group: str, streams: list[str]) -> None:
+    """Tells the broker that the streams belong together, so that it spreads their owners."""
+    channel.exchange_declare(group, durable=True, arguments={"x-super-stream": True})
+    for number, stream in enumerate(streams):
+        channel.queue_bind(stream, group, str(number), {"x-stream-partition-order": number})
+
+
+def _binding_key(topic: str) -> str:
+    """A + may have to cover a dotted name. The inlet drops what the filter does not match after all."""
+    return ".".join({"+": "*.#"}.get(level, level) for level in topic.split("/"))
+
+
+def _explain(error: Exception) -> Exception:
+    if isinstance(error, ChannelClosedByBroker | ConnectionClosedByBroker):
+        if "x-consistent-hash" in error.reply_text:
+            return UserError("RabbitMQ lacks a plugin: run `rabbitmq-plugins enable rabbitmq_consistent_hash_exchange`")
+        if error.reply_code in (_ACCESS_REFUSED, _DIFFERENT):
+            return UserError(f"RabbitMQ refused what the cluster needs: {error.reply_text}")
+    return UnavailableError(f"cannot declare the cluster's streams: {error!r}")

@@ -1,0 +1,1 @@
+"""Reads the inlets, and writes each sample to the partition of its entity."""

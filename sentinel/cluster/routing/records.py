@@ -1,0 +1,101 @@
+"""What a partition's log holds."""
+
+import itertools
+from collections.abc import Sequence
+
+import msgspec
+
+from sentinel.cluster.partitions.alert_store import Unite
+from sentinel.common.requests import Requests
+from sentinel.common.samples import Batch, Shape
+from sentinel.runtime.entries import PlainEntry
+from sentinel.store import plain
+from sentinel.store.frames import NewerError
+
+PIECE_BYTES = 500_000  # well within the broker's largest frame
+
+Ordered = PlainEntry | Unite
+
+
+class Share(msgspec.Struct, array_like=True, tag="share"):
+    """What one span of an inlet holds for this partition. An empty one still says that the inlet has come this far."""
+
+    inlet: int
+    end: int  # the inlet's offset after the span
+    time: float  # when the broker took the span's last message
+    missing: int  # messages that the inlet's retention deleted before the span
+    writer: int  # tells apart the pieces of two owners of the inlet
+    piece: int
+    pieces: int
+    body: bytes  # when joined, what `pack` makes
+
+
+class Order(msgspec.Struct, array_like=True, tag="order"):
+    """Commands, settings, receipts or incidents. Whoever wrote it knows it again by its ticket."""
+
+    ticket: int
+    entries: bytes
+
+    @classmethod
+    def of(cls, ticket: int, entries: Sequence[Ordered]) -> "Order":
+        return cls(ticket, msgspec.msgpack.encode(entries))
+
+    def unpack(self) -> list[Ordered]:
+        entries: list[Ordered] = plain.decode(self.entries, list[Ordered])
+        return entries
+
+
+class _Samples(msgspec.Struct, array_like=True, tag="samples"):
+    """A batch that names each set of series once. Unlike the journal's, it can be read without those before it."""
+
+    columns: list[tuple[tuple[str, ...], frozenset[str]]]
+    entities: list[str]  # of each distinct shape
+    column_numbers: list[int]  # likewise
+    shape_numbers: list[int]
+    batch: Batch  # without its shapes
+
+
+encode = msgspec.msgpack.Encoder().encode
+_decode_record = msgspec.msgpack.Decoder(Share | Order).decode
+_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests]).decode
+_MOST_COLUMNS = 10_000
+_known_columns: dict[tuple[tuple[str, ...], frozenset[str]], tuple[tuple[str, ...], frozenset[str]]] = {}
+
+
+def decode(message: bytes) -> Share | Order:
+    try:
+        record: Share | Order = _decode_record(message)
+    except msgspec.ValidationError as error:
+        raise NewerError(str(error)) from None
+    return record
+
+
+def pack(entries: list[Batch | Requests]) -> bytes:
+    return encode([_number(entry) if isinstance(entry, Batch) else entry for entry in entries]) if entries else b""
+
+
+def unpack(body: bytes) -> list[Batch | Requests]:
+    try:
+        entries = _decode_body(body) if body else []
+    except msgspec.ValidationError as error:
+        raise NewerError(str(error)) from None
+    return [_name(entry) if isinstance(entry, _Samples) else entry for entry in entries]
+
+
+def _number(batch: Batch) -> _Samples:
+    columns: dict[tuple[tuple[str, ...], frozenset[str]], int] = {}
+    distinct = dict(zip(dict.fromkeys(batch.shapes), itertools.count()))
+    numbers = [columns.setdefault((shape.names, shape.counters), len(columns)) for shape in distinct]
+    entities, shapes = [shape.entity for shape in distinct], list(map(distinct.__getitem__, batch.shapes))
+    return _Samples(list(columns), entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]))
+
+
+def _name(samples: _Samples) -> Batch:
+    # The engine keeps the shapes that it meets, so equal names had better be the same objects.
+    if len(_known_columns) > _MOST_COLUMNS:
+        _known_columns.clear()
+    columns = [_known_columns.setdefault(each, each) for each in samples.columns]
+    pairs = zip(samples.entities, samples.column_numbers, strict=True)
+    distinct = [Shape(entity, *columns[number]) for entity, number in pairs]
+    samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
+    return samples.batch

@@ -1,0 +1,1 @@
+"""Measures of how unusual a value is."""

@@ -1,0 +1,1 @@
+"""Regressors that say what to expect of a series."""

@@ -1,0 +1,1 @@
+"""Episodes, incidents, mutes and feedback."""

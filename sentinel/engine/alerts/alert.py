@@ -1,0 +1,96 @@
+"""An alert as people and programs see it."""
+
+import datetime
+from typing import Literal
+
+import msgspec
+
+from sentinel.common.text import printable
+from sentinel.common.units import DAY, HOUR, MINUTE
+
+Kind = Literal["anomaly", "silence", "exhaustion", "model", "fleet", "broker"]
+Severity = Literal["warning", "critical"]  # only the second pages
+Feedback = Literal["normal", "real"]
+
+
+class Blamed(msgspec.Struct, frozen=True):
+    series: str
+    observed: float
+    expected: float
+    low: float
+    high: float
+    is_rate: bool = False  # per second, of a counter
+    seconds_left: float | None = None  # until it reaches its limit, which is `expected`
+
+    def __str__(self) -> str:
+        name, unit = printable(self.series), "/s" if self.is_rate else ""
+        if self.seconds_left is not None:
+            return f"{name} is {self.observed:.4g} and reaches {self.expected:g} in {duration(self.seconds_left)}"
+        observed, expected, low, high = _distinct(self.observed, self.expected, self.low, self.high)
+        lasting = " but off for longer than usual" if self.low <= self.observed <= self.high else ""
+        return f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high}){lasting}"
+
+
+class Alert(msgspec.Struct, frozen=True, kw_only=True):
+    """One state of an alert. Each change makes a new one with the same `id`."""
+
+    id: str
+    entity: str
+    kind: Kind
+    severity: Severity = "warning"
+    active: bool = True
+    start: float
+    end: float | None = None
+    score: float | None = None  # at its worst
+    blame: tuple[Blamed, ...] = ()  # worst first
+    summary: str = ""
+    incident: str | None = None  # the id of the fleet alert that pages in its place
+    feedback: Feedback | None = None
+    cause: str | None = None  # as a person named it
+    likely_cause: str | None = None  # without one, that of the alerts which it is like
+
+    @property
+    def story(self) -> str:
+        """The summary, with what is known of the cause."""
+        return with_cause(self.summary, self.cause, self.likely_cause)
+
+
+class Event(msgspec.Struct, frozen=True):
+    change: Literal["opened", "escalated", "updated", "closed"]
+    alert: Alert
+
+    def __str__(self) -> str:
+        alert = self.alert
+        head = f"{alert.severity} {alert.kind} on {printable(alert.entity)} {self.change}"
+        if alert.end is None:
+            return f"{head}, since {moment(alert.start)}: {alert.story}"
+        return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.story}"
+
+
+def with_cause(summary: str, cause: str | None, likely_cause: str | None) -> str:
+    if cause:
+        return f"{summary} (cause: {cause})"
+    return f"{summary} (likely cause: {likely_cause})" if likely_cause else summary
+
+
+def moment(time: float) -> str:
+    try:
+        return f"{datetime.datetime.fromtimestamp(time, datetime.UTC):%Y-%m-%d %H:%M:%S}Z"
+    except (OverflowError, ValueError, OSError):
+        return f"{time:g}"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _distinct(*numbers: float) -> list[str]:
+    """With as few digits as tell the numbers apart."""
+    for digits in range(4, 17):
+        texts = [f"{number:.{digits}g}" for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts

@@ -1,0 +1,123 @@
+"""Reads the arrays when the loop stops, and writes what it finds into the book."""
+
+from typing import Any
+
+import numpy as np
+
+from sentinel.common.records import NOBODY
+from sentinel.common.units import MINUTE
+from sentinel.detector import counter, entity_score
+from sentinel.detector.forecast import exhaustion
+from sentinel.engine import chart_history, views
+from sentinel.engine.alerts import episode, feedback
+from sentinel.engine.alerts.alert import Alert, Blamed
+from sentinel.engine.alerts.episode import Change
+from sentinel.engine.alerts.store import HISTORY, Book
+from sentinel.engine.loop import BLAMED
+from sentinel.engine.registry.registry import Registry
+
+_IN_SUMMARY = 3
+_ASK_AGAIN = 2 * MINUTE
+
+
+def suspects(registry: Registry, row: int, most: int) -> list[int]:
+    worst = np.empty(most, np.int32)
+    entity_score.blame(registry.entities, row, registry.series, worst)
+    slots = worst[worst != NOBODY]
+    notable = (registry.series["excess"][slots] > 0) | (registry.series["reaches"][slots] > 1)
+    notable[:1] = True
+    return [int(slot) for slot in slots[notable]]
+
+
+def report_episode(registry: Registry, book: Book, row: int, change: Change) -> None:
+    entity, name = registry.entities[row], registry.entity_table.name(row)
+    time = float(entity["time"])
+    if change in (Change.GOES_ON, Change.CLOSED):
+        keep_charts(registry, book, book.open["anomaly"][name])
+        if change == Change.CLOSED:
+            book.finish(name, "anomaly", time)
+        return
+    score, alert = float(entity["score"]), book.find(name, "anomaly")
+    slots = suspects(registry, row, feedback.MOST_SUSPECTS)
+    if alert is None or (slots and score > (alert.score or 0)):
+        details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
+        if alert is None:
+            book.start(
+                name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details
+            )
+        else:
+            book.revise(alert, score=score, **details)
+    keep_charts(registry, book, book.open["anomaly"][name])
+    feedback.remember(registry, book, book.open["anomaly"][name], slots)
+    if entity["severity"] == episode.CRITICAL:
+        book.escalate(book.open["anomaly"][name], time)
+        if book.open["anomaly"][name].severity != "critical":  # muted, or part of an incident: ask again later
+            entity["severity"], entity["page_after"] = episode.WARNING, time + _ASK_AGAIN
+
+
+def report_forecasts(registry: Registry, book: Book, row: int) -> None:
+    entity, name = registry.entities[row], registry.entity_table.name(row)
+    time = float(entity["time"])
+    slots = np.fromiter(registry.members[row].values(), np.intp)
+    slots = slots[~np.isnan(registry.series["limit"][slots])]
+    slots = slots[registry.forecasts_of(slots)["urgency"] != exhaustion.CLEAR]
+    entity["exhausting"] = len(slots) > 0
+    if not len(slots):
+        book.finish(name, "exhaustion", time)
+        return
+    forecasts = registry.forecasts_of(slots)
+    soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
+    details = _explained(tuple(_running_out(registry, slot) for slot in soonest))
+    if alert := book.find(name, "exhaustion"):
+        book.revise(alert, **details)
+    else:
+        book.start(name, "exhaustion", time, len(registry.entity_table), **details)
+    keep_charts(registry, book, book.open["exhaustion"][name])
+    # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
+    if alert and forecasts["urgency"].max() == exhaustion.URGENT:
+        book.escalate(book.open["exhaustion"][name], time)
+
+
+def stop_paging(registry: Registry, book: Book, alert: Alert) -> None:
+    """Take an open alert back to a warning. It asks to page again for as long as its cause lasts."""
+    book.revise(alert, severity="warning")
+    row = registry.entity_rows.get(alert.entity)
+    if row is not None and alert.kind in ("anomaly", "silence"):
+        registry.entities["severity" if alert.kind == "anomaly" else "silent"][row] = episode.WARNING
+
+
+def keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
+    """The history is short, and the alert may be read the next morning."""
+    kept, histories = book.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
+    slots = {blamed.series: registry.find(alert.entity, blamed.series) for blamed in alert.blame[:_IN_SUMMARY]}
+    book.charts[alert.id] = {
+        name: chart_history.merge(kept.get(name, b""), histories[slot])
+        for name, slot in slots.items()
+        if slot != NOBODY
+    }
+    if len(book.charts) > HISTORY:
+        del book.charts[next(iter(book.charts))]
+
+
+def _explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
+    return {"blame": blame, "summary": "; ".join(map(str, blame[:_IN_SUMMARY]))}
+
+
+def _blamed(registry: Registry, slot: int) -> Blamed:
+    series = registry.series[slot]
+    expected = float(series["expected"])
+    return Blamed(
+        registry.series_table.name(slot),
+        observed=float(series["value"]),
+        expected=expected,
+        low=float(views.lower_bound(series)),
+        high=expected + float(series["band"]),
+        is_rate=counter.as_guess(int(series["kind"])) == counter.GUESSED_COUNTER,
+    )
+
+
+def _running_out(registry: Registry, slot: int) -> Blamed:
+    series, forecast = registry.series[slot], registry.forecasts_of(slot)
+    limit = float(series["limit"])
+    seconds_left = min(float(forecast["seconds_left"]), 2 * registry.settings.exhaustion_horizon_seconds)
+    return Blamed(registry.series_table.name(slot), float(series["reading"]), limit, limit, limit, False, seconds_left)

@@ -1,0 +1,230 @@
+"""The compiled loop over a batch: each row is taken in, scored, and only then learned."""
+
+import math
+
+import numpy as np
+
+from sentinel.common.kernel import kernel
+from sentinel.common.records import NOBODY, Record, Rows
+from sentinel.detector import entity_score, series_model
+from sentinel.detector.forecast import exhaustion
+from sentinel.engine import chart_history, intake, scoring
+from sentinel.engine.alerts import episode
+from sentinel.engine.alerts.episode import Change
+from sentinel.engine.arrays import Floats, Integers, State
+from sentinel.engine.intake import Fate
+from sentinel.engine.rules import calendar, derived
+
+_JUMP = 30.0  # seconds
+_FIT_THE_CACHE = 1200  # series
+BLAMED = 5  # series named for a row or an alert
+
+# The loop's terms, its place in the batch, and what made it stop.
+RUN = np.dtype(
+    [
+        ("log_epsilon", "f8"),
+        ("horizon", "f8"),
+        ("arrived", "f8"),
+        ("listened", "f8"),
+        ("layout_at", "i8"),
+        ("group", "i8"),
+        ("row_in_group", "i8"),
+        ("row", "i8"),
+        ("value_at", "i8"),
+        ("fates", "i8", len(Fate)),
+        ("entity", "i8"),
+        ("change", "i8"),
+        ("forecast_changed", "?"),
+        ("catching_up", "?"),
+    ],
+    align=True,
+)
+TRACE = np.dtype([("score", "f4"), ("firing", "?"), ("blame", "i4", BLAMED)], align=True)
+
+
+@kernel
+def advance(
+    runs: Rows,
+    layouts: Integers,
+    groups: Integers,
+    times: Floats,
+    values: Floats,
+    trace: Rows,
+    detail: Rows,
+    *arrays: Rows,
+) -> bool:
+    """Go on from where the run stands. Stops with True after a row that changes an alert, so that it can be read."""
+    run, state = runs[0], State(*arrays)
+    is_large = len(state.series) > _FIT_THE_CACHE
+    while run.group < len(groups):
+        at = run.layout_at
+        row, width, length = layouts[at], layouts[at + 1], layouts[at + 2]
+        slots, programs = layouts[at + 3 : at + 3 + width], layouts[at + 3 + width : at + length]
+        after = at + length
+        coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if is_large and after < len(layouts) else slots[:0]
+        while run.row_in_group < groups[run.group]:
+            run.entity, run.change, run.forecast_changed = row, Change.NONE, False
+            _step(run, state, slots, programs, coming, times[run.row], values[run.value_at : run.value_at + width])
+            if len(trace):
+                _trace(trace[run.row], state, row)
+            if len(detail):
+                _detail(detail[run.value_at : run.value_at + width], state, slots, times[run.row])
+            run.row += 1
+            run.row_in_group += 1
+            run.value_at += width
+            if run.change != Change.NONE or run.forecast_changed:
+                return True
+        run.group += 1
+        run.row_in_group = 0
+        run.layout_at += length
+    return False
+
+
+@kernel
+def _step(
+    run: Record, state: State, slots: Integers, programs: Integers, coming: Integers, time: float, values: Floats
+) -> None:
+    if run.entity == NOBODY:
+        for value in values:
+            run.fates[Fate.SERIES_LIMIT.value] += math.isfinite(value)
+        return
+    entity = state.entities[run.entity]
+    own_time = math.isfinite(time)
+    time = time if own_time else run.arrived
+    taken = _take_row(run, state, entity, slots, programs, time, own_time, values)
+    if taken == 0:
+        return
+    _keep_time(run, entity, time, state.series[state.taken[0]].cadence)
+    local = calendar.local_time(state.offsets, time)
+    paused = calendar.in_maintenance(entity, state.windows, time, local)
+    # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
+    excused = paused or (run.catching_up and not own_time)
+    now = series_model.moment(time, local)
+    scoring.score_series(state, run.entity, taken, now, excused, coming)
+    reaches = scoring.score_entity(state, run.entity, taken, run.log_epsilon)
+    if entity.judged_series > 0 or entity.severity != episode.QUIET:
+        run.change = episode.advance(entity, taken)
+    for slot in state.taken[:taken]:
+        if state.series[slot].has_value:
+            chart_history.record(state.histories[slot], state.series[slot])
+    if entity.severity != episode.QUIET:
+        _keep_charting(run, entity, state.series[state.taken[0]].cadence)
+    if entity.confirmed:
+        scoring.follow(state, taken)
+    elif not paused:
+        scoring.learn(state, run.entity, taken, now, reaches)
+    for slot in state.taken[:taken]:
+        series = state.series[slot]
+        if not (math.isnan(series.limit) or excused):
+            forecast = state.forecasts[series.forecast]
+            run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
+
+
+@kernel
+def _take_row(
+    run: Record,
+    state: State,
+    entity: Record,
+    slots: Integers,
+    programs: Integers,
+    time: float,
+    own_time: bool,
+    values: Floats,
+) -> int:
+    """Record the row's values, then the series derived from them. Lists them in `state.taken`, and counts them."""
+    taken = 0
+    for column in range(len(slots)):
+        slot = slots[column]
+        if not math.isfinite(values[column]) or slot < NOBODY:
+            continue
+        if slot == NOBODY:
+            fate = Fate.SERIES_LIMIT
+        else:
+            fate = intake.fate_of(state.series[slot], time, run.arrived) if own_time else Fate.ACCEPTED
+        run.fates[fate.value] += 1
+        if fate == Fate.ACCEPTED:
+            _take(run, state, entity, slot, values[column], time, own_time)
+            state.taken[taken] = slot
+            taken += 1
+    at = 0
+    while taken > 0 and at < len(programs):
+        slot, end = programs[at], at + 2 + programs[at + 1]
+        series = state.series[slot]
+        since = series.time if series.samples > 0 and series.time <= time else -math.inf
+        value = derived.evaluate(programs[at + 2 : end], state.series, since, state.constants, state.stack)
+        if math.isfinite(value):
+            _take(run, state, entity, slot, value, time, own_time)
+            state.taken[taken] = slot
+            taken += 1
+        at = end
+    return taken
+
+
+@kernel
+def _take(run: Record, state: State, entity: Record, slot: int, reading: float, time: float, own_time: bool) -> None:
+    series = state.series[slot]
+    if series.samples == 0:
+        # It joins only now, so that the chain's order does not depend on how rows were batched.
+        if entity.first == NOBODY:
+            entity.first = slot
+        else:
+            state.series[entity.last].next = slot
+        entity.last, series.next = slot, NOBODY
+        entity.series += 1
+    # Without a time of its own, a sample is dated by the wall clock, which may have jumped.
+    jumped = not own_time and abs(time - series.time - (run.listened - series.heard)) > _JUMP + series.cadence / 4
+    series.heard = run.listened
+    if own_time and intake.resumes(series, time) and series.time == entity.time:
+        entity.time = time
+    if intake.take(series, reading, time, own_time, run.catching_up or jumped):
+        series_model.restart(state.models, state.profiles, slot, entity)
+        state.histories[slot].filled[0] = state.histories[slot].filled[1] = 0
+
+
+@kernel
+def _keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
+    if entity.arrivals == 0 or intake.clock_was_wrong(entity.time, time, run.arrived):
+        entity.time = time
+        entity.born = time if entity.arrivals == 0 else min(entity.born, time)
+    # Silence goes by arrival, but a burst of history arrives faster than what follows it.
+    gap = max(run.listened - entity.heard, time - entity.time)
+    if entity.arrivals > 0 and gap > 0:
+        gap = min(gap, 4 * entity.longest_gap) if entity.arrivals > 8 and entity.longest_gap > 0 else gap
+        entity.longest_gap = max(gap, entity.longest_gap * 0.998)
+        # The gaps between the messages of one round are no rhythm.
+        entity.cadence += (max(gap, pace) - entity.cadence) * (1 / 32 if entity.cadence > 0 else 1)
+    if entity.arrivals == 0 or run.listened > entity.heard:
+        entity.arrivals = min(entity.arrivals + 1, 1 << 31)
+    entity.time, entity.heard = max(entity.time, time), run.listened
+
+
+@kernel
+def _keep_charting(run: Record, entity: Record, cadence: float) -> None:
+    if run.change == Change.NONE and entity.time - entity.charted_at >= chart_history.fine_span(cadence):
+        run.change = Change.GOES_ON
+    if run.change != Change.NONE:
+        entity.charted_at = entity.time
+
+
+@kernel
+def _trace(trace: Record, state: State, row: int) -> None:
+    if row == NOBODY or state.entities[row].judged_series == 0:
+        trace.score = math.nan
+        for place in range(BLAMED):
+            trace.blame[place] = NOBODY
+    else:
+        trace.score = state.entities[row].score
+        entity_score.blame(state.entities, row, state.series, trace.blame)
+    trace.firing = row != NOBODY and (state.entities[row].severity != episode.QUIET or state.entities[row].exhausting)
+
+
+@kernel
+def _detail(points: Rows, state: State, slots: Integers, time: float) -> None:
+    for column in range(len(slots)):
+        entry = points[column]
+        entry.time, entry.value, entry.expected, entry.band = time, math.nan, math.nan, math.nan
+        if slots[column] >= 0 and state.series[slots[column]].time == time and state.series[slots[column]].has_value:
+            series = state.series[slots[column]]
+            entry.value = series.value
+            if series.judged:
+                entry.expected, entry.band = series.expected, series.band

@@ -1,0 +1,1 @@
+"""The entities and series that exist, and the arrays that hold them."""

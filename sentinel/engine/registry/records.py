@@ -1,0 +1,97 @@
+"""What the engine keeps about each series and entity, as rows of structured arrays. A new row is all zeros."""
+
+import numpy as np
+
+from sentinel.detector import counter
+from sentinel.detector.evidence import density, modes, recurrence
+
+SERIES = np.dtype(
+    [
+        # Its clock.
+        ("time", "f8"),  # of the latest sample
+        ("resumes_after", "f8"),  # while `time` is only an arrival: the latest own time, or 1; else 0
+        ("doubted_time", "f8"),  # the latest leap into the future that was refused
+        ("heard", "f8"),  # when the latest sample arrived, in seconds of listening
+        # Its latest verdict.
+        ("value", "f8"),  # the reading, or a counter's rate
+        ("expected", "f8"),
+        ("band", "f4"),  # the usual distance from the expected value
+        ("strayed", "f4"),  # seconds out of the band, less those back inside
+        ("pressing", "f4"),  # the same for those in which it was materially so
+        # Its terms in its entity's sums; 0 where a rule says that they do not count.
+        ("excess", "f4"),
+        ("reaches", "f4"),
+        ("share", "f4"),  # of the blame
+        ("cadence", "f4"),  # the usual seconds between samples
+        ("samples", "u4"),
+        ("entity", "i4"),
+        ("next", "i4"),  # the entity's series form a chain, in the order of their first values
+        # From the rules.
+        ("sensitivity", "f4"),
+        ("min_deviation", "f4"),
+        ("min_relative_deviation", "f4"),
+        ("min_duration", "f4"),
+        ("accepted_below", "f4"),  # deviations that a person has called normal
+        ("accepted_above", "f4"),
+        ("forecast", "i4"),  # its row among the forecasts; 0, which stays blank, unless it has had a limit
+        ("limit", "f8"),  # NaN unless it measures capacity
+        *counter.FIELDS,
+        ("direction", "i1"),  # 1 for up only, -1 for down only
+        ("has_value", "u1"),  # 0 if the latest reading gave no rate
+        ("waited", "?"),  # the latest sample had no time, and arrived late
+        ("judged", "u1"),  # 0 while it is learning
+        ("urgent", "?"),
+        ("signed", "?"),  # it has been below zero
+        ("in_use", "u1"),
+    ],
+    align=True,
+)
+
+ENTITY = np.dtype(
+    [
+        ("time", "f8"),
+        ("born", "f8"),  # the time of its first sample
+        ("heard", "f8"),
+        # Sums over its series, kept up to date as each one reports.
+        ("sums", density.SUMS),
+        ("shares", "f8"),
+        ("sensitive_shares", "f8"),  # each times its series' sensitivity
+        ("recount_at", "f8"),  # when the first of those terms goes stale
+        ("uncounted", "i4"),  # values taken since the sums were last made afresh
+        ("judged_series", "i4"),
+        ("urgent_series", "i4"),
+        ("series", "i4"),
+        ("first", "i4"),
+        ("last", "i4"),
+        # Its latest verdict.
+        ("log_density", "f4"),
+        ("score", "f4"),
+        ("recent_scores", "f4", 2),  # the highest in this period of listening, and in the one before
+        # Its rhythm, for silence.
+        ("cadence", "f4"),
+        ("longest_gap", "f4"),
+        ("arrivals", "u4"),
+        # The episode of flagged points, if there is one.
+        ("last_flagged", "f8"),
+        ("page_after", "f8"),
+        ("charted_at", "f8"),  # when its alert last took a copy of the history
+        ("flares", "f4"),  # how often it has been flagged anew of late
+        ("peak", "f4"),  # the score when the blame was last taken
+        ("calm_points", "u4"),
+        ("severity", "u1"),
+        ("confirmed", "u1"),  # a person called this episode real, so it teaches nothing
+        ("exhausting", "u1"),
+        ("silent", "u1"),
+        # From the rules.
+        ("ephemeral", "u1"),
+        ("in_use", "u1"),
+        ("windows", "u8"),  # a bit for each maintenance window that applies
+        ("paused_from", "f8"),
+        ("paused_until", "f8"),
+    ],
+    align=True,
+)
+
+ENTITY_MODEL = np.dtype(
+    [("density", density.DENSITY), ("modes", modes.MODES), ("recurrence", recurrence.RECURRENCE)], align=True
+)

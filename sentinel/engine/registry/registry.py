@@ -1,0 +1,167 @@
+"""Which entities and series exist, and the row of each."""
+
+import math
+import sys
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from sentinel.common.records import NOBODY, Rows
+from sentinel.detector import counter, series_model
+from sentinel.detector.forecast import exhaustion, season
+from sentinel.detector.series_model import RECOUNT
+from sentinel.engine import chart_history
+from sentinel.engine.commands import Pause
+from sentinel.engine.registry.records import ENTITY, ENTITY_MODEL, SERIES
+from sentinel.engine.registry.table import Table
+from sentinel.engine.rules.matching import Rules, declared_kind
+from sentinel.engine.settings import DetectionSettings, Rule
+
+_MOST_PAUSES = 100
+IGNORED = -2  # in place of the row of a series that a rule ignores
+
+# The arrays of the series table that hold what was learned.
+LEARNED = {"models": series_model.MODEL, "profiles": season.PROFILE}
+SERIES_ARRAYS = {"series": SERIES, **LEARNED, "histories": chart_history.HISTORY}
+ENTITY_ARRAYS = {"entities": ENTITY, "entity_models": ENTITY_MODEL}
+FORECAST_ARRAYS = {"forecasts": exhaustion.FORECAST}
+
+
+class Registry:
+    def __init__(self, settings: DetectionSettings) -> None:
+        self.entity_table = Table(**ENTITY_ARRAYS)
+        self.series_table = Table(**SERIES_ARRAYS)
+        self.forecast_table = Table(**FORECAST_ARRAYS)  # apart, since few series measure capacity
+        self.forecast_table.add("")
+        self.entity_rows: dict[str, int] = {}
+        self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
+        self.pauses: list[Pause] = []  # kept for the entities that appear during one
+        self.settings = settings
+        self._rules = Rules(settings)
+
+    @property
+    def entities(self) -> Rows:
+        return self.entity_table.arrays["entities"]
+
+    @property
+    def series(self) -> Rows:
+        return self.series_table.arrays["series"]
+
+    def forecasts_of(self, slots: Rows | int) -> Rows:
+        """Blank for a series that has none."""
+        forecasts: Rows = self.forecast_table.arrays["forecasts"][self.series["forecast"][slots]]
+        return forecasts
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.series_table) >= self.settings.max_series
+
+    def index_names(self) -> None:
+        """Rebuild the look-ups from tables that were just loaded."""
+        self.entity_rows = {name: row for row, name in enumerate(self.entity_table.names) if name is not None}
+        self.members = {row: {} for row in self.entity_rows.values()}
+        for slot, (name, row) in enumerate(zip(self.series_table.names, self.series["entity"].tolist(), strict=True)):
+            if name is not None:
+                self.members[row][name] = slot
+
+    def find(self, entity: str, name: str) -> int:
+        row = self.entity_rows.get(entity)
+        return NOBODY if row is None else self.members[row].get(name, NOBODY)
+
+    def admit(self, entity: str, name: str, format_says_counter: bool) -> int:
+        """The series' row, made if need be: NOBODY past a limit, IGNORED if a rule says so."""
+        rule = self._rules.for_series(entity, name)
+        if rule.ignore:
+            return IGNORED
+        slot = self.find(entity, name)
+        if slot == NOBODY:
+            siblings = self.members.get(self.entity_rows.get(entity, NOBODY), ())
+            if self.is_full or len(siblings) >= self.settings.max_series_per_entity:
+                return NOBODY
+            slot = self._add_series(self._entity_row(entity), sys.intern(name))
+            self._apply_rule(slot, name, rule)
+        self._declare(slot, declared_kind(rule, name, format_says_counter))
+        return slot
+
+    def _entity_row(self, name: str) -> int:
+        if name not in self.entity_rows:
+            row = self.entity_rows[name] = self.entity_table.add(name)
+            self.members[row] = {}
+            entity = self.entities[row]
+            entity["in_use"], entity["first"] = True, NOBODY
+            self._rules.apply_to_entity(entity, name)
+            for pause in self.pauses:
+                self._pause(name, pause)
+        return self.entity_rows[name]
+
+    def pause(self, pause: Pause) -> None:
+        """It replaces an entity's earlier pause, so one of no length ends it."""
+        self.pauses = [*(other for other in self.pauses[-_MOST_PAUSES:] if other.entities != pause.entities), pause]
+        for name in self.entity_rows:
+            self._pause(name, pause)
+
+    def _pause(self, name: str, pause: Pause) -> None:
+        if fnmatchcase(name, pause.entities):
+            entity = self.entities[self.entity_rows[name]]
+            entity["paused_from"], entity["paused_until"] = pause.start, pause.end
+
+    def _add_series(self, row: int, name: str) -> int:
+        slot = self.members[row][name] = self.series_table.add(name)
+        series = self.series[slot]
+        series["in_use"], series["entity"] = True, row
+        return slot
+
+    def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
+        series = self.series[slot]
+        self._rules.apply_to_series(series, name, rule)
+        if not (math.isnan(series["limit"]) or series["forecast"]):
+            series["forecast"] = self.forecast_table.add("")
+
+    def _declare(self, slot: int, kind: int | None) -> None:
+        before = self.series["kind"].item(slot)
+        kind = counter.as_guess(before) if kind is None else kind
+        if kind == before:
+            return
+        series = self.series[slot]
+        series["kind"] = kind
+        if counter.as_guess(kind) != counter.as_guess(before):
+            self.series_table.clear([slot], LEARNED)
+            self.entities["uncounted"][series["entity"]] = RECOUNT
+
+    def configure(self, settings: DetectionSettings) -> list[int]:
+        """Apply new rules, and keep what was learned. Returns the series that they now ignore."""
+        self.settings, self._rules = settings, Rules(settings)
+        ignored = []
+        for entity, row in self.entity_rows.items():
+            self._rules.apply_to_entity(self.entities[row], entity)
+            for name, slot in self.members[row].items():
+                rule = self._rules.for_series(entity, name)
+                self._apply_rule(slot, name, rule)
+                if rule.ignore:
+                    ignored.append(slot)
+        return ignored
+
+    def remove_series(self, row: int, slots: Iterable[int]) -> None:
+        """Remove some of an entity's series, and the entity with the last of them."""
+        leaving, members, entity = set(slots), self.members[row], self.entities[row]
+        chain = [slot for slot in self._chain(row) if slot not in leaving]
+        for slot in leaving:
+            del members[self.series_table.name(slot)]
+        if forecasts := [row for row in self.series["forecast"][sorted(leaving)].tolist() if row]:
+            self.forecast_table.remove(forecasts)
+        self.series_table.remove(sorted(leaving))
+        if not members:
+            del self.members[row], self.entity_rows[self.entity_table.name(row)]
+            self.entity_table.remove([row])
+            return
+        links = np.array([*chain, NOBODY])
+        self.series["next"][links[:-1]] = links[1:]
+        entity["first"], entity["last"], entity["series"] = links[0], chain[-1] if chain else NOBODY, len(chain)
+        entity["uncounted"] = RECOUNT
+
+    def _chain(self, row: int) -> Iterable[int]:
+        following, slot = self.series["next"], int(self.entities["first"][row])
+        while slot != NOBODY:
+            yield slot
+            slot = int(following[slot])

@@ -1,0 +1,1 @@
+"""What users configure about series and entities: rules, derived series and maintenance windows."""

@@ -1,0 +1,91 @@
+"""Turns the MQTT messages on `visitors/SITE` into a batch of requests for each site."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import tzinfo
+
+import msgspec
+
+from sentinel.common.requests import DIGEST_BYTES, TOPIC_PREFIX, Requests
+from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.formats.limits import MAX_READINGS
+from sentinel.ingest.formats.names import valid_name
+from sentinel.ingest.mqtt.message import Message
+from sentinel.visitors.settings import VisitorSettings
+
+MAX_SITE_CHARS = 255
+
+_ONE_DOCUMENT = re.compile(rb"\s*(?:\[\s*\{|\{\s*\n)")  # an array of events, or one event over several lines
+_decode_events = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class AccessDecoder:
+    def __init__(self, settings: VisitorSettings, zone: tzinfo, rejections: Rejections, max_bytes: int) -> None:
+        self._parser = AccessParser(settings, zone)
+        self._rejections = rejections
+        self._max_bytes = max_bytes
+        self._repeats = Counter[bytes]()
+        self._key = settings.hash_key or ""  # a short message could be guessed from its digest
+
+    def expect_repeats(self, digests: bytes) -> None:
+        """After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not."""
+        self._repeats = Counter(digests[at : at + DIGEST_BYTES] for at in range(0, len(digests), DIGEST_BYTES))
+
+    def decode(self, messages: Iterable[Message], arrived: float) -> list[Requests]:
+        """Messages on other topics are passed over. Never raises: what is bad is counted, and the rest goes on."""
+        by_topic, digests = defaultdict(list), defaultdict(list)
+        for message in messages:
+            if message.topic.startswith(TOPIC_PREFIX) and self._is_acceptable(message):
+                lines = _as_lines(message.payload)
+                digest = hashlib.sha256((self._key + message.topic).encode(errors="replace") + lines).digest()[
+                    :DIGEST_BYTES
+                ]
+                if self._repeats.get(digest) and self._is_timed(lines, arrived):
+                    self._repeats[digest] -= 1
+                    self._rejections.count("repeated_requests", message.topic, "delivered again, and learned already")
+                else:
+                    by_topic[message.topic].append(lines)
+                    digests[message.topic].append(digest)
+        batches = []
+        for topic, payloads in by_topic.items():
+            site = valid_name(topic.removeprefix(TOPIC_PREFIX))
+            requests, unreadable = self._parser.parse(site, b"\n".join(payloads), arrived)
+            if unreadable:
+                # Never the line itself, which would put an address in Sentinel's own log.
+                detail = "neither a line of an access log nor a JSON event with a visitor"
+                self._rejections.record("unreadable_request", topic, detail, len(unreadable))
+            if requests:
+                requests.digests = b"".join(digests[topic])
+                batches.append(requests)
+        return batches
+
+    def _is_timed(self, lines: bytes, arrived: float) -> bool:
+        """Without times, the same text can well be news."""
+        return bool((self._parser.parse("", lines, arrived)[0].columns["time"] != arrived).all())
+
+    def _is_acceptable(self, message: Message) -> bool:
+        topic, payload = message.topic, message.payload
+        if message.retained:
+            self._rejections.count("retained", topic, "a stored message, which says nothing of the present")
+        elif not 0 < len(topic) - len(TOPIC_PREFIX) <= MAX_SITE_CHARS:
+            self._rejections.record("name_too_long", topic, f"a site's name has 1 to {MAX_SITE_CHARS} characters")
+        elif len(payload) > self._max_bytes:
+            self._rejections.record("too_large", topic, f"over {self._max_bytes:,} bytes")
+        elif max(payload.count(b"\n"), payload.count(b"\r"), payload.count(b"{") // 8) > MAX_READINGS:
+            self._rejections.record("too_large", topic, f"over {MAX_READINGS:,} lines or events")
+        else:
+            return True
+        return False
+
+
+def _as_lines(payload: bytes) -> bytes:
+    if not _ONE_DOCUMENT.match(payload):
+        return payload
+    try:
+        events = _decode_events(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload)
+    except (ValueError, RecursionError):
+        return payload
+    return b"\n".join(bytes(event).translate(None, b"\r\n") for event in events[: 8 * MAX_READINGS])

@@ -1,0 +1,51 @@
+"""Log files, plain or gzipped, as blocks of whole lines."""
+
+import gzip
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase, BufferedReader
+from pathlib import Path
+from typing import cast
+
+from sentinel.common.errors import UserError
+from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES
+from sentinel.ingest.tables.source import STDIN
+
+BLOCK_BYTES = 1 << 20
+DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[BufferedIOBase]:
+    with cast(BufferedReader, sys.stdin.buffer) if path == STDIN else path.open("rb") as raw:
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+
+
+def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
+    """Whole lines. One that is too long is cut to where the parser still refuses it, and never held whole."""
+    held = bytearray()
+    try:
+        while piece := stream.read1(BLOCK_BYTES):
+            held += piece if held else piece.lstrip(b"\0")
+            if len(held) >= BLOCK_BYTES:
+                end = held.rfind(b"\n") + 1 or held.rfind(b"\r") + 1
+                if end:
+                    yield bytes(held[:end])
+                held = held[end : end + 2 * MAX_LINE_BYTES]
+    except DAMAGED_GZIP:
+        yield bytes(held[: held.rfind(b"\n") + 1])
+        raise
+    yield bytes(held)
+
+
+def not_a_log(label: str, block: bytes) -> UserError:
+    if re.match(rb"\s*\[\s*\{", block):
+        return UserError(f"{label} is a JSON array; put each event on a line of its own, as `jq -c '.[]'` does")
+    first = block.strip().partition(b"\n")[0][:200].decode(errors="replace").strip()
+    return UserError(
+        f"{label} is not an access log in UTF-8 (common, combined, or JSON lines with a client and a time); "
+        f"its first line is {first!r}"
+    )

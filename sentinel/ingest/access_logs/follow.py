@@ -1,0 +1,198 @@
+"""Follows a growing log through rotation and restarts.
+
+A log is known by a digest of how it starts, since its name, its inode and its compression all change in rotation.
+"""
+
+import hashlib
+import logging
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from sentinel.common.atomic_write import replacing
+from sentinel.common.errors import UserError
+from sentinel.ingest.access_logs.files import DAMAGED_GZIP, open_log
+
+log = logging.getLogger(__name__)
+
+_BLOCK_BYTES = 256 << 10
+_START_BYTES = 1024
+_LINGER = 300.0  # seconds for which a server's old workers may still write to a renamed log
+
+
+class _Place(msgspec.Struct, frozen=True):
+    """Which log, and how far it has been read. It holds none of the log's text."""
+
+    start_bytes: int
+    digest: str
+    offset: int | None  # None: nothing more is wanted of it
+
+    @classmethod
+    def of(cls, start: bytes, offset: int | None) -> Self:
+        return cls(len(start), hashlib.sha256(start).hexdigest(), offset)
+
+    def is_in(self, start: bytes) -> bool:
+        return self.start_bytes > 0 and self == self.of(start[: self.start_bytes], self.offset)
+
+
+class _Reader:
+    def __init__(self, path: Path, offset: int = 0) -> None:
+        self._cleanup = ExitStack()
+        self._stream = self._cleanup.enter_context(open_log(path))
+        self._unfinished = b""
+        self.start = self._stream.read(_START_BYTES)
+        self.offset, self.grew_at = offset, time.monotonic()
+
+    def stat(self) -> os.stat_result:
+        return os.fstat(self._stream.fileno())
+
+    def check_start(self) -> bool:
+        """False if a plain log was truncated, even if it has since grown past the offset again."""
+        start = os.pread(self._stream.fileno(), _START_BYTES, 0)
+        if not start.startswith(self.start) or self.stat().st_size < self.offset + len(self._unfinished):
+            return False
+        self.start = start
+        return True
+
+    def read(self) -> bytes:
+        """Whole lines, except that one longer than a block comes in parts."""
+        with suppress(*DAMAGED_GZIP):
+            self._stream.seek(self.offset + len(self._unfinished))
+            while b"\n" not in self._unfinished and len(self._unfinished) < _BLOCK_BYTES:
+                if not (piece := self._stream.read(_BLOCK_BYTES)):
+                    return b""
+                self._unfinished += piece
+            end = self._unfinished.rfind(b"\n") + 1 or len(self._unfinished)
+            block, self._unfinished = self._unfinished[:end], self._unfinished[end:]
+            self.start = self.start or block[:_START_BYTES]
+            self.offset, self.grew_at = self.offset + end, time.monotonic()
+            return block
+        return b""
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+class Follower:
+    """Call `read`, deliver what it gives, then `commit`: a crash loses no line, and repeats only the uncommitted.
+
+    It begins at the start of the log. Logs that were rotated before its first run are left alone.
+    """
+
+    def __init__(self, path: Path, bookmark: Path) -> None:
+        self._path, self._bookmark = path, bookmark
+        self._rotated: list[_Reader] = []
+        self._current: _Reader | None = None
+        self._surveyed: dict[Path, int] | None = None
+        self._saved = self._load()
+        first_run = (_Place.of(_start_of(sibling), None) for sibling in self._siblings())
+        self._closed = list(first_run if self._saved is None else self._saved)  # the places that have no reader
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for reader in self._readers:
+            reader.close()
+
+    def read(self) -> bytes:
+        """The next whole lines; empty if there are none for now."""
+        with suppress(FileNotFoundError):  # in the midst of a rotation; the next call sees how it ended
+            self._notice_rotation()
+        for reader in self._readers:
+            if block := reader.read():
+                return block
+            has_lingered = reader is not self._current and time.monotonic() - reader.grew_at > _LINGER
+            if has_lingered and self._current and self._current.offset:
+                self._rotated.remove(reader)
+                self._close(reader, None)
+        return b""
+
+    def commit(self) -> None:
+        places = self._places
+        if places != self._saved:
+            with replacing(self._bookmark) as file:
+                file.write(msgspec.json.encode(places).decode())
+            self._saved = places
+
+    @property
+    def _readers(self) -> list[_Reader]:
+        return [*self._rotated, *filter(None, [self._current])]
+
+    @property
+    def _places(self) -> list[_Place]:
+        return self._closed + [_Place.of(reader.start, reader.offset) for reader in self._readers if reader.start]
+
+    def _load(self) -> list[_Place] | None:
+        try:
+            return msgspec.json.decode(self._bookmark.read_bytes(), type=list[_Place])
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError:
+            raise UserError(f"{self._bookmark} is damaged; delete it to send {self._path} from its start") from None
+
+    def _close(self, reader: _Reader, offset: int | None) -> None:
+        reader.close()
+        self._closed += [_Place.of(reader.start, offset)] if reader.start else []
+
+    def _notice_rotation(self) -> None:
+        if current := self._current:
+            if not current.check_start():
+                self._close(current, current.offset)
+                self._current = None
+            elif not os.path.samestat(current.stat(), self._path.stat()):
+                if current.start:  # an empty one is found by its new name, should it grow
+                    current.grew_at = time.monotonic()
+                    self._rotated.append(current)
+                else:
+                    current.close()
+                self._current = None
+        siblings = self._siblings()
+        if not self._current:
+            self._current, self._surveyed = _Reader(self._path), None
+            for place in self._closed:
+                if place.offset is not None and place.is_in(self._current.start):
+                    self._current.offset = place.offset if place.offset <= self._path.stat().st_size else 0
+                    self._closed.remove(place)
+                    break
+        if siblings != self._surveyed:
+            self._survey(list(siblings))
+            self._surveyed = siblings
+
+    def _survey(self, siblings: list[Path]) -> None:
+        """Open each rotated log that has lines unread. While it is copied or compressed, a log is there twice."""
+        starts = {path: start for path in siblings if (start := _start_of(path))}
+        for path, start in starts.items():
+            if any(one.start and (one.start.startswith(start) or start.startswith(one.start)) for one in self._readers):
+                continue
+            place = next((place for place in self._closed if place.is_in(start)), None)
+            if place is None:
+                self._rotated.append(_Reader(path))
+            elif place.offset is not None:
+                self._rotated.append(_Reader(path, place.offset))
+                self._closed.remove(place)
+        self._rotated.sort(key=lambda reader: reader.stat().st_mtime_ns)
+        if any(place.offset is not None for place in self._closed):
+            log.warning("%s was rotated out of sight; lines written just before that may be missed", self._path)
+        self._closed = [place for place in self._closed if any(map(place.is_in, starts.values()))]
+
+    def _siblings(self) -> dict[Path, int]:
+        """access.log.1, access.log-20270101.gz and their like, the oldest first, with their sizes."""
+        name, found = self._path.name, []
+        for path in self._path.parent.iterdir():
+            if path.name.startswith(name) and path.name[len(name) + 1 :][:1].isdigit():
+                with suppress(FileNotFoundError):
+                    stat = path.stat()
+                    found.append((stat.st_mtime_ns, path, stat.st_size))
+        return {path: size for _, path, size in sorted(found)}
+
+
+def _start_of(path: Path) -> bytes:
+    """Empty for what is not plain or gzipped text, such as a log that was compressed some other way."""
+    with suppress(OSError, *DAMAGED_GZIP), open_log(path) as stream:
+        return b"" if path.suffix in (".bz2", ".xz", ".zst", ".zip", ".lz4") else stream.read(_START_BYTES)
+    return b""

@@ -1,0 +1,98 @@
+"""Several logs as one stream of requests in the order of their times, whatever order they are given in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sentinel.common.errors import UserError
+from sentinel.common.requests import NUMBER, REQUEST, Requests
+from sentinel.ingest.access_logs.files import DAMAGED_GZIP, blocks, not_a_log, open_log
+from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.ingest.tables.sorter import Sorter
+from sentinel.ingest.tables.source import STDIN
+
+_REQUESTS_AT_A_TIME = 1 << 15
+_GIVE_UP_AFTER = 1000  # unreadable lines, with none readable
+
+
+class LogHistory:
+    def __init__(self, parser: AccessParser, site: str, now: float) -> None:
+        self._parser, self._site, self._now = parser, site, now
+        self.errors: list[str] = []  # files that were not read, or not to their end
+        self.notes: list[str] = []
+        self.unreadable = 0
+
+    def read(self, paths: list[Path]) -> Iterator[Requests]:
+        with Sorter("time") as sorter:
+            # Sorted, so that the arguments' order does not decide between requests of the same second.
+            for path in sorted({path.resolve(): path for path in paths}.values(), reverse=True):
+                label = "standard input" if path == STDIN else str(path)
+                try:
+                    self._read_file(path, label, sorter)
+                except DAMAGED_GZIP as error:
+                    self.errors.append(f"{label} is a damaged gzip file, read only up to the damage: {error}")
+                except OSError as error:
+                    self.errors.append(f"cannot read {label}: {error.strerror}")
+                except UserError as error:
+                    self.errors.append(str(error))
+            for table in sorter.sorted():
+                for start in range(0, len(table), _REQUESTS_AT_A_TIME):
+                    yield self._from_table(table[start : start + _REQUESTS_AT_A_TIME])
+
+    def _read_file(self, path: Path, label: str, sorter: Sorter) -> None:
+        start, lines, read, skipped, first_skipped = b"", 0, 0, 0, 0
+        with open_log(path) as stream:
+            for block in blocks(stream):
+                requests, unreadable = self._parser.parse(self._site, block, self._now)
+                start = start or block.strip()[:1000]
+                if unreadable and not skipped:
+                    first_skipped = lines + unreadable[0] + 1
+                lines, read, skipped = lines + block.count(b"\n"), read + len(requests), skipped + len(unreadable)
+                if requests:
+                    sorter.add(_as_table(requests))
+                elif not read and skipped > _GIVE_UP_AFTER:
+                    break
+        if skipped and not read:
+            raise not_a_log(label, start)
+        if skipped:
+            self.unreadable += skipped
+            which = f"line {first_skipped}" + (f" and {skipped - 1:,} more" if skipped > 1 else "")
+            self.notes.append(f"{label}: could not read {which}")
+
+    def _from_table(self, table: pa.Table) -> Requests:
+        table = table.combine_chunks()
+        packed = table["packed"].chunk(0)
+        columns = np.frombuffer(packed.buffers()[1], REQUEST, len(packed), packed.offset * REQUEST.itemsize).copy()
+        visitors, columns["visitor"] = _encoded(table["visitor"].chunk(0))
+        crawlers, columns["crawler"] = _encoded(table["crawler"].chunk(0))
+        named = pc.list_flatten(table["numbers"].chunk(0))
+        numbers = np.zeros(len(named), NUMBER)
+        names, numbers["name"] = _encoded(named.field("name"))
+        numbers["value"] = named.field("value").to_numpy()
+        return Requests(self._site, self._now, visitors, crawlers, columns.tobytes(), names, numbers.tobytes())
+
+
+def _as_table(requests: Requests) -> pa.Table:
+    columns, numbers = requests.columns, requests.numbers
+    names = pa.array(requests.number_names, pa.string()).take(numbers["name"])
+    ends = np.r_[0, np.cumsum(columns["number_count"])].astype(np.int32)
+    packed = [None, pa.py_buffer(requests.packed)]
+    return pa.table(
+        {
+            "time": columns["time"],
+            "packed": pa.Array.from_buffers(pa.binary(REQUEST.itemsize), len(requests), packed),
+            "visitor": pa.array(requests.visitors, pa.string()).take(columns["visitor"]),
+            "crawler": pa.array(requests.crawlers, pa.string()).take(columns["crawler"]),
+            "numbers": pa.ListArray.from_arrays(
+                ends, pa.StructArray.from_arrays([names, pa.array(numbers["value"])], ["name", "value"])
+            ),
+        }
+    )
+
+
+def _encoded(texts: pa.Array) -> tuple[list[str], pa.Array]:
+    encoded = texts.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

@@ -1,0 +1,137 @@
+"""Turns a block of log lines into one batch of requests."""
+
+from datetime import UTC, tzinfo
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.common.kernel import kernel
+from sentinel.common.requests import NUMBER, REQUEST, Requests
+from sentinel.ingest.access_logs import combined, fields
+from sentinel.ingest.access_logs.addresses import Identities
+from sentinel.ingest.access_logs.fields import Fields
+from sentinel.ingest.access_logs.json_lines import Id, JsonLines, Numbers
+from sentinel.ingest.access_logs.spans import Bytes, Coded, Indexes, Spans, code_values
+from sentinel.ingest.formats.times import Clock
+from sentinel.visitors.settings import VisitorSettings
+
+# Servers refuse a request line or a header of over 8 KB, and escaping makes each byte at most four.
+MAX_LINE_BYTES = 128 << 10
+
+_NEWLINE, _RETURN, _SPACE, _BRACE = b"\n\r {"
+
+
+class Parsed(NamedTuple):
+    requests: Requests
+    unreadable: list[int]  # lines of the block, counted from 0
+
+
+class AccessParser:
+    """Each line is read on its own, so formats may be mixed. Without `live`, a request must have its time."""
+
+    def __init__(self, settings: VisitorSettings, zone: tzinfo = UTC, live: bool = True) -> None:
+        self._zone = zone
+        self._has_proxies = bool(settings.proxies)
+        self._identities = Identities(settings)
+        self._read_agent = partial(fields.read_agent, allowed=tuple(part.lower() for part in settings.allow_agents))
+        self._json = JsonLines(needs_times=not live)
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that the first message does not wait for them."""
+        self.parse("", b'::1 - - [0] "-" 200 0', 0.0)
+
+    def parse(self, site: str, block: bytes, arrived: float) -> Parsed:
+        """Never raises."""
+        data = np.frombuffer(block, np.uint8)
+        room = min(np.count_nonzero(data <= _RETURN), np.count_nonzero(data > _SPACE)) + 1
+        lines, places = np.empty((room, 2), np.int64), np.empty(room, np.int64)
+        count = _find_lines(data, lines, places)
+        lines, places = lines[:count], places[:count]
+        fits, is_json = lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES, data[lines[:, 0]] == _BRACE
+
+        columns = np.zeros(count, REQUEST)
+        columns["time"] = np.nan  # of the lines that stay unread
+        visitors: dict[str, int] = {}
+        crawlers: dict[str, int] = {}
+        numbers: dict[int, Numbers] = {}
+        if len(rows := np.flatnonzero(fits & ~is_json)):
+            is_read, found = combined.read_lines(block, lines[rows], self._has_proxies)
+            if is_read.any():
+                columns[rows[is_read]] = self._columns(found, arrived, visitors, crawlers)
+        if len(rows := np.flatnonzero(fits & is_json)):
+            read, in_json, numbers = self._json.read_lines(block, lines, rows, self._has_proxies)
+            if in_json:
+                columns[read] = self._columns(in_json, arrived, visitors, crawlers)
+                columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
+
+        broken = np.isnan(columns["time"]) | (columns["visitor"] == visitors.get("", -1))
+        named = [number for row, some in numbers.items() if not broken[row] for number in some]
+        requests = Requests(site, arrived, list(visitors), list(crawlers), columns[~broken].tobytes(), *_packed(named))
+        return Parsed(requests, places[broken].tolist())
+
+    def _columns(
+        self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[str, int]
+    ) -> NDArray[Any]:
+        def read_sender(client: str | Id, forwarded: object = None) -> tuple[int, int]:
+            if isinstance(client, Id):
+                name, marks = self._identities.of_id(client.name)
+            else:
+                name, marks = self._identities.of_peer(client, forwarded if isinstance(forwarded, str) else "")
+            return visitors.setdefault(name, len(visitors)), marks
+
+        def read_agent(agent: object) -> tuple[int, int, int]:
+            crawler, agent_hash, marks = self._read_agent(agent)
+            return crawlers.setdefault(crawler, len(crawlers)), agent_hash, marks
+
+        columns = np.zeros(len(found.sizes), REQUEST)
+        if found.forwarded:
+            senders = _pairs(found.clients, found.forwarded).read(lambda pair: read_sender(*pair))
+        else:
+            senders = found.clients.read(read_sender)
+        columns["visitor"], sender_marks = senders.T
+        columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
+        columns["time"] = fields.read_times(found.times, Clock(self._zone, arrived))
+        columns["path"], columns["bytes"] = found.path_hashes, found.sizes
+        columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
+        request_marks = found.path_marks | found.methods.read(fields.read_method)
+        columns["marks"] = sender_marks | agent_marks | request_marks | found.referrers.read(fields.read_referrer)
+        return columns
+
+
+@kernel
+def _find_lines(data: Bytes, lines: Spans, places: Indexes) -> int:
+    """The lines that are not blank, without what pads them, and their numbers. Returns how many."""
+    count = place = at = 0
+    while at < len(data):
+        start = at
+        while at < len(data) and data[at] != _NEWLINE and data[at] != _RETURN:
+            at += 1
+        end = at
+        at += 2 if at + 1 < len(data) and data[at] == _RETURN and data[at + 1] == _NEWLINE else 1
+        if end - start >= 3 and data[start] == 0xEF and data[start + 1] == 0xBB and data[start + 2] == 0xBF:
+            start += 3  # a byte-order mark
+        # NULs too: a log has them in front when it was truncated under a writer that does not append.
+        while start < end and data[start] <= _SPACE:
+            start += 1
+        while start < end and data[end - 1] <= _SPACE:
+            end -= 1
+        if start < end:
+            lines[count, 0], lines[count, 1], places[count] = start, end, place
+            count += 1
+        place += 1
+    return count
+
+
+def _pairs(first: Coded, second: Coded) -> Coded:
+    both, indexes = np.unique(first.indexes * len(second.values) + second.indexes, return_inverse=True)
+    places = (divmod(pair, len(second.values)) for pair in both.tolist())
+    return Coded([(first.values[one], second.values[other]) for one, other in places], indexes)
+
+
+def _packed(named: Numbers) -> tuple[list[str], bytes]:
+    numbers = np.zeros(len(named), NUMBER)
+    names, numbers["name"] = code_values([name for name, _ in named])
+    numbers["value"] = [value for _, value in named]
+    return names, numbers.tobytes()

@@ -1,0 +1,82 @@
+"""What a request's path comes down to: a hash, and whether it names an asset."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.common.kernel import kernel
+from sentinel.common.requests import Mark
+from sentinel.ingest.access_logs.spans import ABSENT, Bytes, Indexes, Spans, hash_of
+
+_WORD_LETTERS = 7  # as many as fit in a number
+_SLASH, _DOT, _QUERY, _SPACE = b"/.? "
+_LOWER_CASE = 0x20
+
+
+def _words(text: str) -> Indexes:
+    return np.array([int.from_bytes(word[:_WORD_LETTERS].encode()) for word in text.split()], np.int64)
+
+
+_EXTENSIONS = _words(
+    "css js png jpg jpeg gif webp svg ico woff2 woff ttf otf eot avif bmp mjs map wasm webmanifest "
+    "mp4 webm m4s ts m3u8 mpd aac vtt jxl pbf mvt"
+)
+# Many sites serve assets with no extension, as in /image/61/200x200.
+_FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
+_SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
+_ROBOTS_FILE = np.frombuffer(b"/robots.txt", np.uint8)
+
+
+def read_targets(block: bytes, spans: Spans) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+    """The hashes and the marks of paths, each of which may be followed by its protocol."""
+    hashes, marks = np.zeros(len(spans), np.uint32), np.zeros(len(spans), np.uint16)
+    _read(np.frombuffer(block, np.uint8), spans, hashes, marks)
+    return hashes, marks
+
+
+@kernel
+def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[np.uint16]) -> None:
+    for line in range(len(spans)):
+        start, end = spans[line, 0], spans[line, 1]
+        if start == ABSENT:
+            marks[line] = Mark.EVENT.value
+            continue
+        path_end = start
+        while path_end < end and data[path_end] != _QUERY and data[path_end] != _SPACE:
+            path_end += 1
+        query_end = path_end
+        while query_end < end and data[query_end] != _SPACE:
+            query_end += 1
+        hashes[line] = hash_of(data, start, query_end, 0)
+        if _is_asset(data, start, path_end):
+            marks[line] = Mark.ASSET.value
+        elif path_end - start == len(_ROBOTS_FILE) and hash_of(data, start, path_end, 0) == hash_of(
+            _ROBOTS_FILE, 0, len(_ROBOTS_FILE), 0
+        ):
+            marks[line] = Mark.ROBOTS_FILE.value
+
+
+@kernel
+def _is_asset(data: Bytes, start: int, end: int) -> bool:
+    step, dot, in_folder = start, ABSENT, False
+    for at in range(start, end):
+        if data[at] == _SLASH:
+            in_folder = in_folder or _is_among(_FOLDERS, data, step, at)
+            step, dot = at + 1, ABSENT
+        elif data[at] == _DOT:
+            dot = at
+    if dot != ABSENT and _is_among(_SCRIPTS, data, dot + 1, end):
+        return _is_among(_FOLDERS, data, step, dot)
+    if dot != ABSENT:
+        return _is_among(_EXTENSIONS, data, dot + 1, end)
+    return step < end and (in_folder or _is_among(_FOLDERS, data, step, end))
+
+
+@kernel
+def _is_among(words: Indexes, data: Bytes, start: int, end: int) -> bool:
+    word = 0
+    for at in range(start, min(end, start + _WORD_LETTERS)):
+        word = word << 8 | int(data[at]) | _LOWER_CASE
+    found = False
+    for known in words:
+        found |= known == word
+    return found

@@ -1,0 +1,1 @@
+"""Turns MQTT messages into batches: topics, layouts and rejections."""

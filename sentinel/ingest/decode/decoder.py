@@ -1,0 +1,127 @@
+"""Turns MQTT messages into one batch of samples."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from sentinel.common.requests import TOPIC_PREFIX
+from sentinel.common.samples import Batch
+from sentinel.ingest.decode.cache import BoundedCache
+from sentinel.ingest.decode.layouts import Layouts
+from sentinel.ingest.decode.own_payload import OwnPayload
+from sentinel.ingest.decode.rejections import ROUTINE_REASONS, RejectedError, Rejections
+from sentinel.ingest.decode.rows import Rows
+from sentinel.ingest.decode.survey import Survey
+from sentinel.ingest.decode.topic_rules import filters_pattern
+from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, family_of
+from sentinel.ingest.formats import limits
+from sentinel.ingest.formats.detect import read_payload
+from sentinel.ingest.formats.times import Clock
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.settings import IngestSettings
+
+REASONS = (
+    "malformed",
+    "no_values",
+    "too_large",
+    "too_deep",
+    "too_many_fields",
+    "name_too_long",
+    "rule_mismatch",
+    *ROUTINE_REASONS,
+)
+
+_ROUTE_CACHE_BYTES = 16 << 20
+_VISITORS = Route()
+
+
+class Decoder:
+    """A message gives the same samples whatever came before it."""
+
+    def __init__(self, settings: IngestSettings, zone: ZoneInfo, rejections: Rejections) -> None:
+        self._max_bytes = settings.max_message_bytes
+        self._zone = zone
+        self._rejections = rejections
+        self._router = Router(settings)
+        # In the default list, this filter only says that requests are no metrics.
+        ignored = [pattern for pattern in settings.ignore_topics if pattern != f"{TOPIC_PREFIX}#"]
+        self._ignored_sites = filters_pattern([*ignored, *settings.also_ignore_topics])
+        self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
+        self._layouts = Layouts(settings)
+        self._own = OwnPayload(self._layouts)
+        # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
+        self.of_visitors: list[Message] = []
+        self.newcomers: list[Message] = []
+
+    def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
+        """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
+
+        def refuse(reason: str, topic: str, detail: str, count: int = 1) -> None:
+            # Text among the values is routine too, except in Sentinel's own payload.
+            if reason not in ROUTINE_REASONS or (reason == "skipped_value" and family_of(topic) is Family.OWN):
+                self._rejections.record(reason, topic, detail, count)
+            else:
+                self._rejections.count(reason, topic, detail, count)
+            if survey:
+                survey.refused(topic, reason, detail, count)
+
+        return self._read(messages, arrived, survey, refuse)
+
+    def look_again(self, messages: Iterable[Message], arrived: float, survey: Survey) -> None:
+        """Tell the survey what was understood of messages whose refusals have been counted already."""
+        self._read(messages, arrived, survey, lambda *_: None)
+
+    def _read(
+        self, messages: Iterable[Message], arrived: float, survey: Survey | None, refuse: Callable[..., None]
+    ) -> Batch:
+        self.of_visitors, self.newcomers = [], []
+        clock = Clock(self._zone, arrived)
+        rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
+        routes, read_own = self._routes.entries, self._own.read
+        small = min(self._max_bytes, limits.MAX_READINGS)  # too small to break any limit on a message
+        for message in survey.counting(messages) if survey else messages:
+            topic, payload = message.topic, message.payload
+            route = routes.get(topic) or self._add_route(message)
+            try:
+                if route is OWN_OUTPUT:
+                    continue
+                if route is IGNORED or message.retained or not 0 < len(payload) <= small:
+                    self._check(message, route)
+                if route.is_plain_own and survey is None and read_own(topic, payload, rows.packed):
+                    continue
+                if route is not _VISITORS:
+                    rows.add(topic, route, read_payload(payload, route, clock))
+                    continue
+                self.of_visitors.append(message)
+                if survey:
+                    survey.read_as(topic, "requests of visitors")
+            except RejectedError as error:
+                refuse(error.reason, topic, str(error))
+        return rows.batch()
+
+    def _add_route(self, message: Message) -> Route:
+        topic = message.topic
+        route = self._router.route(topic)
+        if topic.startswith(TOPIC_PREFIX) and route.rule is None and not self._ignored_sites.fullmatch(topic):
+            route = _VISITORS
+        self._routes.put(topic, route, len(topic))
+        self.newcomers.append(message)
+        return route
+
+    def _check(self, message: Message, route: Route) -> None:
+        payload = message.payload
+        if route is IGNORED:
+            raise RejectedError("ignored", "the topic is in ignore_topics")
+        if message.retained:
+            raise RejectedError("retained", "a stored message, which says nothing of the present")
+        if not payload:
+            raise RejectedError("no_values", "an empty message")
+        if len(payload) > self._max_bytes:
+            raise RejectedError("too_large", f"over {self._max_bytes:,} bytes")
+        if route is _VISITORS:
+            return
+        # Separators are counted before anything is parsed, so that a refusal is quick.
+        limits.check_count(payload.count(b","), limits.MAX_MESSAGE_FIELDS, "fields in a message")
+        limits.check_count(payload.count(b"\n"), limits.MAX_MESSAGE_FIELDS, "lines in a message")
+        limits.check_count(payload.count(b"["), limits.MAX_MESSAGE_FIELDS, "arrays in a message")
+        limits.check_count(payload.count(b"{"), limits.MAX_MESSAGE_FIELDS, "objects in a message")

@@ -1,0 +1,92 @@
+"""Turns MQTT messages of every kind into entries for the journal. It knows nothing of the state that takes them."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from sentinel.common.requests import Requests
+from sentinel.common.samples import Batch
+from sentinel.ingest.decode.decoder import REASONS, Decoder
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.decode.sampler import Sampler
+from sentinel.ingest.decode.survey import Refusal
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.settings import IngestSettings
+from sentinel.visitors.settings import VisitorSettings
+
+if TYPE_CHECKING:
+    from sentinel.ingest.access_logs.decoder import AccessDecoder
+
+_OF_VISITORS = ("unreadable_request", "repeated_requests")
+
+
+class ReceptionSettings(Protocol):
+    """The sections of the settings that bear on reading a message."""
+
+    @property
+    def ingest(self) -> IngestSettings: ...
+
+    @property
+    def visitors(self) -> VisitorSettings: ...
+
+    @property
+    def zone(self) -> ZoneInfo: ...
+
+
+class Topic(msgspec.Struct):
+    topic: str
+    sampled: int
+    last_seen: float
+    formats: list[str]
+    entities: dict[str, dict[str, str]]
+    refusals: dict[str, Refusal]
+
+
+class Inputs(msgspec.Struct):
+    messages: int = 0
+    rejected: dict[str, int] = {}
+    partial: bool = False
+    topics: list[Topic] = []
+
+
+class Reception:
+    def __init__(self, settings: ReceptionSettings) -> None:
+        self.messages = 0
+        self.rejections = Rejections(REASONS + _OF_VISITORS)
+        self._sampler = Sampler()
+        self.rejections.listener = self._sampler.survey.refused
+        self.configure(settings)
+
+    def configure(self, settings: ReceptionSettings) -> None:
+        self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
+        self.__dict__.pop("access", None)
+
+    def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Batch | Requests]:
+        """At most one batch of samples, then the requests of each site. Never raises: what is bad is counted."""
+        self.messages += len(messages)
+        self._sampler.survey.now = arrived
+        batch = self._decoder.decode(messages, arrived)
+        batch.catching_up = catching_up
+        entries: list[Batch | Requests] = [batch] if batch.shapes else []
+        if self._decoder.of_visitors:
+            entries += self.access.decode(self._decoder.of_visitors, arrived)
+        self._sampler.sample(self._decoder, messages, arrived)
+        return entries
+
+    def inputs(self) -> Inputs:
+        """For any thread. The topics' tables are live, so encode them in one call rather than walk through them."""
+        survey = self._sampler.survey
+        reports = sorted(survey.reports(), key=lambda report: not report.refusals)
+        topics = [Topic(*msgspec.structs.astuple(report)) for report in reports]
+        rejected = {reason: count for reason, count in dict(self.rejections.counts).items() if count}
+        return Inputs(self.messages, rejected, survey.is_partial, topics)
+
+    @cached_property
+    def access(self) -> "AccessDecoder":
+        """Made at the first request, so that a daemon without a website does not pay for it."""
+        from sentinel.ingest.access_logs.decoder import AccessDecoder
+
+        settings = self._settings
+        return AccessDecoder(settings.visitors, settings.zone, self.rejections, settings.ingest.max_message_bytes)

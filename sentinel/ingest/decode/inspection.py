@@ -1,0 +1,77 @@
+"""Surveys a broker for a moment, and puts the result into words."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from sentinel.common.errors import UserError
+from sentinel.common.text import printable
+from sentinel.ingest.decode.decoder import Decoder
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.decode.survey import Survey, TopicReport
+from sentinel.ingest.mqtt.connection import explain_no_answer
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriber import Subscriber
+from sentinel.ingest.settings import IngestSettings
+
+_CONNECT_SECONDS = 3.0
+_POLL_SECONDS = 0.1
+_SERIES_SHOWN = 8
+
+
+class _Unlogged(Rejections):
+    """The survey tells of every rejection, so the log need not."""
+
+    def record(self, reason: str, source: str, detail: str, count: int = 1) -> None:
+        pass
+
+
+def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, seconds: float) -> Survey:
+    """Survey `seconds` of traffic, or less after Ctrl-C. Nothing is learned or published."""
+    survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
+    subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes)
+    with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
+        deadline, untried = time.monotonic() + _CONNECT_SECONDS, subscriber.problem
+        while subscriber.problem:
+            if time.monotonic() > deadline:
+                raise UserError(explain_no_answer(broker) if subscriber.problem == untried else subscriber.problem)
+            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+    return survey
+
+
+def describe_survey(survey: Survey, everything: bool = False) -> Iterator[str]:
+    reports = survey.reports()
+    if not reports:
+        yield "No message arrived. Check the broker and --topic, or listen for longer with --seconds."
+        return
+    for report in reports:
+        yield from _describe_topic(report, None if everything else _SERIES_SHOWN)
+    series = {
+        (entity, name)
+        for report in reports
+        for entity, kinds in report.entities.items()
+        for name, kind in kinds.items()
+        if kind != "ignored"
+    }
+    yield ""
+    yield f"Topics: {len(reports):,}. Entities: {len({entity for entity, _ in series}):,}. Series: {len(series):,}."
+    if survey.is_partial:
+        yield "There was more than can be listed; narrow it down with --topic."
+
+
+def _describe_topic(report: TopicReport, shown: int | None) -> Iterator[str]:
+    facts = [*report.formats, f"{report.messages:,} message{'s' * (report.messages != 1)}"]
+    yield f"{printable(report.topic)}  ({', '.join(facts)})"
+    for entity, kinds in report.entities.items():
+        yield f"  entity {printable(entity)}"
+        listed = list(kinds.items())[:shown]
+        for name, kind in listed:
+            yield f"    {kind:8}{printable(name)}"
+        if len(kinds) > len(listed):
+            yield f"    and {len(kinds) - len(listed):,} more (--all lists them)"
+    for reason, refusal in report.refusals.items():
+        yield f"  rejected {refusal.count:,} ({reason}): {printable(refusal.detail)}"

@@ -1,0 +1,135 @@
+"""Gives a reading its entity and series names, once for each layout that a topic brings."""
+
+import fnmatch
+import re
+import struct
+from collections.abc import Callable, Hashable, Iterable
+from itertools import compress
+
+import msgspec
+
+from sentinel.common.samples import Shape
+from sentinel.ingest.decode.cache import BoundedCache
+from sentinel.ingest.decode.topic_rules import TopicRule, fill
+from sentinel.ingest.decode.topics import Route
+from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_READING_FIELDS, check_count, check_name_length
+from sentinel.ingest.formats.names import Tags, series_name, tag_suffix, valid_name
+from sentinel.ingest.formats.reading import ALL_FIELDS, Format, Keys, Subject
+from sentinel.ingest.formats.telegraf import HOST_TAGS
+from sentinel.ingest.settings import IngestSettings
+
+# Room for the layouts of about 100,000 topics. Beyond that, messages are named again, which only costs time.
+_CACHE_BYTES = 48 << 20
+_LAYOUT_BYTES = 300
+_NAME_BYTES = 130  # the objects of a key and a name, beside their text
+_ENTITY_TAGS = frozenset({*HOST_TAGS, "instance"})
+
+
+class Columns(msgspec.Struct, frozen=True, gc=False):
+    """What becomes of each key. Entities that send the same keys share one."""
+
+    keys: Keys
+    names: tuple[str, ...]
+    counters: frozenset[str]
+    pack: Callable[..., bytes]  # takes a value for each key, and gives a double for each name
+    ignored: tuple[str, ...]
+    too_long: bool  # some key was left out for that
+    is_sound: bool  # there are names, and none was too long
+
+
+class Layout(msgspec.Struct, frozen=True, gc=False):
+    shape: Shape
+    columns: Columns
+
+
+class SeriesPatterns:
+    """Shell patterns, in any letter case, for a whole name or for its last step without the tags."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._match = re.compile("|".join(fnmatch.translate(text.lower()) for text in patterns) or "(?!)").match
+
+    def __contains__(self, name: str) -> bool:
+        name = name.lower()
+        last_step = name.partition("{")[0].rpartition(".")[2].rpartition("/")[2]
+        return bool(self._match(name) or (last_step != name and self._match(last_step)))
+
+
+class Layouts:
+    def __init__(self, settings: IngestSettings) -> None:
+        # Holds a Layout under (topic, format, head, keys), and beside those the Columns that they share.
+        self.cache = BoundedCache(_CACHE_BYTES)
+        self._ignored = SeriesPatterns(settings.ignore_series + settings.also_ignore_series)
+        self._rule_counters = {rule: SeriesPatterns(rule.counters) for rule in settings.rules}
+
+    def add(self, topic: str, route: Route, kind: Format, head: Hashable, keys: Keys) -> Layout:
+        """Work out a layout that is not in the cache. Raises RejectedError."""
+        check_count(len(keys), MAX_READING_FIELDS, "fields in a reading")
+        subject = kind.identify(topic, head, keys)
+        if route.rule:
+            _apply_rule(route.rule, route, subject, kind, topic.split("/"))
+        entity = valid_name(subject.entity or topic)
+        check_name_length(len(entity))
+        columns = self._columns(subject, keys, route.rule)
+        layout = Layout(Shape(entity, columns.names, columns.counters), columns)
+        size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr(head))
+        self.cache.put((topic, kind, head, columns.keys), layout, size)
+        return layout
+
+    def _columns(self, subject: Subject, keys: Keys, rule: TopicRule | None) -> Columns:
+        tags = subject.tags and tuple(t for t in subject.tags if t[0] not in _ENTITY_TAGS or t[1] != subject.entity)
+        key = (subject.measurement, tags, subject.fields, subject.counters, keys, rule)
+        columns: Columns | None = self.cache.entries.get(key)
+        if columns is None:
+            columns = self._name(subject, tags, keys, rule)
+            text = sum(map(len, keys + columns.names + columns.ignored)) + len(repr(key[:2]))
+            self.cache.put(key, columns, 3 * _LAYOUT_BYTES + _NAME_BYTES * len(keys) + text)
+        return columns
+
+    def _name(self, subject: Subject, tags: Tags, keys: Keys, rule: TopicRule | None) -> Columns:
+        suffix = tag_suffix(tags)
+        check_name_length(len(subject.measurement) + len(suffix))
+        names: dict[str, None] = {}
+        counters, kept, ignored = [], [], []
+        too_long = False
+        for field in subject.fields:
+            name = series_name(subject.measurement, field[: MAX_NAME_LENGTH + 1], suffix)
+            while name in names:  # the empty key is spelled "", and so is the key that is two quotes
+                name += "'"
+            count = len(names)
+            if len(name) > MAX_NAME_LENGTH:
+                too_long = True
+            elif name in self._ignored:
+                ignored.append(name)
+            else:
+                names[name] = None
+                is_known = subject.counters and subject.counters.fullmatch(field)
+                if is_known or (rule and name in self._rule_counters[rule]):
+                    counters.append(name)
+            kept.append(len(names) > count)
+        is_sound = bool(names) and not too_long
+        return Columns(keys, tuple(names), frozenset(counters), _packer(kept), tuple(ignored), too_long, is_sound)
+
+
+def _packer(kept: list[bool]) -> Callable[..., bytes]:
+    pack = struct.Struct(f"{sum(kept)}d").pack
+    return pack if all(kept) else lambda *values: pack(*compress(values, kept))
+
+
+def _apply_rule(rule: TopicRule, route: Route, subject: Subject, kind: Format, levels: list[str]) -> None:
+    is_bare = kind.name == "bare"
+    tags = dict(subject.tags)
+    subject.tags = tuple(tag for tag in subject.tags if tag[0] not in route.name_fields)
+    if rule.entity:
+        subject.entity = fill(rule.entity, levels, tags)
+    if rule.series:
+        path = fill(rule.series, levels, tags)
+    elif rule.entity and (is_bare or kind.name == "json") and (spare := rule.spare_levels(levels, is_bare)):
+        path = "/".join(spare)
+    else:
+        return
+    if is_bare or subject.fields == ("value",):
+        if subject.counters and subject.counters.fullmatch(subject.fields[0]):
+            subject.counters = ALL_FIELDS
+        subject.measurement, subject.fields = "", (path,)
+    else:
+        subject.measurement = path

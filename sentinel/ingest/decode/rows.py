@@ -1,0 +1,114 @@
+"""Gathers readings into the rows of a batch."""
+
+from collections.abc import Callable
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from sentinel.common.samples import NO_TIME, Batch
+from sentinel.ingest.decode import topic_rules
+from sentinel.ingest.decode.layouts import Layouts
+from sentinel.ingest.decode.own_payload import Row
+from sentinel.ingest.decode.rejections import RejectedError
+from sentinel.ingest.decode.survey import Survey
+from sentinel.ingest.decode.topics import Route
+from sentinel.ingest.formats import limits
+from sentinel.ingest.formats.numbers import to_number
+from sentinel.ingest.formats.reading import Readings
+from sentinel.ingest.formats.times import Clock, live_times
+
+
+class Rows:
+    """The rows of one batch. Their times are put into seconds all at once."""
+
+    def __init__(
+        self, layouts: Layouts, clock: Clock, on_skip: Callable[[str, str, int], None], survey: Survey | None
+    ) -> None:
+        self._layouts = layouts
+        self._known = layouts.cache.entries
+        self._clock = clock
+        self._on_skip = on_skip  # takes the topic, a detail and a count
+        self._survey = survey
+        self.packed: list[Row] = []
+
+    def add(self, topic: str, route: Route, readings: Readings) -> None:
+        """Add the good readings; then raise the first RejectedError among the others."""
+        failure = None
+        empty = True
+        cache = self._layouts.cache
+        named_before = cache.bytes_written
+        for reading in readings:
+            if isinstance(reading, RejectedError):
+                failure = failure or reading
+                continue
+            kind, head, fields, time = reading
+            try:
+                if route.rule and route.rule.time:
+                    time = self._time_by_rule(route.rule.time, topic, route, fields)
+                empty = empty and not fields
+                if not (fields := self._numbers(topic, fields)):
+                    continue
+                keys = tuple(fields)
+                layout = self._known.get((topic, kind, head, keys)) or self._layouts.add(topic, route, kind, head, keys)
+            except RejectedError as error:
+                failure = failure or error
+                continue
+            columns = layout.columns
+            if columns.names:
+                self.packed.append((layout.shape, time, columns.pack(*fields.values())))
+            if columns.too_long:
+                failure = failure or limits.name_too_long()
+            if self._survey:
+                self._survey.understood(topic, kind, layout)
+            if cache.bytes_written - named_before > limits.MAX_MESSAGE_NAME_BYTES:
+                raise RejectedError("too_many_fields", "more new names than one message may bring")
+        if failure or empty:
+            raise failure or RejectedError("no_values", "the message holds no values")
+
+    def _numbers(self, topic: str, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields that are finite numbers, or spell one. The rest are counted."""
+        try:
+            if isfinite(sum(fields.values(), 0.0)):
+                return fields
+        except (TypeError, OverflowError):
+            pass
+        limits.check_count(len(fields), limits.MAX_READING_FIELDS, "fields in a reading")
+        skipped = []
+        for key, value in fields.items():
+            if type(value) is not float:
+                fields[key] = value = to_number(value)
+            if not isfinite(value):
+                skipped.append(key)
+        if skipped:
+            self._on_skip(topic, "not a number: " + ", ".join(skipped[:8])[:200], len(skipped))
+            for key in skipped:
+                del fields[key]
+        return fields
+
+    def _time_by_rule(self, template: str, topic: str, route: Route, fields: dict[str, Any]) -> float:
+        if template == "arrival":
+            return NO_TIME
+        written = (
+            fields.pop(route.time_field, None) if route.time_field else topic_rules.fill(template, topic.split("/"), {})
+        )
+        time = self._clock.read(written)
+        if time is None:
+            raise RejectedError("rule_mismatch", f"the topic's rule takes the time from {template}, which holds none")
+        return time
+
+    def batch(self) -> Batch:
+        batch = Batch(self._clock.arrived)
+        if not self.packed:
+            return batch
+        shapes, times, values = zip(*self.packed, strict=True)
+        last = None
+        for shape in shapes:
+            if shape is last:
+                batch.rows[-1] += 1
+            else:
+                batch.shapes.append(last := shape)
+                batch.rows.append(1)
+        batch.times += live_times(np.array(times, np.float64)).tobytes()
+        batch.values = bytearray().join(values)
+        return batch

@@ -1,0 +1,47 @@
+"""Keeps a survey of live traffic by reading a few messages twice, within a fixed share of the time."""
+
+import random
+import time
+
+from sentinel.common.units import DAY, MINUTE
+from sentinel.ingest.decode.decoder import Decoder
+from sentinel.ingest.decode.survey import Survey
+from sentinel.ingest.mqtt.message import Message
+
+_MAX_TOPICS, _MAX_SERIES = 1000, 20_000
+_SHARE = 0.003  # of each second
+_RESERVE = 0.1  # seconds, for topics that have just appeared
+_SURPLUS = 0.01  # seconds on top of that, for the others
+_A_BATCH = 20  # messages
+_KEPT, _KEPT_WHEN_FULL = DAY, 15 * MINUTE
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self.survey = Survey(_MAX_TOPICS, _MAX_SERIES)
+        self._credit, self._credited = _RESERVE + _SURPLUS, time.monotonic()
+        self._next_sweep = self._credited + MINUTE
+
+    def sample(self, decoder: Decoder, messages: list[Message], arrived: float) -> None:
+        """Call it after the decoder has read the messages."""
+        survey, now = self.survey, time.monotonic()
+        self._credit, self._credited = min(self._credit + _SHARE * (now - self._credited), _RESERVE + _SURPLUS), now
+        if now >= self._next_sweep:
+            self._next_sweep = now + MINUTE
+            survey.drop_unseen_since(arrived - (_KEPT_WHEN_FULL if survey.is_partial else _KEPT))
+        newcomers = decoder.newcomers
+        for message in newcomers:
+            if self._credit <= 0 or survey.is_full:
+                survey.is_partial = True
+                break
+            self._look(decoder, message, arrived)
+        if self._credit > _RESERVE:
+            seen = set(map(id, newcomers))
+            for message in random.sample(messages, min(len(messages), _A_BATCH)):
+                if self._credit > _RESERVE and id(message) not in seen:
+                    self._look(decoder, message, arrived)
+
+    def _look(self, decoder: Decoder, message: Message, arrived: float) -> None:
+        started = time.thread_time()
+        decoder.look_again([message], arrived, self.survey)
+        self._credit -= time.thread_time() - started

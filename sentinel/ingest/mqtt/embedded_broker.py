@@ -1,0 +1,64 @@
+"""A small MQTT broker inside the process, for trying Sentinel with nothing else installed."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from amqtt.broker import Broker
+from amqtt.errors import BrokerError
+from amqtt.plugins.base import BaseAuthPlugin
+
+from sentinel.common.address import is_loopback, split_address
+from sentinel.common.errors import UserError
+from sentinel.common.secret import Secret
+
+
+class Login(BaseAuthPlugin):  # type: ignore[misc]
+    """Admits one user, or everybody if there is no password."""
+
+    @dataclass
+    class Config:
+        username: str | None = None
+        password: Secret | None = None
+
+    async def authenticate(self, *, session: Any) -> bool:
+        wanted: Login.Config = self.config
+        if wanted.password is None:
+            return True
+        return wanted.password.matches(session.password or "") and bool(session.username == wanted.username)
+
+
+@contextmanager
+def embedded_broker(listen: str, username: str | None = None, password: Secret | None = None) -> Iterator[None]:
+    if password is None and not is_loopback(split_address(listen, "embedded_listen")[0]):
+        raise UserError(f"an embedded broker on {listen} needs mqtt.username and mqtt.password_file")
+    for name in ("amqtt", "transitions"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    config = {
+        "listeners": {"default": {"type": "tcp", "bind": listen}},
+        "plugins": {f"{__name__}.Login": {"username": username, "password": password}},
+    }
+
+    async def start() -> Broker:
+        broker = Broker(config)
+        await broker.start()
+        return broker
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
+    try:
+        broker = asyncio.run_coroutine_threadsafe(start(), loop).result()
+    except BrokerError as error:
+        cause = getattr(error.__cause__, "strerror", None) or error
+        raise UserError(
+            f"cannot start the embedded broker on {listen} ({cause}); to use one that runs there, pass --broker"
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(TimeoutError):  # amqtt's shutdown sometimes hangs, and it has nothing to save
+            asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(1)

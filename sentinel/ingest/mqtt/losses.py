@@ -1,0 +1,35 @@
+"""What is known of messages that may never reach Sentinel."""
+
+import logging
+import time
+
+from sentinel.ingest.mqtt.message import Message
+
+log = logging.getLogger(__name__)
+
+DROPS_TOPIC = "$SYS/broker/publish/messages/dropped"
+_LOG_INTERVAL = 60.0
+
+
+class Losses:
+    def __init__(self) -> None:
+        self.at_qos0 = 0
+        self.dropped = float("nan")  # by the broker's own count, for all its clients, since it started
+        self._next_line = 0.0
+
+    def count_qos0(self, count: int) -> None:
+        if count and not self.at_qos0:
+            log.info("some messages come at QoS 0, and are lost while Sentinel is away; publish at QoS 1 to keep them")
+        self.at_qos0 += count
+
+    def read_drops(self, message: Message) -> None:
+        if not (message.payload.isdigit() and len(message.payload) < 20):
+            return
+        before, self.dropped = self.dropped, int(message.payload)
+        if self.dropped not in (0, before) and time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + _LOG_INTERVAL
+            log.warning(
+                "the broker has dropped %d messages since it started, for Sentinel or another client that was "
+                "away or too slow; see its max_queued_messages",
+                self.dropped,
+            )

@@ -1,0 +1,122 @@
+"""Makes an MQTT topic of a RabbitMQ routing key, in which the topic's slashes and its dots have all become dots.
+
+In a known layout the other levels are counted off, and what remains is a name with dots. Elsewhere a dot is a slash.
+"""
+
+import re
+from typing import NamedTuple
+
+from sentinel.ingest.decode.topic_rules import TopicRule, filters_pattern, levels_in
+from sentinel.ingest.formats.detect import format_of
+from sentinel.ingest.settings import IngestSettings
+
+# By the first level: how many levels follow the name, for a message that names its series and for a bare value.
+_AFTER_THE_NAME = {
+    "metrics": (0, 1),
+    "visitors": (0, 0),
+    "prometheus": (0, 1),
+    "graphite": (0, 1),
+    "influx": (0, 1),
+    "telegraf": (1, 2),
+    "collectd": (2, 2),
+    "tele": (1, 1),
+    "stat": (1, 1),
+}
+# collectd's PLUGIN[-INSTANCE]/TYPE[-INSTANCE]. Dots in an instance are told from the host's by what stands beside them.
+_TYPES_BY_PLUGIN = {
+    "apache": "apache_",
+    "curl": "response_",
+    "df": "df_|percent_",
+    "disk": "disk_|pending_",
+    "interface": "if_",
+    "mysql": "mysql_",
+    "nginx": "nginx_",
+    "postgresql": "pg_",
+    "processes": "ps_",
+}
+_TYPES_OF_NAMED_THINGS = r"ping\w*|gauge|derive|counter|count|latency|objects|delay|time_\w+|frequency_offset"
+_COLLECTD_ENDINGS = [
+    re.compile(rf"(.+)\.({plugin})\.({kind})", re.DOTALL)
+    for plugin, kind in (
+        *((f"{plugin}-.+", rf"(?:{types})\w+(?:-.+)?") for plugin, types in _TYPES_BY_PLUGIN.items()),
+        ("[^.]+", f"(?:{_TYPES_OF_NAMED_THINGS})-.+"),
+        ("[^.]+", "[^.]+"),
+    )
+]
+_LONGEST_KEY = 1000  # for the patterns, which go back and forth; no sender's host and series need more
+
+
+class Spellings(NamedTuple):
+    """A key's topic, by the format of its payload."""
+
+    usual: str
+    bare: str
+    collectd: str
+
+    def of(self, payload: bytes) -> str:
+        kind = format_of(payload)
+        return self.bare if kind == "bare" else self.collectd if kind == "collectd" else self.usual
+
+
+class Restorer:
+    def __init__(self, settings: IngestSettings) -> None:
+        self._ignored = filters_pattern(settings.ignore_topics + settings.also_ignore_topics)
+        self._rules = [(pattern, rule) for rule in settings.rules for pattern in _rule_patterns(rule)]
+        self._rules.sort(key=lambda pair: "(?P<name>" in pair[0].pattern)
+
+    def spellings(self, key: str) -> Spellings:
+        slashed, ignored = key.replace(".", "/"), self._ignored.fullmatch
+        topics = self._guess(key) if len(key) <= _LONGEST_KEY else [slashed] * len(Spellings._fields)
+        return Spellings(*(slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics))
+
+    def _guess(self, key: str) -> Spellings:
+        for pattern, rule in self._rules:
+            if found := pattern.fullmatch(key):
+                levels = [level for level in found.groups() if level is not None]
+                if rule.topic.endswith("#") and found.groups()[-1] is not None:
+                    levels[-1] = levels[-1].replace(".", "/")
+                topic = "/".join(levels)
+                # A rule that names no entity leaves that to the layout, as long as it still applies.
+                known = _by_layout(key.split("."))
+                applies = filters_pattern([rule.topic]).fullmatch
+                return Spellings(*(each if not rule.entity and applies(each) else topic for each in known))
+        return _by_layout(key.split("."))
+
+
+def _by_layout(levels: list[str]) -> Spellings:
+    if levels[0] in _AFTER_THE_NAME:
+        usual, bare = (_join(levels, 1, len(levels) - after) for after in _AFTER_THE_NAME[levels[0]])
+    else:
+        usual = bare = "/".join(levels)
+    return Spellings(usual, bare, _of_collectd(levels))
+
+
+def _join(levels: list[str], start: int, end: int) -> str:
+    """With those from `start` to `end` as one level."""
+    if end - start < 2:
+        return "/".join(levels)
+    return "/".join([*levels[:start], ".".join(levels[start:end]), *levels[end:]])
+
+
+def _of_collectd(levels: list[str]) -> str:
+    host = levels.index("collectd") + 1 if "collectd" in levels[:-3] else 1
+    rest = ".".join(levels[host:])
+    found = next(filter(None, (ending.fullmatch(rest) for ending in _COLLECTD_ENDINGS)), None)
+    return "/".join([*levels[:host], *found.groups()] if found else levels)
+
+
+def _rule_patterns(rule: TopicRule) -> list[re.Pattern[str]]:
+    """The rule's filter as it is, and with dots allowed in the level that names the entity. A group for each level."""
+    wanted = rule.topic.split("/")
+    naming = [level - (level > 0) for level in levels_in(rule.entity) if abs(level) <= len(wanted)]
+    free = [at % len(wanted) for at in naming if wanted[at] == "+"] if wanted[-1] != "#" else []
+
+    def pattern(dotted: int | None) -> re.Pattern[str]:
+        groups = [
+            "(?P<name>.+)" if at == dotted else "([^.]*)" if level == "+" else f"({re.escape(level)})"
+            for at, level in enumerate(wanted)
+        ]
+        regex = r"\.".join(groups).replace(r"\*", "[^.]*").replace(r"\.(\#)", r"(?:\.(.*))?").replace(r"(\#)", "(.*)")
+        return re.compile(regex, re.DOTALL)
+
+    return [pattern(None), *map(pattern, free[-1:])]

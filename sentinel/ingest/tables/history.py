@@ -1,0 +1,68 @@
+"""A file of metrics, in whichever format, as batches of samples."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Protocol
+from zoneinfo import ZoneInfo
+
+from sentinel.common.errors import UserError
+from sentinel.ingest.tables.line_file import LineFile, holds_readings
+from sentinel.ingest.tables.metric_table import MetricTable
+from sentinel.ingest.tables.options import ReadOptions
+from sentinel.ingest.tables.piece import Piece
+from sentinel.ingest.tables.range_json import RangeReader, decode_answer, holds_range_json
+from sentinel.ingest.tables.records import bare_json
+from sentinel.ingest.tables.source import OnFault, Source, refuse, short_name
+from sentinel.ingest.tables.table import Table
+
+
+class History(Protocol):
+    """Past samples, from a file or a server."""
+
+    @property
+    def name(self) -> str:
+        """The entity of the samples that name none."""
+
+    def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
+        """Oldest first. `zone` is that of the times that name none."""
+
+
+@dataclass(frozen=True)
+class FileHistory:
+    path: Path
+    name: str
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
+        options = self.options
+        with Source(self.path, options.encoding, on_fault) as source:
+            if holds_range_json(bare_json(source.head[:10_000])):
+                answer = decode_answer(bare_json(source.whole()), source.label)
+                reader = RangeReader(source.label, self.name, options.entity_column)
+                yield from reader.pieces([("value", answer)], arrived)
+                if not reader.rows:
+                    raise UserError(f"{source.label} holds no samples")
+            elif holds_readings(source.head):
+                yield from LineFile(source, zone, self.name, options.entity_column).pieces(arrived)
+            else:
+                yield from MetricTable(Table(source, options), zone, self.name).pieces(arrived)
+
+
+def file_histories(paths: list[Path], options: ReadOptions) -> list[FileHistory]:
+    """Each under a name of its own: a/cpu.csv and b/cpu.csv become a-cpu and b-cpu."""
+    paths = list({path.absolute(): path for path in paths}.values())
+    uses = Counter(short_name(path).casefold() for path in paths)
+    taken = {name for name in uses if uses[name] == 1}
+    histories = []
+    for path in paths:
+        name = short_name(path)
+        if uses[name.casefold()] > 1:
+            longer = f"{short_name(path.absolute().parent)}-{name}"
+            numbered = (f"{longer}-{copy}" if copy > 1 else longer for copy in count(1))
+            name = next(free for free in numbered if free.casefold() not in taken)
+            taken.add(name.casefold())
+        histories.append(FileHistory(path, name, options))
+    return histories

@@ -1,0 +1,186 @@
+"""Any table, as a stream of chunks with named columns. Knows nothing of times or series.
+
+with Source(path, options.encoding) as source:
+    table = Table(source, options)
+    for chunk in table.chunks():
+        features, classes = chunk.matrix(table.names[:-1]), chunk.text(table.names[-1])
+"""
+
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sentinel.common.errors import UserError
+from sentinel.ingest.tables.delimited import Cells, read_block, read_delimited
+from sentinel.ingest.tables.layout import Layout, find_layout
+from sentinel.ingest.tables.numbers import MISSING, NumberColumn, decimal_evidence
+from sentinel.ingest.tables.options import ReadOptions
+from sentinel.ingest.tables.records import Records, holds_json
+from sentinel.ingest.tables.source import OnFault, Source, refuse
+
+MAX_COLUMNS = 20_000
+_WORTH_LOADING_A_KERNEL, _WORTH_LOADING_NUMBA = 1 << 20, 200 << 20  # bytes
+_SPREAD = np.sort(np.arange(50) * 0.6180339887 % 1)  # the places in a column that tell what it holds
+
+
+class Numbers(NamedTuple):
+    values: NDArray[np.float64]
+    lines: NDArray[np.int64]
+
+
+class Table:
+    """A table with at least one row. `first` is its first chunk, for a look before reading."""
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source = source
+        self.options = options
+        self._read: Callable[[OnFault], Iterator[Cells]]
+        self._layout: Layout | None = None
+        head = source.head
+        if head[:200].count("\0") > 3:
+            refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
+        if holds_json(head):
+            records = Records(source, MAX_COLUMNS)
+            self.names, self.has_header, self._separator = records.names, True, ","
+            self._read = records.read
+        else:
+            layout = self._layout = find_layout(head, options, source.label) or refuse(f"{source.label} is empty")
+            self.names, self.has_header, self._separator = layout.names, layout.has_header, layout.separator
+            self._read = partial(read_delimited, source, layout)
+        if len(self.names) > MAX_COLUMNS:
+            refuse(f"{source.label} has more than {MAX_COLUMNS:,} columns")
+        self.first = next(self.preview(), None) or refuse(f"{source.label} has no rows of data")
+        self._readers: dict[str, NumberColumn] = {}
+        self._holds_numbers: dict[str, bool] = {}
+
+    def chunks(self) -> Iterator["Chunk"]:
+        """Read the table from its start; it can be read any number of times."""
+        return (Chunk(self, cells) for cells in self._read(self.source.on_fault))
+
+    def matrices(self, names: Sequence[str], numba_is_loaded: bool) -> Iterator[Numbers]:
+        """Like each chunk's `matrix`, but for a large table of plain numbers several times quicker."""
+        layout, source = self._layout, self.source
+        is_large = source.size >= (_WORTH_LOADING_A_KERNEL if numba_is_loaded else _WORTH_LOADING_NUMBA)
+        if not (layout and is_large and layout.separator in ",;|\t" and self.decimal == "."):
+            yield from (Numbers(chunk.matrix(names), chunk.lines) for chunk in self.chunks())
+            return
+        from sentinel.ingest.tables.plain_numbers import read_plain
+
+        wanted = {name: at for at, name in enumerate(names)}
+        places = [wanted.get(name, -1) for name in self.names] + [-1] * (layout.width - len(self.names))
+        for line, text in source.blocks(layout.skip):
+            if len(wanted) == len(names) and (values := read_plain(text, layout.separator, places)) is not None:
+                yield Numbers(values, np.arange(line, line + len(values)))
+            elif len((cells := read_block(text, line, layout, source, source.on_fault)).lines):
+                yield Numbers(Chunk(self, cells).matrix(names), cells.lines)
+
+    def preview(self) -> Iterator["Chunk"]:
+        """The same, without a word about broken lines."""
+        return (Chunk(self, cells) for cells in self._read(lambda _: None))
+
+    def column(self, wanted: str) -> str:
+        """The name of the column that a user means: by name in any letter case, or by position from 1."""
+        by_folded = {str(at): name for at, name in enumerate(self.names, 1)}
+        by_folded |= {name.casefold(): name for name in reversed(self.names)}
+        if wanted in self.names:
+            return wanted
+        if name := by_folded.get(wanted.strip().casefold()):
+            return name
+        close = difflib.get_close_matches(wanted, self.names, 1)
+        hint = f"did you mean {close[0]!r}?" if close else f"it has {self.listed_names}"
+        raise UserError(f"{self.source.label} has no column {wanted!r}; {hint}")
+
+    @property
+    def listed_names(self) -> str:
+        return ", ".join(f"{name!r:.40}" for name in self.names[:8]) + (", ..." if len(self.names) > 8 else "")
+
+    def holds_numbers(self, name: str, chunk: "Chunk | None" = None) -> bool:
+        """Whether numbers are at least half of a column. The first chunk in which it is not empty decides."""
+        if name not in self._holds_numbers:
+            sample = (chunk or self.first).sample(name)
+            if not sample:
+                return True
+            _, broken = NumberColumn(self.decimal).read(pa.array(sample))
+            self._holds_numbers[name] = 2 * len(broken) <= len(sample)
+        return self._holds_numbers[name]
+
+    def number_reader(self, name: str) -> NumberColumn:
+        return self._readers.setdefault(name, NumberColumn(self.decimal))
+
+    @cached_property
+    def decimal(self) -> str:
+        """The decimal mark: what the first telling cells prove, or else what goes with the separator."""
+        if self.options.decimal:
+            return self.options.decimal
+        columns = self.first.columns.values()
+        if self._separator != ";" and not any(pc.match_substring(cells, ",").true_count for cells in columns):
+            return "."
+        doubtful: dict[str, str] = {}
+        for chunk in self.preview():
+            proven, found = decimal_evidence(chunk.columns.values())
+            if proven:
+                return proven
+            doubtful = found | doubtful
+        usual = "," if self._separator == ";" else "."
+        if self._separator != "," and (cell := doubtful.get("." if usual == "," else ",")):
+            refuse(
+                f"{self.source.label}: nothing tells whether {cell!r} has decimals or thousands; "
+                "give the decimal mark with --decimal . or --decimal ,"
+            )
+        return usual
+
+
+class Chunk:
+    """Some consecutive rows. Blank rows are left out."""
+
+    def __init__(self, table: Table, cells: Cells) -> None:
+        self._table = table
+        self.columns: dict[str, pa.Array] = dict(zip(table.names, cells.columns, strict=True))
+        self.lines = cells.lines
+        self._samples: dict[str, list[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def without(self, rows: list[int]) -> "Chunk":
+        kept = np.delete(np.arange(len(self)), rows)
+        return Chunk(self._table, Cells([cells.take(kept) for cells in self.columns.values()], self.lines[kept]))
+
+    def text(self, name: str) -> pa.Array:
+        """A column as Arrow strings, without surrounding spaces; an empty cell is ""."""
+        return pc.utf8_trim_whitespace(self.columns[name]).fill_null("")
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column, read-only, with NaN for what is missing. A broken cell goes to the source's `on_fault`."""
+        values, broken = self._table.number_reader(name).read(self.columns[name])
+        self.report([name], broken, "is not a number")
+        return values
+
+    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
+        """Several columns of numbers, side by side."""
+        return np.array([self.numbers(name) for name in names]).reshape(len(names), len(self)).T.copy()
+
+    def sample(self, name: str) -> list[str]:
+        """Some of a column's cells that are not missing, evenly spread."""
+        if name not in self._samples:
+            cells = self.columns[name].drop_null()
+            # At an irrational pace, so as not to fall in step with a long table's cycle of metrics.
+            spread = cells if len(cells) <= len(_SPREAD) else cells.take((_SPREAD * len(cells)).astype(int))
+            self._samples[name] = [cell for cell in map(str.strip, spread.to_pylist()) if cell.lower() not in MISSING]
+        return self._samples[name]
+
+    def _is_blank(self, row: int) -> bool:
+        """Only a line that was reported as broken leaves a blank row."""
+        return not any(cells[row].is_valid for cells in self.columns.values())
+
+    def report(self, names: Sequence[str], rows: NDArray[np.intp], problem: str) -> None:
+        for row in rows.tolist():
+            cell = " ".join(self.columns[name][row].as_py() or "" for name in names)
+            if not self._is_blank(row):
+                self._table.source.fault(int(self.lines[row]), f"{cell!r:.60} {problem}", names[0])

@@ -1,0 +1,170 @@
+"""Finds a table's times, and reads them."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sentinel.common.errors import UserError
+from sentinel.ingest.formats.times import epoch_seconds_array
+from sentinel.ingest.tables.layout import CLOCK, DATE
+from sentinel.ingest.tables.numbers import NumberColumn
+from sentinel.ingest.tables.options import DateOrder
+from sentinel.ingest.tables.spellings import possible_orders, read_moment
+from sentinel.ingest.tables.table import Chunk, Table
+
+_HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)
+_TIME_NAME = re.compile(r"[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.I)
+_COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
+_YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
+_SUMMARY = re.compile(  # as spreadsheets label it in the larger European languages
+    r"\s*(grand |sub)?(total[se]?|totaal|sum(me|ma|a)?|somm[ae]|gesamt\w*|ergebnis|average|mean|mittelwert|moyenne"
+    r"|promedio|m[eé]dia|min|max)\b",
+    re.IGNORECASE,
+)
+_RECENT = 631152000.0, 4102444800.0  # 1990 to 2100: numbers in this range can be taken for times unasked
+_RANGE = -62e9, 253e9  # the years that a date can show
+_SERIAL_OF_1970 = 25569  # spreadsheets count days from 1900
+
+
+class TimeColumn:
+    """One column, or a column of dates with one of clock times."""
+
+    def __init__(self, table: Table, zone: ZoneInfo, names: tuple[str, ...] | None = None) -> None:
+        self._table = table
+        self._zone = zone
+        self.names = names or _find(table)
+        sample = table.first.sample(self.names[0])
+        self._numeric = table.holds_numbers(self.names[0]) and not _mostly(_COMPACT.fullmatch, sample)
+        self._serial = self._numeric and _are_serials(_numbers(table, sample))
+        self._order = table.options.dates or (DateOrder.DMY if self._numeric else self._settle_order())
+
+    def read(self, chunk: Chunk, report: bool = True) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """Seconds since 1970, NaN where there is no time; and which of them are a wall clock's (see `zones`)."""
+        seconds, zoneless = self._from_numbers(chunk) if self._numeric else self._from_text(self.text(chunk))
+        unread = ~((seconds > _RANGE[0]) & (seconds < _RANGE[1]))
+        if report:
+            chunk.report(self.names, np.flatnonzero(unread), "is not a time that can be read")
+        return np.where(unread, np.nan, seconds), zoneless & ~unread
+
+    def text(self, chunk: Chunk) -> pa.Array:
+        parts = [chunk.text(name) for name in self.names]
+        return pc.binary_join_element_wise(*parts, " ") if len(parts) > 1 else parts[0]
+
+    def without_totals(self, chunk: Chunk) -> Chunk:
+        """Spreadsheets put rows of totals below the data."""
+        totals = []
+        for row in reversed(range(len(chunk))):
+            time, *others = (chunk.columns[name][row].as_py() for name in (self.names[0], *islice(chunk.columns, 3)))
+            if re.search(r"\d", time or "") or not _SUMMARY.match(next(filter(None, (time, *others)), "")):
+                break
+            totals.append(row)
+        return chunk.without(totals) if totals else chunk
+
+    def _from_numbers(self, chunk: Chunk) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        numbers, _ = NumberColumn(self._table.decimal).read(chunk.columns[self.names[0]])
+        if self._serial:
+            return np.round((numbers - _SERIAL_OF_1970) * 86400, 3), np.ones(len(chunk), bool)
+        return epoch_seconds_array(numbers), np.zeros(len(chunk), bool)
+
+    def _from_text(self, cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):  # ISO 8601 throughout, with zones or without
+                kind = pa.timestamp("us", zone)
+                cells[:1].cast(kind)  # failing is slow, so fail early
+                return cells.cast(kind).cast(pa.int64()).to_numpy() / 1e6, np.full(len(cells), zone is None)
+        distinct = cells.dictionary_encode()
+        moments = np.array([read_moment(cell, self._order, self._zone) for cell in distinct.dictionary.to_pylist()])
+        seconds, zoneless = moments[distinct.indices.to_numpy()].T
+        return seconds, zoneless > 0
+
+    def _settle_order(self) -> DateOrder:
+        """The first date in the file that can be read only one way decides, in whichever column."""
+        table, doubt = self._table, ""
+        if any(_YEAR_LAST.search(cell) for cell in table.first.sample(self.names[0])):
+            dated = [name for name in table.names if _holds_dates(table, name)]
+            for chunk in table.preview():
+                for name in dated:
+                    for cell in chunk.text(name).unique().to_pylist():
+                        if len(orders := possible_orders(cell)) == 1:
+                            return orders.pop()
+                        if orders and not doubt and name == self.names[0]:
+                            doubt = f"{cell!r:.60}; give " + " or ".join(f"--dates {one}" for one in sorted(orders))
+        if doubt:
+            raise UserError(f"{table.source.label}: nothing tells the day from the month in {doubt}")
+        return DateOrder.DMY
+
+
+def instant_columns(table: Table) -> list[str]:
+    """The columns of dates, and of numbers that could be epoch times."""
+    return [name for name in table.names if _holds_dates(table, name) or _holds_epochs(table, name)]
+
+
+def repeats_the_time(table: Table, name: str) -> bool:
+    """Exports often give the time twice, as a date and as a number."""
+    return bool(_TIME_NAME.fullmatch(name)) and (_holds_dates(table, name) or _holds_epochs(table, name))
+
+
+def _find(table: Table) -> tuple[str, ...]:
+    if table.options.time_column:
+        return with_clock(table, table.column(table.options.time_column))
+    named = [name for name in table.names if _TIME_NAME.fullmatch(name)]
+    for names in (named, table.names):
+        if dates := [name for name in names if _holds_dates(table, name)]:
+            return with_clock(table, max(dates, key=lambda name: len(set(table.first.sample(name)))))
+        if epochs := next((name for name in named if _holds_epochs(table, name)), None):
+            return (epochs,)
+    # Elapsed seconds and spreadsheet serials pass for times only under a name that says so.
+    for name in [*named, *sorted(table.names, key=lambda name: not _HINT_OF_TIME.search(name))]:
+        if (name in named or _holds_epochs(table, name)) and _is_ordered(table, name):
+            return (name,)
+    clock = next((name for name in table.names if _mostly(CLOCK.fullmatch, table.first.sample(name))), None)
+    cause = f"column {clock!r} has times of day without dates" if clock else f"it has {table.listed_names}"
+    raise UserError(f"{table.source.label} has no column of times ({cause}); name one with --time-column")
+
+
+def with_clock(table: Table, name: str) -> tuple[str, ...]:
+    """The column, and its partner if dates and times of day stand apart."""
+    sample = table.first.sample(name)
+    if _mostly(CLOCK.fullmatch, sample):
+        return *[other for other in table.names if _holds_dates(table, other)][:1], name
+    if any(":" in cell for cell in sample) or not _holds_dates(table, name):
+        return (name,)
+    return name, *[other for other in table.names if _mostly(CLOCK.fullmatch, table.first.sample(other))][:1]
+
+
+def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
+    return bool(cells) and 2 * sum(bool(test(cell)) for cell in cells) >= len(cells)
+
+
+def _holds_dates(table: Table, name: str) -> bool:
+    sample = table.first.sample(name)
+    return _mostly(DATE.fullmatch, sample) or (bool(_HINT_OF_TIME.search(name)) and _mostly(_COMPACT.fullmatch, sample))
+
+
+def _holds_epochs(table: Table, name: str) -> bool:
+    seconds = epoch_seconds_array(_numbers(table, table.first.sample(name)))
+    recent = (seconds > _RECENT[0]) & (seconds < _RECENT[1])
+    return 2 * int(recent.sum()) > len(seconds)
+
+
+def _is_ordered(table: Table, name: str) -> bool:
+    numbers = _numbers(table, table.first.columns[name][:1000].to_pylist())
+    steps = np.diff(numbers)
+    forward, backward = int((steps > 0).sum()), int((steps < 0).sum())
+    return min(forward, backward) <= 0.34 * max(forward, backward) and (len(numbers) == 1 or forward + backward > 0)
+
+
+def _are_serials(numbers: NDArray[np.float64]) -> bool:
+    return len(numbers) > 0 and bool(np.mean((numbers > 32874) & (numbers < 73051)) > 0.9)  # 1990 to 2100
+
+
+def _numbers(table: Table, cells: list[str]) -> NDArray[np.float64]:
+    numbers, _ = NumberColumn(table.decimal).read(pa.array(cells, pa.string()))
+    return numbers[~np.isnan(numbers)]

@@ -1,1 +1,0 @@
-"""The mathematics. No I/O, and no clock."""

@@ -1,0 +1,81 @@
+"""What the journal holds: all that changes the state, in the order in which it did."""
+
+import msgspec
+
+from sentinel.common.requests import Requests
+from sentinel.common.samples import Batch, Shape
+from sentinel.engine.commands import Command
+from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.mqtt.subscriber import Session
+from sentinel.notify.outbox import OutboxEntry
+from sentinel.store import plain
+from sentinel.supervised.plan import Declared
+from sentinel.visitors.settings import VisitorSettings
+
+_MOST_SHAPES = 1 << 18  # numbered at once; then the numbering starts again
+
+
+class Configure(msgspec.Struct, array_like=True, tag="configure"):
+    settings: DetectionSettings
+    zone: str
+    now: float
+
+
+class ConfigureModels(msgspec.Struct, array_like=True, tag="models"):
+    declared: Declared
+    now: float
+
+
+class ConfigureVisitors(msgspec.Struct, array_like=True, tag="visitors"):
+    settings: VisitorSettings  # without the hash key
+
+
+PlainEntry = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
+Entry = Batch | PlainEntry
+
+
+class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
+    """A batch whose shapes are spelt out only the first time, since the names outweigh the values."""
+
+    first: int  # the number of the first new shape
+    new: list[Shape]
+    numbers: list[int]
+    batch: Batch  # without its shapes
+
+
+_Record = _Numbered | PlainEntry
+
+
+class EntryWriter:
+    """Its records can be read from its first one on."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Shape, int] = {}
+
+    def encode(self, entry: Entry) -> bytes:
+        return msgspec.msgpack.encode(self._number(entry) if isinstance(entry, Batch) else entry)
+
+    def _number(self, batch: Batch) -> _Numbered:
+        if len(self._numbers) > _MOST_SHAPES:
+            self._numbers = {}
+        known, first, new = self._numbers, len(self._numbers), []
+        try:
+            numbers = list(map(known.__getitem__, batch.shapes))
+        except KeyError:
+            new = [shape for shape in dict.fromkeys(batch.shapes) if shape not in known]
+            known.update(zip(new, range(first, first + len(new)), strict=True))
+            numbers = list(map(known.__getitem__, batch.shapes))
+        return _Numbered(first, new, numbers, msgspec.structs.replace(batch, shapes=[]))
+
+
+class EntryReader:
+    def __init__(self) -> None:
+        self._shapes: list[Shape] = []
+
+    def decode(self, record: bytes | memoryview) -> Entry:
+        entry: _Record = plain.decode(record, _Record)
+        if not isinstance(entry, _Numbered):
+            return entry
+        self._shapes[entry.first :] = entry.new
+        entry.batch.shapes = list(map(self._shapes.__getitem__, entry.numbers))
+        return entry.batch

@@ -1,0 +1,148 @@
+"""The way from messages to events and onto the disk."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sentinel.config import Settings
+from sentinel.engine.commands import Tick
+from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriber import Session
+from sentinel.notify.outbox import OutboxEntry
+from sentinel.runtime.entries import Entry, EntryWriter
+from sentinel.runtime.locked_state import HeldState, announce
+from sentinel.runtime.state import State, recover
+from sentinel.store.store import Store
+from sentinel.supervised.plan import Declared, declare
+from sentinel.supervised.streams import Streams
+from sentinel.visitors.erasure import Erasure
+
+log = logging.getLogger(__name__)
+
+_LONG_WAIT = 4.0  # seconds
+
+
+class Pipeline(HeldState):
+    """Without a store, the state lives in memory alone."""
+
+    def __init__(self, settings: Settings, store: Store | None = None) -> None:
+        declared = declare(settings.model)
+        self.reception = Reception(settings)
+        self._store, self._entries, self._unsynced = store, EntryWriter(), False
+        self._erasure, self._checkpoints_begun = Erasure(), 0
+        self._expects_repeats: bool | None = False  # None: what is expected is out of date
+        self._changing = threading.RLock()  # keeps the journal in the order of the changes
+        super().__init__(recover(store) if store else State({}))
+        with _explaining_a_wait():
+            self._state.engine.warm_up()
+        if store:
+            store.start_journal()
+        self.configure(settings, declared)
+        self.submit(Tick(time.time(), 0.0, listening=False))
+
+    def configure(self, settings: Settings, declared: Declared | None = None) -> None:
+        """Without `declared` it reads the models' files, and may raise UserError before it changes anything."""
+        declared = declared or declare(settings.model)
+        Streams(declared.plans()).warm_up()
+        self.reception.configure(settings)
+        self._expects_repeats = False
+        if self._store:
+            self._store.settings = settings.state
+        for entry in self._state.changes_for(settings, declared, time.time()):
+            self.submit(entry)
+        self._erasure.hurry()
+
+    def session(self, settings: BrokerSettings) -> Session | None:
+        """The broker's session that goes with this state. It is on disk before the broker hears of it."""
+        if settings.broker is None or not (self._store or settings.client_id):
+            return None
+        known = self._state.session or Session(f"sentinel{secrets.token_hex(7)}", ())
+        session = Session(known.client_id, tuple(dict.fromkeys(known.topics + settings.topics)))
+        if session != self._state.session:
+            self.submit(session)
+        return Session(settings.client_id or session.client_id, session.topics)
+
+    def note(self, entry: OutboxEntry) -> None:
+        """Not worth a wait for the disk: at worst, a power cut has a notification sent again."""
+        self._apply(entry)
+
+    def note_reconnection(self) -> None:
+        """Whatever was taken so far may come again, even if it was itself part of a backlog."""
+        self._expects_repeats = None
+
+    def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
+        """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
+        tracker = self._state.tracker
+        if catching_up != self._expects_repeats and tracker.turn:
+            self.reception.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
+        self._expects_repeats = catching_up
+        with self._reporting_limits(self.reception.rejections):
+            for entry in self.reception.decode(messages, arrived, catching_up):
+                self._apply(entry)
+
+    def submit(self, entry: Entry) -> None:
+        """Returns once the change, and all before it, is on disk."""
+        self._apply(entry)
+        self.sync()
+
+    def sync(self) -> None:
+        with self._changing:
+            if self._store and self._unsynced:
+                self._store.sync()
+            self._unsynced = False
+
+    def checkpoint_if_due(self) -> None:
+        with self._changing:
+            if self._store and (self._store.checkpoint_is_due() or self._erasure_is_owed()):
+                self.checkpoint(background=True)
+
+    def checkpoint(self, background: bool = False) -> None:
+        with self._changing:
+            if self._store:
+                if self._erasure.has_begun:
+                    self._store.discard_damaged()
+                self._checkpoints_begun = self._store.status.checkpoints + 1
+                self._store.checkpoint(self._state.parts(), background)
+                self._entries = EntryWriter()
+
+    def leave(self) -> None:
+        """The last checkpoint, and as many more as leave no forgotten visitor on disk."""
+        with self._changing:
+            self._erasure.hurry()
+            self._erasure_is_owed()  # so that the first one counts
+            self.checkpoint()
+            while self._erasure_is_owed():
+                self.checkpoint()
+
+    def _erasure_is_owed(self) -> bool:
+        status = self._store.status if self._store else None
+        if status is None or status.problem or status.checkpoints < self._checkpoints_begun:
+            return False
+        return self._erasure.is_owed(self._state.tracker, status.checkpoints, time.monotonic())
+
+    def _apply(self, entry: Entry) -> None:
+        """Journalled only after it has worked, so that no entry can make every later start fail."""
+        with self._changing:
+            self._prepare(entry)
+            started = time.thread_time()
+            events = self._change(entry)
+            if self._store:
+                self._store.append(self._entries.encode(entry), time.thread_time() - started)
+                # Mere time is not worth waking the disk for.
+                self._unsynced |= bool(events) or not isinstance(entry, Tick)
+        announce(events)
+
+
+@contextmanager
+def _explaining_a_wait() -> Iterator[None]:
+    timer = threading.Timer(_LONG_WAIT, log.info, ["compiling the models, as only the first start must"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

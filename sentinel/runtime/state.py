@@ -1,0 +1,110 @@
+"""Everything that outlives the process. It changes only through `apply`, so the journal can make it again.
+
+To keep something more, give it a part here, and its changes an entry in `entries`.
+"""
+
+from collections.abc import Mapping
+from zoneinfo import ZoneInfo
+
+from sentinel.common.requests import Requests
+from sentinel.common.samples import Batch
+from sentinel.config import Settings
+from sentinel.engine import snapshot
+from sentinel.engine.alerts.alert import Event
+from sentinel.engine.commands import Forget, Tick
+from sentinel.engine.engine import Engine
+from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.mqtt.subscriber import Session
+from sentinel.notify.outbox import Outbox, Reroute, Settle
+from sentinel.runtime.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader, PlainEntry
+from sentinel.store.checkpoint import Part, Schema
+from sentinel.store.store import Store
+from sentinel.supervised import streams, taught
+from sentinel.supervised.plan import Declared
+from sentinel.visitors import snapshot as visitors
+from sentinel.visitors.settings import VisitorSettings
+from sentinel.visitors.tracker import Tracker
+
+SCHEMAS = {
+    "engine": Schema(snapshot.Ledger, snapshot.DTYPES),
+    "outbox": Schema(Outbox),
+    "session": Schema(Session | None),
+    "taught": Schema(taught.Ledger, streams.DTYPES),
+    "visitors": Schema(visitors.Ledger, visitors.DTYPES),
+}
+
+
+class State:
+    def __init__(self, parts: Mapping[str, Part]) -> None:
+        """A part that is missing starts empty."""
+        self.engine = snapshot.restore(*parts["engine"]) if "engine" in parts else Engine(DetectionSettings())
+        self.outbox: Outbox = parts["outbox"].data if "outbox" in parts else Outbox()
+        self.session: Session | None = parts["session"].data if "session" in parts else None
+        self.taught = taught.Taught(self.engine, *parts.get("taught", ()))
+        self.tracker = visitors.restore(*parts["visitors"]) if "visitors" in parts else Tracker(VisitorSettings())
+
+    def parts(self) -> dict[str, Part]:
+        """Good until the next change."""
+        return {
+            "engine": Part(*snapshot.take_snapshot(self.engine)),
+            "outbox": Part(self.outbox),
+            "session": Part(self.session),
+            "taught": Part(*self.taught.snapshot()),
+            "visitors": Part(*visitors.take_snapshot(self.tracker)),
+        }
+
+    def changes_for(self, settings: Settings, declared: Declared, now: float) -> list[PlainEntry]:
+        """The entries that put these settings in force. `declared` is `plan.declare(settings.model)`."""
+        engine, keyless = self.engine, settings.visitors.without_key()
+        entries: list[PlainEntry] = []
+        # What is empty has today's defaults, which a later version that reads the journal may not share.
+        if (settings.detection, settings.zone) != (engine.registry.settings, engine.zone) or not engine.fates.any():
+            entries.append(Configure(settings.detection, settings.timezone, now))
+        if keyless != self.tracker.settings or not engine.fates.any():
+            entries.append(ConfigureVisitors(keyless))
+        if declared != self.taught.declared:
+            entries.append(ConfigureModels(declared, now))
+        return entries
+
+    def apply(self, entry: Entry) -> list[Event]:
+        events = self.taught.add_likely_causes(self._apply(entry))
+        self.outbox.post(events)
+        return events
+
+    def _apply(self, entry: Entry) -> list[Event]:
+        match entry:
+            case Batch():
+                return self._feed(entry)
+            case Requests():
+                return self._feed(self.tracker.feed(entry))
+            case Configure(settings, zone, now):
+                return self.engine.configure(settings, ZoneInfo(zone), now)
+            case ConfigureModels(declared, now):
+                return self.taught.declare(declared, now)
+            case ConfigureVisitors():
+                self.tracker.configure(entry.settings)
+                return []
+            case Session():
+                self.session = entry
+                return []
+            case Reroute():
+                self.outbox.reroute(entry, self.engine.book.active())
+                return []
+            case Settle():
+                self.outbox.settle(entry)
+                return []
+            case _:
+                if isinstance(entry, Forget):
+                    self.tracker.forget_site(entry.entity)
+                of_rates = self._feed(self.tracker.tick(entry)) if isinstance(entry, Tick) else []
+                return of_rates + self.engine.apply(entry) + self.taught.follow(entry)
+
+    def _feed(self, batch: Batch) -> list[Event]:
+        return self.engine.feed(batch).events + self.taught.feed(batch) if batch.shapes else []
+
+
+def recover(store: Store) -> State:
+    """The events of the journal were logged when they happened; here they only fill the outbox again."""
+    state, reader = State(store.load(SCHEMAS)), EntryReader()
+    store.replay(lambda record: state.apply(reader.decode(record)))
+    return state

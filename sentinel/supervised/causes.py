@@ -1,0 +1,76 @@
+"""Learns the causes that people give alerts, and names the likely cause of a new one from its blame."""
+
+import math
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from sentinel.common.errors import UserError
+from sentinel.engine.alerts.alert import Alert, Blamed
+from sentinel.supervised.learners.learner import Learner, make_learner
+from sentinel.supervised.learners.options import Options
+
+MAX_LESSONS = 300  # the latest; with five series each, the classifier stays small
+MAX_CAUSE_CHARS = 200
+_ALIKE = 0.6  # a cosine; sharing the worse of two series passes, and sharing the lesser does not
+
+
+class Lesson(msgspec.Struct, frozen=True):
+    cause: str
+    signs: dict[str, float]
+
+
+class Causes(msgspec.Struct, dict=True):
+    """Plain data, to be saved as it is. What is learned on one entity serves all with the same series."""
+
+    lessons: dict[str, Lesson] = {}  # by the alert's id, oldest first
+
+    def teach(self, alert: Alert, cause: str | None) -> None:
+        """A second word on the same alert replaces the first, and no cause withdraws it."""
+        cause = check_cause(cause or "")
+        self.lessons.pop(alert.id, None)
+        if cause and alert.blame:
+            spelled = {lesson.cause.casefold(): lesson.cause for lesson in self.lessons.values()}
+            self.lessons[alert.id] = Lesson(spelled.get(cause.casefold(), cause), _signs(alert.blame))
+        if len(self.lessons) > MAX_LESSONS:
+            del self.lessons[next(iter(self.lessons))]
+        self.__dict__.pop("_classifier", None)
+
+    def likely(self, alert: Alert) -> str | None:
+        """The cause given for this alert, or else that of the labelled ones that it is most like, if it is like any."""
+        if alert.id in self.lessons:
+            return self.lessons[alert.id].cause
+        if not self.lessons or not alert.blame:
+            return None
+        (learner, features, causes), signs = self._classifier, _signs(alert.blame)
+        # The last feature holds whatever no lesson had, which makes the alert less like all of them.
+        unknown = math.hypot(*(weight for name, weight in signs.items() if name not in features))
+        answer, cosines = learner.predict(np.array([[*(signs.get(name, 0.0) for name in features), unknown]]))
+        return causes[int(answer[0, 0])] if cosines.max() >= _ALIKE else None
+
+    @cached_property
+    def _classifier(self) -> tuple[Learner, list[str], list[str]]:
+        lessons = self.lessons.values()
+        features = sorted({name for lesson in lessons for name in lesson.signs})
+        causes = sorted({lesson.cause for lesson in lessons})
+        learner = make_learner("centroid", Options(by="cosine", scale=False), len(features) + 1, len(causes), True)
+        x = np.array([[*(lesson.signs.get(name, 0.0) for name in features), 0.0] for lesson in lessons])
+        learner.learn(x, np.array([[float(causes.index(lesson.cause))] for lesson in lessons]))
+        return learner, features, causes
+
+
+def check_cause(cause: str) -> str:
+    """For the API, which must refuse a bad cause before it is journalled."""
+    cause = " ".join(cause.split())
+    if len(cause) > MAX_CAUSE_CHARS or not cause.isprintable():
+        raise UserError(f"a cause is printable text of at most {MAX_CAUSE_CHARS} characters")
+    return cause
+
+
+def _signs(blame: tuple[Blamed, ...]) -> dict[str, float]:
+    """Which series moved, and which way. Their order counts, but not the distance, which differs from case to case."""
+    return {
+        f"{'+' if blamed.observed >= blamed.expected else '-'}{blamed.series}": 1 / math.sqrt(place)
+        for place, blamed in enumerate(blame[:5], 1)
+    }

@@ -1,0 +1,270 @@
+"""One entity's model: it predicts, judges the outcome, and only then learns."""
+
+import math
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from sentinel.common.errors import UserError
+from sentinel.common.units import WEEK
+from sentinel.detector.evidence import gaussian
+from sentinel.engine.alerts.alert import Blamed
+from sentinel.supervised.drift import Drift
+from sentinel.supervised.labels import is_whole
+from sentinel.supervised.learners.learner import Floats, Prediction
+from sentinel.supervised.learners.scaler import Scaler
+from sentinel.supervised.model import Model
+from sentinel.supervised.pairing import Row
+from sentinel.supervised.plan import Plan
+from sentinel.supervised.report import shown
+
+MAX_LIVE_CLASSES = 100
+_ERRORS_TO_JUDGE = 20  # before the usual error is known
+_ERROR_MEMORY = 500  # rows
+_WILD = 2.0  # a score that opens an alert at once; below it, that takes two flagged rows in a run
+_CALM_TO_CLOSE = 3
+_GLITCH_ROWS = 3  # wild rows in a run that are not learned, for least squares would never forget them
+_ABSURD = 1e4  # times the usual spread: a glitch, however little is known yet
+_FURTHEST_INPUT = 20  # deviations; a row from further off is learned as if it lay there
+_STILL_WORSE = 0.15  # of the loss, over its level before the drift
+
+
+class Notice(msgspec.Struct, frozen=True):
+    change: Literal["opened", "closed", "drifted"]
+    model: str
+    entity: str
+    time: float
+    summary: str = ""
+    score: float | None = None  # above 1 is flagged
+    blame: tuple[Blamed, ...] = ()
+
+
+class Standing(msgspec.Struct):
+    """All of a live model that is not in its learner."""
+
+    prediction: float | None = None  # a number, 1 for an anomaly, or the index of a cluster or class
+    error: float | None = None  # the latest: actual minus predicted, 1 for a wrong class, a distance, or a score
+    mean_square: float = 0.0  # of recent errors
+    errors: int = 0
+    flagged_run: int = 0
+    wild_run: int = 0
+    calm_run: int = 0
+    alerting: bool = False
+    alerted_seconds: float = 0.0  # fading over a week, so that a fault which keeps returning is learned too
+    judged_at: float | None = None
+    drifts: int = 0
+    loss_before_drift: float | None = None  # set while it gathers rows to relearn from
+    gathered: list[list[float]] = []  # inputs, then the target if there is one
+    gathered_losses: list[float] = []
+    losses: list[float] = []  # of `Drift`
+    classes: list[str] = []
+    problem: str | None = None  # why the latest row was not learned
+
+
+class Live:
+    def __init__(self, plan: Plan, entity: str, model: Model | None, standing: Standing | None = None) -> None:
+        self.plan, self.entity, self.model = plan, entity, model
+        self.standing = standing or Standing(classes=[*(plan.card.classes or ())])
+        self._drift = Drift(self.standing.losses)
+        self._notices: list[Notice] = []
+
+    def take(self, row: Row) -> list[Notice]:
+        try:
+            if row.target is not None:
+                self._example(row, row.target)
+            else:
+                self._question(row)
+        except UserError as error:
+            self.standing.problem = str(error)
+        notices, self._notices = self._notices, []
+        return notices
+
+    def close(self, time: float) -> list[Notice]:
+        was_alerting, self.standing.alerting = self.standing.alerting, False
+        return [Notice("closed", self.plan.block.name, self.entity, time)] if was_alerting else []
+
+    @property
+    def label(self) -> str | None:
+        """The class or cluster of the latest prediction."""
+        index = self.standing.prediction
+        if index is None or not (self.standing.classes or self.plan.card.kind == "kmeans"):
+            return None
+        return self.standing.classes[int(index)] if self.standing.classes else str(int(index))
+
+    def _predict(self, row: Row) -> Prediction | None:
+        found = self.model.learner.predict(np.array([row.inputs])) if self.model else None
+        if found is not None and not abs(found.answer[0, 0]) + np.abs(found.details[0, -1:]).sum() < 1e150:
+            raise UserError("the model's numbers are too large to give an answer")
+        return found
+
+    def _question(self, row: Row) -> None:
+        plan, standing, loss, score = self.plan, self.standing, None, 0.0
+        if found := self._predict(row):
+            standing.prediction, details = float(found.answer[0, 0]), found.details[0].tolist()
+            if plan.card.kind == "gaussian":
+                score = min(details[2], 1e30)
+                standing.error, loss = score, min(score, 1.0)
+                self._count_error(score)
+                self._judge(row, score, self._unusual(row, int(details[3])))
+            elif plan.card.kind == "kmeans":
+                score, loss = self._weigh(details[0], 0.0)
+                self._judge(row, score, f"the inputs are {details[0]:.4g} from the nearest cluster")
+            if plan.alert_classes:
+                chosen = self.label in plan.alert_classes
+                self._alert(row, chosen, chosen or score > 1, f"the class is {shown(self.label or '')}")
+        if not plan.card.targets:
+            self._learn(row, row.inputs, loss, score)
+
+    def _example(self, row: Row, target: float) -> None:
+        classifies, loss, score = self.plan.card.classes is not None, None, 0.0
+        if classifies:
+            target = self._class_index(target)
+        if found := self._predict(row):
+            expected = float(found.answer[0, 0])
+            if classifies:
+                self.standing.error = loss = float(expected != target)
+                self._count_error(loss)
+            else:
+                reach = self.plan.deviations * self._usual_error(expected, target)
+                blamed = Blamed(self.plan.series[-1], target, expected, expected - reach, expected + reach)
+                score, loss = self._weigh(target - expected, expected)
+                self._judge(row, score, blamed)
+        self._learn(row, [*row.inputs, target], loss, score)
+
+    def _class_index(self, value: float) -> float:
+        """A sample is a number: the class of that name, or where a file's classes are words, the one at that place."""
+        classes, name = self.standing.classes, f"{value + 0:.0f}"
+        words = [known for known in self.plan.card.classes or () if not is_whole(known)]
+        if value.is_integer() and name not in classes and words and 0 <= value < len(self.plan.card.outputs):
+            return value
+        if not value.is_integer() or (name not in classes and len(classes) >= MAX_LIVE_CLASSES):
+            raise UserError(f"the target {value:g} is no class; those are whole numbers, {MAX_LIVE_CLASSES} at most")
+        if name not in classes:
+            if self.model and self.plan.learns:
+                self.model.add_classes([name])
+            classes.append(name)
+        return float(classes.index(name))
+
+    def _unusual(self, row: Row, feature: int) -> Blamed:
+        assert self.model
+        _, mean, variance = self.model.learner.state["moments"][:, feature].tolist()
+        reach = 3 * math.sqrt(variance)
+        return Blamed(self.plan.series[feature], row.inputs[feature], mean, mean - reach, mean + reach)
+
+    def _usual_error(self, expected: float, actual: float) -> float:
+        """At least what rounding leaves, by the smaller of the two, since either may come of a glitch."""
+        return max(math.sqrt(self.standing.mean_square), 1e-9 * min(abs(expected), abs(actual)), 1e-30)
+
+    def _weigh(self, error: float, expected: float) -> tuple[float, float | None]:
+        """The score of an error, and its loss for the drift detector."""
+        standing, usual = self.standing, self._usual_error(expected, expected + error)
+        standing.error = error
+        is_absurd = standing.errors >= _GLITCH_ROWS and abs(error) > _ABSURD * usual and standing.mean_square > 0
+        if standing.errors < _ERRORS_TO_JUDGE and not is_absurd:
+            self._count_error(error)
+            return 0.0, None
+        score = abs(error) / (self.plan.deviations * usual)
+        # A fault must not widen the band that judges it, unless the model is learning to live with it.
+        if standing.loss_before_drift is None and (score <= 1 or self.plan.learns) and not self._is_fault(score):
+            self._count_error(error / max(score, 1))
+        return min(score, 1e30), min(abs(error) / (3 * usual), 1.0)
+
+    def _count_error(self, error: float) -> None:
+        standing = self.standing
+        standing.errors += 1
+        rate = 1 / min(standing.errors, _ERROR_MEMORY)
+        standing.mean_square = gaussian.learn(standing.mean_square, 0.0, error * error, rate)[0]
+
+    def _judge(self, row: Row, score: float, reason: Blamed | str) -> None:
+        standing = self.standing
+        standing.flagged_run = standing.flagged_run + 1 if score > 1 else 0
+        self._pass_time(row.time)
+        if self.plan.alerts_on_error and (score > 1 or not self.plan.alert_classes):
+            self._alert(row, score > _WILD or standing.flagged_run >= 2, score > 1, reason, score)
+
+    def _pass_time(self, time: float) -> None:
+        standing = self.standing
+        elapsed, standing.judged_at = max(time - (standing.judged_at or time), 0.0), time
+        if standing.alerting:
+            standing.alerted_seconds = min(standing.alerted_seconds + elapsed, self.plan.block.adapt_after_seconds)
+        else:
+            standing.alerted_seconds *= math.exp(-elapsed / WEEK)
+
+    def _is_fault(self, score: float) -> bool:
+        """To learn such a row would close the alert, before anyone has been paged or has had time to look."""
+        standing, plan = self.standing, self.plan
+        is_early = standing.alerted_seconds < plan.block.adapt_after_seconds
+        return score > 1 and plan.alerts_on_error and standing.alerting and is_early
+
+    def _alert(self, row: Row, opens: bool, stays: bool, reason: Blamed | str, score: float | None = None) -> None:
+        standing = self.standing
+        standing.calm_run = 0 if stays else standing.calm_run + 1
+        if opens and not standing.alerting:
+            standing.alerting = True
+            name, blame = self.plan.block.name, (reason,) if isinstance(reason, Blamed) else ()
+            self._notices.append(Notice("opened", name, self.entity, row.time, str(reason), score, blame))
+        elif standing.calm_run >= _CALM_TO_CLOSE:
+            self._notices += self.close(row.time)
+
+    def _learn(self, row: Row, example: list[float], loss: float | None, score: float) -> None:
+        standing, plan = self.standing, self.plan
+        if self.model is None or standing.loss_before_drift is not None:
+            if not self._is_fault(score):
+                self._gather(example, loss)
+            return
+        if loss is not None and (level := self._drift.rose_from(loss)) is not None:
+            standing.drifts += 1
+            standing.loss_before_drift = level if plan.relearns else None
+            self._notices.append(Notice("drifted", plan.block.name, self.entity, row.time, "its errors have grown"))
+        standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
+        # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
+        is_glitch = 0 < standing.wild_run <= (math.inf if plan.card.kind == "gaussian" else _GLITCH_ROWS)
+        if plan.learns and not is_glitch and not self._is_fault(score):
+            inputs, targets = self._split([example])
+            self.model.learner.learn(_within_reach(inputs, self.model) if plan.card.targets else inputs, targets)
+            self.model.card.rows += 1
+            standing.problem = None
+
+    def _gather(self, example: list[float], loss: float | None) -> None:
+        """Rows for a first model, or after drift for a new one. The old one answers meanwhile."""
+        standing = self.standing
+        standing.gathered.append(example)
+        standing.gathered_losses.append(loss or 0.0)
+        if len(standing.gathered) < self.plan.warm_up:
+            return
+        rows, level = standing.gathered, standing.loss_before_drift
+        latest = standing.gathered_losses[len(rows) // 2 :]
+        standing.gathered, standing.gathered_losses, standing.loss_before_drift = [], [], None
+        if level is not None and sum(latest) / len(latest) < level + _STILL_WORSE:
+            return  # it was a passing fault
+        model = self.plan.blank_model()
+        model.add_classes(standing.classes)
+        if len(sound := _without_glitches(rows)) >= model.learner.fewest_rows:
+            rows = sound
+        model.learner.study([self._split(rows)])
+        model.card.rows, self.model = len(rows), model
+        standing.errors, standing.problem, standing.alerted_seconds = 0, None, 0.0
+
+    def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
+        rows, width = np.array(examples), len(self.plan.card.features)
+        return rows[:, :width], rows[:, width:]
+
+
+def _within_reach(inputs: Floats, model: Model) -> Floats:
+    """A glitch in an input need not show in the error, and would spoil that input's scale for good."""
+    if "moments" not in model.learner.state:
+        return inputs
+    scaler = Scaler(model.learner.state["moments"])
+    reach = np.where(scaler.variance > 0, _FURTHEST_INPUT * np.sqrt(scaler.variance), np.inf)
+    near: Floats = inputs.clip(scaler.mean - reach, scaler.mean + reach)
+    return near
+
+
+def _without_glitches(rows: list[list[float]]) -> list[list[float]]:
+    gaps = np.abs(np.array(rows) - np.median(rows, axis=0))
+    spreads = np.median(gaps, axis=0)
+    is_absurd = ((gaps > _ABSURD * spreads) & (spreads > 0)).any(axis=1)
+    return (
+        [row for row, bad in zip(rows, is_absurd, strict=True) if not bad] if is_absurd.sum() <= _GLITCH_ROWS else rows
+    )

@@ -1,0 +1,82 @@
+"""What `fit` prints: what the model has learned, and how it does on rows that it has not seen."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
+
+from sentinel.supervised.fit import Fitted
+from sentinel.supervised.learners.learner import Grid
+from sentinel.supervised.model import Model
+from sentinel.supervised.trial import Trial
+
+if TYPE_CHECKING:
+    from sentinel.supervised.learners.gaussian import Gaussian
+
+_MOST_ROWS, _MOST_COLUMNS, _MOST_WEIGHT_ROWS = 100, 16, 8
+
+
+def report(fitted: Fitted, f1: float | None = None) -> Iterator[str]:
+    model, card = fitted.model, fitted.model.card
+    aim = f" to predict {', '.join(map(shown, card.targets))}" if card.targets else ""
+    total = f" ({card.rows:,} in all)" if card.rows != fitted.rows else ""
+    width = f"{len(card.features):,} feature{'s' * (len(card.features) > 1)}"
+    yield f"{card.kind} learned {fitted.rows:,} rows{total} of {width}{aim}"
+    for grid in model.grids():
+        yield from _table(grid, _MOST_WEIGHT_ROWS if card.kind == "mlp" else _MOST_ROWS)
+    yield ""
+    if card.kind == "gaussian":
+        picked = "" if f1 is None else f", which gives the labelled rows their best F1, {f1:.4f}"
+        yield f"epsilon {power(cast('Gaussian', model.learner).log_epsilon)}{picked}"
+    if card.kind == "mlp" and len(losses := model.learner.state["losses"]):
+        epochs = sorted({round(len(losses) ** (step / 5)) for step in range(6)})
+        yield "loss by epoch: " + ", ".join(f"{epoch}: {losses[epoch - 1]:.4g}" for epoch in epochs)
+        if losses[-1] > card.options.target_error > 0:
+            yield f"the target error of {card.options.target_error:g} was not reached; more --epochs may reach it"
+    if fitted.trial:
+        yield from _measures(model, fitted.trial)
+    elif fitted.seen_before:
+        yield "no error is measured, for the model had seen these rows"
+    else:
+        yield "no error is measured: there are too few rows to hold some back"
+
+
+def shown(name: str) -> str:
+    """A name from a file must not steer a terminal."""
+    name = name if name.isprintable() else repr(name)
+    return name if len(name) <= 40 else name[:37] + "..."
+
+
+def power(log: float) -> str:
+    """A number from its logarithm, even one too small for a float."""
+    return f"{math.exp(log):.4g}" if log > -700 or log == -math.inf else f"1e{log / math.log(10):.0f}"
+
+
+def _measures(model: Model, trial: Trial) -> Iterator[str]:
+    card, on = model.card, f"on {len(trial.answer):,} unseen rows:"
+    if card.kind == "gaussian":
+        yield f"{on} {trial.answer.mean():.2%} flagged"
+    elif card.kind == "kmeans":
+        yield f"{on} mean squared {'scaled ' * card.options.scale}distance {(trial.details**2).mean():.6g}"
+    elif card.classes:
+        yield f"{on} accuracy {trial.accuracy:.2%}"
+        confusion = trial.confusion(len(card.classes))
+        yield from _table(Grid("confusion (true \\ predicted)", card.classes, card.classes, confusion), _MOST_ROWS)
+    else:
+        for at, target in enumerate(card.targets):
+            r_squared = trial.r_squared(at)
+            explained = "no R², as the target is constant" if r_squared is None else f"R² {r_squared:.6f}"
+            yield f"{on} {explained}, RMSE {trial.rmse(at):.6g}" + f" for {shown(target)}" * (len(card.targets) > 1)
+
+
+def _table(grid: Grid, most_rows: int) -> Iterator[str]:
+    values = grid.values[:most_rows, :_MOST_COLUMNS]
+    cells = [[grid.title, *map(shown, grid.columns[:_MOST_COLUMNS])]]
+    cells += [
+        [shown(name), *(f"{value + 0:.7g}" for value in row)] for name, row in zip(grid.rows, values, strict=False)
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    yield ""
+    for name, *row in cells:
+        yield "  ".join([name.ljust(first), *map(str.rjust, row, widths)])
+    if values.size < grid.values.size:
+        yield f"({values.size:,} of {grid.values.size:,} numbers; the model file has all)"

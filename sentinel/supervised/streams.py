@@ -1,0 +1,219 @@
+"""The live models: batches in, notices out. No I/O and no clock; the result does not depend on the batching."""
+
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from sentinel.common.samples import Batch, Shape
+from sentinel.supervised.drift import new_detector
+from sentinel.supervised.learners.learner import Floats
+from sentinel.supervised.live import Live, Notice, Standing
+from sentinel.supervised.model import Card, Model
+from sentinel.supervised.pairing import Memory, Pairing
+from sentinel.supervised.plan import Plan
+
+DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
+_KNOWN_SHAPES = 200_000
+
+
+class View(msgspec.Struct, frozen=True):
+    """One entity's model, for /metrics. What is None is not known yet."""
+
+    model: str
+    entity: str
+    rows: int
+    prediction: float | None
+    label: str | None  # the class or cluster that `prediction` stands for
+    error: float | None
+    typical_error: float | None  # the recent root mean square; for classes, the share that was wrong
+    alerting: bool
+    drifts: int
+    problem: str | None
+    coefficients: dict[tuple[str, str, str], float]  # by table, row and column, as `sentinel fit` prints them
+
+
+class Saved(msgspec.Struct):
+    model: str
+    entity: str
+    digest: str
+    card: Card | None
+    standing: Standing
+    memory: Memory
+    shapes: dict[str, tuple[int, ...]]  # of its arrays, which lie one after another in "numbers"
+
+
+class Ledger(msgspec.Struct):
+    """All that is not in an array."""
+
+    saved: list[Saved] = []
+    refused: int = 0
+
+
+class _Route(NamedTuple):
+    plan: Plan
+    columns: list[tuple[int, int, bool]]  # the place in the row, the series of the plan, and whether it is a counter
+
+
+class Streams:
+    """Not thread-safe: a shell that reads it from other threads holds a lock."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.refused = 0  # rows of entities past a block's `max_entities`
+        self.plans = {plan.block.name: plan for plan in plans}
+        self._running: dict[str, dict[str, tuple[Pairing, Live]]] = {name: {} for name in self.plans}
+        self._routes: dict[Shape, list[_Route]] = {}
+        self._unused: set[Shape] = set()
+
+    def warm_up(self) -> None:
+        """Load river and the kernels, so that no message waits for them."""
+        for plan in self.plans.values():
+            new_detector()
+            scratch, batch = Streams([Plan(msgspec.structs.replace(plan.block, entity="*"), plan.fitted)]), Batch(0.0)
+            values = np.arange(min(plan.warm_up, 300) + 2.0)[:, None].repeat(len(plan.series), axis=1)
+            batch.add_table(Shape("", tuple(plan.series)), values[:, 0] + 1, values % 2)
+            scratch.feed(batch)
+
+    def feed(self, batch: Batch, is_paused: Callable[[str, float], bool] = lambda *_: False) -> list[Notice]:
+        """`is_paused` takes an entity and a time, and says that its row is to be neither judged nor learned."""
+        if not self.plans or self._unused.issuperset(batch.shapes):
+            return []
+        notices: list[Notice] = []
+        times, values, first_row, first_value = np.frombuffer(batch.times), np.frombuffer(batch.values), 0, 0
+        with np.errstate(all="ignore"):
+            for shape, count in zip(batch.shapes, batch.rows, strict=True):
+                end_row, end_value = first_row + count, first_value + count * len(shape.names)
+                if shape not in self._unused and (routes := self._routes_of(shape)):
+                    rows = values[first_value:end_value].reshape(count, len(shape.names))
+                    for time, row in zip(times[first_row:end_row].tolist(), rows, strict=True):
+                        for route in () if is_paused(shape.entity, batch.arrived if time != time else time) else routes:
+                            notices += self._take(route, shape.entity, time, row, batch)
+                first_row, first_value = end_row, end_value
+        return notices
+
+    def keep_only(self, entities: Container[str], now: float) -> list[Notice]:
+        """Drop the models of entities that have expired or were forgotten."""
+        notices = []
+        for running in self._running.values():
+            for entity in [entity for entity in running if entity not in entities]:
+                notices += running.pop(entity)[1].close(now)
+        return notices
+
+    def close(self, entity: str, now: float) -> list[Notice]:
+        """End the entity's alerts, and keep its models."""
+        lives = [running[entity][1] for running in self._running.values() if entity in running]
+        return [notice for live in lives for notice in live.close(now)]
+
+    def entities(self, model: str) -> list[str]:
+        """Those that alert first, then the oldest."""
+        running = self._running[model]
+        return sorted(running, key=lambda entity: not running[entity][1].standing.alerting)
+
+    def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[View]:
+        """Of those that are still there. A model with more coefficients than that shows none."""
+        running = self._running[model]
+        return [_view(running[entity][1], most_coefficients) for entity in entities if entity in running]
+
+    def views(self, most_coefficients: int = 100) -> list[View]:
+        return [view for item in self._running.items() for view in self.views_of(*item, most_coefficients)]
+
+    def snapshot(self) -> tuple[Ledger, dict[str, Floats]]:
+        """The ledger is no copy: it is good only until the next change."""
+        ledger, arrays = Ledger(refused=self.refused), [np.zeros(0)]
+        for name, running in self._running.items():
+            for entity, (pairing, live) in running.items():
+                card, state = (live.model.card, live.model.learner.state) if live.model else (None, {})
+                arrays += [array.ravel() for array in state.values()]
+                shapes = {part: array.shape for part, array in state.items()}
+                ledger.saved.append(
+                    Saved(name, entity, live.plan.digest, card, live.standing, pairing.memory(), shapes)
+                )
+        return ledger, {"numbers": np.concatenate(arrays)}
+
+    def restore(self, ledger: Ledger, arrays: Mapping[str, Floats], now: float) -> list[Notice]:
+        """Take over a snapshot. A model whose block is gone, or now means another model, starts afresh."""
+        self.refused, notices, rest = ledger.refused, [], arrays["numbers"]
+        for saved in ledger.saved:
+            plan, state = self.plans.get(saved.model), {}
+            for part, shape in saved.shapes.items():
+                state[part], rest = rest[: math.prod(shape)].reshape(shape), rest[math.prod(shape) :]
+            fits, model = plan and plan.digest == saved.digest and fnmatchcase(saved.entity, plan.block.entity), None
+            try:
+                model = Model.restore(saved.card, state) if fits and saved.card else None
+            except ValueError:  # wild input has ruined it, which must not keep the daemon from starting
+                fits = False
+            if plan and fits:
+                live = self._start(plan, saved.entity, model, saved)
+                if model and plan.learns:
+                    model.add_classes(saved.standing.classes)
+                if not plan.alerts_on_error and not plan.alert_classes:
+                    notices += live.close(now)
+            elif saved.standing.alerting:
+                notices.append(Notice("closed", saved.model, saved.entity, now))
+        return notices
+
+    def _start(self, plan: Plan, entity: str, model: Model | None, saved: Saved | None = None) -> Live:
+        card, memory = plan.card, saved.memory if saved else None
+        pairing = Pairing(len(card.features), bool(card.targets), plan.block.hold_seconds, memory)
+        live = Live(plan, entity, model, saved.standing if saved else None)
+        self._running[plan.block.name][entity] = pairing, live
+        return live
+
+    def _routes_of(self, shape: Shape) -> list[_Route]:
+        if shape in self._routes:
+            return self._routes[shape]
+        if len(self._routes) + len(self._unused) >= _KNOWN_SHAPES:
+            self._routes.clear()
+            self._unused.clear()
+        routes = []
+        for plan in self.plans.values():
+            if not set(plan.series).isdisjoint(shape.names) and fnmatchcase(shape.entity, plan.block.entity):
+                counters = shape.counters.union(plan.block.counters)
+                used = ((at, name) for at, name in enumerate(plan.series) if name in shape.names)
+                routes.append(_Route(plan, [(shape.names.index(name), at, name in counters) for at, name in used]))
+        if routes:
+            self._routes[shape] = routes
+        else:
+            self._unused.add(shape)
+        return routes
+
+    def _take(self, route: _Route, entity: str, time: float, row: Floats, batch: Batch) -> Iterator[Notice]:
+        plan, running = route.plan, self._running[route.plan.block.name]
+        samples = [(at, float(row[place]), counts) for place, at, counts in route.columns if math.isfinite(row[place])]
+        if not samples:
+            return
+        if entity not in running:
+            if len(running) >= plan.block.max_entities:
+                self.refused += 1
+                return
+            self._start(plan, entity, plan.first_model())
+        pairing, live = running[entity]
+        for joined in pairing.add(samples, time, batch.arrived, batch.catching_up):
+            yield from live.take(joined)
+
+
+def _view(live: Live, most_coefficients: int) -> View:
+    standing, grids = live.standing, live.model.grids() if live.model else []
+    typical = standing.mean_square if standing.classes else math.sqrt(standing.mean_square)
+    coefficients = {
+        (grid.title, row, column): value
+        for grid in (grids if sum(grid.values.size for grid in grids) <= most_coefficients else [])
+        for row, values in zip(grid.rows, grid.values.tolist(), strict=True)
+        for column, value in zip(grid.columns, values, strict=True)
+    }
+    return View(
+        model=live.plan.block.name,
+        entity=live.entity,
+        rows=live.model.card.rows if live.model else 0,
+        prediction=standing.prediction,
+        label=live.label,
+        error=standing.error,
+        typical_error=typical if standing.errors else None,
+        alerting=standing.alerting,
+        drifts=standing.drifts,
+        problem=standing.problem,
+        coefficients=coefficients,
+    )
