@@ -20,7 +20,9 @@ Listen = Annotated[
     str | None,
     typer.Option("--listen", metavar="HOST:PORT", help="Where to serve HTTP.", show_default="127.0.0.1:9464"),
 ]
-State = Annotated[Path | None, typer.Option("--state", metavar="DIR", help="The folder that keeps what is learned.")]
+StateFolder = Annotated[
+    Path | None, typer.Option("--state", metavar="DIR", help="The folder that keeps what is learned.")
+]
 Epsilon = Annotated[
     float | None,
     typer.Option("--epsilon", metavar="E", help="Flag points whose density is below this. Smaller flags less."),

@@ -14,14 +14,14 @@ from werkzeug.test import EnvironBuilder
 
 from sentinel.cluster import merge, scrape
 from sentinel.cluster.context import Tools
-from sentinel.cluster.partitions.alert_store import Roll
+from sentinel.cluster.partitions.incident_views import PartitionAlerts
 from sentinel.cluster.partitions.partition import Partition
 from sentinel.cluster.partitions.shard import Shard
 from sentinel.cluster.partitions.sources import MOVED, PartitionSource, WorkerSource
 from sentinel.cluster.rabbitmq.rpc import Answer, Peers, Question
 from sentinel.cluster.routing.inlet import Inlet
 from sentinel.common.exposition import CONTENT_TYPE
-from sentinel.engine.alerts.store import FLEET
+from sentinel.engine.alerts.alert import FLEET
 from sentinel.ingest.decode.dispatch import Inputs
 from sentinel.serve.api import as_json
 from sentinel.serve.app import make_app
@@ -69,12 +69,12 @@ class Front:
     def answer(self, environment: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         return self._app(environment, start_response)
 
-    def rolls(self) -> dict[int, Roll]:
+    def rolls(self) -> dict[int, PartitionAlerts]:
         """Of the partitions that answer in time."""
         rolls = {}
         with suppress(ServiceUnavailable):
             for answer in self._gather(Question("GET", _ROLL, b"", "", b""), _ROLL_PATIENCE):
-                rolls[answer.covers[0]] = msgspec.msgpack.decode(answer.body, type=Roll)
+                rolls[answer.covers[0]] = msgspec.msgpack.decode(answer.body, type=PartitionAlerts)
         return rolls
 
     def _intercept(self) -> Response | None:
@@ -144,7 +144,7 @@ class Front:
         if question.path == _ROLL:
             for number in numbers:
                 if tenure := self._partitions[number].tenure:
-                    yield Answer([number], HTTPStatus.OK, "", msgspec.msgpack.encode(tenure.shard.roll()))
+                    yield Answer([number], HTTPStatus.OK, "", msgspec.msgpack.encode(tenure.shard.view_alerts()))
         elif question.path != merge.OF_INLETS:
             yield from self._ask_partitions(question, numbers)
         elif numbers:

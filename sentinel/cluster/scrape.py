@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sentinel.engine.alerts.store import FLEET
-from sentinel.engine.timers import ITSELF
+from sentinel.engine.alerts.alert import FLEET, ITSELF
 
 _OF_THE_WORKER = re.compile(
     rb"process_|sentinel_(?:(?:build_info|messages_total|mqtt_connected|ready|epsilon|config_reload_successful) "

@@ -23,8 +23,8 @@ from sentinel.daemon import metrics
 from sentinel.engine.engine import Engine
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health
+from sentinel.supervised.live_models import LiveModels
 from sentinel.supervised.plan import Declared, declare
-from sentinel.supervised.streams import Streams
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._tools = tools = Tools(settings, declare(settings.model))
         Engine(settings.detection).warm_up()
-        Streams(tools.declared.plans()).warm_up()
+        LiveModels(tools.declared.plans()).warm_up()
         self._dealer = Dealer(settings)
         rejections = self._dealer.reception.rejections
         self._inlets = [Inlet(number, tools, self._dealer) for number in range(settings.cluster.inlets)]
@@ -140,7 +140,7 @@ class Worker:
             if attrgetter(name)(new) != attrgetter(name)(self._tools.settings):
                 raise UserError(f"a change of {name} needs a restart")
         declared = declare(new.model)
-        Streams(declared.plans()).warm_up()
+        LiveModels(declared.plans()).warm_up()
         return new, declared
 
     def _families(self) -> Iterator[str]:

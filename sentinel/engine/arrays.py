@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int32]
 
 
-class State(NamedTuple):
+class LoopArrays(NamedTuple):
     entities: Rows
     entity_models: Rows
     series: Rows

@@ -27,7 +27,7 @@ class NameCause(msgspec.Struct, array_like=True, tag="cause"):
     cause: str | None
 
 
-class Report(msgspec.Struct, array_like=True, tag="report"):
+class ModelAlert(msgspec.Struct, array_like=True, tag="report"):
     """What the taught models now hold against an entity. With no summary it is nothing, and their alert closes."""
 
     entity: str
@@ -60,4 +60,4 @@ class Pause(msgspec.Struct, array_like=True, tag="pause"):
     end: float
 
 
-Command = Tick | Judge | NameCause | Report | Forget | Mute | Pause
+Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause

@@ -16,15 +16,15 @@ from sentinel.engine import chart_history, loop
 from sentinel.engine.alerts import explain, feedback
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
-from sentinel.engine.alerts.store import Book
-from sentinel.engine.arrays import State
-from sentinel.engine.commands import Command, Forget, Judge, Mute, NameCause, Pause, Report, Tick
+from sentinel.engine.alerts.store import AlertStore
+from sentinel.engine.arrays import LoopArrays
+from sentinel.engine.commands import Command, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
 from sentinel.engine.intake import Fate
 from sentinel.engine.registry.layout import Layouts
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.rules import calendar
 from sentinel.engine.settings import DetectionSettings
-from sentinel.engine.timers import Clock, Watch
+from sentinel.engine.timers import Clock, Timers
 
 _UTC = ZoneInfo("UTC")
 _NO_TRACE = np.zeros(0, loop.TRACE)
@@ -53,7 +53,7 @@ class Engine:
 
     def __init__(self, settings: DetectionSettings, zone: ZoneInfo = _UTC) -> None:
         self.registry = Registry(settings)
-        self.book = Book()
+        self.alerts = AlertStore()
         self.clock = Clock()
         self.fates = np.zeros(len(Fate), np.int64)  # how many values met each `Fate`
         self._run = np.zeros(1, loop.RUN)
@@ -68,7 +68,7 @@ class Engine:
         self._windows = calendar.window_table(settings.maintenance, zone)
         self._taken = np.zeros(0, np.int32)
         self._remove(ignored, now)
-        return self._collect_events()
+        return self.alerts.take_events()
 
     def warm_up(self) -> None:
         """Load or compile the kernels, so that the first message does not wait for them."""
@@ -94,54 +94,58 @@ class Engine:
             values,
             rows,
             points,
-            *self._state(layouts),
+            *self._arrays(layouts),
         )
         run = self._start_run(batch)
         while loop.advance(*arguments):
             if run["change"] != Change.NONE:
-                explain.report_episode(self.registry, self.book, int(run["entity"]), Change(run["change"]))
+                explain.report_episode(self.registry, self.alerts, int(run["entity"]), Change(run["change"]))
             if run["forecast_changed"]:
-                explain.report_forecasts(self.registry, self.book, int(run["entity"]))
+                explain.report_forecasts(self.registry, self.alerts, int(run["entity"]))
         self.fates += run["fates"]
         names = self.registry.series_table.names
         verdicts = Verdicts(rows["score"], rows["firing"], rows["blame"], names) if trace else None
-        return Outcome(self._collect_events(), verdicts, points if detail else None)
+        return Outcome(self.alerts.take_events(), verdicts, points if detail else None)
 
     def apply(self, command: Command) -> list[Event]:
         """A command about an alert or an entity that is gone does nothing."""
-        registry, book = self.registry, self.book
+        registry, alerts = self.registry, self.alerts
         match command:
             case Tick():
-                Watch(registry, book, self.clock, self._remove).tick(command, self._offsets, self._windows)
+                Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
-                if alert := book.by_id(alert_id):
-                    feedback.apply(registry, book, alert, word)
+                if alert := alerts.by_id(alert_id):
+                    feedback.apply(registry, alerts, alert, word)
                     if word == "normal" and alert.active:
-                        explain.stop_paging(registry, book, book.by_id(alert_id) or alert)
+                        explain.stop_paging(registry, alerts, alerts.by_id(alert_id) or alert)
             case NameCause(alert_id, cause):
-                if alert := book.by_id(alert_id):
-                    book.revise(alert, cause=cause, likely_cause=None)
-            case Report(entity):
-                book.take_report(command, len(registry.entity_table))
-                if alert := book.find(entity, "model"):
-                    explain.keep_charts(registry, book, alert)
+                if alert := alerts.by_id(alert_id):
+                    alerts.revise(alert, cause=cause, likely_cause=None)
+            case ModelAlert(entity, time, ""):
+                alerts.close(entity, "model", time)
+            case ModelAlert(entity, time, summary, score, blame, pages):
+                fleet_size = len(registry.entity_table)
+                alert = alerts.fire(entity, "model", time, fleet_size, summary=summary, score=score, blame=blame)
+                explain.keep_charts(registry, alerts, alert)
+                if pages:
+                    alerts.escalate(alert, time)
             case Forget(entity, now):
-                book.muted_until.pop(entity, None)
+                alerts.muted_until.pop(entity, None)
                 if entity in registry.entity_rows:
                     self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
             case Mute(entity, until):
-                book.muted_until[entity] = until
-                for alert in book.active():
+                alerts.muted_until[entity] = until
+                for alert in alerts.active():
                     if alert.entity == entity:
-                        explain.stop_paging(registry, book, alert)
+                        explain.stop_paging(registry, alerts, alert)
             case Pause(entities, start, end):
                 registry.pause(command)
-                for alert in book.active():
+                for alert in alerts.active():
                     if end > start and alert.entity in registry.entity_rows and fnmatchcase(alert.entity, entities):
-                        explain.stop_paging(registry, book, alert)
+                        explain.stop_paging(registry, alerts, alert)
             case _:
                 assert_never(command)
-        return self._collect_events()
+        return self.alerts.take_events()
 
     def _start_run(self, batch: Batch) -> Record:
         settings = self.registry.settings
@@ -151,10 +155,10 @@ class Engine:
         run["arrived"], run["listened"], run["catching_up"] = batch.arrived, self.clock.listened, batch.catching_up
         return run
 
-    def _state(self, layouts: NDArray[np.int32]) -> State:
+    def _arrays(self, layouts: NDArray[np.int32]) -> LoopArrays:
         if len(self._taken) < len(layouts):
             self._taken = np.zeros(len(layouts), np.int32)
-        return State(
+        return LoopArrays(
             **self.registry.entity_table.arrays,
             **self.registry.series_table.arrays,
             **self.registry.forecast_table.arrays,
@@ -175,11 +179,7 @@ class Engine:
             self.layouts.drop(name)
             registry.remove_series(row, leaving)
             if name not in registry.entity_rows:
-                for kind in list(self.book.open):
-                    self.book.finish(name, kind, now)
+                for kind in list(self.alerts.open):
+                    self.alerts.close(name, kind, now)
             elif registry.entities["exhausting"][row]:
-                explain.report_forecasts(registry, self.book, row)
-
-    def _collect_events(self) -> list[Event]:
-        events, self.book.events = self.book.events, []
-        return events
+                explain.report_forecasts(registry, self.alerts, row)

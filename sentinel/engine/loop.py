@@ -11,7 +11,7 @@ from sentinel.detector.forecast import exhaustion
 from sentinel.engine import chart_history, intake, scoring
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.episode import Change
-from sentinel.engine.arrays import Floats, Integers, State
+from sentinel.engine.arrays import Floats, Integers, LoopArrays
 from sentinel.engine.intake import Fate
 from sentinel.engine.rules import calendar, derived
 
@@ -54,7 +54,7 @@ def advance(
     *arrays: Rows,
 ) -> bool:
     """Go on from where the run stands. Stops with True after a row that changes an alert, so that it can be read."""
-    run, state = runs[0], State(*arrays)
+    run, state = runs[0], LoopArrays(*arrays)
     is_large = len(state.series) > _FIT_THE_CACHE
     while run.group < len(groups):
         at = run.layout_at
@@ -82,7 +82,7 @@ def advance(
 
 @kernel
 def _step(
-    run: Record, state: State, slots: Integers, programs: Integers, coming: Integers, time: float, values: Floats
+    run: Record, state: LoopArrays, slots: Integers, programs: Integers, coming: Integers, time: float, values: Floats
 ) -> None:
     if run.entity == NOBODY:
         for value in values:
@@ -123,7 +123,7 @@ def _step(
 @kernel
 def _take_row(
     run: Record,
-    state: State,
+    state: LoopArrays,
     entity: Record,
     slots: Integers,
     programs: Integers,
@@ -161,7 +161,9 @@ def _take_row(
 
 
 @kernel
-def _take(run: Record, state: State, entity: Record, slot: int, reading: float, time: float, own_time: bool) -> None:
+def _take(
+    run: Record, state: LoopArrays, entity: Record, slot: int, reading: float, time: float, own_time: bool
+) -> None:
     series = state.series[slot]
     if series.samples == 0:
         # It joins only now, so that the chain's order does not depend on how rows were batched.
@@ -207,7 +209,7 @@ def _keep_charting(run: Record, entity: Record, cadence: float) -> None:
 
 
 @kernel
-def _trace(trace: Record, state: State, row: int) -> None:
+def _trace(trace: Record, state: LoopArrays, row: int) -> None:
     if row == NOBODY or state.entities[row].judged_series == 0:
         trace.score = math.nan
         for place in range(BLAMED):
@@ -219,7 +221,7 @@ def _trace(trace: Record, state: State, row: int) -> None:
 
 
 @kernel
-def _detail(points: Rows, state: State, slots: Integers, time: float) -> None:
+def _detail(points: Rows, state: LoopArrays, slots: Integers, time: float) -> None:
     for column in range(len(slots)):
         entry = points[column]
         entry.time, entry.value, entry.expected, entry.band = time, math.nan, math.nan, math.nan

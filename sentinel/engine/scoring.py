@@ -9,7 +9,7 @@ from sentinel.detector.forecast import season
 from sentinel.detector.series_model import Moment
 from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode
-from sentinel.engine.arrays import Integers, State
+from sentinel.engine.arrays import Integers, LoopArrays
 from sentinel.engine.registry.records import SERIES
 
 _SERIES_BYTES, _MODEL_BYTES, _PROFILE_BYTES = SERIES.itemsize, series_model.MODEL.itemsize, season.PROFILE.itemsize
@@ -18,7 +18,7 @@ _RECOUNT_ROUNDS = 64  # an entity's sums are made afresh after this many values 
 
 
 @kernel
-def score_series(state: State, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
+def score_series(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
     """Meanwhile the `coming` series are fetched, one by one, for a large fleet does not fit the processor's cache."""
     entity, entity_modes = state.entities[row], state.entity_models[row].modes
     for at, slot in enumerate(state.taken[:taken]):
@@ -54,7 +54,7 @@ def score_series(state: State, row: int, taken: int, now: Moment, excused: bool,
 
 
 @kernel
-def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> float:
+def score_entity(state: LoopArrays, row: int, taken: int, log_epsilon: float) -> float:
     """Set the entity's density and score. Returns how unusual its point is, in reaches."""
     entity, model, series = state.entities[row], state.entity_models[row], state.series[state.taken[0]]
     entity.uncounted += taken
@@ -73,7 +73,7 @@ def score_entity(state: State, row: int, taken: int, log_epsilon: float) -> floa
 
 
 @kernel
-def follow(state: State, taken: int) -> None:
+def follow(state: LoopArrays, taken: int) -> None:
     """In place of learning, so that an episode which teaches nothing still ends with its cause."""
     for slot in state.taken[:taken]:
         if state.series[slot].has_value:
@@ -81,7 +81,7 @@ def follow(state: State, taken: int) -> None:
 
 
 @kernel
-def learn(state: State, row: int, taken: int, now: Moment, reaches: float) -> None:
+def learn(state: LoopArrays, row: int, taken: int, now: Moment, reaches: float) -> None:
     entity, model, rounds = state.entities[row], state.entity_models[row], taken / state.entities[row].series
     for slot in state.taken[:taken]:
         series = state.series[slot]

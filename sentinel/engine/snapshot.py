@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from sentinel.common.records import Rows
-from sentinel.engine.alerts.store import Book
+from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Pause
 from sentinel.engine.engine import Engine
 from sentinel.engine.registry.registry import ENTITY_ARRAYS, FORECAST_ARRAYS, SERIES_ARRAYS
@@ -17,7 +17,7 @@ from sentinel.engine.timers import Clock
 DTYPES = ENTITY_ARRAYS | SERIES_ARRAYS | FORECAST_ARRAYS  # of the arrays that `restore` takes
 
 
-class Ledger(msgspec.Struct):
+class EngineSnapshot(msgspec.Struct):
     """All that is not in an array."""
 
     settings: DetectionSettings
@@ -28,17 +28,17 @@ class Ledger(msgspec.Struct):
     free_entities: list[int]
     free_series: list[int]
     free_forecasts: list[int]
-    book: Book
+    alerts: AlertStore = msgspec.field(name="book")
     clock: Clock
     fates: list[int]
     pauses: list[Pause]
 
 
-def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
+def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
     """Nothing is copied: both parts are good only until the engine next changes."""
     registry = engine.registry
     tables = entities, series, forecasts = registry.entity_table, registry.series_table, registry.forecast_table
-    ledger = Ledger(
+    snapshot = EngineSnapshot(
         engine.registry.settings,
         engine.zone.key,
         entities.names,
@@ -47,27 +47,27 @@ def take_snapshot(engine: Engine) -> tuple[Ledger, dict[str, Rows]]:
         entities.free,
         series.free,
         forecasts.free,
-        engine.book,
+        engine.alerts,
         engine.clock,
         engine.fates.tolist(),
         engine.registry.pauses,
     )
     arrays = {part: array[: len(table.names)] for table in tables for part, array in table.arrays.items()}
-    return ledger, arrays
+    return snapshot, arrays
 
 
-def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Engine:
+def restore(snapshot: EngineSnapshot, arrays: Mapping[str, Rows]) -> Engine:
     """An engine with the settings of the snapshot. It takes over the arrays, which must own their memory.
 
     Arrays and fates that are younger than the snapshot start as zeros.
     """
-    engine = Engine(ledger.settings, ZoneInfo(ledger.zone))
-    engine.book, engine.clock, engine.registry.pauses = ledger.book, ledger.clock, ledger.pauses
-    engine.fates[: len(ledger.fates)] = ledger.fates
+    engine = Engine(snapshot.settings, ZoneInfo(snapshot.zone))
+    engine.alerts, engine.clock, engine.registry.pauses = snapshot.alerts, snapshot.clock, snapshot.pauses
+    engine.fates[: len(snapshot.fates)] = snapshot.fates
     for table, names, free in (
-        (engine.registry.entity_table, ledger.entity_names, ledger.free_entities),
-        (engine.registry.series_table, ledger.series_names, ledger.free_series),
-        (engine.registry.forecast_table, ledger.forecast_names, ledger.free_forecasts),
+        (engine.registry.entity_table, snapshot.entity_names, snapshot.free_entities),
+        (engine.registry.series_table, snapshot.series_names, snapshot.free_series),
+        (engine.registry.forecast_table, snapshot.forecast_names, snapshot.free_forecasts),
     ):
         new = {part: np.zeros(len(names), array.dtype) for part, array in table.arrays.items() if part not in arrays}
         table.load(names, free, {**arrays, **new})

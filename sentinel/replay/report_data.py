@@ -126,7 +126,7 @@ class Recorder:
                     charts[name] = before[name]
                     continue
                 # The engine's own chart has what came in earlier batches, and the series that formulas derive.
-                kept = np.frombuffer(self._engine.book.charts.get(alert.id, {}).get(name, b""), POINT)
+                kept = np.frombuffer(self._engine.alerts.charts.get(alert.id, {}).get(name, b""), POINT)
                 fresh = points[owners == self._numbers.get((alert.entity, name), NOBODY)]
                 parts = [fresh, before.get(name, kept), kept[kept["time"] < fresh["time"].min(initial=math.inf)]]
                 charts[name] = _joined([p[(p["time"] >= since) & (p["time"] <= until)] for p in parts], _CLOSE_UP_SPANS)

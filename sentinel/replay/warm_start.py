@@ -27,7 +27,7 @@ def learning_into_state(settings: Settings, now: float) -> Iterator[Engine]:
         store.checkpoint(state.parts(), background=False)
         if store.status.problem:
             raise UserError(store.status.problem)
-    series, alerts = len(engine.registry.series_table), len(engine.book.active())
+    series, alerts = len(engine.registry.series_table), len(engine.alerts.active())
     print(f"{folder} now holds {series:,} series; go on with: sentinel run --state {folder}", file=sys.stderr)
     if alerts:
         print(f"alerts still open, which live samples will confirm or close: {alerts:,}", file=sys.stderr)

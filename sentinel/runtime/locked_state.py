@@ -19,29 +19,29 @@ from sentinel.visitors.tracker import Tracker, warm_up_visitors
 log = logging.getLogger(__name__)
 
 
-class HeldState:
+class LockedState:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._looking = threading.Lock()  # not held while a disk or a broker is awaited
+        self._lock = threading.Lock()  # not held while a disk or a broker is awaited
 
     @contextmanager
     def reading(self) -> Iterator[Engine]:
-        with self._looking:
+        with self._lock:
             yield self._state.engine
 
     @contextmanager
     def visitors(self) -> Iterator[Tracker]:
-        with self._looking:
+        with self._lock:
             yield self._state.tracker
 
     @contextmanager
     def taught(self) -> Iterator[Taught]:
-        with self._looking:
+        with self._lock:
             yield self._state.taught
 
     @contextmanager
     def outbox(self) -> Iterator[Outbox]:
-        with self._looking:
+        with self._lock:
             yield self._state.outbox
 
     def _prepare(self, entry: Entry) -> None:
@@ -50,7 +50,7 @@ class HeldState:
             warm_up_visitors()
 
     def _change(self, entry: Entry) -> list[Event]:
-        with self._looking:
+        with self._lock:
             return self._state.apply(entry)
 
     @contextmanager
@@ -68,7 +68,7 @@ class HeldState:
             )
 
 
-def announce(events: list[Event]) -> None:
+def log_events(events: list[Event]) -> None:
     for event in events:
         if event.change != "updated":
             log.log(logging.INFO if event.change == "closed" else logging.WARNING, "%s", event)

@@ -15,11 +15,11 @@ from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import OutboxEntry
 from sentinel.runtime.entries import Entry, EntryWriter
-from sentinel.runtime.locked_state import HeldState, announce
+from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import State, recover
 from sentinel.store.store import Store
+from sentinel.supervised.live_models import LiveModels
 from sentinel.supervised.plan import Declared, declare
-from sentinel.supervised.streams import Streams
 from sentinel.visitors.erasure import Erasure
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _LONG_WAIT = 4.0  # seconds
 
 
-class Pipeline(HeldState):
+class Pipeline(LockedState):
     """Without a store, the state lives in memory alone."""
 
     def __init__(self, settings: Settings, store: Store | None = None) -> None:
@@ -48,7 +48,7 @@ class Pipeline(HeldState):
     def configure(self, settings: Settings, declared: Declared | None = None) -> None:
         """Without `declared` it reads the models' files, and may raise UserError before it changes anything."""
         declared = declared or declare(settings.model)
-        Streams(declared.plans()).warm_up()
+        LiveModels(declared.plans()).warm_up()
         self.reception.configure(settings)
         self._expects_repeats = False
         if self._store:
@@ -135,7 +135,7 @@ class Pipeline(HeldState):
                 self._store.append(self._entries.encode(entry), time.thread_time() - started)
                 # Mere time is not worth waking the disk for.
                 self._unsynced |= bool(events) or not isinstance(entry, Tick)
-        announce(events)
+        log_events(events)
 
 
 @contextmanager

@@ -19,17 +19,17 @@ from sentinel.notify.outbox import Outbox, Reroute, Settle
 from sentinel.runtime.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader, PlainEntry
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.store import Store
-from sentinel.supervised import streams, taught
+from sentinel.supervised import live_models, taught
 from sentinel.supervised.plan import Declared
 from sentinel.visitors import snapshot as visitors
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
 SCHEMAS = {
-    "engine": Schema(snapshot.Ledger, snapshot.DTYPES),
+    "engine": Schema(snapshot.EngineSnapshot, snapshot.DTYPES),
     "outbox": Schema(Outbox),
     "session": Schema(Session | None),
-    "taught": Schema(taught.Ledger, streams.DTYPES),
+    "taught": Schema(taught.TaughtSnapshot, live_models.DTYPES),
     "visitors": Schema(visitors.Ledger, visitors.DTYPES),
 }
 
@@ -88,7 +88,7 @@ class State:
                 self.session = entry
                 return []
             case Reroute():
-                self.outbox.reroute(entry, self.engine.book.active())
+                self.outbox.reroute(entry, self.engine.alerts.active())
                 return []
             case Settle():
                 self.outbox.settle(entry)

@@ -89,7 +89,7 @@ def routes(source: Source) -> Blueprint:
     def list_alerts() -> Response:
         query = read_query(AlertsQuery)
         with source.reading() as engine:
-            found = engine.book.active() + engine.book.closed[::-1]
+            found = engine.alerts.active() + engine.alerts.closed[::-1]
         return as_json([a for a in found if query.entity in (None, a.entity) and query.active in (None, a.active)])
 
     @api.get("/alerts/<alert_id>")
@@ -128,7 +128,7 @@ def routes(source: Source) -> Blueprint:
     def mute() -> Response:
         body = _body(MuteBody)
         with source.reading() as engine:
-            known, alerts = body.entity in engine.registry.entity_rows, engine.book.active()
+            known, alerts = body.entity in engine.registry.entity_rows, engine.alerts.active()
         # An alert about the whole fleet has an entity that owns no series.
         if not known and all(alert.entity != body.entity for alert in alerts):
             abort(404, _no_entity(body.entity))
@@ -196,7 +196,7 @@ def as_json(body: object, status: int = 200) -> Response:
 
 def _alert(source: Source, alert_id: str) -> Alert:
     with source.reading() as engine:
-        return engine.book.by_id(alert_id) or abort(404, f"no open or recent alert has the id {alert_id!r}")
+        return engine.alerts.by_id(alert_id) or abort(404, f"no open or recent alert has the id {alert_id!r}")
 
 
 def _no_entity(name: str) -> str:

@@ -45,7 +45,7 @@ def as_chart(series: str, points: Rows, close_up: Span | None = None) -> Chart:
 
 def of_alert(engine: Engine, alert: Alert) -> list[Chart]:
     """What was kept with the alert, and whatever the series' own history still adds."""
-    registry, kept = engine.registry, engine.book.charts.get(alert.id, {})
+    registry, kept = engine.registry, engine.alerts.charts.get(alert.id, {})
     names = [blamed.series for blamed in alert.blame]
     if alert.kind == "silence" and alert.entity in registry.entity_rows:
         names = sorted(registry.members[registry.entity_rows[alert.entity]])[:_OF_A_SILENT_ENTITY]
@@ -63,14 +63,16 @@ def of_entity(engine: Engine, entity: str, text: str, limit: int) -> dict[str, o
     """The series whose names hold `text`: those that are blamed now, then the others by name."""
     members = engine.registry.members[engine.registry.entity_rows[entity]]
     blamers: dict[str, Alert] = {}
-    for alert in filter(None, (engine.book.find(entity, kind) for kind in ("anomaly", "exhaustion"))):
+    for alert in filter(None, (engine.alerts.find(entity, kind) for kind in ("anomaly", "exhaustion"))):
         blamers |= {one.series: alert for one in alert.blame if one.series in members and one.series not in blamers}
     ordered = [*blamers, *sorted(members.keys() - blamers.keys())]
     found = [name for name in ordered if text.casefold() in name.casefold()] if text else ordered
     charts = []
     for name in found[:limit]:
         blamer = blamers.get(name)
-        points = _points(engine, entity, name, engine.book.charts.get(blamer.id, {}).get(name, b"") if blamer else b"")
+        points = _points(
+            engine, entity, name, engine.alerts.charts.get(blamer.id, {}).get(name, b"") if blamer else b""
+        )
         charts.append(as_chart(name, points, _leading_up_to(points, blamer.start if blamer else math.inf)))
     return {"total": len(found), "charts": charts, "modes": _modes(engine, entity, [members[n] for n in ordered[:200]])}
 

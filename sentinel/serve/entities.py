@@ -84,8 +84,8 @@ def describe(engine: Engine, rows: views.RowNumbers) -> list[Entity]:
             mode=None if math.isnan(view.mode[at]) else int(view.mode[at]),
             series_count=int(state["series"][at]),
             last_sample=float(state["time"][at]),
-            alerts=[alerts[name].id for alerts in engine.book.open.values() if name in alerts],
-            muted_until=if_ahead(engine.book.muted_until.get(name, 0)),
+            alerts=[alerts[name].id for alerts in engine.alerts.open.values() if name in alerts],
+            muted_until=if_ahead(engine.alerts.muted_until.get(name, 0)),
             maintenance_until=if_ahead(state["paused_until"][at]),
         )
         for at, name in enumerate(view.names)

@@ -70,11 +70,11 @@ class Metrics:
     def _families(self) -> list[str]:
         health, budget = self._source.health(), self._settings.series_budget
         with self._source.reading() as engine:
-            registry, alerts = engine.registry, engine.book.active()
+            registry, alerts = engine.registry, engine.alerts.active()
             entities = views.view_entities(registry, views.choose_entities(registry, self._settings.entity_budget))
             series = views.view_series(registry, views.choose_series(registry, alerts, budget))
             filling = views.view_series(registry, views.choose_filling(registry, budget))
-            fates, opened = engine.fates.tolist(), dict(engine.book.opened_total)
+            fates, opened = engine.fates.tolist(), dict(engine.alerts.opened_total)
             sizes = len(registry.entity_table), len(registry.series_table)
             epsilon = registry.settings.epsilon
         return [
@@ -165,7 +165,7 @@ def _visitor_families(source: Source) -> Iterator[str]:
 
 def _model_families(source: Source, budget: int) -> Iterator[str]:
     with source.taught() as taught:
-        count, refused = len(taught.streams.plans), taught.streams.refused
+        count, refused = len(taught.models.plans), taught.models.refused
     found = models(source, max(1, budget // max(count, 1)))
     lives = {label_set(model=view.model, entity=view.entity): view for model in found for view in model.entities}
     for field, (name, text) in _MODEL_FAMILIES.items():

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from sentinel.serve.source import Source
-from sentinel.supervised.streams import View
+from sentinel.supervised.live_models import ModelView
 
 _AT_A_TIME = 100  # entities, for which ingest waits
 
@@ -18,17 +18,17 @@ class Model(msgspec.Struct):
     target: str | None
     warm_up_rows: int
     total: int
-    entities: list[View]
+    entities: list[ModelView]
 
 
 def models(source: Source, limit: int, name: str | None = None, entity: str | None = None) -> list[Model]:
     """Each with up to `limit` of its entities, the alerting ones first."""
     with source.taught() as taught:
-        streams = taught.streams
+        streams = taught.models
         chosen = [(plan, streams.entities(key)) for key, plan in streams.plans.items() if name in (None, key)]
     found = []
     for plan, entities in chosen:
-        block, card, views = plan.block, plan.card, list[View]()
+        block, card, views = plan.block, plan.card, list[ModelView]()
         entities = [other for other in entities if entity in (None, other)]
         for first in range(0, min(limit, len(entities)), _AT_A_TIME):
             with source.taught():
@@ -51,7 +51,7 @@ def listing(source: Source, limit: int, name: str | None, entity: str | None) ->
     }
 
 
-def _plain(view: View) -> dict[str, object]:
+def _plain(view: ModelView) -> dict[str, object]:
     cells = [
         {"table": table, "row": row, "column": column, "value": value}
         for (table, row, column), value in view.coefficients.items()

@@ -40,8 +40,8 @@ def routes(source: Source) -> Blueprint:
     @page.get("/api/alerts/<alert_id>/charts")
     def alert_charts(alert_id: str) -> Response:
         with source.reading() as engine:
-            alert = engine.book.by_id(alert_id) or abort(404, f"no open or recent alert has the id {alert_id!r}")
-            found, until = charts.of_alert(engine, alert), engine.book.muted_until.get(alert.entity, 0)
+            alert = engine.alerts.by_id(alert_id) or abort(404, f"no open or recent alert has the id {alert_id!r}")
+            found, until = charts.of_alert(engine, alert), engine.alerts.muted_until.get(alert.entity, 0)
         return api.as_json({"charts": found, "muted_until": until if until > time.time() else None})
 
     @page.get("/api/entity/charts")

@@ -10,107 +10,113 @@ from sentinel.common.records import Rows
 from sentinel.common.samples import Batch
 from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert, Event
-from sentinel.engine.commands import Command, Forget, NameCause, Report, Tick
+from sentinel.engine.commands import Command, Forget, ModelAlert, NameCause, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.loop import BLAMED
 from sentinel.engine.rules import calendar
 from sentinel.engine.settings import DetectionSettings
-from sentinel.supervised import streams
 from sentinel.supervised.causes import Causes
 from sentinel.supervised.learners.learner import Floats
-from sentinel.supervised.live import Notice
+from sentinel.supervised.live_model import ModelEvent
+from sentinel.supervised.live_models import LiveModels, LiveModelsSnapshot
 from sentinel.supervised.plan import Declared
-from sentinel.supervised.streams import Streams
 
 
-class Alarm(msgspec.Struct, frozen=True):
-    notice: Notice
+class Firing(msgspec.Struct, frozen=True):
+    """A model whose errors call for an alert."""
+
+    notice: ModelEvent
     arrived: float
 
 
-class Ledger(msgspec.Struct):
+class TaughtSnapshot(msgspec.Struct):
     """All that is not in an array."""
 
     declared: Declared = Declared()
-    models: streams.Ledger = msgspec.field(default_factory=streams.Ledger)
+    models: LiveModelsSnapshot = msgspec.field(default_factory=LiveModelsSnapshot)
     causes: Causes = msgspec.field(default_factory=Causes)
-    alarms: dict[str, dict[str, Alarm]] = {}  # by entity, then model: an entity's models share one alert
+    # By entity, then model: an entity's models share one alert.
+    firing: dict[str, dict[str, Firing]] = msgspec.field(default_factory=dict, name="alarms")
 
 
 class Taught:
     """Each method is called after the engine has taken the same input, and returns the events that it adds."""
 
-    def __init__(self, engine: Engine, ledger: Ledger | None = None, arrays: Mapping[str, Floats] = {}) -> None:
-        ledger = ledger or Ledger()
-        self._engine, self._alarms = engine, ledger.alarms
-        self.declared, self.causes = ledger.declared, ledger.causes
-        self.streams = Streams(self.declared.plans())
-        self._left_over = self.streams.restore(ledger.models, arrays, 0.0) if arrays else []
+    def __init__(
+        self, engine: Engine, snapshot: TaughtSnapshot | None = None, arrays: Mapping[str, Floats] = {}
+    ) -> None:
+        snapshot = snapshot or TaughtSnapshot()
+        self._engine, self._firing = engine, snapshot.firing
+        self.declared, self.causes = snapshot.declared, snapshot.causes
+        self.models = LiveModels(self.declared.plans())
+        self._left_over = self.models.restore(snapshot.models, arrays, 0.0) if arrays else []
 
-    def snapshot(self) -> tuple[Ledger, dict[str, Floats]]:
+    def snapshot(self) -> tuple[TaughtSnapshot, dict[str, Floats]]:
         """Good until the next change."""
-        models, arrays = self.streams.snapshot()
-        return Ledger(self.declared, models, self.causes, self._alarms), arrays
+        models, arrays = self.models.snapshot()
+        return TaughtSnapshot(self.declared, models, self.causes, self._firing), arrays
 
     def declare(self, declared: Declared, now: float) -> list[Event]:
-        before, self.declared, self.streams = self.streams, declared, Streams(declared.plans())
-        return self._report(self.streams.restore(*before.snapshot(), now), now)
+        before, self.declared, self.models = self.models, declared, LiveModels(declared.plans())
+        return self._update_alerts(self.models.restore(*before.snapshot(), now), now)
 
     def feed(self, batch: Batch) -> list[Event]:
-        return self._report(self.streams.feed(batch, partial(_is_paused, self._engine)), batch.arrived)
+        return self._update_alerts(self.models.feed(batch, partial(_is_paused, self._engine)), batch.arrived)
 
     def follow(self, command: Command) -> list[Event]:
         engine = self._engine
         match command:
             case Tick(now) | Forget(_, now):
                 notices = [msgspec.structs.replace(notice, time=now) for notice in self._left_over]
-                notices += self.streams.keep_only(engine.registry.entity_rows, now)
-                for entity in self._alarms:
-                    if engine.book.find(entity, "silence"):  # no row will come to close its alert
-                        notices += self.streams.close(entity, now)
+                notices += self.models.keep_only(engine.registry.entity_rows, now)
+                for entity in self._firing:
+                    if engine.alerts.find(entity, "silence"):  # no row will come to close its alert
+                        notices += self.models.close(entity, now)
                 self._left_over = []
-                return self._report(notices, now) + self._page(now)
-            case NameCause(alert_id, cause) if alert := engine.book.by_id(alert_id):
+                return self._update_alerts(notices, now) + self._page(now)
+            case NameCause(alert_id, cause) if alert := engine.alerts.by_id(alert_id):
                 self.causes.teach(alert, cause)
-                changed = [other for other in engine.book.active() if self._guess(other) != other.likely_cause]
-                return engine.book.add_likely_causes([Event("updated", other) for other in changed], self._guess)
+                changed = [other for other in engine.alerts.active() if self._guess(other) != other.likely_cause]
+                return engine.alerts.add_likely_causes([Event("updated", other) for other in changed], self._guess)
         return []
 
     def add_likely_causes(self, events: list[Event]) -> list[Event]:
-        return self._engine.book.add_likely_causes(events, self._guess) if events and self.causes.lessons else events
+        return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.lessons else events
 
     def _guess(self, alert: Alert) -> str | None:
         return None if alert.cause else self.causes.likely(alert)
 
-    def _report(self, notices: list[Notice], arrived: float) -> list[Event]:
+    def _update_alerts(self, notices: list[ModelEvent], arrived: float) -> list[Event]:
         events = []
         for notice in notices:
             if notice.change != "drifted":
-                alarms = self._alarms.pop(notice.entity, {})
-                alarms.pop(notice.model, None)
+                firing = self._firing.pop(notice.entity, {})
+                firing.pop(notice.model, None)
                 if notice.change == "opened":
-                    alarms[notice.model] = Alarm(notice, arrived)
-                if alarms:
-                    self._alarms[notice.entity] = alarms
-                events += self._engine.apply(_report_of(notice.entity, alarms, notice.time))
+                    firing[notice.model] = Firing(notice, arrived)
+                if firing:
+                    self._firing[notice.entity] = firing
+                events += self._engine.apply(_alert_of(notice.entity, firing, notice.time))
         return events
 
     def _page(self, now: float) -> list[Event]:
         """Asks on every tick, since a mute may have ended."""
-        events, plans = [], self.streams.plans
-        for entity, alarms in self._alarms.items():
-            alert = self._engine.book.find(entity, "model")
-            is_due = any(now - alarm.arrived >= plans[name].block.page_after_seconds for name, alarm in alarms.items())
+        events, plans = [], self.models.plans
+        for entity, firing in self._firing.items():
+            alert = self._engine.alerts.find(entity, "model")
+            is_due = any(now - each.arrived >= plans[name].block.page_after_seconds for name, each in firing.items())
             if is_due and alert and alert.severity != "critical" and not _is_paused(self._engine, entity, now):
-                events += self._engine.apply(_report_of(entity, alarms, now, pages=True))
+                events += self._engine.apply(_alert_of(entity, firing, now, pages=True))
         return events
 
 
-def _report_of(entity: str, alarms: dict[str, Alarm], time: float, pages: bool = False) -> Report:
-    notices = sorted((alarm.notice for alarm in alarms.values()), key=lambda notice: -(notice.score or 0))
+def _alert_of(entity: str, firing: dict[str, Firing], time: float, pages: bool = False) -> ModelAlert:
+    notices = sorted((each.notice for each in firing.values()), key=lambda notice: -(notice.score or 0))
     summary = "; ".join(f"model {printable(notice.model)}: {notice.summary}" for notice in notices)
     blame = {blamed.series: blamed for notice in notices for blamed in notice.blame}
-    return Report(entity, time, summary, notices[0].score if notices else None, tuple(blame.values())[:BLAMED], pages)
+    return ModelAlert(
+        entity, time, summary, notices[0].score if notices else None, tuple(blame.values())[:BLAMED], pages
+    )
 
 
 def _is_paused(engine: Engine, entity: str, time: float) -> bool:

@@ -115,7 +115,7 @@ def test_nothing_is_lost_or_learned_twice_when_workers_and_a_node_die(tmp_path):
         for host in HOSTS:
             assert newcomer.api(f"entity?entity={host}") == as_json(entities.detail(undisturbed, host))
         with undisturbed.reading() as engine:
-            expected = as_json(engine.book.active() + engine.book.closed)
+            expected = as_json(engine.alerts.active() + engine.alerts.closed)
         assert len(expected) >= 8
         assert incidents(survivor.alerts()) == incidents(expected)
         assert workers.total("sentinel_partition_lost_total") == 0

@@ -4,15 +4,15 @@ import random
 
 import pytest
 
-from sentinel.cluster.partitions.incidents import SPEAKER, reconcile
+from sentinel.cluster.partitions.incidents import COORDINATOR, reconcile
 from sentinel.cluster.partitions.shard import Shard
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
-from sentinel.engine.alerts.store import FLEET
-from sentinel.engine.commands import Mute, Report, Tick
+from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.commands import ModelAlert, Mute, Tick
 from sentinel.ingest.decode.dispatch import Reception
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
@@ -50,11 +50,11 @@ class Cluster:
     def report(self, hosts, summary="too hot"):
         """Each alert asks to page as it opens. Without a summary it closes."""
         for host in hosts:
-            self.write(partition_of(host, PARTITIONS), [Report(host, self.now, summary, pages=True)])
+            self.write(partition_of(host, PARTITIONS), [ModelAlert(host, self.now, summary, pages=True)])
 
     def orders(self, absent=()):
         return reconcile(
-            {shard.number: shard.roll() for shard in self.shards if shard.number not in absent}, PARTITIONS
+            {shard.number: shard.view_alerts() for shard in self.shards if shard.number not in absent}, PARTITIONS
         )
 
     def run(self, seconds, absent=()):
@@ -78,7 +78,7 @@ class Cluster:
         alerts = set()
         for shard in self.shards:
             with shard.reading() as engine:
-                alerts.update(engine.book.active())
+                alerts.update(engine.alerts.active())
         return sorted(alerts, key=lambda alert: alert.entity)
 
 
@@ -133,7 +133,7 @@ def test_an_incident_does_not_end_while_a_partition_is_not_heard():
     cluster.report(cluster.hosts)
     cluster.run(4)
     cluster.report(cluster.hosts, "")
-    cluster.run(4, absent=[SPEAKER + 1])
+    cluster.run(4, absent=[COORDINATOR + 1])
     assert cluster.pages() == ONE_PAGE[:1]
     cluster.run(2)
     assert cluster.pages() == ONE_PAGE

@@ -55,7 +55,7 @@ def saved(shard):
 
 def alerts(shard):
     with shard.reading() as engine:
-        return [(alert.kind, alert.entity) for alert in engine.book.active() + engine.book.closed]
+        return [(alert.kind, alert.entity) for alert in engine.alerts.active() + engine.alerts.closed]
 
 
 @pytest.mark.parametrize("seed", range(5))

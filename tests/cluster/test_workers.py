@@ -163,7 +163,7 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
             daemon.submit(Judge(alert["id"], "real"))
             daemon.take(late, time.time())
             with daemon.reading() as engine:
-                assert last.api(f"alerts/{alert['id']}") == as_json(engine.book.by_id(alert["id"]))
+                assert last.api(f"alerts/{alert['id']}") == as_json(engine.alerts.by_id(alert["id"]))
             assert last.api(f"entity?entity={hosts[0]}") == as_json(entities.detail(daemon, hosts[0]))
             assert last.metric("sentinel_checkpoint_time_seconds")
             assert last.metric("sentinel_points_total") == 2 * len(stream)

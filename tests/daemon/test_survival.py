@@ -69,7 +69,7 @@ def test_kills_under_load_lose_nothing_and_change_no_verdict(tmp_path, monkeypat
         alerts = daemon.alerts()
         assert daemon.stop() == 0
     with opened(tmp_path / "state") as (pipeline, _), pipeline.reading() as ours, unbroken.reading() as theirs:
-        assert alerts == json.loads(msgspec.json.encode(theirs.book.active() + theirs.book.closed[::-1]))
+        assert alerts == json.loads(msgspec.json.encode(theirs.alerts.active() + theirs.alerts.closed[::-1]))
         assert {alert["active"] for alert in alerts} == {True, False}
         for field in ("samples", "expected", "band"):
             assert ours.registry.series[field][:12].tolist() == theirs.registry.series[field][:12].tolist()

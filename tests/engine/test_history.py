@@ -17,7 +17,7 @@ def test_a_spike_stays_in_the_history_and_for_ever_with_its_alert():
     assert recent["value"].max() == pytest.approx(values[w.at(2, 20, 0.1)][0], abs=0.01)
 
     alert = run.alerts(1)[0]
-    chart = np.frombuffer(run.engine.book.charts[alert.id]["x"], chart_history.POINT)
+    chart = np.frombuffer(run.engine.alerts.charts[alert.id]["x"], chart_history.POINT)
     assert chart["time"][0] < alert.start - 8 * HOUR
     assert chart["time"][-1] == alert.end
     outside = chart["time"][np.abs(chart["value"] - chart["expected"]) > 3 * chart["band"]]

@@ -62,8 +62,8 @@ def run_fleet(w, hosts, struck):
 def test_a_fleet_wide_event_is_one_incident_and_one_page():
     engine, pages = run_fleet(World(2, 120), hosts=20, struck=15)
     assert [(page.kind, "15 entities" in page.summary) for page in pages] == [("fleet", True)]
-    assert sum(alert.incident == pages[0].id for alert in engine.book.closed) >= 14
-    assert not engine.book.active()
+    assert sum(alert.incident == pages[0].id for alert in engine.alerts.closed) >= 14
+    assert not engine.alerts.active()
 
 
 def test_hourly_hosts_that_report_at_different_minutes_are_one_incident():

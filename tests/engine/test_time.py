@@ -141,7 +141,7 @@ def test_a_host_that_sent_each_round_in_many_messages_pages_when_it_dies():
             send(engine, "host", NOW + start + part / 100, NOW + start + part / 100, **{f"m{part}": 1.0})
         wait(engine, 60)
     wait(engine, HOUR)
-    [alert] = engine.book.active()
+    [alert] = engine.alerts.active()
     assert (alert.severity, "every 60 s" in alert.summary) == ("critical", True)
 
 
@@ -150,7 +150,10 @@ def test_hosts_that_stay_dead_when_their_fleet_returns_page_for_themselves():
     report(engine, hosts, 60, 20)
     wait(engine, HOUR)
     report(engine, hosts[2:], 60, 10)
-    assert {alert.entity: alert.severity for alert in engine.book.active()} == {"web0": "critical", "web1": "critical"}
+    assert {alert.entity: alert.severity for alert in engine.alerts.active()} == {
+        "web0": "critical",
+        "web1": "critical",
+    }
 
 
 def test_maintenance_stops_a_page_that_is_under_way_until_it_ends():

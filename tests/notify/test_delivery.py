@@ -13,7 +13,7 @@ import yaml
 
 from sentinel.common.errors import UserError
 from sentinel.config import Settings, load_settings
-from sentinel.engine.commands import Mute, Report
+from sentinel.engine.commands import ModelAlert, Mute
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
 from sentinel.notify import delivery_worker
@@ -71,7 +71,7 @@ def webhook(url, more=""):
 
 def report(pipeline, entity, summary="too hot", pages=True, at=1000.0):
     """Opens an alert whatever the detector's tuning, or closes it if there is no summary."""
-    pipeline.submit(Report(entity=entity, time=at, summary=summary, pages=pages))
+    pipeline.submit(ModelAlert(entity=entity, time=at, summary=summary, pages=pages))
 
 
 def metric(notifier, name):

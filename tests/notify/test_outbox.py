@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from sentinel.engine.alerts.store import FLEET, Book
+from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.store import AlertStore
 from sentinel.notify import outbox as module
 from sentinel.notify.outbox import AT_ONCE, Outbox, Reroute, Settle
 
@@ -10,32 +11,32 @@ BOTH = Reroute({"all": "warning", "pages": "critical"})
 
 
 class Office:
-    """A real book, whose events go to an outbox."""
+    """A real alert store, whose events go to an outbox."""
 
     def __init__(self):
-        self.book, self.outbox = Book(), Outbox()
+        self.alerts, self.outbox = AlertStore(), Outbox()
         self.outbox.reroute(BOTH, [])
 
     def post(self):
-        events, self.book.events = self.book.events, []
+        events, self.alerts.events = self.alerts.events, []
         self.outbox.post(events)
 
     def open(self, entity, time=0.0, pages=False):
-        self.book.start(entity, "anomaly", time, 20, summary="off")
+        self.alerts.fire(entity, "anomaly", time, 20, summary="off")
         if pages:
             self.escalate(entity)
         self.post()
 
     def escalate(self, entity):
-        self.book.escalate(self.book.find(entity, "anomaly"), 0.0)
+        self.alerts.escalate(self.alerts.find(entity, "anomaly"), 0.0)
         self.post()
 
     def revise(self, entity, **changes):
-        self.book.revise(self.book.find(entity, "anomaly"), **changes)
+        self.alerts.revise(self.alerts.find(entity, "anomaly"), **changes)
         self.post()
 
     def close(self, entity):
-        self.book.finish(entity, "anomaly", 0.0)
+        self.alerts.close(entity, "anomaly", 0.0)
         self.post()
 
     def take(self, name):
@@ -55,7 +56,7 @@ def test_each_destination_hears_of_the_changes_at_its_severity():
     office.revise("web", severity="warning")  # as a mute does
     office.escalate("web")
     office.close("web")
-    office.book.revise(office.book.closed[0], feedback="real")
+    office.alerts.revise(office.alerts.closed[0], feedback="real")
     office.post()
     everything = office.take("all")
     assert [notice.change for notice in everything] == ["opened", "escalated", "downgraded", "escalated", "resolved"]
@@ -83,7 +84,7 @@ def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
 def test_alerts_that_open_at_one_stroke_are_one_notice():
     office = Office()
     for number in range(1000):
-        office.book.start(f"web{number}", "silence", 0.0, 1000)
+        office.alerts.fire(f"web{number}", "silence", 0.0, 1000)
     office.post()
     assert office.heard("all") == [("opened", FLEET)]
 
@@ -93,9 +94,9 @@ def test_rerouting_catches_up_with_the_book_and_repeats_nothing():
     office.open("gone")
     office.open("kept")
     office.take("all")
-    office.book.finish("gone", "anomaly", 1.0)  # as in a warm start, whose events nobody sees
-    office.book.start("new", "anomaly", 9999.0, 20)
-    office.outbox.reroute(Reroute({"all": "warning", "later": "warning"}), office.book.active())
+    office.alerts.close("gone", "anomaly", 1.0)  # as in a warm start, whose events nobody sees
+    office.alerts.fire("new", "anomaly", 9999.0, 20)
+    office.outbox.reroute(Reroute({"all": "warning", "later": "warning"}), office.alerts.active())
     assert office.heard("all") == [("resolved", "gone"), ("opened", "new")]
     assert office.heard("later") == [("opened", "kept"), ("opened", "new")]
     assert "pages" not in office.outbox.trays
@@ -130,13 +131,13 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
             assert believed[name].pop(notice.alert.id, None) == notice.was
             if notice.change != "resolved":
                 believed[name][notice.alert.id] = notice.alert.severity
-        paging = {alert.id for alert in office.book.active() if alert.severity == "critical"}
+        paging = {alert.id for alert in office.alerts.active() if alert.severity == "critical"}
         assert {alert for alert, severity in believed[name].items() if severity == "critical"} == paging
-        assert believed[name].keys() <= {alert.id for alert in office.book.active()}
+        assert believed[name].keys() <= {alert.id for alert in office.alerts.active()}
 
     for _ in range(2000):
         entity, time = f"web{chance.randrange(12)}", time + chance.expovariate(1 / 40)
-        if not office.book.find(entity, "anomaly"):
+        if not office.alerts.find(entity, "anomaly"):
             office.open(entity, time)
         elif chance.random() < 0.15:
             office.revise(entity, severity="warning")
@@ -144,4 +145,4 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
             chance.choice([office.close, office.close, office.escalate])(entity)
         if chance.random() < 0.03:
             deliver(chance.choice(list(believed)))
-    assert office.book.opened_total["fleet"] and office.outbox.trays["all"].dropped
+    assert office.alerts.opened_total["fleet"] and office.outbox.trays["all"].dropped

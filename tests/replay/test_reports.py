@@ -91,7 +91,7 @@ def test_thinning_keeps_every_spike_however_the_history_is_cut(seed):
         found.append(recorder.finish())
         chart = found[-1].charts["web", "cpu"]
         assert 400 < len(chart) <= 1000 and set(values[spikes]) <= set(chart["value"])
-        [last] = (alert for alert in engine.book.closed if alert.start == times[spikes[-1]])
+        [last] = (alert for alert in engine.alerts.closed if alert.start == times[spikes[-1]])
         assert set(times[spikes[-1] - 15 : spikes[-1] + 15]) <= set(found[-1].close_ups[last.id]["cpu"]["time"])
     assert found[0].charts["web", "cpu"].tobytes() == found[1].charts["web", "cpu"].tobytes()
 

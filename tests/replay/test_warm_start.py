@@ -29,7 +29,7 @@ def test_the_daemon_judges_its_first_samples_by_the_history(tmp_path, files):
     with opened(tmp_path / "state") as (pipeline, _):
         pipeline.take(STREAM[2 * WARM :], START + 86_400.0)
         with pipeline.reading() as engine:
-            assert [(alert.entity, alert.start) for alert in engine.book.active()] == [("web1", START + 60 * WARM)]
+            assert [(alert.entity, alert.start) for alert in engine.alerts.active()] == [("web1", START + 60 * WARM)]
 
 
 def test_history_adds_to_the_state_and_is_learned_once(tmp_path, files):

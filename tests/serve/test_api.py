@@ -108,7 +108,7 @@ def test_a_fleet_alert_can_be_muted(source):
         source.break_down(f"web-{number}")
     [fleet] = [alert for alert in get(source, "alerts") if alert["kind"] == "fleet"]
     post(source, "mute", entity=fleet["entity"], seconds=60)
-    assert fleet["entity"] in source.engine.book.muted_until
+    assert fleet["entity"] in source.engine.alerts.muted_until
 
 
 def test_maintenance_covers_the_entities_that_match_until_it_is_ended(source):

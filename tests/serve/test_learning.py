@@ -22,7 +22,7 @@ def get(source, path, **query):
 
 
 def model_alert(source, entity="web"):
-    return source.engine.book.find(entity, "model")
+    return source.engine.alerts.find(entity, "model")
 
 
 @pytest.fixture
@@ -100,10 +100,10 @@ def test_a_fitted_file_is_checked_and_then_kept_in_the_state(tmp_path):
     with opened(tmp_path / "state", load_settings(config)) as (pipeline, _):
         pipeline.take(minutes(5), time.time())
         with pipeline.taught() as taught:
-            assert [view.prediction for view in taught.streams.views()] == pytest.approx([80, 80], abs=2)
+            assert [view.prediction for view in taught.models.views()] == pytest.approx([80, 80], abs=2)
     file.unlink()
     with opened(tmp_path / "state") as (pipeline, _), pipeline.taught() as taught:
-        assert taught.streams.views() == []
+        assert taught.models.views() == []
 
 
 def test_visitors_by_site_and_by_name():

@@ -87,7 +87,7 @@ def test_an_alert_leads_to_its_chart_and_its_entity(page, source):
     expect(page.locator("h1")).to_have_text("1 open alert")
     expect(page.locator("tbody b")).to_have_text(["web", "calm"])
     page.get_by_role("link", name="web: cpu above normal").click()
-    expect(page.locator(".lead")).to_have_text(source.engine.book.find("web", "anomaly").summary)
+    expect(page.locator(".lead")).to_have_text(source.engine.alerts.find("web", "anomaly").summary)
     chart = page.locator("series-chart").first
     assert all(pixels(chart, colour) > 0 for colour in ("--value", "--warning-shade", "--critical"))
     page.locator("h1 a").click()
@@ -103,15 +103,15 @@ def test_an_alert_leads_to_its_chart_and_its_entity(page, source):
 def test_a_filling_disk_is_charted_up_to_its_limit(page, source):
     source.feed("db", disk=70)
     blame = (Blamed("disk", observed=70, expected=100, low=100, high=100, seconds_left=3 * 3600),)
-    source.engine.book.start("db", "exhaustion", time.time() - 600, 1, blame=blame, summary=str(blame[0]))
-    page.goto(f"{source.url}#/alert/{source.engine.book.find('db', 'exhaustion').id}")
+    source.engine.alerts.fire("db", "exhaustion", time.time() - 600, 1, blame=blame, summary=str(blame[0]))
+    page.goto(f"{source.url}#/alert/{source.engine.alerts.find('db', 'exhaustion').id}")
     expect(page.locator("h1")).to_have_text("db: disk runs out in 3 h")
     expect(page.locator("tbody td")).to_have_text(["disk", "70", "100", "3 h left"])
     assert pixels(page.locator("series-chart"), "--critical") > 500
 
 
 def test_the_buttons_reach_the_engine(page, source):
-    alert, book = source.break_down("web"), source.engine.book
+    alert, book = source.break_down("web"), source.engine.alerts
     page.goto(f"{source.url}#/alert/{alert.id}")
     for label, word in (("This was real", "real"), ("This is normal", "normal")):
         page.get_by_role("button", name=label).click()

@@ -38,7 +38,7 @@ def make():
         pipeline.note(Reroute({"mqtt": "warning"}))
         pipeline.take(STREAM[:KEPT], NOW)
         with pipeline.reading() as engine:
-            [closed], [_] = engine.book.closed, engine.book.active()
+            [closed], [_] = engine.alerts.closed, engine.alerts.active()
         pipeline.take(_log(HITS[:_HITS_IN_CHECKPOINT]), NOW)
         pipeline.submit(NameCause(closed.id, "a backup"))
         pipeline.checkpoint()

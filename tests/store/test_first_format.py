@@ -13,7 +13,7 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
         assert (site.requests, site.visitors) == (len(HITS), 16)
         assert (worst.visitor, worst.flagged) == ("203.0.113.9", True)
         with pipeline.taught() as taught:
-            [model] = taught.streams.views_of("memory", ["web1"])
+            [model] = taught.models.views_of("memory", ["web1"])
             assert [lesson.cause for lesson in taught.causes.lessons.values()] == ["backup"]
         assert model.rows == KEPT - 3  # the first of the broken minutes were taken for a glitch
         others = 40 + 4 * 5  # of the two other hosts, and five minutes of the site's rates
@@ -21,13 +21,13 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
         assert pipeline.session(BrokerSettings(broker="mqtt://localhost")).topics == ("metrics/#", "#")
         with pipeline.reading() as engine:
             assert set(engine.registry.entity_rows) == {"web1", "web2", "shop"}
-            assert engine.book.muted_until == {"web2": NOW + 60}
-            [closed], [active] = engine.book.closed, engine.book.active()
+            assert engine.alerts.muted_until == {"web2": NOW + 60}
+            [closed], [active] = engine.alerts.closed, engine.alerts.active()
         assert (closed.feedback, active.entity, active.blame[0].series) == ("real", "web1", "cpu")
         pipeline.take(STREAM, NOW)
         assert points(pipeline) == 2 * len(STREAM) + others
         with pipeline.reading() as engine:
-            assert [alert.id for alert in engine.book.active()] == [active.id]
+            assert [alert.id for alert in engine.alerts.active()] == [active.id]
 
 
 def test_its_outbox_still_holds_what_was_not_sent(tmp_path):

@@ -88,7 +88,7 @@ def test_any_mix_of_crashes_and_checkpoints_ends_as_an_unbroken_run_does(folder,
                     each.submit(Tick(NOW, 1.0))
                     each.submit(Mute("web2", NOW + at))
                     with each.reading() as engine:
-                        closed = list(engine.book.closed)
+                        closed = list(engine.alerts.closed)
                     for alert in closed:
                         each.submit(Judge(alert.id, "real"))
                 if chance.random() < 0.3:
@@ -96,8 +96,8 @@ def test_any_mix_of_crashes_and_checkpoints_ends_as_an_unbroken_run_does(folder,
     with opened(folder, settings) as (pipeline, _):
         assert learned(pipeline) == learned(unbroken)
         with pipeline.reading() as engine:
-            assert engine.book.active()
-            assert engine.book.closed[0].feedback == "real"
+            assert engine.alerts.active()
+            assert engine.alerts.closed[0].feedback == "real"
 
 
 def test_a_forked_checkpoint_holds_the_moment_of_the_fork(folder):
@@ -118,7 +118,7 @@ def test_replayed_events_are_not_logged_again(folder, caplog):
     assert "opened" in caplog.text
     caplog.clear()
     with caplog.at_level(logging.INFO), opened(folder) as (pipeline, _), pipeline.reading() as engine:
-        assert engine.book.active()
+        assert engine.alerts.active()
         assert engine.clock.grace_until > engine.clock.listened
     assert caplog.text == ""
 
@@ -128,7 +128,7 @@ def test_a_changed_setting_keeps_what_it_does_not_invalidate(folder, expected):
     with opened(folder, Settings(detection=detection)) as (pipeline, _), pipeline.reading() as engine:
         assert engine.registry.settings == detection
         assert sorted(engine.registry.series["samples"][:4]) == [0, 0, WARM + 100, WARM + 100]
-        assert engine.book.find("web1", "anomaly").id == expected[0]["book"]["open"]["anomaly"]["web1"]["id"]
+        assert engine.alerts.find("web1", "anomaly").id == expected[0]["book"]["open"]["anomaly"]["web1"]["id"]
 
 
 def test_a_torn_tail_is_dropped_and_the_journal_goes_on(folder, expected, caplog):

@@ -89,4 +89,4 @@ class EngineSource:
         """Returns the alert that this opens."""
         self.feed(entity, **{series: 30})
         self.feed(entity, 5, **{series: 900})
-        return self.engine.book.find(entity, "anomaly")
+        return self.engine.alerts.find(entity, "anomaly")

@@ -26,7 +26,7 @@ def command(
     interval: Annotated[float, typer.Option(metavar="SECONDS", help="The time between this host's readings.")] = 10,
     count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N readings of this host.")] = None,
     config: options.Config = None,
-    state: options.State = None,
+    state: options.StateFolder = None,
     time_column: file_options.TimeColumn = None,
     entity_column: file_options.EntityColumn = None,
     dates: file_options.Dates = None,

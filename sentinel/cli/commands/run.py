@@ -11,7 +11,7 @@ def command(
     broker: options.Broker = None,
     topic: options.Topics = None,
     listen: options.Listen = None,
-    state: options.State = None,
+    state: options.StateFolder = None,
     config: options.Config = None,
     epsilon: options.Epsilon = None,
     cluster: options.Cluster = None,

@@ -1,46 +1,54 @@
-"""Finds the fleet's incidents in the partitions' rolls. It remembers nothing, so any worker can go on with it."""
+"""Finds the fleet's incidents in the partitions' alerts. It remembers nothing, so any worker can go on with it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from sentinel.cluster.partitions.alert_store import Copy, Roll, Unite, kind_of
-from sentinel.engine.alerts.store import TOGETHER, Book, Incident, window_for
+from sentinel.cluster.partitions.grouping import IncidentUpdate
+from sentinel.cluster.partitions.incident_views import IncidentCopy, PartitionAlerts, by_start
+from sentinel.engine.alerts.grouping import (
+    Incident,
+    has_recovered,
+    incident_headline,
+    incident_summary,
+    kind_of,
+    window_for,
+)
+from sentinel.engine.alerts.store import AlertStore
 
-SPEAKER = 0  # the partition whose owner calls the roll, and which alone notifies of what concerns them all
+COORDINATOR = 0  # the partition whose owner polls the others, and which alone notifies of what concerns them all
 
 
-def reconcile(rolls: Mapping[int, Roll], partitions: int) -> dict[int, list[Unite]]:
-    """What each partition has yet to hear. `rolls` may lack any but the speaker's."""
-    orders: dict[int, list[Unite]] = {number: [] for number in rolls}
-    ended = {alert.id: alert for alert in rolls[SPEAKER].ended}
-    fleet, copies = Book(), defaultdict[str, list[tuple[int, Copy]]](list)
-    # What the speaker has announced keeps its id.
-    everyones = [(number, copy) for number, roll in rolls.items() for copy in roll.copies]
-    for number, copy in sorted(everyones, key=lambda each: (each[0] != SPEAKER, each[1].alert.start)):
+def reconcile(views: Mapping[int, PartitionAlerts], partitions: int) -> dict[int, list[IncidentUpdate]]:
+    """What each partition has yet to hear. `views` may lack any but the coordinator's."""
+    updates: dict[int, list[IncidentUpdate]] = {number: [] for number in views}
+    ended = {alert.id: alert for alert in views[COORDINATOR].ended}
+    fleet, copies = AlertStore(), defaultdict[str, list[tuple[int, IncidentCopy]]](list)
+    # What the coordinator has announced keeps its id.
+    everyones = [(number, copy) for number, view in views.items() for copy in view.copies]
+    for number, copy in sorted(everyones, key=lambda each: (each[0] != COORDINATOR, each[1].alert.start)):
         if alert := ended.get(copy.alert.id):
-            orders[number].append(Unite(alert, copy.latest_start, [], {}))
+            updates[number].append(IncidentUpdate(alert, copy.latest_start, [], {}))
         else:
             copies[_place(fleet, copy).alert.id].append((number, copy))
 
-    entities = sum(roll.entities for roll in rolls.values())
-    newcomers = [each for roll in rolls.values() for each in zip(roll.newcomers, roll.cadences, strict=True)]
-    for alert, cadence in sorted(newcomers, key=lambda each: (each[0].start, each[0].entity)):
-        fleet.start(alert.entity, alert.kind, alert.start, entities, cadence, summary=alert.summary)
+    entities = sum(view.entities for view in views.values())
+    newcomers = [each for view in views.values() for each in zip(view.newcomers, view.cadences, strict=True)]
+    for alert, cadence in sorted(newcomers, key=lambda each: by_start(each[0])):
+        fleet.fire(alert.entity, alert.kind, alert.start, entities, cadence, summary=alert.summary)
 
     for incident in fleet.incidents.values():
         if incident.alert.id not in ended:
-            whole = _sum_up(incident, [copy for _, copy in copies[incident.alert.id]], len(rolls) == partitions)
-            for number, roll in rolls.items():
+            whole = _sum_up(incident, [copy for _, copy in copies[incident.alert.id]], len(views) == partitions)
+            for number, view in views.items():
                 own = [copy for holder, copy in copies[incident.alert.id] if holder == number]
-                if order := _news(whole, own, roll, incident.members):
-                    orders[number].append(order)
-    return {number: some for number, some in orders.items() if some}
+                if update := _update_for(whole, own, view, incident.members):
+                    updates[number].append(update)
+    return {number: some for number, some in updates.items() if some}
 
 
-def _place(fleet: Book, copy: Copy) -> Incident:
+def _place(fleet: AlertStore, copy: IncidentCopy) -> Incident:
     """Counts the copy towards the incident that it is part of."""
     alert, window = copy.alert, window_for(copy.cadence)
     near = (
@@ -53,29 +61,39 @@ def _place(fleet: Book, copy: Copy) -> Incident:
     if incident is None:
         incident = fleet.incidents[alert.id] = Incident(alert, set(), alert.start)
     incident.size += copy.size
-    incident.latest_start = min(max(incident.latest_start, copy.latest_start), incident.alert.start + 2 * TOGETHER)
+    incident.extend_to(copy.latest_start)
     return incident
 
 
-def _sum_up(incident: Incident, copies: list[Copy], all_answered: bool) -> Unite:
+def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) -> IncidentUpdate:
     """The incident's members are those that join it now."""
     still_open = len(incident.members) + sum(copy.still_open for copy in copies)
-    is_over = all_answered and not incident.members and still_open <= incident.size // 10
+    is_over = all_answered and not incident.members and has_recovered(still_open, incident.size)
     alert = replace(
         incident.alert,
-        summary=re.sub(r"\d+", str(incident.size), incident.alert.summary, count=1),
+        summary=_summary(incident, copies),
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
     )
-    return Unite(alert, incident.latest_start, [], {})
+    return IncidentUpdate(alert, incident.latest_start, [], {})
 
 
-def _news(whole: Unite, own: list[Copy], roll: Roll, joining: set[str]) -> Unite | None:
-    def gist(said: Copy | Unite) -> object:
+def _summary(incident: Incident, copies: list[IncidentCopy]) -> str:
+    """Written anew only when the count is out of date, since the members' own summaries keep changing."""
+    latest = max((copy.latest_member for copy in copies if copy.latest_member), key=by_start, default=None)
+    if latest is None or incident.alert.summary.startswith(incident_headline(incident.size, latest.kind)):
+        return incident.alert.summary
+    return incident_summary(incident.size, latest)
+
+
+def _update_for(
+    whole: IncidentUpdate, own: list[IncidentCopy], view: PartitionAlerts, joining: set[str]
+) -> IncidentUpdate | None:
+    def gist(said: IncidentCopy | IncidentUpdate) -> object:
         return said.alert.id, said.alert.summary, said.alert.severity, said.alert.end, said.latest_start
 
     kind = kind_of(whole.alert)
-    newcomers = {alert.entity: alert.id for alert in roll.newcomers if alert.kind == kind and alert.entity in joining}
+    newcomers = {alert.entity: alert.id for alert in view.newcomers if alert.kind == kind and alert.entity in joining}
     if not newcomers and list(map(gist, own)) == [gist(whole)]:
         return None
     return replace(whole, absorbs=[c.alert.id for c in own if c.alert.id != whole.alert.id], newcomers=newcomers)

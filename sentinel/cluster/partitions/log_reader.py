@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from sentinel.cluster.partitions.alert_store import Young
+from sentinel.cluster.partitions.grouping import GroupWait
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.records import Share
@@ -30,7 +30,7 @@ class Ledger(msgspec.Struct):
     unfinished: dict[int, _Unfinished] = {}  # by writer
     lost: int = 0  # messages of the inlets, and records of the log
     loss_time: float = math.nan
-    young: dict[str, Young] = {}  # by the alert's id
+    group_waits: dict[str, GroupWait] = msgspec.field(default_factory=dict, name="young")  # by the alert's id
 
     @property
     def complete_until(self) -> float:

@@ -5,8 +5,9 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 
-from sentinel.cluster.partitions.alert_store import Roll, Unite
-from sentinel.cluster.partitions.incidents import SPEAKER
+from sentinel.cluster.partitions.grouping import IncidentUpdate
+from sentinel.cluster.partitions.incident_views import PartitionAlerts, view_alerts
+from sentinel.cluster.partitions.incidents import COORDINATOR
 from sentinel.cluster.partitions.log_reader import Ledger
 from sentinel.cluster.partitions.state import PartitionState
 from sentinel.cluster.rabbitmq import checkpoints
@@ -14,10 +15,10 @@ from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
 from sentinel.config import Settings
-from sentinel.engine.alerts.alert import Event, Kind
+from sentinel.engine.alerts.alert import Event
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.runtime.entries import Entry, PlainEntry
-from sentinel.runtime.locked_state import HeldState, announce
+from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import SCHEMAS
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.supervised.plan import Declared
@@ -29,11 +30,11 @@ _SCHEMAS = SCHEMAS | {"partition": Schema(Ledger)}
 _MARGIN = 4  # a checkpoint is due long before retention could reach it
 
 
-class Shard(HeldState):
+class Shard(LockedState):
     _state: PartitionState
 
     def __init__(self, number: int, parts: Mapping[str, Part]) -> None:
-        super().__init__(PartitionState(parts, speaks=number == SPEAKER))
+        super().__init__(PartitionState(parts, coordinates=number == COORDINATOR))
         self.number, self.ledger = number, self._state.ledger
         self.is_saved = True  # false from the making of a checkpoint until the broker has it
         self._erasure = Erasure()
@@ -56,7 +57,7 @@ class Shard(HeldState):
     def save(self) -> tuple[deque[bytes], float]:
         """A checkpoint, and the time that its log has reached."""
         ledger = self.ledger
-        with self._looking:
+        with self._lock:
             pieces = checkpoints.cut(self._state.parts())
         self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, ledger.position.time, ledger.lost
         self.is_saved = False
@@ -76,16 +77,12 @@ class Shard(HeldState):
         )
 
     def changes_for(self, settings: Settings, declared: Declared) -> list[PlainEntry]:
-        with self._looking:
+        with self._lock:
             return self._state.changes_for(settings, declared, time.time())
 
-    def roll(self) -> Roll:
-        def cadence_of(entity: str, kind: Kind) -> float:
-            row = engine.registry.entity_rows.get(entity) if kind in ("anomaly", "silence") else None
-            return 0.0 if row is None else float(engine.registry.entities["cadence"][row])
-
+    def view_alerts(self) -> PartitionAlerts:
         with self.reading() as engine:
-            return self._state.book.roll(len(engine.registry.entity_table), cadence_of)
+            return view_alerts(engine)
 
     def anticipate(self, entry: PlainEntry) -> None:
         """For an entry on its way into the log that may as well be applied twice."""
@@ -105,26 +102,26 @@ class Shard(HeldState):
                         "its models go on without their samples",
                         *(self.number, missing),
                     )
-                entries: list[Entry | Unite] = []
+                entries: list[Entry | IncidentUpdate] = []
                 for record in map(records.decode, chunk.messages()):
                     if isinstance(record, records.Share):
                         entries += ledger.admit(record)
                     else:
                         entries += record.unpack()
                         tickets.append(record.ticket)
-                if tick := ledger.tick(raises_alert=self.number == SPEAKER):
+                if tick := ledger.tick(raises_alert=self.number == COORDINATOR):
                     entries.append(tick)
                 self._apply(entries, is_news=chunk.time >= news_from)
                 self.read_bytes += len(chunk.data)
         self._work += time.thread_time() - started
         return tickets
 
-    def _apply(self, entries: Iterable[Entry | Unite], is_news: bool) -> None:
+    def _apply(self, entries: Iterable[Entry | IncidentUpdate], is_news: bool) -> None:
         for entry in entries:
-            if not isinstance(entry, Unite):
+            if not isinstance(entry, IncidentUpdate):
                 self._prepare(entry)
             try:
-                events = self._unite(entry) if isinstance(entry, Unite) else self._change(entry)
+                events = self._update_incident(entry) if isinstance(entry, IncidentUpdate) else self._change(entry)
             except MemoryError:
                 raise
             except Exception:  # it is in the log, and would stop every worker in turn
@@ -132,8 +129,8 @@ class Shard(HeldState):
                 self.ledger.lose(1)
             else:
                 if is_news:
-                    announce(events)
+                    log_events(events)
 
-    def _unite(self, order: Unite) -> list[Event]:
-        with self._looking:
-            return self._state.unite(order)
+    def _update_incident(self, update: IncidentUpdate) -> list[Event]:
+        with self._lock:
+            return self._state.update_incident(update)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sentinel.cluster.partitions.alert_store import PartitionBook, Unite
+from sentinel.cluster.partitions.grouping import IncidentUpdate, PartitionGrouping
 from sentinel.cluster.partitions.log_reader import Ledger
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Tick
@@ -13,33 +13,34 @@ from sentinel.store.checkpoint import Part
 
 
 class PartitionState(State):
-    def __init__(self, parts: Mapping[str, Part], speaks: bool) -> None:
-        """Only the one that `speaks` logs, counts and notifies of incidents."""
+    def __init__(self, parts: Mapping[str, Part], coordinates: bool) -> None:
+        """Only the one that `coordinates` logs, counts and notifies of incidents."""
         super().__init__(parts)
         self.ledger: Ledger = parts["partition"].data
-        self.book = self.engine.book = PartitionBook.of(self.engine.book, self.ledger.young)
-        self._speaks = speaks
+        self._grouping = self.engine.alerts.grouping = PartitionGrouping(self.ledger.group_waits)
+        self._coordinates = coordinates
 
     def parts(self) -> dict[str, Part]:
         return super().parts() | {"partition": Part(self.ledger)}
 
-    def unite(self, order: Unite) -> list[Event]:
-        self.book.unite(order, self.ledger.position.time)
-        events, self.book.events = self.book.events, []
-        events = self.taught.add_likely_causes(self._spoken(events))
+    def update_incident(self, update: IncidentUpdate) -> list[Event]:
+        self._grouping.apply(self.engine.alerts, update, self.ledger.position.time)
+        events = self.taught.add_likely_causes(self._own_events(self.engine.alerts.take_events()))
         self.outbox.post(events)
         return events
 
     def _apply(self, entry: Entry) -> list[Event]:
         if isinstance(entry, Reroute):
-            self.outbox.reroute(entry, (a for a in self.book.active() if self._speaks or a.kind != "fleet"))
+            self.outbox.reroute(
+                entry, (a for a in self.engine.alerts.active() if self._coordinates or a.kind != "fleet")
+            )
             return []
         if isinstance(entry, Tick):
-            self.book.tick()  # the engine collects its events
-        return self._spoken(super()._apply(entry))
+            self._grouping.tick(self.engine.alerts)  # the engine collects its events
+        return self._own_events(super()._apply(entry))
 
-    def _spoken(self, events: list[Event]) -> list[Event]:
-        if self._speaks:
+    def _own_events(self, events: list[Event]) -> list[Event]:
+        if self._coordinates:
             return events
-        self.book.opened_total.pop("fleet", None)
+        self.engine.alerts.opened_total.pop("fleet", None)
         return [event for event in events if event.alert.kind != "fleet"]

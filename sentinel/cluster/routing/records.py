@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sentinel.cluster.partitions.alert_store import Unite
+from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Shape
 from sentinel.runtime.entries import PlainEntry
@@ -14,7 +14,7 @@ from sentinel.store.frames import NewerError
 
 PIECE_BYTES = 500_000  # well within the broker's largest frame
 
-Ordered = PlainEntry | Unite
+Ordered = PlainEntry | IncidentUpdate
 
 
 class Share(msgspec.Struct, array_like=True, tag="share"):

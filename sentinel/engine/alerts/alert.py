@@ -1,6 +1,7 @@
 """An alert as people and programs see it."""
 
 import datetime
+import hashlib
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,9 @@ from sentinel.common.units import DAY, HOUR, MINUTE
 Kind = Literal["anomaly", "silence", "exhaustion", "model", "fleet", "broker"]
 Severity = Literal["warning", "critical"]  # only the second pages
 Feedback = Literal["normal", "real"]
+
+FLEET = "(fleet)"  # the entity of an alert about many
+ITSELF = "(sentinel)"  # the entity of an alert about the daemon
 
 
 class Blamed(msgspec.Struct, frozen=True):
@@ -65,6 +69,11 @@ class Event(msgspec.Struct, frozen=True):
         if alert.end is None:
             return f"{head}, since {moment(alert.start)}: {alert.story}"
         return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.story}"
+
+
+def fingerprint(entity: str, kind: Kind, start: float) -> str:
+    """An alert's id: the same wherever and whenever the same samples are run again."""
+    return hashlib.blake2b(f"{kind} {float(start)!r} {entity}".encode(), digest_size=8).hexdigest()
 
 
 def with_cause(summary: str, cause: str | None, likely_cause: str | None) -> str:

@@ -1,4 +1,4 @@
-"""Reads the arrays when the loop stops, and writes what it finds into the book."""
+"""Reads the arrays when the loop stops, and writes what it finds into the alert store."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from sentinel.engine import chart_history, views
 from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.engine.alerts.episode import Change
-from sentinel.engine.alerts.store import HISTORY, Book
+from sentinel.engine.alerts.store import HISTORY, AlertStore
 from sentinel.engine.loop import BLAMED
 from sentinel.engine.registry.registry import Registry
 
@@ -29,33 +29,28 @@ def suspects(registry: Registry, row: int, most: int) -> list[int]:
     return [int(slot) for slot in slots[notable]]
 
 
-def report_episode(registry: Registry, book: Book, row: int, change: Change) -> None:
+def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Change) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
     if change in (Change.GOES_ON, Change.CLOSED):
-        keep_charts(registry, book, book.open["anomaly"][name])
+        keep_charts(registry, alerts, alerts.open["anomaly"][name])
         if change == Change.CLOSED:
-            book.finish(name, "anomaly", time)
+            alerts.close(name, "anomaly", time)
         return
-    score, alert = float(entity["score"]), book.find(name, "anomaly")
+    score, alert = float(entity["score"]), alerts.find(name, "anomaly")
     slots = suspects(registry, row, feedback.MOST_SUSPECTS)
     if alert is None or (slots and score > (alert.score or 0)):
         details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
-        if alert is None:
-            book.start(
-                name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details
-            )
-        else:
-            book.revise(alert, score=score, **details)
-    keep_charts(registry, book, book.open["anomaly"][name])
-    feedback.remember(registry, book, book.open["anomaly"][name], slots)
+        alerts.fire(name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details)
+    keep_charts(registry, alerts, alerts.open["anomaly"][name])
+    feedback.remember(registry, alerts, alerts.open["anomaly"][name], slots)
     if entity["severity"] == episode.CRITICAL:
-        book.escalate(book.open["anomaly"][name], time)
-        if book.open["anomaly"][name].severity != "critical":  # muted, or part of an incident: ask again later
+        alerts.escalate(alerts.open["anomaly"][name], time)
+        if alerts.open["anomaly"][name].severity != "critical":  # muted, or part of an incident: ask again later
             entity["severity"], entity["page_after"] = episode.WARNING, time + _ASK_AGAIN
 
 
-def report_forecasts(registry: Registry, book: Book, row: int) -> None:
+def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
     slots = np.fromiter(registry.members[row].values(), np.intp)
@@ -63,40 +58,38 @@ def report_forecasts(registry: Registry, book: Book, row: int) -> None:
     slots = slots[registry.forecasts_of(slots)["urgency"] != exhaustion.CLEAR]
     entity["exhausting"] = len(slots) > 0
     if not len(slots):
-        book.finish(name, "exhaustion", time)
+        alerts.close(name, "exhaustion", time)
         return
     forecasts = registry.forecasts_of(slots)
     soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
     details = _explained(tuple(_running_out(registry, slot) for slot in soonest))
-    if alert := book.find(name, "exhaustion"):
-        book.revise(alert, **details)
-    else:
-        book.start(name, "exhaustion", time, len(registry.entity_table), **details)
-    keep_charts(registry, book, book.open["exhaustion"][name])
+    was_open = alerts.find(name, "exhaustion")
+    alert = alerts.fire(name, "exhaustion", time, len(registry.entity_table), **details)
+    keep_charts(registry, alerts, alert)
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
-    if alert and forecasts["urgency"].max() == exhaustion.URGENT:
-        book.escalate(book.open["exhaustion"][name], time)
+    if was_open and forecasts["urgency"].max() == exhaustion.URGENT:
+        alerts.escalate(alert, time)
 
 
-def stop_paging(registry: Registry, book: Book, alert: Alert) -> None:
+def stop_paging(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
     """Take an open alert back to a warning. It asks to page again for as long as its cause lasts."""
-    book.revise(alert, severity="warning")
+    alerts.revise(alert, severity="warning")
     row = registry.entity_rows.get(alert.entity)
     if row is not None and alert.kind in ("anomaly", "silence"):
         registry.entities["severity" if alert.kind == "anomaly" else "silent"][row] = episode.WARNING
 
 
-def keep_charts(registry: Registry, book: Book, alert: Alert) -> None:
+def keep_charts(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
     """The history is short, and the alert may be read the next morning."""
-    kept, histories = book.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
+    kept, histories = alerts.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
     slots = {blamed.series: registry.find(alert.entity, blamed.series) for blamed in alert.blame[:_IN_SUMMARY]}
-    book.charts[alert.id] = {
+    alerts.charts[alert.id] = {
         name: chart_history.merge(kept.get(name, b""), histories[slot])
         for name, slot in slots.items()
         if slot != NOBODY
     }
-    if len(book.charts) > HISTORY:
-        del book.charts[next(iter(book.charts))]
+    if len(alerts.charts) > HISTORY:
+        del alerts.charts[next(iter(alerts.charts))]
 
 
 def _explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:

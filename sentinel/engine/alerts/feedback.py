@@ -5,18 +5,18 @@ import numpy as np
 from sentinel.common.records import NOBODY
 from sentinel.detector.series_model import COLLAPSE
 from sentinel.engine.alerts.alert import Alert, Feedback
-from sentinel.engine.alerts.store import HISTORY, Book, Suspect
+from sentinel.engine.alerts.store import HISTORY, AlertStore, Suspect
 from sentinel.engine.registry.registry import Registry
 
 MOST_SUSPECTS = 100
 _LEEWAY = 1.5  # a pattern never recurs at quite the same size
 
 
-def remember(registry: Registry, book: Book, alert: Alert, slots: list[int]) -> None:
+def remember(registry: Registry, alerts: AlertStore, alert: Alert, slots: list[int]) -> None:
     """Note how far each suspect has strayed, and what it took for normal before the episode could teach it."""
-    suspects = book.suspects.setdefault(alert.id, {})
-    if len(book.suspects) > HISTORY:
-        del book.suspects[next(iter(book.suspects))]
+    suspects = alerts.suspects.setdefault(alert.id, {})
+    if len(alerts.suspects) > HISTORY:
+        del alerts.suspects[next(iter(alerts.suspects))]
     arrays = registry.series_table.arrays
     deviations = arrays["series"]["value"][slots] - arrays["series"]["expected"][slots]
     for slot, deviation in zip(slots, deviations.tolist(), strict=True):
@@ -31,17 +31,17 @@ def remember(registry: Registry, book: Book, alert: Alert, slots: list[int]) -> 
             suspects[name].above = max(suspects[name].above, deviation)
 
 
-def apply(registry: Registry, book: Book, alert: Alert, word: Feedback) -> None:
+def apply(registry: Registry, alerts: AlertStore, alert: Alert, word: Feedback) -> None:
     """A word on a fleet alert goes for each of its members."""
-    members = [member for member in (*book.active(), *book.closed) if member.incident == alert.id]
+    members = [member for member in (*alerts.active(), *alerts.closed) if member.incident == alert.id]
     for judged in (alert, *members):
-        book.revise(judged, feedback=word)
+        alerts.revise(judged, feedback=word)
         row = registry.entity_rows.get(judged.entity)
         if judged.kind != "anomaly" or row is None:
             continue
         if judged.active:
             registry.entities["confirmed"][row] = word == "real"
-        for name, suspect in book.suspects.get(judged.id, _from_blame(judged)).items():
+        for name, suspect in alerts.suspects.get(judged.id, _from_blame(judged)).items():
             if (slot := registry.find(judged.entity, name)) != NOBODY:
                 (_accept if word == "normal" else _unlearn)(registry, slot, suspect)
         if word == "real" and judged.feedback != "real":

@@ -11,7 +11,7 @@ import numpy as np
 from sentinel.common.samples import Batch, Shape
 from sentinel.supervised.drift import new_detector
 from sentinel.supervised.learners.learner import Floats
-from sentinel.supervised.live import Live, Notice, Standing
+from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
 from sentinel.supervised.model import Card, Model
 from sentinel.supervised.pairing import Memory, Pairing
 from sentinel.supervised.plan import Plan
@@ -20,7 +20,7 @@ DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
 
 
-class View(msgspec.Struct, frozen=True):
+class ModelView(msgspec.Struct, frozen=True):
     """One entity's model, for /metrics. What is None is not known yet."""
 
     model: str
@@ -36,20 +36,20 @@ class View(msgspec.Struct, frozen=True):
     coefficients: dict[tuple[str, str, str], float]  # by table, row and column, as `sentinel fit` prints them
 
 
-class Saved(msgspec.Struct):
+class SavedModel(msgspec.Struct):
     model: str
     entity: str
     digest: str
     card: Card | None
-    standing: Standing
+    standing: LiveState
     memory: Memory
     shapes: dict[str, tuple[int, ...]]  # of its arrays, which lie one after another in "numbers"
 
 
-class Ledger(msgspec.Struct):
+class LiveModelsSnapshot(msgspec.Struct):
     """All that is not in an array."""
 
-    saved: list[Saved] = []
+    saved: list[SavedModel] = []
     refused: int = 0
 
 
@@ -58,13 +58,13 @@ class _Route(NamedTuple):
     columns: list[tuple[int, int, bool]]  # the place in the row, the series of the plan, and whether it is a counter
 
 
-class Streams:
+class LiveModels:
     """Not thread-safe: a shell that reads it from other threads holds a lock."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self.refused = 0  # rows of entities past a block's `max_entities`
         self.plans = {plan.block.name: plan for plan in plans}
-        self._running: dict[str, dict[str, tuple[Pairing, Live]]] = {name: {} for name in self.plans}
+        self._running: dict[str, dict[str, tuple[Pairing, LiveModel]]] = {name: {} for name in self.plans}
         self._routes: dict[Shape, list[_Route]] = {}
         self._unused: set[Shape] = set()
 
@@ -72,16 +72,19 @@ class Streams:
         """Load river and the kernels, so that no message waits for them."""
         for plan in self.plans.values():
             new_detector()
-            scratch, batch = Streams([Plan(msgspec.structs.replace(plan.block, entity="*"), plan.fitted)]), Batch(0.0)
+            scratch, batch = (
+                LiveModels([Plan(msgspec.structs.replace(plan.block, entity="*"), plan.fitted)]),
+                Batch(0.0),
+            )
             values = np.arange(min(plan.warm_up, 300) + 2.0)[:, None].repeat(len(plan.series), axis=1)
             batch.add_table(Shape("", tuple(plan.series)), values[:, 0] + 1, values % 2)
             scratch.feed(batch)
 
-    def feed(self, batch: Batch, is_paused: Callable[[str, float], bool] = lambda *_: False) -> list[Notice]:
+    def feed(self, batch: Batch, is_paused: Callable[[str, float], bool] = lambda *_: False) -> list[ModelEvent]:
         """`is_paused` takes an entity and a time, and says that its row is to be neither judged nor learned."""
         if not self.plans or self._unused.issuperset(batch.shapes):
             return []
-        notices: list[Notice] = []
+        notices: list[ModelEvent] = []
         times, values, first_row, first_value = np.frombuffer(batch.times), np.frombuffer(batch.values), 0, 0
         with np.errstate(all="ignore"):
             for shape, count in zip(batch.shapes, batch.rows, strict=True):
@@ -94,7 +97,7 @@ class Streams:
                 first_row, first_value = end_row, end_value
         return notices
 
-    def keep_only(self, entities: Container[str], now: float) -> list[Notice]:
+    def keep_only(self, entities: Container[str], now: float) -> list[ModelEvent]:
         """Drop the models of entities that have expired or were forgotten."""
         notices = []
         for running in self._running.values():
@@ -102,7 +105,7 @@ class Streams:
                 notices += running.pop(entity)[1].close(now)
         return notices
 
-    def close(self, entity: str, now: float) -> list[Notice]:
+    def close(self, entity: str, now: float) -> list[ModelEvent]:
         """End the entity's alerts, and keep its models."""
         lives = [running[entity][1] for running in self._running.values() if entity in running]
         return [notice for live in lives for notice in live.close(now)]
@@ -112,31 +115,31 @@ class Streams:
         running = self._running[model]
         return sorted(running, key=lambda entity: not running[entity][1].standing.alerting)
 
-    def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[View]:
+    def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[ModelView]:
         """Of those that are still there. A model with more coefficients than that shows none."""
         running = self._running[model]
         return [_view(running[entity][1], most_coefficients) for entity in entities if entity in running]
 
-    def views(self, most_coefficients: int = 100) -> list[View]:
+    def views(self, most_coefficients: int = 100) -> list[ModelView]:
         return [view for item in self._running.items() for view in self.views_of(*item, most_coefficients)]
 
-    def snapshot(self) -> tuple[Ledger, dict[str, Floats]]:
-        """The ledger is no copy: it is good only until the next change."""
-        ledger, arrays = Ledger(refused=self.refused), [np.zeros(0)]
+    def snapshot(self) -> tuple[LiveModelsSnapshot, dict[str, Floats]]:
+        """The snapshot is no copy: it is good only until the next change."""
+        snapshot, arrays = LiveModelsSnapshot(refused=self.refused), [np.zeros(0)]
         for name, running in self._running.items():
             for entity, (pairing, live) in running.items():
                 card, state = (live.model.card, live.model.learner.state) if live.model else (None, {})
                 arrays += [array.ravel() for array in state.values()]
                 shapes = {part: array.shape for part, array in state.items()}
-                ledger.saved.append(
-                    Saved(name, entity, live.plan.digest, card, live.standing, pairing.memory(), shapes)
+                snapshot.saved.append(
+                    SavedModel(name, entity, live.plan.digest, card, live.standing, pairing.memory(), shapes)
                 )
-        return ledger, {"numbers": np.concatenate(arrays)}
+        return snapshot, {"numbers": np.concatenate(arrays)}
 
-    def restore(self, ledger: Ledger, arrays: Mapping[str, Floats], now: float) -> list[Notice]:
+    def restore(self, snapshot: LiveModelsSnapshot, arrays: Mapping[str, Floats], now: float) -> list[ModelEvent]:
         """Take over a snapshot. A model whose block is gone, or now means another model, starts afresh."""
-        self.refused, notices, rest = ledger.refused, [], arrays["numbers"]
-        for saved in ledger.saved:
+        self.refused, notices, rest = snapshot.refused, [], arrays["numbers"]
+        for saved in snapshot.saved:
             plan, state = self.plans.get(saved.model), {}
             for part, shape in saved.shapes.items():
                 state[part], rest = rest[: math.prod(shape)].reshape(shape), rest[math.prod(shape) :]
@@ -152,13 +155,13 @@ class Streams:
                 if not plan.alerts_on_error and not plan.alert_classes:
                     notices += live.close(now)
             elif saved.standing.alerting:
-                notices.append(Notice("closed", saved.model, saved.entity, now))
+                notices.append(ModelEvent("closed", saved.model, saved.entity, now))
         return notices
 
-    def _start(self, plan: Plan, entity: str, model: Model | None, saved: Saved | None = None) -> Live:
+    def _start(self, plan: Plan, entity: str, model: Model | None, saved: SavedModel | None = None) -> LiveModel:
         card, memory = plan.card, saved.memory if saved else None
         pairing = Pairing(len(card.features), bool(card.targets), plan.block.hold_seconds, memory)
-        live = Live(plan, entity, model, saved.standing if saved else None)
+        live = LiveModel(plan, entity, model, saved.standing if saved else None)
         self._running[plan.block.name][entity] = pairing, live
         return live
 
@@ -180,7 +183,7 @@ class Streams:
             self._unused.add(shape)
         return routes
 
-    def _take(self, route: _Route, entity: str, time: float, row: Floats, batch: Batch) -> Iterator[Notice]:
+    def _take(self, route: _Route, entity: str, time: float, row: Floats, batch: Batch) -> Iterator[ModelEvent]:
         plan, running = route.plan, self._running[route.plan.block.name]
         samples = [(at, float(row[place]), counts) for place, at, counts in route.columns if math.isfinite(row[place])]
         if not samples:
@@ -195,7 +198,7 @@ class Streams:
             yield from live.take(joined)
 
 
-def _view(live: Live, most_coefficients: int) -> View:
+def _view(live: LiveModel, most_coefficients: int) -> ModelView:
     standing, grids = live.standing, live.model.grids() if live.model else []
     typical = standing.mean_square if standing.classes else math.sqrt(standing.mean_square)
     coefficients = {
@@ -204,7 +207,7 @@ def _view(live: Live, most_coefficients: int) -> View:
         for row, values in zip(grid.rows, grid.values.tolist(), strict=True)
         for column, value in zip(grid.columns, values, strict=True)
     }
-    return View(
+    return ModelView(
         model=live.plan.block.name,
         entity=live.entity,
         rows=live.model.card.rows if live.model else 0,

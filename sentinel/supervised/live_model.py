@@ -30,7 +30,7 @@ _FURTHEST_INPUT = 20  # deviations; a row from further off is learned as if it l
 _STILL_WORSE = 0.15  # of the loss, over its level before the drift
 
 
-class Notice(msgspec.Struct, frozen=True):
+class ModelEvent(msgspec.Struct, frozen=True):
     change: Literal["opened", "closed", "drifted"]
     model: str
     entity: str
@@ -40,7 +40,7 @@ class Notice(msgspec.Struct, frozen=True):
     blame: tuple[Blamed, ...] = ()
 
 
-class Standing(msgspec.Struct):
+class LiveState(msgspec.Struct):
     """All of a live model that is not in its learner."""
 
     prediction: float | None = None  # a number, 1 for an anomaly, or the index of a cluster or class
@@ -62,14 +62,14 @@ class Standing(msgspec.Struct):
     problem: str | None = None  # why the latest row was not learned
 
 
-class Live:
-    def __init__(self, plan: Plan, entity: str, model: Model | None, standing: Standing | None = None) -> None:
+class LiveModel:
+    def __init__(self, plan: Plan, entity: str, model: Model | None, standing: LiveState | None = None) -> None:
         self.plan, self.entity, self.model = plan, entity, model
-        self.standing = standing or Standing(classes=[*(plan.card.classes or ())])
+        self.standing = standing or LiveState(classes=[*(plan.card.classes or ())])
         self._drift = Drift(self.standing.losses)
-        self._notices: list[Notice] = []
+        self._notices: list[ModelEvent] = []
 
-    def take(self, row: Row) -> list[Notice]:
+    def take(self, row: Row) -> list[ModelEvent]:
         try:
             if row.target is not None:
                 self._example(row, row.target)
@@ -80,9 +80,9 @@ class Live:
         notices, self._notices = self._notices, []
         return notices
 
-    def close(self, time: float) -> list[Notice]:
+    def close(self, time: float) -> list[ModelEvent]:
         was_alerting, self.standing.alerting = self.standing.alerting, False
-        return [Notice("closed", self.plan.block.name, self.entity, time)] if was_alerting else []
+        return [ModelEvent("closed", self.plan.block.name, self.entity, time)] if was_alerting else []
 
     @property
     def label(self) -> str | None:
@@ -203,7 +203,7 @@ class Live:
         if opens and not standing.alerting:
             standing.alerting = True
             name, blame = self.plan.block.name, (reason,) if isinstance(reason, Blamed) else ()
-            self._notices.append(Notice("opened", name, self.entity, row.time, str(reason), score, blame))
+            self._notices.append(ModelEvent("opened", name, self.entity, row.time, str(reason), score, blame))
         elif standing.calm_run >= _CALM_TO_CLOSE:
             self._notices += self.close(row.time)
 
@@ -216,7 +216,7 @@ class Live:
         if loss is not None and (level := self._drift.rose_from(loss)) is not None:
             standing.drifts += 1
             standing.loss_before_drift = level if plan.relearns else None
-            self._notices.append(Notice("drifted", plan.block.name, self.entity, row.time, "its errors have grown"))
+            self._notices.append(ModelEvent("drifted", plan.block.name, self.entity, row.time, "its errors have grown"))
         standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
         # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
         is_glitch = 0 < standing.wild_run <= (math.inf if plan.card.kind == "gaussian" else _GLITCH_ROWS)

@@ -1,0 +1,58 @@
+"""What a partition tells the coordinator of its alerts."""
+
+import msgspec
+
+from sentinel.engine.alerts.alert import FLEET, Alert, Kind
+from sentinel.engine.alerts.grouping import Incident, kind_of
+from sentinel.engine.engine import Engine
+
+
+class IncidentCopy(msgspec.Struct):
+    alert: Alert
+    latest_start: float
+    size: int
+    still_open: int
+    last_end: float  # of its members
+    cadence: float  # of the first of them
+    latest_member: Alert | None
+
+
+class PartitionAlerts(msgspec.Struct):
+    entities: int
+    newcomers: list[Alert]  # the latest that are open, and in no incident
+    cadences: list[float]  # of those
+    copies: list[IncidentCopy]
+    ended: list[Alert]  # incidents
+
+
+def view_alerts(engine: Engine) -> PartitionAlerts:
+    store = engine.alerts
+    newcomers = [
+        alert
+        for kind, recent in store.newcomers.items()
+        for start, entity in recent
+        if (alert := store.find(entity, kind)) and alert.start == start and not alert.incident
+    ]
+    cadences = [_cadence(engine, alert.entity, alert.kind) for alert in newcomers]
+    copies = [_copy(engine, incident) for incident in store.incidents.values()]
+    ended = [alert for alert in store.closed if alert.kind == "fleet"]
+    return PartitionAlerts(len(engine.registry.entity_table), newcomers, cadences, copies, ended)
+
+
+def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
+    alert, kind, store = incident.alert, kind_of(incident.alert), engine.alerts
+    recovered = [member for member in store.closed if member.incident == alert.id]
+    members = [*(store.open[kind][entity] for entity in incident.members), *recovered]
+    last_end = max((member.end for member in recovered if member.end), default=alert.start)
+    cadence = _cadence(engine, min(incident.members, default=FLEET), kind)
+    latest = max(members, key=by_start, default=None)
+    return IncidentCopy(alert, incident.latest_start, incident.size, len(incident.members), last_end, cadence, latest)
+
+
+def by_start(alert: Alert) -> tuple[float, str]:
+    return alert.start, alert.entity
+
+
+def _cadence(engine: Engine, entity: str, kind: Kind) -> float:
+    row = engine.registry.entity_rows.get(entity) if kind in ("anomaly", "silence") else None
+    return 0.0 if row is None else float(engine.registry.entities["cadence"][row])

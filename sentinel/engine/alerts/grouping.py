@@ -1,0 +1,113 @@
+"""Groups the alerts that open together into incidents, which page once."""
+
+from typing import TYPE_CHECKING, get_args
+
+import msgspec
+
+from sentinel.common.units import HOUR, MINUTE
+from sentinel.engine.alerts.alert import FLEET, Alert, Kind, fingerprint
+
+if TYPE_CHECKING:
+    from sentinel.engine.alerts.store import AlertStore
+
+GROUP_WINDOW = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
+
+
+class Incident(msgspec.Struct):
+    """Alerts of one kind that opened together on many entities."""
+
+    alert: Alert
+    members: set[str]  # the entities whose alerts are still open
+    latest_start: float
+    size: int = 0
+
+    def extend_to(self, start: float) -> None:
+        # A trickle of chance alerts must not keep the door open for ever.
+        self.latest_start = min(max(self.latest_start, start), self.alert.start + 2 * GROUP_WINDOW)
+
+
+class Grouping:
+    """The strategy of an alert store that sees the whole fleet. One that sees only a part refines these methods."""
+
+    def add(self, store: "AlertStore", alert: Alert, fleet_size: int, cadence: float) -> None:
+        """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
+        alerts, window = store.open[alert.kind], window_for(cadence)
+        for incident in store.incidents.values():
+            if is_incident_of(incident.alert, alert.kind) and abs(alert.start - incident.latest_start) <= window:
+                self.join(store, incident, [alert])
+                return
+        recent = store.newcomers.setdefault(alert.kind, [])
+        recent.append((alert.start, alert.entity))
+        while abs(alert.start - recent[0][0]) > window:
+            del recent[0]
+        # Chance alone opens a few together in a large fleet.
+        enough = max(3, min(fleet_size / 2, 5), fleet_size / 20)
+        if len(recent) < enough:
+            return
+        recent[:] = [(start, name) for start, name in recent if name in alerts and alerts[name].start == start]
+        if len(recent) >= enough:
+            start, summary = recent[0][0], incident_summary(len(recent), alert)
+            fleet_id = fingerprint(FLEET, alert.kind, start)
+            fleet = Alert(id=fleet_id, entity=FLEET, kind="fleet", start=start, summary=summary)
+            incident = store.incidents[fleet_id] = Incident(fleet, set(), start)
+            store.record_opening(fleet)
+            self.join(store, incident, [alerts[name] for _, name in store.newcomers.pop(alert.kind)])
+
+    def join(self, store: "AlertStore", incident: Incident, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            incident.members.add(alert.entity)
+            incident.size += 1
+            incident.extend_to(alert.start)
+            store.revise(alert, incident=incident.alert.id)
+        store.revise(incident.alert, summary=incident_summary(incident.size, alerts[-1]))
+
+    def defers_page(self, alert: Alert, time: float) -> bool:
+        """True if the strategy holds the page back, and will itself ask for it again."""
+        return False
+
+    def before_close(self, store: "AlertStore", alert: Alert) -> None:
+        """The last chance for a page that was deferred."""
+
+    def remove(self, store: "AlertStore", alert: Alert, time: float) -> None:
+        """The alert has closed."""
+        if alert.incident:
+            incident = store.incidents[alert.incident]
+            incident.members.discard(alert.entity)
+            if has_recovered(len(incident.members), incident.size):
+                dissolve(store, incident, time)
+
+
+def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
+    """The fleet has recovered. Those that have not are on their own again."""
+    del store.incidents[incident.alert.id]
+    store.record_closing(incident.alert, time)
+    kind = kind_of(incident.alert)
+    for entity in sorted(incident.members):
+        store.revise(store.open[kind][entity], incident=None)
+
+
+def has_recovered(still_open: int, size: int) -> bool:
+    return still_open <= size // 10
+
+
+def window_for(cadence: float) -> float:
+    """How far apart two alerts may open, and still be together."""
+    return max(GROUP_WINDOW, min(cadence, HOUR))
+
+
+def is_incident_of(incident: Alert, kind: Kind) -> bool:
+    return incident.id == fingerprint(FLEET, kind, incident.start)
+
+
+def kind_of(incident: Alert) -> Kind:
+    """That of its members."""
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    return next(kind for kind in kinds if is_incident_of(incident, kind))
+
+
+def incident_headline(size: int, kind: Kind) -> str:
+    return f"{kind} on {size} entities at once"
+
+
+def incident_summary(size: int, example: Alert) -> str:
+    return f"{incident_headline(size, example.kind)}, such as {example.entity!r}: {example.summary}"
