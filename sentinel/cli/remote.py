@@ -1,5 +1,6 @@
 """What the commands that talk to a running daemon share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +25,18 @@ def connect(config: Path | None, address: str | None) -> "Client":
     from sentinel.serve.client import Client
 
     return Client(load_settings(config, listen=address and address.removeprefix("http://").rstrip("/")).http)
+
+
+def print_json(value: object) -> None:
+    """In ASCII, so that no name can steer a terminal, and with numbers as Python spells them."""
+    import msgspec
+
+    def escape(found: re.Match[str]) -> str:
+        return "\\u" + found[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+
+    respelt = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(repr(float(text))))
+    text = msgspec.json.format(msgspec.json.encode(respelt.decode(msgspec.json.encode(value))), indent=2).decode()
+    print(re.sub(r"[^\x00-~]+", escape, text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

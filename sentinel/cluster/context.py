@@ -16,12 +16,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Tools:
-    def __init__(self, settings: Settings, declared: Declared) -> None:
+class WorkerContext:
+    def __init__(self, settings: Settings, declared: Declared, notifier: Notifier) -> None:
         self.settings, self.declared = settings, declared  # replaced by a reload
         self.names, self.streams = Names(settings.cluster), Streams(settings.cluster)
-        self.complaints, self.notifier = Complaints(), Notifier()
-        self.one_checkpoint = asyncio.Lock()  # each takes as much memory as its partition
+        self.complaints, self.notifier = Complaints(), notifier
+        self.checkpoint_lock = asyncio.Lock()  # each takes as much memory as its partition
         self._thread = ThreadPoolExecutor(1, "compute")
 
     async def compute(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:

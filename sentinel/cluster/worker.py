@@ -3,26 +3,25 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from operator import attrgetter
 
-from sentinel.cluster.context import Tools
-from sentinel.cluster.front import Front
-from sentinel.cluster.partitions.incident_poll import call_the_roll
+from sentinel.cluster.context import WorkerContext
+from sentinel.cluster.partitions.coordinator import coordinate_incidents
 from sentinel.cluster.partitions.partition import Partition
 from sentinel.cluster.rabbitmq import topology
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.routing.inlet import Inlet
-from sentinel.cluster.routing.partitioner import Dealer
+from sentinel.cluster.routing.partitioner import Partitioner
+from sentinel.cluster.scatter import ScatterGather
 from sentinel.common.errors import UserError
-from sentinel.common.exposition import family, label_set
-from sentinel.common.signals import Signals
 from sentinel.config import Settings
-from sentinel.daemon import metrics
 from sentinel.engine.engine import Engine
-from sentinel.serve.server import bind, serve_in_background
-from sentinel.serve.source import Health
+from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.queries.inputs import ListInputs
+from sentinel.queries.query import Query, StateAccess, V
+from sentinel.runtime.service import Service
+from sentinel.serve.source import ByPartition, ClusterHealth, Health
 from sentinel.supervised.live_models import LiveModels
 from sentinel.supervised.plan import Declared, declare
 
@@ -30,142 +29,116 @@ log = logging.getLogger(__name__)
 
 _ROUND = 0.25  # seconds
 _STALLED_AFTER = 120.0  # more than any kernel takes to compile
-_PARTING = 20.0  # seconds for the last checkpoints; Kubernetes waits 30
-_HTTP_THREADS = 16  # API requests wait while a partition moves, and must leave some for /metrics and /healthz
-_NEED_A_RESTART = ("http.listen", "cluster")
+_SHUTDOWN_SECONDS = 20.0  # for the last checkpoints; Kubernetes waits 30
 
 
-class Worker:
+class Worker(Service):
+    http_threads = 16  # API requests wait while a partition moves, and must leave some for /metrics and /healthz
+
     def __init__(self, settings: Settings) -> None:
-        self._tools = tools = Tools(settings, declare(settings.model))
+        declared, self._partitioner = declare(settings.model), Partitioner(settings)
+        super().__init__(settings, reception := self._partitioner.reception)
+        self._context = context = WorkerContext(settings, declared, self._notifier)
         Engine(settings.detection).warm_up()
-        LiveModels(tools.declared.plans()).warm_up()
-        self._dealer = Dealer(settings)
-        rejections = self._dealer.reception.rejections
-        self._inlets = [Inlet(number, tools, self._dealer) for number in range(settings.cluster.inlets)]
-        self._partitions = [Partition(number, tools, rejections) for number in range(settings.cluster.partitions)]
-        self.front = Front(tools, self._inlets, self._partitions, self.health, self._dealer.reception.inputs)
+        LiveModels(declared.plans()).warm_up()
+        self._inlets = [Inlet(number, context, self._partitioner) for number in range(settings.cluster.inlets)]
+        self._partitions = [Partition(n, context, reception.rejections) for n in range(settings.cluster.partitions)]
+        self._scatter = ScatterGather(context, self._inlets, self._partitions, reception, lambda: self.health().problem)
         self._undeclared: str | None = "not yet connected to RabbitMQ"
-        self._reloaded, self._came_round = True, time.monotonic()
+        self._computed_at = time.monotonic()
+
+    def ask(self, query: Query[StateAccess, V]) -> V:
+        return self._scatter.ask(query)
+
+    def view_each(self, view: Callable[[StateAccess], V]) -> ByPartition[V]:
+        return {each.number: view(ownership) for each in self._partitions if (ownership := each.ownership)}
+
+    def inputs(self) -> Inputs:
+        return self._scatter.ask(ListInputs())
 
     def health(self) -> Health:
-        stalled, reception = time.monotonic() - self._came_round > _STALLED_AFTER, self._dealer.reception
-        leases = [each.lease for each in self._inlets] + [each.lease for each in self._partitions]
+        inlets, partitions = self._inlets, self._partitions
+        leases = [each.lease for each in inlets] + [each.lease for each in partitions]
         unconnected = self._undeclared or next((lease.problem for lease in leases if lease.problem), None)
-        if not (unconnected or self.front.peers.connected):
+        if not (unconnected or self._scatter.peers.connected):
             unconnected = "not connected to RabbitMQ's AMQP port"
-        loading = next(
-            (f"loading partition {p.number}" for p in self._partitions if p.lease.held and not p.tenure), None
-        )
-        return Health(
-            stalled=stalled,
-            problem="ingest has stalled" if stalled else unconnected or loading,
+        readers = {each.number: ownership.replica.reader for each in partitions if (ownership := each.ownership)}
+        loading = (f"loading partition {p.number}" for p in partitions if p.lease.held and p.number not in readers)
+        return self._health(
+            stalled=time.monotonic() - self._computed_at > _STALLED_AFTER,
+            problem=unconnected or next(loading, None),
             connected=unconnected is None,
-            messages=reception.messages,
-            rejected=dict(reception.rejections.counts),
-            families=(*self._families(), *self._tools.notifier.families(), metrics.reload_family(self._reloaded)),
+            stores={number: partitions[number].status for number in readers},
+            cluster=ClusterHealth(
+                partitions_owned={each.number: int(each.number in readers) for each in partitions},
+                partition_lags={each.number: each.lag for each in partitions if each.lease.held},
+                inlets_owned={each.number: int(each.lease.held) for each in inlets},
+                inlet_lags={each.number: each.lag for each in inlets if each.lease.held},
+                lost={number: reader.lost for number, reader in readers.items()},
+                loss_times={number: reader.loss_time for number, reader in readers.items()},
+            ),
         )
 
-    async def run(self, signals: Signals, load: Callable[[], Settings], is_serving: Callable[[], bool]) -> None:
-        tools, settings = self._tools, self._tools.settings
-        tools.notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
-        work, pulse = asyncio.create_task(self._work()), asyncio.create_task(self._feel_pulse())
+    def run(self, supervise: Callable[[], None]) -> None:
+        asyncio.run(self._run(supervise))
+
+    def turn(self) -> None:
+        time.sleep(_ROUND)
+        if self._working.done():
+            self._working.result()
+
+    async def _run(self, supervise: Callable[[], None]) -> None:
+        self._configure_notifier(self._settings)
+        self._working, watchdog = asyncio.create_task(self._work()), asyncio.create_task(self._watchdog())
         try:
-            while not signals.stop:
-                await asyncio.wait([work], timeout=_ROUND)
-                if work.done():
-                    work.result()
-                if signals.dead_thread or not is_serving():
-                    raise UserError(f"stopping, because the {signals.dead_thread or 'http'} thread has died")
-                if signals.reload:
-                    signals.reload = False
-                    await self._reload(load)
+            await asyncio.to_thread(supervise)  # a reload may compile, and the leases' heartbeats must go on
             with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*(each.leave() for each in self._partitions)), _PARTING)
+                await asyncio.wait_for(asyncio.gather(*(each.leave() for each in self._partitions)), _SHUTDOWN_SECONDS)
         finally:
-            self.front.peers.stop()
-            work.cancel()
-            pulse.cancel()
-            await asyncio.wait([work, pulse])
-            tools.streams.close()
-            tools.notifier.close()
+            self._scatter.peers.stop()
+            self._working.cancel()
+            watchdog.cancel()
+            await asyncio.wait([self._working, watchdog])
+            self._context.streams.close()
+            self._notifier.close()
 
     async def _work(self) -> None:
         while self._undeclared:
             try:
-                await self._declare(self._tools.settings)
+                await asyncio.to_thread(topology.declare, self._settings.cluster, self._settings.mqtt.topics)
                 self._undeclared = None
             except UnavailableError as error:
                 self._undeclared = str(error)
-                self._tools.complaints.note(error)
+                self._context.complaints.note(error)
                 await asyncio.sleep(1)
-        self.front.peers.start()
-        log.info("joined the cluster %r", self._tools.settings.cluster.name)
+        self._scatter.peers.start()
+        log.info("joined the cluster %r", self._settings.cluster.name)
         await asyncio.gather(
             *(each.run() for each in self._inlets),
             *(each.run() for each in self._partitions),
-            call_the_roll(self._tools, self._partitions, self.front.rolls),
+            coordinate_incidents(self._context, self._partitions, self._scatter),
         )
 
-    async def _feel_pulse(self) -> None:
+    async def _watchdog(self) -> None:
         while True:
-            self._came_round = await self._tools.compute(time.monotonic)
+            self._computed_at = await self._context.compute(time.monotonic)
             await asyncio.sleep(_STALLED_AFTER / 20)
 
-    async def _declare(self, settings: Settings) -> None:
-        await asyncio.to_thread(topology.declare, settings.cluster, settings.mqtt.topics)
+    def _fixed_settings(self, new: Settings) -> Iterable[str]:
+        return ["cluster"]
 
-    async def _reload(self, load: Callable[[], Settings]) -> None:
-        """Take all of the new settings, or none."""
-        tools = self._tools
-        try:
-            new, declared = await tools.compute(self._read_settings, load)
-            if new.mqtt.topics != tools.settings.mqtt.topics:
-                await self._declare(new)
-        except (UserError, UnavailableError) as error:
-            self._reloaded = False
-            log.error("the settings were not reloaded, and the old ones stay in force: %s", error)
-            return
-        tools.settings, tools.declared, self._reloaded = new, declared, True
-        await tools.compute(self._dealer.configure, new)
-        await tools.compute(self.front.configure)
-        tools.notifier.configure(new.notify, new.mqtt, new.http.listen)
+    def _adopt(self, new: Settings, declared: Declared) -> None:
+        LiveModels(declared.plans()).warm_up()
+        if new.mqtt.topics != self._settings.mqtt.topics:
+            try:
+                topology.declare(new.cluster, new.mqtt.topics)
+            except UnavailableError as error:
+                raise UserError(str(error)) from None
+        asyncio.run_coroutine_threadsafe(self._reconfigure(new, declared), self._working.get_loop()).result()
+
+    async def _reconfigure(self, new: Settings, declared: Declared) -> None:
+        self._context.settings, self._context.declared = new, declared
+        await self._context.compute(self._partitioner.configure, new)
+        self._configure_notifier(new)
         for partition in self._partitions:
             await partition.configure()
-        log.info("reloaded the settings")
-
-    def _read_settings(self, load: Callable[[], Settings]) -> tuple[Settings, Declared]:
-        new = load()
-        for name in _NEED_A_RESTART:
-            if attrgetter(name)(new) != attrgetter(name)(self._tools.settings):
-                raise UserError(f"a change of {name} needs a restart")
-        declared = declare(new.model)
-        LiveModels(declared.plans()).warm_up()
-        return new, declared
-
-    def _families(self) -> Iterator[str]:
-        inlets, partitions = self._inlets, self._partitions
-        labels = [label_set(partition=each.number) for each in partitions]
-        text = "1 for each partition that this worker owns and has caught up with."
-        yield family("cluster_partition_owned", text, labels, [int(bool(each.tenure)) for each in partitions])
-        lags = {label: each.lag for label, each in zip(labels, partitions, strict=True) if each.lease.held}
-        text = "The age of the oldest message that the partition may not have applied."
-        yield family("cluster_partition_lag_seconds", text, lags, lags.values())
-        labels = [label_set(inlet=each.number) for each in inlets]
-        text = "1 for each inlet that this worker owns."
-        yield family("cluster_inlet_owned", text, labels, [int(each.lease.held) for each in inlets])
-        lags = {label: each.lag for label, each in zip(labels, inlets, strict=True) if each.lease.held}
-        text = "The age of the oldest message that the inlet may not have passed on."
-        yield family("cluster_inlet_lag_seconds", text, lags, lags.values())
-
-
-def run(settings: Settings, load: Callable[[], Settings], signals: Signals) -> None:
-    """Run until SIGTERM or Ctrl-C. On SIGHUP, `load` gives the new settings."""
-    signals.watch_threads()
-    with bind(settings.http) as listener:
-        worker = Worker(settings)
-        http = serve_in_background(worker.front.answer, listener, _HTTP_THREADS)
-        log.info("serving http://%s", settings.http.listen)
-        signals.stop_gently()
-        asyncio.run(worker.run(signals, load, http.is_alive))
-        log.info("stopped")

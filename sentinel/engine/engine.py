@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import assert_never
@@ -59,6 +60,11 @@ class Engine:
         self._run = np.zeros(1, loop.RUN)
         self._stack = np.zeros(_FORMULA_DEPTH)
         self.configure(settings, zone, now=0.0)
+
+    @property
+    def entity_names(self) -> Collection[str]:
+        """Oldest first. It is no copy."""
+        return self.registry.entity_rows.keys()
 
     def configure(self, settings: DetectionSettings, zone: ZoneInfo, now: float) -> list[Event]:
         """Take new settings, and keep all state that they do not invalidate."""

@@ -59,6 +59,11 @@ class Notifier:
             courier.join(max(0, deadline - time.monotonic()))
         self._keepers = {}
 
+    @property
+    def is_delivering(self) -> bool:
+        """False while a failure holds notifications up. For any thread."""
+        return all(courier.tally.healthy for courier in self._couriers.values())
+
     def families(self) -> Iterator[str]:
         """As /metrics shows them."""
         tallies = {name: courier.tally for name, courier in self._couriers.items()}

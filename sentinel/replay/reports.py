@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.charts import as_chart
 from sentinel.ingest.tables.source import short_name
 from sentinel.replay import printing, visitor_output
 from sentinel.replay.report_data import Exhibits, badness
 from sentinel.replay.run import Result
 from sentinel.replay.visitors import Findings
-from sentinel.serve.charts import as_chart
 from sentinel.visitors import views
 
 MOST_LISTED = 1000  # alerts, entities or visitors

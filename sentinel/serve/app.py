@@ -5,7 +5,7 @@ from flask import Flask, Response
 from sentinel.common.exposition import CONTENT_TYPE
 from sentinel.serve import api, page
 from sentinel.serve.guard import guard
-from sentinel.serve.metrics import Metrics
+from sentinel.serve.metrics.scrape import Metrics
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Source
 
@@ -14,11 +14,11 @@ def make_app(source: Source, settings: HttpSettings) -> Flask:
     app, metrics = Flask(__name__, static_folder=None), Metrics(source, settings)
     guard(app, settings)
     app.register_blueprint(api.routes(source), url_prefix="/api")
-    app.register_blueprint(page.routes(source))
+    app.register_blueprint(page.routes())
 
     @app.get("/metrics")
     def scrape() -> Response:
-        return Response(metrics.render() + "".join(source.health().families).encode(), content_type=CONTENT_TYPE)
+        return Response(metrics.render(), content_type=CONTENT_TYPE)
 
     @app.get("/healthz")
     def alive() -> Response:

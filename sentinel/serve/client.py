@@ -1,11 +1,12 @@
 """Asks a running daemon's API. It uses no proxy and follows no redirect, so the token goes nowhere else."""
 
 import http.client
-import json
 from base64 import b64encode
 from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
+
+import msgspec
 
 from sentinel.common.address import reachable_at
 from sentinel.common.errors import UserError
@@ -16,16 +17,19 @@ _PATIENCE = 30  # seconds
 
 class Client:
     def __init__(self, settings: HttpSettings) -> None:
-        self._settings = settings
+        self._settings, self.address = settings, settings.listen
 
     def get(self, path: str, **query: object) -> Any:
         given = {key: value for key, value in query.items() if value is not None}
         return self._ask("GET", f"{path}?{urlencode(given, errors='replace')}", None)
 
     def post(self, path: str, **body: object) -> Any:
-        return self._ask("POST", path, json.dumps(body))
+        try:
+            return self._ask("POST", path, msgspec.json.encode(body))
+        except UnicodeEncodeError:
+            raise UserError("a name or cause must be valid UTF-8") from None
 
-    def _ask(self, method: str, path: str, body: str | None) -> Any:
+    def _ask(self, method: str, path: str, body: bytes | None) -> Any:
         (host, port), where = self._settings.address, self._settings.listen
         headers = {"Content-Type": "application/json"}
         if token := self._settings.token:
@@ -35,7 +39,7 @@ class Client:
             with closing(http.client.HTTPConnection(reachable_at(host), port, _PATIENCE)) as connection:
                 connection.request(method, f"/api/{path}", body, headers)
                 response = connection.getresponse()
-                answer = json.load(response)
+                answer = msgspec.json.decode(response.read())
         except (http.client.HTTPException, ConnectionResetError, ValueError):
             raise UserError(f"what answers at {where} is not Sentinel's API") from None
         except OSError as error:

@@ -33,7 +33,7 @@ def _is_news(record: logging.LogRecord) -> bool:
     return record.msg != "unhandled close event"
 
 
-def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int = 4) -> threading.Thread:
+def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int) -> threading.Thread:
     server = create_server(
         app,
         sockets=[listener],

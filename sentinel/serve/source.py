@@ -1,39 +1,59 @@
 """What the HTTP side may ask of whichever shell runs the engine."""
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
-from sentinel.engine.commands import Command
-from sentinel.engine.engine import Engine
 from sentinel.ingest.decode.dispatch import Inputs
-from sentinel.supervised.taught import Taught
-from sentinel.visitors.tracker import Tracker
+from sentinel.ingest.mqtt.losses import Losses
+from sentinel.queries.metrics import ENGINE_REASONS
+from sentinel.queries.query import Query, StateAccess
+from sentinel.store.store import Status
+
+V = TypeVar("V")
+
+ByPartition = Mapping[int | None, V]  # a daemon's one state is under None
 
 
 @dataclass(frozen=True)
+class ClusterHealth:
+    partitions_owned: dict[int, int]  # 1 or 0
+    partition_lags: dict[int, float]  # of those whose lease it holds
+    inlets_owned: dict[int, int]
+    inlet_lags: dict[int, float]
+    lost: dict[int, int]  # by partition
+    loss_times: dict[int, float]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Health:
     stalled: bool  # the ingest loop has not come round for a long time
     problem: str | None  # why it is not ready
     connected: bool
     messages: int
     rejected: dict[str, int]  # by reason
-    families: tuple[str, ...] = ()  # the shell's own metrics, as /metrics shows them
+    epsilon: float
+    reloaded: bool = True
+    delivering: bool = True  # no failure holds notifications up
+    notifications: tuple[str, ...] = ()  # the notifier's metric families
+    stores: ByPartition[Status] = field(default_factory=dict)
+    catching_up: bool = False
+    broker: Losses | None = None  # a daemon's
+    cluster: ClusterHealth | None = None  # a worker's
+
+    @property
+    def rejected_by_ingest(self) -> dict[str, int]:
+        """Ingest also counts some of the engine's refusals, to log them."""
+        return {reason: count for reason, count in self.rejected.items() if reason not in ENGINE_REASONS}
 
 
 class Source(Protocol):
-    def reading(self) -> AbstractContextManager[Engine]:
-        """Holds ingest still: copy what is needed, and let go."""
+    def ask(self, query: Query[StateAccess, V]) -> V:
+        """The answer for the whole daemon or cluster. Raises QueryError."""
 
-    def visitors(self) -> AbstractContextManager[Tracker]:
-        """Like `reading`, and not to be nested in it."""
-
-    def taught(self) -> AbstractContextManager[Taught]:
-        """Like `reading`, and not to be nested in it."""
+    def view_each(self, view: Callable[[StateAccess], V]) -> ByPartition[V]:
+        """Of the states in this process."""
 
     def inputs(self) -> Inputs: ...
 
     def health(self) -> Health: ...
-
-    def submit(self, command: Command) -> None:
-        """Returns once the command has been applied, and is on disk."""

@@ -1,26 +1,17 @@
-"""How a running daemon is doing, as its readiness check and its metrics tell."""
+"""How a running daemon is doing, as `sentinel status` prints it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-import httpx
+import msgspec
 
-from sentinel.common.errors import UserError
-from sentinel.serve.settings import HttpSettings
-
-_PATIENCE = 30  # seconds
-_TOTALS = ("series", "messages_total", "points_total")
-# Each of these metrics is 0 while its trouble lasts.
-_TROUBLES = {
-    "state_healthy": "what is learned cannot be written to disk",
-    "notification_healthy": "notifications cannot be delivered",
-    "config_reload_successful": "the latest reload failed, so the old settings are in force",
-}
-_WANTED = tuple(f"sentinel_{name}{end}" for name in (*_TOTALS, *_TROUBLES, "rejected_total") for end in " {")
+if TYPE_CHECKING:  # the command loads this module, and must not wait for the engine's libraries
+    from sentinel.queries.metrics import Totals
+    from sentinel.serve.source import Health
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(msgspec.Struct):
     troubles: list[str]
     series: int
     messages: int
@@ -28,27 +19,20 @@ class Status:
     rejected: dict[str, int]  # by reason, the most frequent first
 
 
-def read_status(settings: HttpSettings) -> Status:
-    """It uses no proxy and follows no redirect, so the token goes nowhere else."""
-    host, port = settings.address
-    address = httpx.URL(scheme="http", host=host, port=port)
-    auth = ("", settings.token.reveal()) if settings.token else None
-    try:
-        with httpx.Client(base_url=address, auth=auth, timeout=_PATIENCE, trust_env=False) as client:
-            readiness, scrape = client.get("/readyz"), client.get("/metrics").raise_for_status()
-    except httpx.HTTPError as error:
-        raise UserError(f"cannot read the health of Sentinel at {settings.listen}: {error}") from None
-    totals, rejected, troubles = Counter[str](), Counter[str](), []
-    if not readiness.is_success:
-        troubles.append(readiness.text.strip())
-    for line in scrape.text.split("\n"):
-        if line.startswith(_WANTED):
-            sample, _, value = line.removeprefix("sentinel_").rpartition(" ")
-            name, _, labels = sample.partition("{")
-            totals[name] += int(float(value))
-            if name == "rejected_total":
-                rejected[labels.partition('reason="')[2].partition('"')[0]] += int(float(value))
-            elif name in _TROUBLES and not float(value):
-                troubles.append(_TROUBLES[name])
-    series, messages, points = (totals[name] for name in _TOTALS)
-    return Status(list(dict.fromkeys(troubles)), series, messages, points, dict((+rejected).most_common()))
+def status_of(health: "Health", states: Collection["Totals"]) -> Status:
+    checks = {
+        health.problem or "": health.problem is None,
+        "what is learned cannot be written to disk": all(store.problem is None for store in health.stores.values()),
+        "notifications cannot be delivered": health.delivering,
+        "the latest reload failed, so the old settings are in force": health.reloaded,
+    }
+    rejected = Counter(health.rejected_by_ingest)
+    for state in states:
+        rejected.update(state.rejected)
+    return Status(
+        troubles=[trouble for trouble, is_well in checks.items() if not is_well],
+        series=sum(state.series for state in states),
+        messages=health.messages,
+        points=sum(state.points for state in states),
+        rejected=dict((+rejected).most_common()),
+    )

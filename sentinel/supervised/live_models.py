@@ -20,10 +20,18 @@ DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
 
 
-class ModelView(msgspec.Struct, frozen=True):
-    """One entity's model, for /metrics. What is None is not known yet."""
+class Coefficient(msgspec.Struct, frozen=True, gc=False):
+    """A cell of a table that `sentinel fit` prints."""
 
-    model: str
+    table: str
+    row: str
+    column: str
+    value: float
+
+
+class ModelView(msgspec.Struct, frozen=True):
+    """One entity's model, for the API and /metrics. What is None is not known yet."""
+
     entity: str
     rows: int
     prediction: float | None
@@ -33,7 +41,7 @@ class ModelView(msgspec.Struct, frozen=True):
     alerting: bool
     drifts: int
     problem: str | None
-    coefficients: dict[tuple[str, str, str], float]  # by table, row and column, as `sentinel fit` prints them
+    coefficients: list[Coefficient]
 
 
 class SavedModel(msgspec.Struct):
@@ -208,7 +216,6 @@ def _view(live: LiveModel, most_coefficients: int) -> ModelView:
         for column, value in zip(grid.columns, values, strict=True)
     }
     return ModelView(
-        model=live.plan.block.name,
         entity=live.entity,
         rows=live.model.card.rows if live.model else 0,
         prediction=standing.prediction,
@@ -218,5 +225,5 @@ def _view(live: LiveModel, most_coefficients: int) -> ModelView:
         alerting=standing.alerting,
         drifts=standing.drifts,
         problem=standing.problem,
-        coefficients=coefficients,
+        coefficients=[Coefficient(*place, value) for place, value in coefficients.items()],
     )

@@ -13,8 +13,8 @@ import pytest
 
 from sentinel.config import Settings
 from sentinel.ingest.mqtt.message import Message
+from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
-from sentinel.serve import entities
 from tests.support.programs import wait_for
 from tests.support.rabbitmq import RabbitMq
 from tests.support.stream import START, WARM, points
@@ -113,7 +113,7 @@ def test_nothing_is_lost_or_learned_twice_when_workers_and_a_node_die(tmp_path):
         assert points(undisturbed) == load.acknowledged * len(HOSTS) * 2
         assert wait_for(lambda: points_learned(workers)) == points(undisturbed)
         for host in HOSTS:
-            assert newcomer.api(f"entity?entity={host}") == as_json(entities.detail(undisturbed, host))
+            assert newcomer.api(f"entity?entity={host}") == as_json(GetEntity(host).answer(undisturbed))
         with undisturbed.reading() as engine:
             expected = as_json(engine.alerts.active() + engine.alerts.closed)
         assert len(expected) >= 8

@@ -1,11 +1,12 @@
-"""Incidents across partitions, with the logs in memory, so that orders can be lost, late and repeated."""
+"""Incidents across partitions, with the logs in memory, so that updates can be lost, late and repeated."""
 
 import random
 
 import pytest
 
-from sentinel.cluster.partitions.incidents import COORDINATOR, reconcile
-from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.partitions.incident_views import PollAlerts
+from sentinel.cluster.partitions.reconcile import COORDINATOR, reconcile
+from sentinel.cluster.partitions.replica import Replica
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.partitioner import partition_of
@@ -27,21 +28,21 @@ ONE_PAGE = [("opened", FLEET), ("resolved", FLEET)]
 class Cluster:
     def __init__(self, size):
         self.now, self.hosts = float(START), [f"web{number}" for number in range(size)]
-        self.shards = [Shard.empty(number, Settings(), declare(())) for number in range(PARTITIONS)]
+        self.replicas = [Replica.empty(number, Settings(), declare(())) for number in range(PARTITIONS)]
         self.everywhere(Reroute({"pager": "critical"}))
         for host in self.hosts:
             self.hear(host)
 
     def hear(self, host):
         for batch in Reception(Settings()).decode([Message(f"metrics/{host}", b'{"a": 1}')], self.now):
-            self.shards[partition_of(host, PARTITIONS)].anticipate(batch)
+            self.replicas[partition_of(host, PARTITIONS)].apply_early(batch)
 
     def write(self, number, entries):
-        shard, message = self.shards[number], records.encode(records.Order.of(0, entries))
-        shard.read(
-            [Chunk(shard.ledger.position.offset, 1, self.now, len(message).to_bytes(4) + message)], Rejections(), 0
+        replica, message = self.replicas[number], records.encode(records.ControlRecord.of(0, entries))
+        replica.read(
+            [Chunk(replica.reader.position.offset, 1, self.now, len(message).to_bytes(4) + message)], Rejections(), 0
         )
-        assert not shard.ledger.lost
+        assert not replica.reader.lost
 
     def everywhere(self, *entries):
         for number in range(PARTITIONS):
@@ -52,32 +53,33 @@ class Cluster:
         for host in hosts:
             self.write(partition_of(host, PARTITIONS), [ModelAlert(host, self.now, summary, pages=True)])
 
-    def orders(self, absent=()):
+    def updates(self, absent=()):
         return reconcile(
-            {shard.number: shard.view_alerts() for shard in self.shards if shard.number not in absent}, PARTITIONS
+            {replica.number: PollAlerts().answer(replica) for replica in self.replicas if replica.number not in absent},
+            PARTITIONS,
         )
 
     def run(self, seconds, absent=()):
         for second in range(seconds):
             self.now += 1
             self.everywhere()
-            for number, some in self.orders(absent).items() if second % 2 else ():
+            for number, some in self.updates(absent).items() if second % 2 else ():
                 self.write(number, some)
 
     def move(self):
-        self.shards = [Shard.restore(shard.number, shard.save()[0]) for shard in self.shards]
+        self.replicas = [Replica.restore(replica.number, replica.save()[0]) for replica in self.replicas]
 
     def pages(self):
         notices = []
-        for shard in self.shards:
-            with shard.outbox() as outbox:
+        for replica in self.replicas:
+            with replica.outbox() as outbox:
                 notices += outbox.trays["pager"].waiting.values()
         return [(notice.change, notice.alert.entity) for notice in notices]
 
     def active(self):
         alerts = set()
-        for shard in self.shards:
-            with shard.reading() as engine:
+        for replica in self.replicas:
+            with replica.reading() as engine:
                 alerts.update(engine.alerts.active())
         return sorted(alerts, key=lambda alert: alert.entity)
 
@@ -90,13 +92,13 @@ def test_a_fleet_of_any_size_pages_once_through_moves_and_stale_orders(size, see
     for wave in range(3):
         cluster.report(hosts[wave::3])
         cluster.move()
-        stale += cluster.orders().items()
+        stale += cluster.updates().items()
         cluster.run(rng.choice([0, 2]))
     cluster.run(12)
     incident, *members = cluster.active()
     assert (incident.severity, f"on {size} entities" in incident.summary) == ("critical", True)
     assert [(member.incident, member.severity) for member in members] == [(incident.id, "warning")] * size
-    assert cluster.orders() == {}
+    assert cluster.updates() == {}
 
     cluster.report(hosts[: size // 2], "")
     cluster.run(2)
@@ -106,7 +108,16 @@ def test_a_fleet_of_any_size_pages_once_through_moves_and_stale_orders(size, see
     for number, some in stale:
         cluster.write(number, some)
     cluster.run(4)
-    assert (cluster.pages(), cluster.active(), cluster.orders()) == (ONE_PAGE, [], {})
+    assert (cluster.pages(), cluster.active(), cluster.updates()) == (ONE_PAGE, [], {})
+
+
+def test_an_incident_that_the_partitions_found_by_themselves_counts_all_their_members():
+    cluster = Cluster(300)
+    cluster.report(cluster.hosts)
+    cluster.run(4)
+    assert cluster.active()[0].summary.startswith("model on 300 entities at once, such as 'web")
+    cluster.report(cluster.hosts, "hotter")
+    assert cluster.updates() == {}
 
 
 def test_separate_faults_each_page_even_if_they_are_over_at_once():
@@ -139,7 +150,7 @@ def test_an_incident_does_not_end_while_a_partition_is_not_heard():
     assert cluster.pages() == ONE_PAGE
 
 
-def test_an_incident_that_came_and_went_between_two_roll_calls_is_told_once():
+def test_an_incident_that_came_and_went_between_two_polls_is_told_once():
     cluster = Cluster(300)
     cluster.report(cluster.hosts)
     cluster.report(cluster.hosts, "")
@@ -165,10 +176,10 @@ def test_a_fleet_that_reports_seldom_and_out_of_step_goes_silent_as_one(size):
         for number, host in enumerate(cluster.hosts):
             if second < 7 * cadence and second % cadence == number * 30 // size * 60:
                 cluster.hear(host)
-        for shard in cluster.shards:
-            shard.anticipate(Tick(cluster.now, 60))
-        for number, some in cluster.orders().items():
-            cluster.shards[number]._apply(some, is_news=False)
+        for replica in cluster.replicas:
+            replica.apply_early(Tick(cluster.now, 60))
+        for number, some in cluster.updates().items():
+            cluster.replicas[number]._apply(some, is_news=False)
     incident, *members = cluster.active()
     assert [member.incident for member in members] == [incident.id] * size
     assert cluster.pages().count(ONE_PAGE[0]) == 1

@@ -7,19 +7,19 @@ from functools import partial
 import pytest
 from rstream import AMQPMessage
 
-from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.partitions.replica import Replica
 from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
-from sentinel.cluster.routing.partitioner import Dealer
-from sentinel.cluster.routing.spans import BEAT, Cutter
+from sentinel.cluster.routing.partitioner import Partitioner
+from sentinel.cluster.routing.spans import HEARTBEAT, SpanCutter
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
+from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
-from sentinel.serve import entities
 from sentinel.supervised.plan import declare
 from tests.support.stream import START, WARM, learned, minutes, points
 
@@ -41,20 +41,25 @@ def settings_of(inlets=1, partitions=1):
     return Settings(cluster=ClusterSettings(inlets=inlets, partitions=partitions))
 
 
-def read(chunks, shard=None, inlets=1, number=0):
-    shard = shard or Shard.empty(number, settings_of(inlets), declare(()))
-    shard.read(chunks, Rejections(), news_from=0)
-    return shard
+def read(chunks, replica=None, inlets=1, number=0):
+    replica = replica or Replica.empty(number, settings_of(inlets), declare(()))
+    replica.read(chunks, Rejections(), news_from=0)
+    return replica
 
 
-def saved(shard):
-    shard.save()
-    shard.is_saved = True
-    return shard
+def saved(replica):
+    replica.save()
+    replica.is_saved = True
+    return replica
 
 
-def alerts(shard):
-    with shard.reading() as engine:
+def knows(replica, entity):
+    with replica.reading() as engine:
+        return entity in engine.entity_names
+
+
+def alerts(replica):
+    with replica.reading() as engine:
         return [(alert.kind, alert.entity) for alert in engine.alerts.active() + engine.alerts.closed]
 
 
@@ -67,18 +72,18 @@ def test_owners_that_overlap_die_halfway_and_batch_differently_have_each_sample_
     waiting = list(stream)
     while waiting:
         size, time = rng.randint(1, 20), time + rng.random() / 10
-        inlet.write(time, [*map(envelope, waiting[:size]), *[BEAT] * (rng.random() < 0.1)])
+        inlet.write(time, [*map(envelope, waiting[:size]), *[HEARTBEAT] * (rng.random() < 0.1)])
         del waiting[:size]
-    inlet.write(time, [BEAT])
+    inlet.write(time, [HEARTBEAT])
 
     def owner(writer, start):
         """Yields after each write: how far it has surely come."""
-        cutter, dealer = Cutter(start), Dealer(settings_of(partitions=3))
+        cutter, partitioner = SpanCutter(start), Partitioner(settings_of(partitions=3))
         chunks = [chunk for chunk in inlet if chunk.offset >= start.offset - 30]  # a replica may start early
         while chunks:
             size = rng.randint(1, 40)
             spans, chunks = cutter.cut(chunks[:size]), chunks[size:]
-            for log, messages in zip(logs, dealer.deal(0, writer, spans), strict=True):
+            for log, messages in zip(logs, partitioner.route(0, writer, spans), strict=True):
                 for message in messages:
                     log.write(time, [message])
                     yield start
@@ -95,33 +100,35 @@ def test_owners_that_overlap_die_halfway_and_batch_differently_have_each_sample_
 
     daemon = Pipeline(Settings())
     daemon.take(stream, NOW)
-    shards = []
+    replicas = []
     for log in logs:
         middle = rng.randrange(len(log))
-        moved = read(log[max(0, middle - 5) :], Shard.restore(0, read(log[:middle]).save()[0]))
+        moved = read(log[max(0, middle - 5) :], Replica.restore(0, read(log[:middle]).save()[0]))
         assert learned(moved) == learned(read(log))
-        assert (moved.ledger.lost, len(moved.ledger.unfinished) <= 1) == (0, True)
-        shards.append(moved)
+        assert (moved.reader.lost, len(moved.reader.unfinished) <= 1) == (0, True)
+        replicas.append(moved)
     assert len(owners) > 1
-    assert sum(map(points, shards)) == points(daemon) == 2 * len(stream)
+    assert sum(map(points, replicas)) == points(daemon) == 2 * len(stream)
     for host in hosts:
-        assert [found for shard in shards if (found := entities.detail(shard, host))] == [entities.detail(daemon, host)]
-    assert [alert for shard in shards for alert in alerts(shard)] == alerts(daemon) != []
+        assert [GetEntity(host).answer(replica) for replica in replicas if knows(replica, host)] == [
+            GetEntity(host).answer(daemon)
+        ]
+    assert [alert for replica in replicas for alert in alerts(replica)] == alerts(daemon) != []
 
 
 def two_inlets(seconds, stalled=range(0), dead_from=10**6):
     """A partition's log. Each inlet has a host that reports every 5 s, without a time; the second may stall or die."""
-    dealer, log, inlets, cutters, done = Dealer(settings_of(2)), Log(), (Log(), Log()), {}, [0, 0]
+    partitioner, log, inlets, cutters, done = Partitioner(settings_of(2)), Log(), (Log(), Log()), {}, [0, 0]
     for second in range(seconds):
         for number, inlet in enumerate(inlets):
             reading = Message(f"metrics/host{number}", json.dumps({"sent": 100 * second}).encode())
             reports = second % 5 == 0 and (number == 0 or second < dead_from)
-            inlet.write(NOW + second, [*[envelope(reading)] * reports, BEAT])
+            inlet.write(NOW + second, [*[envelope(reading)] * reports, HEARTBEAT])
             if number == 0 or second not in stalled:
                 chunks = inlet[done[number] : done[number] + 4]
                 done[number] += len(chunks)
-                spans = cutters.setdefault(number, Cutter(Position())).cut(chunks)
-                log.write(NOW + second, dealer.deal(number, number, spans)[0])
+                spans = cutters.setdefault(number, SpanCutter(Position())).cut(chunks)
+                log.write(NOW + second, partitioner.route(number, number, spans)[0])
     return log
 
 
@@ -132,9 +139,9 @@ def test_a_stalled_inlet_raises_no_silence_and_its_samples_keep_their_times():
     log = two_inlets(900, stalled=range(200, 500))
     assert alerts(read_both(log)) == [("broker", "(sentinel)")]
     assert alerts(read_both(log, number=1)) == [], "one partition speaks for all"
-    shard = read_both(log[:800])
-    [series] = entities.detail(shard, "host1")["series"]
-    assert shard.ledger.complete_until < shard.ledger.position.time - 10
+    replica = read_both(log[:800])
+    [series] = GetEntity("host1").answer(replica).series
+    assert replica.reader.complete_until < replica.reader.position.time - 10
     assert series.value == pytest.approx(100), "its rate, by when the broker took each message"
 
 
@@ -144,25 +151,25 @@ def test_a_host_that_stops_is_silent():
 
 def test_a_log_that_was_cut_past_the_checkpoint_is_reported(caplog):
     log = two_inlets(100)
-    shard = saved(read_both(log[:50]))
-    assert not shard.checkpoint_is_due(settings_of(), 0)
-    read(log[80:], shard)
-    assert (shard.ledger.lost, shard.ledger.loss_time) == (29, log[80].time)
+    replica = saved(read_both(log[:50]))
+    assert not replica.checkpoint_is_due(settings_of(), 0)
+    read(log[80:], replica)
+    assert (replica.reader.lost, replica.reader.loss_time) == (29, log[80].time)
     assert "partition 0 has lost 29 records" in caplog.text
-    assert shard.checkpoint_is_due(settings_of(), 0)
+    assert replica.checkpoint_is_due(settings_of(), 0)
 
 
 def test_streams_that_start_again_are_not_taken_for_repeats(monkeypatch):
-    shard = read_both(two_inlets(100))
-    before = points(shard)
+    replica = read_both(two_inlets(100))
+    before = points(replica)
     monkeypatch.setitem(globals(), "NOW", NOW + 200)
-    read(two_inlets(50), shard)
-    assert (points(shard), shard.ledger.lost > 0) == (before + 20, True)
+    read(two_inlets(50), replica)
+    assert (points(replica), replica.reader.lost > 0) == (before + 20, True)
 
 
 def test_a_checkpoint_is_due_long_before_retention_reaches_it():
     short = Settings(cluster=ClusterSettings(retention_seconds=200))
     log = two_inlets(80)
-    shard = saved(read_both(log[:2]))
-    assert not read(log[:80], shard).checkpoint_is_due(short, 1)
-    assert read(log, shard).checkpoint_is_due(short, 1)
+    replica = saved(read_both(log[:2]))
+    assert not read(log[:80], replica).checkpoint_is_due(short, 1)
+    assert read(log, replica).checkpoint_is_due(short, 1)

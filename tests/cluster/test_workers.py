@@ -21,8 +21,8 @@ from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.config import Settings, load_settings
 from sentinel.engine.commands import Judge
 from sentinel.ingest.mqtt.message import Message
+from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
-from sentinel.serve import entities
 from sentinel.store.frames import DamagedError
 from tests.support import traffic
 from tests.support.dashboards import BOARDS, check_panels, queries
@@ -164,7 +164,7 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
             daemon.take(late, time.time())
             with daemon.reading() as engine:
                 assert last.api(f"alerts/{alert['id']}") == as_json(engine.alerts.by_id(alert["id"]))
-            assert last.api(f"entity?entity={hosts[0]}") == as_json(entities.detail(daemon, hosts[0]))
+            assert last.api(f"entity?entity={hosts[0]}") == as_json(GetEntity(hosts[0]).answer(daemon))
             assert last.metric("sentinel_checkpoint_time_seconds")
             assert last.metric("sentinel_points_total") == 2 * len(stream)
             assert last.metric("sentinel_rejected_total", reason="duplicate") == 0

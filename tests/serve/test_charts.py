@@ -5,8 +5,8 @@ import pytest
 
 from sentinel.common.secret import Secret
 from sentinel.engine.chart_history import POINT
+from sentinel.engine.charts import as_chart
 from sentinel.engine.commands import Forget
-from sentinel.serve.charts import as_chart
 from sentinel.serve.report import ASSETS
 from tests.support.source import EngineSource
 

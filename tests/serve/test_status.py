@@ -9,7 +9,6 @@ from werkzeug.serving import make_server
 from sentinel.cli import build_app
 from sentinel.common.errors import UserError
 from sentinel.common.secret import Secret
-from sentinel.daemon import metrics
 from sentinel.engine.commands import NameCause
 from sentinel.store.store import Status
 from tests.support.programs import free_port
@@ -65,9 +64,9 @@ def test_an_incident_is_one_line(source):
     ("change", "words"),
     [
         ({"problem": "no connection to the broker"}, "no connection to the broker"),
-        ({"families": tuple(metrics.store_families(Status(problem="the disk is full")))}, "cannot be written"),
-        ({"families": (metrics.reload_family(False),)}, "reload failed"),
-        ({"families": ('sentinel_notification_healthy{destination="webhook"} 0\n',)}, "cannot be delivered"),
+        ({"stores": {None: Status(problem="the disk is full")}}, "cannot be written"),
+        ({"reloaded": False}, "reload failed"),
+        ({"delivering": False}, "cannot be delivered"),
     ],
 )
 def test_trouble_is_named_and_sets_the_exit_status(source, change, words):

@@ -50,7 +50,7 @@ def apart(messages, order, lag=0.0):
 
 def line_of(models):
     (view,) = models.views()
-    return list(view.coefficients.values())
+    return [cell.value for cell in view.coefficients]
 
 
 def changes(notices):

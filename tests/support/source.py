@@ -8,7 +8,6 @@ import numpy as np
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.config import Settings
-from sentinel.daemon import metrics
 from sentinel.ingest.decode.dispatch import Reception
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.message import Message
@@ -49,18 +48,28 @@ class EngineSource:
     def taught(self):
         return nullcontext(self.state.taught)
 
+    def ask(self, query):
+        return query.answer(self)
+
+    def view_each(self, view):
+        return {None: view(self)}
+
     def inputs(self):
         return self.reception.inputs()
 
     def health(self):
         losses, status = Losses(), Status(checkpoint_time=1, checkpoint_bytes=1, checkpoint_seconds=1, pause_seconds=1)
         losses.dropped = 0
-        families = (
-            *metrics.broker_families(losses, False),
-            *metrics.store_families(status),
-            metrics.reload_family(True),
+        return Health(
+            stalled=False,
+            problem=None,
+            connected=True,
+            messages=7,
+            rejected={"malformed": 1},
+            epsilon=self.engine.registry.settings.epsilon,
+            stores={None: status},
+            broker=losses,
         )
-        return Health(False, problem=None, connected=True, messages=7, rejected={"malformed": 1}, families=families)
 
     def submit(self, command):
         return self.state.apply(command)

@@ -1,4 +1,3 @@
-import json
 from typing import Annotated
 
 import typer
@@ -17,7 +16,7 @@ def command(
 
     alerts = remote.connect(config, daemon).get("alerts", active=None if closed_too else "true")
     if as_json:
-        print(json.dumps(alerts, indent=2))
+        remote.print_json(alerts)
     elif not alerts:
         print("no alerts" if closed_too else "no open alerts")
     else:

@@ -1,4 +1,3 @@
-import json
 from typing import Annotated, Any
 
 import typer
@@ -16,7 +15,7 @@ def command(
     """List the running daemon's entities, worst first, with score and learning progress."""
     found = remote.connect(config, daemon).get("entities", match=pattern, limit=limit)
     if as_json:
-        print(json.dumps(found, indent=2))
+        remote.print_json(found)
         return
     if found["entities"]:
         remote.print_table(("ENTITY", "SCORE", "LEARNED", "SERIES", "STATE"), map(_row, found["entities"]))

@@ -28,9 +28,10 @@ def command(
         if not (find_spec("pika") and find_spec("rstream")):
             raise UserError("--cluster needs RabbitMQ's clients; in Sentinel's source folder: pip install '.[cluster]'")
 
-        from sentinel.cluster import worker
+        from sentinel.cluster.worker import Worker
+        from sentinel.runtime.service import run_service
 
-        worker.run(settings, load, signals)
+        run_service(partial(Worker, settings), settings, load, signals)
         return
 
     from sentinel.daemon.daemon import run

@@ -1,5 +1,3 @@
-import dataclasses
-import json
 import time
 from collections import Counter
 from typing import Annotated, Any
@@ -17,22 +15,22 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Print the running daemon's health and open alerts. The exit status is 1 unless it is healthy."""
-    from sentinel.common.text import printable
-    from sentinel.config import load_settings
-    from sentinel.serve.client import Client
-    from sentinel.serve.status import read_status
+    import msgspec
 
-    http = load_settings(config, listen=daemon and daemon.removeprefix("http://").rstrip("/")).http
-    alerts, fleet = Client(http).get("alerts", active="true"), Client(http).get("entities", limit=1)
-    status = read_status(http)
+    from sentinel.common.text import printable
+    from sentinel.serve.status import Status
+
+    client = remote.connect(config, daemon)
+    alerts, fleet = client.get("alerts", active="true"), client.get("entities", limit=1)
+    status = msgspec.convert(client.get("status"), Status)
     if as_json:
         counts = {"entities": fleet["total"], "learning": fleet.get("learning"), "alerts": alerts}
-        print(json.dumps({"healthy": not status.troubles} | dataclasses.asdict(status) | counts, indent=2))
+        remote.print_json({"healthy": not status.troubles} | msgspec.structs.asdict(status) | counts)
     else:
         verdict = f"is not healthy: {'; '.join(status.troubles)}" if status.troubles else "is healthy"
         learning = f" ({fleet['learning']:,} still learning)" if fleet.get("learning") else ""
         rejected = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in status.rejected.items())
-        print(printable(f"Sentinel at {http.listen} {verdict}"))
+        print(printable(f"Sentinel at {client.address} {verdict}"))
         print(f"  Entities  {fleet['total']:,}{learning}, with {status.series:,} series")
         print(f"  Messages  {status.messages:,}")
         print(f"  Values    {status.points:,}")

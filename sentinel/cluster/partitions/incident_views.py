@@ -5,6 +5,7 @@ import msgspec
 from sentinel.engine.alerts.alert import FLEET, Alert, Kind
 from sentinel.engine.alerts.grouping import Incident, kind_of
 from sentinel.engine.engine import Engine
+from sentinel.queries.query import Query, StateAccess
 
 
 class IncidentCopy(msgspec.Struct):
@@ -25,7 +26,15 @@ class PartitionAlerts(msgspec.Struct):
     ended: list[Alert]  # incidents
 
 
-def view_alerts(engine: Engine) -> PartitionAlerts:
+class PollAlerts(Query[StateAccess, PartitionAlerts]):
+    """Its views are not merged, but reconciled."""
+
+    def answer(self, state: StateAccess) -> PartitionAlerts:
+        with state.reading() as engine:
+            return _view_alerts(engine)
+
+
+def _view_alerts(engine: Engine) -> PartitionAlerts:
     store = engine.alerts
     newcomers = [
         alert

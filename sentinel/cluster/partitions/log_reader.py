@@ -1,4 +1,4 @@
-"""Turns a partition's log into entries: each share once, and ticks by the broker's clock. It is checkpointed too."""
+"""Turns a partition's log into entries: each record once, and ticks by the broker's clock. It is checkpointed too."""
 
 import math
 
@@ -7,14 +7,14 @@ import msgspec
 from sentinel.cluster.partitions.grouping import GroupWait
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
-from sentinel.cluster.routing.records import Share
+from sentinel.cluster.routing.records import DataRecord
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch
 from sentinel.engine.commands import Tick
 
 _TICK = 1.0  # seconds
 # While any inlet is further behind, an entity's silence proves nothing. The engine waits at least 30 s for one.
-_DEAF_AFTER = 10.0
+_BEHIND_AFTER = 10.0
 
 
 class _Unfinished(msgspec.Struct):
@@ -23,7 +23,7 @@ class _Unfinished(msgspec.Struct):
     pieces: list[bytes] = []
 
 
-class Ledger(msgspec.Struct):
+class LogReader(msgspec.Struct):
     inlets: list[Position]  # how far each has come, in its own stream
     position: Position = msgspec.field(default_factory=Position)
     ticked: float = 0.0
@@ -37,37 +37,39 @@ class Ledger(msgspec.Struct):
         """All that the broker had taken by then has been applied."""
         return min(inlet.time for inlet in self.inlets)
 
-    def admit(self, share: Share) -> list[Batch | Requests]:
-        """Nothing for a share that has come before, or is not yet whole."""
-        if self.inlets[share.inlet].has_seen(share.end - 1, share.time) or (body := self._join(share)) is None:
+    def admit(self, record: DataRecord) -> list[Batch | Requests]:
+        """Nothing for a record that has come before, or is not yet whole."""
+        if self.inlets[record.inlet].has_seen(record.end - 1, record.time) or (body := self._join(record)) is None:
             return []
-        self.inlets[share.inlet] = Position(share.end, share.time)
-        self.lose(share.missing)
+        self.inlets[record.inlet] = Position(record.end, record.time)
+        self.lose(record.missing)
         if self.unfinished:  # left by an owner that died halfway
             pending = self.unfinished.items()
-            self.unfinished = {key: each for key, each in pending if each.inlet != share.inlet or each.end > share.end}
+            self.unfinished = {
+                key: each for key, each in pending if each.inlet != record.inlet or each.end > record.end
+            }
         return records.unpack(body)
 
     def tick(self, raises_alert: bool) -> Tick | None:
-        """All partitions go deaf together, so only one counts the seconds towards an alert about it."""
+        """All partitions fall behind together, so only one counts the seconds towards an alert about it."""
         now, elapsed = self.position.time, self.position.time - self.ticked
         if abs(elapsed) < _TICK:
             return None
         self.ticked = now
-        listening = 0 < elapsed < _DEAF_AFTER and now - self.complete_until < _DEAF_AFTER
-        return Tick(now, min(max(elapsed, 0.0), _DEAF_AFTER) if listening or raises_alert else 0.0, listening)
+        listening = 0 < elapsed < _BEHIND_AFTER and now - self.complete_until < _BEHIND_AFTER
+        return Tick(now, min(max(elapsed, 0.0), _BEHIND_AFTER) if listening or raises_alert else 0.0, listening)
 
     def lose(self, count: int) -> None:
         if count:
             self.lost, self.loss_time = self.lost + count, self.position.time
 
-    def _join(self, share: Share) -> bytes | None:
-        if share.pieces == 1:
-            return share.body
-        if share.piece == 0:
-            self.unfinished[share.writer] = _Unfinished(share.inlet, share.end)
-        begun = self.unfinished.get(share.writer)
-        if begun is None or (begun.end, len(begun.pieces)) != (share.end, share.piece):
+    def _join(self, record: DataRecord) -> bytes | None:
+        if record.pieces == 1:
+            return record.body
+        if record.piece == 0:
+            self.unfinished[record.writer] = _Unfinished(record.inlet, record.end)
+        begun = self.unfinished.get(record.writer)
+        if begun is None or (begun.end, len(begun.pieces)) != (record.end, record.piece):
             return None  # its start was lost to retention, which has been reported
-        begun.pieces.append(share.body)
-        return b"".join(begun.pieces) if len(begun.pieces) == share.pieces else None
+        begun.pieces.append(record.body)
+        return b"".join(begun.pieces) if len(begun.pieces) == record.pieces else None

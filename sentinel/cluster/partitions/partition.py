@@ -9,8 +9,8 @@ from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from sentinel.cluster.context import Tools
-from sentinel.cluster.partitions.shard import Shard
+from sentinel.cluster.context import WorkerContext
+from sentinel.cluster.partitions.replica import Replica
 from sentinel.cluster.rabbitmq.checkpoints import Checkpoints
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.rabbitmq.lease import Lease, persist
@@ -26,33 +26,33 @@ log = logging.getLogger(__name__)
 
 _KEEP_SECONDS = 20.0  # after losing the lease with a node, since it often comes straight back
 _UNOWNED_SECONDS = 15.0  # how far back a new owner logs events, since the last one may not have
-_PATIENCE = 4.0  # for a command
+_COMMAND_TIMEOUT = 4.0
 _RETRY_CHECKPOINT = 5.0
 
 
 class Partition:
-    def __init__(self, number: int, tools: Tools, rejections: Rejections) -> None:
-        self.number, self._tools, self._rejections = number, tools, rejections
-        self._stream = tools.names.partitions[number]
-        self.lease = Lease(tools.streams, tools.names.partition_group, self._stream, tools.complaints)
-        self.tenure: Tenure | None = None  # once the owner has caught up with the log
+    def __init__(self, number: int, context: WorkerContext, rejections: Rejections) -> None:
+        self.number, self._context, self._rejections = number, context, rejections
+        self._stream = context.names.partitions[number]
+        self.lease = Lease(context.streams, context.names.partition_group, self._stream, context.complaints)
+        self.ownership: Ownership | None = None  # once the owner has caught up with the log
         self.status = Status()
-        self._shard: Shard | None = None
-        self._checkpoints = Checkpoints(tools.streams, tools.names.checkpoints(number))
+        self._replica: Replica | None = None
+        self._checkpoints = Checkpoints(context.streams, context.names.checkpoints(number))
         self._saving: asyncio.Task[None] | None = None
-        self._forgetting: asyncio.TimerHandle | None = None
+        self._eviction: asyncio.TimerHandle | None = None
         self._awaited: dict[int, asyncio.Event] = {}  # by ticket
-        self._errands: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     @property
     def lag(self) -> float:
         """From the broker's taking a message to its verdict, for the slowest inlet."""
-        until = shard.ledger.complete_until if (shard := self._shard) else 0
+        until = replica.reader.complete_until if (replica := self._replica) else 0
         return max(0.0, time.time() - until) if until else math.nan
 
     async def run(self) -> None:
         try:
-            await self.lease.run(self._work, self._forget)
+            await self.lease.run(self._work, self._evict)
         except NewerError as error:
             raise UserError(
                 f"{self._stream} holds the work of a newer version of Sentinel ({error}); run that"
@@ -63,103 +63,105 @@ class Partition:
         ticket = secrets.randbits(63)
         applied = self._awaited[ticket] = asyncio.Event()
         try:
-            async with asyncio.timeout(_PATIENCE):
-                await self.order([entry], ticket)
+            async with asyncio.timeout(_COMMAND_TIMEOUT):
+                await self.append([entry], ticket)
                 await applied.wait()
         except TimeoutError:
             raise UnavailableError(f"partition {self.number} is moving or lagging") from None
         finally:
             del self._awaited[ticket]
 
-    async def order(self, entries: Sequence[records.Ordered], ticket: int = 0) -> None:
+    async def append(self, entries: Sequence[records.Ordered], ticket: int = 0) -> None:
         """Returns once they are in the log, whoever owns it."""
-        await self._tools.streams.append(self._stream, [records.encode(records.Order.of(ticket, entries))])
+        await self._context.streams.append(self._stream, [records.encode(records.ControlRecord.of(ticket, entries))])
 
     def post(self, entries: Sequence[PlainEntry]) -> None:
         """Into the log, as soon as the broker takes them."""
         if entries:
-            self._errand(persist(lambda: self.order(entries), self._tools.complaints))
+            self._in_background(persist(lambda: self.append(entries), self._context.complaints))
 
     async def configure(self) -> None:
-        if tenure := self.tenure:
-            tools = self._tools
-            self.post(await tools.compute(tenure.shard.changes_for, tools.settings, tools.declared))
+        if ownership := self.ownership:
+            context = self._context
+            self.post(await context.compute(ownership.replica.changes_for, context.settings, context.declared))
 
     async def leave(self) -> None:
         """A last checkpoint, so that the log is not needed however long all workers stay away."""
-        if waits := [*self._errands, *filter(None, [self._saving])]:
+        if waits := [*self._background, *filter(None, [self._saving])]:
             await asyncio.wait(waits)
-        if self.tenure:
-            self._saving = asyncio.create_task(self._save(self.tenure.shard))
+        if self.ownership:
+            self._saving = asyncio.create_task(self._save(self.ownership.replica))
             await asyncio.wait([self._saving])
 
     async def _work(self) -> None:
-        if self._forgetting:
-            self._forgetting.cancel()
+        if self._eviction:
+            self._eviction.cancel()
         try:
-            self._shard = self._shard or await self._load()
-            await self._follow(self._shard)
+            self._replica = self._replica or await self._load()
+            await self._follow(self._replica)
         finally:
             if self._saving:
                 self._saving.cancel()
-            if self.tenure:
-                self._tools.notifier.detach(self.tenure)
+            if self.ownership:
+                self._context.notifier.detach(self.ownership)
                 log.info("gave up partition %d", self.number)
-            self.tenure, self._saving = None, None
-            self._forgetting = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._forget)
+            self.ownership, self._saving = None, None
+            self._eviction = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._evict)
 
-    def _forget(self) -> None:
-        self._shard = None
+    def _evict(self) -> None:
+        self._replica = None
 
-    async def _load(self) -> Shard:
-        tools = self._tools
+    async def _load(self) -> Replica:
+        context = self._context
         self.status = Status()
-        async with tools.one_checkpoint:
+        async with context.checkpoint_lock:
             for stored in await self._checkpoints.stored():
                 try:
-                    shard = await tools.compute(Shard.restore, self.number, await self._checkpoints.read(stored[0]))
+                    replica = await context.compute(
+                        Replica.restore, self.number, await self._checkpoints.read(stored[0])
+                    )
                 except DamagedError as error:
                     self._checkpoints.condemn(stored, error)
                 else:
-                    self.status.checkpoint_time = shard.ledger.position.time
-                    return shard
-        return await tools.compute(Shard.empty, self.number, tools.settings, tools.declared)
+                    self.status.checkpoint_time = replica.reader.position.time
+                    return replica
+        return await context.compute(Replica.empty, self.number, context.settings, context.declared)
 
-    async def _follow(self, shard: Shard) -> None:
-        tools, claim, news_from = self._tools, secrets.randbits(63), time.time() - _UNOWNED_SECONDS
-        async with tools.streams.follow(self._stream, shard.ledger.position.offset) as subscription:
+    async def _follow(self, replica: Replica) -> None:
+        context, claim, news_from = self._context, secrets.randbits(63), time.time() - _UNOWNED_SECONDS
+        async with context.streams.follow(self._stream, replica.reader.position.offset) as subscription:
             # Past this, every receipt and command that an earlier owner wrote has been applied.
-            await self.order([], claim)
+            await self.append([], claim)
             while True:
-                tickets = await tools.compute(shard.read, await subscription.take(), self._rejections, news_from)
+                tickets = await context.compute(replica.read, await subscription.take(), self._rejections, news_from)
                 for ticket in self._awaited.keys() & tickets:
                     self._awaited[ticket].set()
                 if claim in tickets:
-                    self.tenure = Tenure(self, shard, asyncio.get_running_loop())
-                    tools.notifier.attach(self.tenure)
+                    self.ownership = Ownership(self, replica, asyncio.get_running_loop())
+                    context.notifier.attach(self.ownership)
                     log.info("took over partition %d", self.number)
                     await self.configure()
-                self._save_if_due(shard)
+                self._save_if_due(replica)
 
-    def _save_if_due(self, shard: Shard) -> None:
-        self.status.journal_bytes = shard.read_bytes
+    def _save_if_due(self, replica: Replica) -> None:
+        self.status.journal_bytes = replica.read_bytes
         if self._saving:
             if not self._saving.done():
                 return
             self._saving.result()
             self._saving = None
-        if shard.checkpoint_is_due(self._tools.settings, self.status.checkpoints):
-            self._saving = asyncio.create_task(self._save(shard))
+        if replica.checkpoint_is_due(self._context.settings, self.status.checkpoints):
+            self._saving = asyncio.create_task(self._save(replica))
 
-    async def _save(self, shard: Shard) -> None:
+    async def _save(self, replica: Replica) -> None:
         status = self.status
         try:
-            async with self._tools.one_checkpoint:
+            async with self._context.checkpoint_lock:
                 started = time.monotonic()
-                pieces, reached = await self._tools.compute(shard.save)
+                pieces, reached = await self._context.compute(replica.save)
                 status.pause_seconds, size = time.monotonic() - started, sum(map(len, pieces))
                 await self._checkpoints.write(pieces, reached)
-                shard.is_saved = True
+                replica.is_saved = True
         except UnavailableError as error:
             status.problem, status.failures = str(error), status.failures + 1
             log.warning("cannot write a checkpoint of partition %d, and will try again: %s", self.number, error)
@@ -168,27 +170,28 @@ class Partition:
             status.problem, status.checkpoints, status.checkpoint_bytes = None, status.checkpoints + 1, size
             status.checkpoint_time, status.checkpoint_seconds = time.time(), time.monotonic() - started
 
-    def _errand(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
 
-class Tenure:
+class Ownership:
     """A partition that is up to date here, for the threads that serve HTTP and send notifications."""
 
-    def __init__(self, partition: Partition, shard: Shard, loop: asyncio.AbstractEventLoop) -> None:
-        self.partition, self.shard, self._loop = partition, shard, loop
+    def __init__(self, partition: Partition, replica: Replica, loop: asyncio.AbstractEventLoop) -> None:
+        self.partition, self.replica, self._loop = partition, replica, loop
+        self.reading, self.visitors, self.taught = replica.reading, replica.visitors, replica.taught
 
-    def submit(self, entry: PlainEntry) -> None:
-        asyncio.run_coroutine_threadsafe(self.partition.submit(entry), self._loop).result()
+    def submit(self, command: PlainEntry) -> None:
+        asyncio.run_coroutine_threadsafe(self.partition.submit(command), self._loop).result()
 
     def outbox(self) -> AbstractContextManager[Outbox]:
-        return self.shard.outbox()
+        return self.replica.outbox()
 
     def note(self, entry: OutboxEntry) -> None:
         if isinstance(entry, Settle):
-            self.shard.anticipate(entry)
+            self.replica.apply_early(entry)
         with suppress(RuntimeError):  # the worker has stopped
             self._loop.call_soon_threadsafe(self.partition.post, [entry])
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate, PartitionGrouping
-from sentinel.cluster.partitions.log_reader import Ledger
+from sentinel.cluster.partitions.log_reader import LogReader
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Tick
 from sentinel.notify.outbox import Reroute
@@ -16,15 +16,15 @@ class PartitionState(State):
     def __init__(self, parts: Mapping[str, Part], coordinates: bool) -> None:
         """Only the one that `coordinates` logs, counts and notifies of incidents."""
         super().__init__(parts)
-        self.ledger: Ledger = parts["partition"].data
-        self._grouping = self.engine.alerts.grouping = PartitionGrouping(self.ledger.group_waits)
+        self.reader: LogReader = parts["partition"].data
+        self._grouping = self.engine.alerts.grouping = PartitionGrouping(self.reader.group_waits)
         self._coordinates = coordinates
 
     def parts(self) -> dict[str, Part]:
-        return super().parts() | {"partition": Part(self.ledger)}
+        return super().parts() | {"partition": Part(self.reader)}
 
     def update_incident(self, update: IncidentUpdate) -> list[Event]:
-        self._grouping.apply(self.engine.alerts, update, self.ledger.position.time)
+        self._grouping.apply(self.engine.alerts, update, self.reader.position.time)
         events = self.taught.add_likely_causes(self._own_events(self.engine.alerts.take_events()))
         self.outbox.post(events)
         return events

@@ -1,4 +1,4 @@
-"""Carries API requests between workers through the broker, so that none needs another's address. Nothing is stored."""
+"""Carries queries between workers through the broker, so that none needs another's address. Nothing is stored."""
 
 import logging
 import queue
@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 from pika.adapters.thread_safe_connection import Channel
 
-from sentinel.cluster.context import Tools
+from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.rabbitmq import amqp
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 
@@ -25,13 +25,9 @@ _REMEMBERED = 1000  # questions
 
 
 class Question(msgspec.Struct, tag="question"):
-    """A request that has passed the guard. It holds no token."""
-
-    method: str
-    path: str
-    query: bytes
-    content_type: str
+    query: str  # the name of its class
     body: bytes
+    writes: bool
     wanted: list[int] = []  # the partitions that have not answered; for a question to the inlets, those
     id: str = ""
     asker: str = ""
@@ -40,8 +36,7 @@ class Question(msgspec.Struct, tag="question"):
 class Answer(msgspec.Struct, tag="answer"):
     covers: list[int]  # of those wanted
     status: int
-    content_type: str
-    body: bytes
+    body: bytes  # the view, or the words of an error
     id: str = ""
 
 
@@ -49,10 +44,10 @@ _decode = msgspec.msgpack.Decoder(Question | Answer).decode
 
 
 class Peers(threading.Thread):
-    def __init__(self, tools: Tools, answer: Callable[[Question], Iterator[Answer]]) -> None:
+    def __init__(self, context: WorkerContext, answer: Callable[[Question], Iterator[Answer]]) -> None:
         super().__init__(name="peers", daemon=True)
-        self._tools, self._answer = tools, answer
-        self._name = f"{tools.settings.cluster.name}.worker-{secrets.token_hex(8)}"
+        self._context, self._answer = context, answer
+        self._name = f"{context.settings.cluster.name}.worker-{secrets.token_hex(8)}"
         self._channel: Channel | None = None
         self._waiting: dict[str, queue.SimpleQueue[Answer]] = {}
         self._taken: OrderedDict[str, set[int]] = OrderedDict()  # what has been answered, by question
@@ -69,7 +64,7 @@ class Peers(threading.Thread):
             try:
                 self._listen()
             except (UnavailableError, amqp.RefusedError, ValueError, *amqp.FAILURES) as error:
-                self._tools.complaints.note(error)
+                self._context.complaints.note(error)
             self._stopping.wait(_RETRY)
 
     def stop(self) -> None:
@@ -89,16 +84,18 @@ class Peers(threading.Thread):
         """It may get lost. The asker asks again."""
         if channel := self._channel:
             with suppress(*amqp.FAILURES):
-                channel.basic_publish(self._tools.names.requests, to, zlib.compress(msgspec.msgpack.encode(message), 1))
+                channel.basic_publish(
+                    self._context.names.requests, to, zlib.compress(msgspec.msgpack.encode(message), 1)
+                )
 
     def _listen(self) -> None:
-        connection = amqp.connect(self._tools.settings.cluster)
+        connection = amqp.connect(self._context.settings.cluster)
         try:
             # A new name each time: the queue on a dead node may linger. Its limit is for a worker that is frozen.
             channel, inbox = connection.channel(), f"{self._name}.{secrets.token_hex(4)}"
             channel.queue_declare(inbox, exclusive=True, arguments={"x-message-ttl": 5000})
             for key in (_EVERYONE, self._name):
-                channel.queue_bind(inbox, self._tools.names.requests, key)
+                channel.queue_bind(inbox, self._context.names.requests, key)
             channel.basic_consume(inbox, lambda _, __, ___, body: self._receive(body), auto_ack=True)
             self._channel = channel
             while channel.is_open and not self._stopping.wait(_RETRY):
@@ -111,7 +108,9 @@ class Peers(threading.Thread):
         try:
             message: Question | Answer = _decode(zlib.decompress(body))
         except (zlib.error, msgspec.DecodeError):
-            log.warning("passed over a message on %s that no worker of this version wrote", self._tools.names.requests)
+            log.warning(
+                "passed over a message on %s that no worker of this version wrote", self._context.names.requests
+            )
             return
         if isinstance(message, Answer):
             if answers := self._waiting.get(message.id):
@@ -125,13 +124,13 @@ class Peers(threading.Thread):
     def _reply(self, question: Question, answered: set[int]) -> None:
         """A question is asked again while a partition is slow, and a command must still run only once."""
         try:
-            if question.method != "GET":
+            if question.writes:
                 question.wanted = [number for number in question.wanted if number not in answered]
             for answer in self._answer(question):
                 answered.update(answer.covers)
                 answer.id = question.id
                 self.send(answer, question.asker)
         except Exception:
-            log.exception("cannot answer another worker's request for %.200r", question.path)
+            log.exception("cannot answer another worker's request for %.200r", question.query)
         finally:
             self._busy.discard(question.id)

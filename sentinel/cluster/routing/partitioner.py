@@ -1,4 +1,4 @@
-"""Decodes an inlet's spans, and deals their samples and requests out to the partitions of their entities."""
+"""Decodes an inlet's spans, and routes their samples and requests to the partitions of their entities."""
 
 import hashlib
 from collections import defaultdict
@@ -27,7 +27,7 @@ def partition_of(entity: str, partitions: int) -> int:
     return int.from_bytes(hashlib.blake2b(entity.encode(), digest_size=8).digest()) % partitions
 
 
-class Dealer:
+class Partitioner:
     def __init__(self, settings: Settings) -> None:
         self.reception = Reception(settings)
         self._envelopes, self._partitions = Envelopes(settings), settings.cluster.partitions
@@ -36,19 +36,19 @@ class Dealer:
         self.reception.configure(settings)
         self._envelopes = Envelopes(settings)
 
-    def deal(self, inlet: int, writer: int, spans: list[Span]) -> list[list[bytes]]:
+    def route(self, inlet: int, writer: int, spans: list[Span]) -> list[list[bytes]]:
         """The messages for each partition."""
-        dealt: list[list[bytes]] = [[] for _ in range(self._partitions)]
+        routed: list[list[bytes]] = [[] for _ in range(self._partitions)]
         for span in spans:
             shares, end = self._shares(span), span.end
-            for partition, messages in enumerate(dealt):
+            for partition, messages in enumerate(routed):
                 body = records.pack(shares[partition])
                 starts = range(0, len(body) or 1, records.PIECE_BYTES)
                 head = inlet, end.offset, end.time, span.missing, writer
                 for piece, start in enumerate(starts):
-                    share = records.Share(*head, piece, len(starts), body[start : start + records.PIECE_BYTES])
+                    share = records.DataRecord(*head, piece, len(starts), body[start : start + records.PIECE_BYTES])
                     messages.append(records.encode(share))
-        return dealt
+        return routed
 
     def _shares(self, span: Span) -> dict[int, list[Batch | Requests]]:
         shares: dict[int, list[Batch | Requests]] = defaultdict(list)

@@ -17,7 +17,7 @@ PIECE_BYTES = 500_000  # well within the broker's largest frame
 Ordered = PlainEntry | IncidentUpdate
 
 
-class Share(msgspec.Struct, array_like=True, tag="share"):
+class DataRecord(msgspec.Struct, array_like=True, tag="share"):
     """What one span of an inlet holds for this partition. An empty one still says that the inlet has come this far."""
 
     inlet: int
@@ -30,14 +30,14 @@ class Share(msgspec.Struct, array_like=True, tag="share"):
     body: bytes  # when joined, what `pack` makes
 
 
-class Order(msgspec.Struct, array_like=True, tag="order"):
+class ControlRecord(msgspec.Struct, array_like=True, tag="order"):
     """Commands, settings, receipts or incidents. Whoever wrote it knows it again by its ticket."""
 
     ticket: int
     entries: bytes
 
     @classmethod
-    def of(cls, ticket: int, entries: Sequence[Ordered]) -> "Order":
+    def of(cls, ticket: int, entries: Sequence[Ordered]) -> "ControlRecord":
         return cls(ticket, msgspec.msgpack.encode(entries))
 
     def unpack(self) -> list[Ordered]:
@@ -56,15 +56,15 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
 
 
 encode = msgspec.msgpack.Encoder().encode
-_decode_record = msgspec.msgpack.Decoder(Share | Order).decode
+_decode_record = msgspec.msgpack.Decoder(DataRecord | ControlRecord).decode
 _decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests]).decode
 _MOST_COLUMNS = 10_000
 _known_columns: dict[tuple[tuple[str, ...], frozenset[str]], tuple[tuple[str, ...], frozenset[str]]] = {}
 
 
-def decode(message: bytes) -> Share | Order:
+def decode(message: bytes) -> DataRecord | ControlRecord:
     try:
-        record: Share | Order = _decode_record(message)
+        record: DataRecord | ControlRecord = _decode_record(message)
     except msgspec.ValidationError as error:
         raise NewerError(str(error)) from None
     return record

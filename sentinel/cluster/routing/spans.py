@@ -9,9 +9,9 @@ from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 
 # An inlet's owner writes this to the inlet each second. It ends a span, and proves that the inlet is alive.
-BEAT = b"\x00Su\xa0\x0dsentinel beat"
+HEARTBEAT = b"\x00Su\xa0\x0dsentinel beat"
 
-_LONGEST = 1.5  # seconds, for the times when nobody wrote beats
+_LONGEST = 1.5  # seconds, for the times when nobody wrote heartbeats
 _LARGEST = 2 << 20
 
 
@@ -26,7 +26,7 @@ class Span(msgspec.Struct):
         return Position(last.offset + last.count, last.time)
 
 
-class Cutter:
+class SpanCutter:
     def __init__(self, start: Position) -> None:
         """`start` is the end of a span."""
         self._position, self._open = Position(start.offset, start.time), Span()
@@ -40,7 +40,7 @@ class Cutter:
             span.missing += position.advance(chunk)
             span.chunks.append(chunk)
             span.size += len(chunk.data)
-            if BEAT in chunk.data or span.size >= _LARGEST or chunk.time - span.chunks[0].time >= _LONGEST:
+            if HEARTBEAT in chunk.data or span.size >= _LARGEST or chunk.time - span.chunks[0].time >= _LONGEST:
                 complete.append(span)
                 span = self._open = Span()
         return complete

@@ -6,9 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
-from sentinel.cluster.partitions.incident_views import PartitionAlerts, view_alerts
-from sentinel.cluster.partitions.incidents import COORDINATOR
-from sentinel.cluster.partitions.log_reader import Ledger
+from sentinel.cluster.partitions.log_reader import LogReader
+from sentinel.cluster.partitions.reconcile import COORDINATOR
 from sentinel.cluster.partitions.state import PartitionState
 from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
@@ -26,53 +25,53 @@ from sentinel.visitors.erasure import Erasure
 
 log = logging.getLogger(__name__)
 
-_SCHEMAS = SCHEMAS | {"partition": Schema(Ledger)}
+_SCHEMAS = SCHEMAS | {"partition": Schema(LogReader)}
 _MARGIN = 4  # a checkpoint is due long before retention could reach it
 
 
-class Shard(LockedState):
+class Replica(LockedState):
     _state: PartitionState
 
     def __init__(self, number: int, parts: Mapping[str, Part]) -> None:
         super().__init__(PartitionState(parts, coordinates=number == COORDINATOR))
-        self.number, self.ledger = number, self._state.ledger
+        self.number, self.reader = number, self._state.reader
         self.is_saved = True  # false from the making of a checkpoint until the broker has it
         self._erasure = Erasure()
         # Since the latest checkpoint.
         self.read_bytes, self._work = 0, 0.0
-        self._saved_time, self._saved_lost = self.ledger.position.time, self.ledger.lost
+        self._saved_time, self._saved_lost = self.reader.position.time, self.reader.lost
 
     @classmethod
-    def empty(cls, number: int, settings: Settings, declared: Declared) -> "Shard":
+    def empty(cls, number: int, settings: Settings, declared: Declared) -> "Replica":
         """With the settings in force from the log's first record on."""
-        shard = cls(number, {"partition": Part(Ledger([Position() for _ in range(settings.cluster.inlets)]))})
-        for entry in shard.changes_for(settings, declared):
-            shard._change(entry)
-        return shard
+        replica = cls(number, {"partition": Part(LogReader([Position() for _ in range(settings.cluster.inlets)]))})
+        for entry in replica.changes_for(settings, declared):
+            replica._change(entry)
+        return replica
 
     @classmethod
-    def restore(cls, number: int, pieces: deque[bytes]) -> "Shard":
+    def restore(cls, number: int, pieces: deque[bytes]) -> "Replica":
         return cls(number, checkpoints.join(pieces, _SCHEMAS))
 
     def save(self) -> tuple[deque[bytes], float]:
         """A checkpoint, and the time that its log has reached."""
-        ledger = self.ledger
+        reader = self.reader
         with self._lock:
             pieces = checkpoints.cut(self._state.parts())
-        self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, ledger.position.time, ledger.lost
+        self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
         self.is_saved = False
-        return pieces, ledger.position.time
+        return pieces, reader.position.time
 
     def checkpoint_is_due(self, settings: Settings, written: int) -> bool:
         """`written` counts the checkpoints so far. None may be under way."""
         state, cluster = settings.state, settings.cluster
-        age = self.ledger.position.time - self._saved_time
+        age = self.reader.position.time - self._saved_time
         return (
             not self.is_saved
             or self._work >= state.max_replay_seconds
             or self.read_bytes >= min(state.max_journal_bytes, cluster.retention_bytes / _MARGIN)
             or age >= min(state.checkpoint_seconds, cluster.retention_seconds / _MARGIN)
-            or self.ledger.lost != self._saved_lost
+            or self.reader.lost != self._saved_lost
             or self._erasure.is_owed(self._state.tracker, written, time.monotonic())
         )
 
@@ -80,23 +79,19 @@ class Shard(LockedState):
         with self._lock:
             return self._state.changes_for(settings, declared, time.time())
 
-    def view_alerts(self) -> PartitionAlerts:
-        with self.reading() as engine:
-            return view_alerts(engine)
-
-    def anticipate(self, entry: PlainEntry) -> None:
+    def apply_early(self, entry: PlainEntry) -> None:
         """For an entry on its way into the log that may as well be applied twice."""
         self._change(entry)
 
     def read(self, chunks: list[Chunk], rejections: Rejections, news_from: float) -> list[int]:
-        """Returns the tickets of the orders among them. Events before `news_from` were logged by another owner."""
-        ledger, tickets, started = self.ledger, [], time.thread_time()
+        """Returns the tickets of its control records. Events before `news_from` were logged by another owner."""
+        reader, tickets, started = self.reader, [], time.thread_time()
         with self._reporting_limits(rejections):
             for chunk in chunks:
-                if ledger.position.has_seen(chunk.offset, chunk.time):
+                if reader.position.has_seen(chunk.offset, chunk.time):
                     continue
-                if missing := ledger.position.advance(chunk):
-                    ledger.lose(missing)
+                if missing := reader.position.advance(chunk):
+                    reader.lose(missing)
                     log.error(
                         "partition %d has lost %d records: RabbitMQ deleted them before a checkpoint covered them; "
                         "its models go on without their samples",
@@ -104,12 +99,12 @@ class Shard(LockedState):
                     )
                 entries: list[Entry | IncidentUpdate] = []
                 for record in map(records.decode, chunk.messages()):
-                    if isinstance(record, records.Share):
-                        entries += ledger.admit(record)
+                    if isinstance(record, records.DataRecord):
+                        entries += reader.admit(record)
                     else:
                         entries += record.unpack()
                         tickets.append(record.ticket)
-                if tick := ledger.tick(raises_alert=self.number == COORDINATOR):
+                if tick := reader.tick(raises_alert=self.number == COORDINATOR):
                     entries.append(tick)
                 self._apply(entries, is_news=chunk.time >= news_from)
                 self.read_bytes += len(chunk.data)
@@ -126,7 +121,7 @@ class Shard(LockedState):
                 raise
             except Exception:  # it is in the log, and would stop every worker in turn
                 log.exception("partition %d could not apply a record, and goes on without it", self.number)
-                self.ledger.lose(1)
+                self.reader.lose(1)
             else:
                 if is_news:
                     log_events(events)

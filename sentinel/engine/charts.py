@@ -7,7 +7,7 @@ import numpy as np
 
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.units import MINUTE
-from sentinel.engine import chart_history, views
+from sentinel.engine import chart_history, entity_views, views
 from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.engine import Engine
 
@@ -33,6 +33,18 @@ class Mode(msgspec.Struct):
     centre: dict[str, float]  # in the series that tell the modes apart best
 
 
+class AlertCharts(msgspec.Struct):
+    charts: list[Chart]
+    muted_until: float | None
+
+
+class EntityCharts(msgspec.Struct):
+    entity: entity_views.Entity
+    total: int  # of the series that were found
+    charts: list[Chart]
+    modes: list[Mode]
+
+
 def as_chart(series: str, points: Rows, close_up: Span | None = None) -> Chart:
     """From `history.POINT`s, without the digits that no eye could see."""
     columns = [points[name] for name in ("value", "expected", "band")]
@@ -43,7 +55,7 @@ def as_chart(series: str, points: Rows, close_up: Span | None = None) -> Chart:
     return Chart(series, points["time"].tolist(), value, expected, band, close_up)
 
 
-def of_alert(engine: Engine, alert: Alert) -> list[Chart]:
+def of_alert(engine: Engine, alert: Alert, now: float) -> AlertCharts:
     """What was kept with the alert, and whatever the series' own history still adds."""
     registry, kept = engine.registry, engine.alerts.charts.get(alert.id, {})
     names = [blamed.series for blamed in alert.blame]
@@ -56,10 +68,10 @@ def of_alert(engine: Engine, alert: Alert) -> list[Chart]:
         points = points[points["time"] <= until]
         if len(points) and (alert.kind == "silence" or points["time"][-1] > alert.start - 1):
             charts.append(as_chart(name, points, _leading_up_to(points, alert.start)))
-    return charts
+    return AlertCharts(charts, entity_views.if_ahead(engine.alerts.muted_until.get(alert.entity, 0), now))
 
 
-def of_entity(engine: Engine, entity: str, text: str, limit: int) -> dict[str, object]:
+def of_entity(engine: Engine, entity: str, text: str, limit: int, now: float) -> EntityCharts:
     """The series whose names hold `text`: those that are blamed now, then the others by name."""
     members = engine.registry.members[engine.registry.entity_rows[entity]]
     blamers: dict[str, Alert] = {}
@@ -74,7 +86,8 @@ def of_entity(engine: Engine, entity: str, text: str, limit: int) -> dict[str, o
             engine, entity, name, engine.alerts.charts.get(blamer.id, {}).get(name, b"") if blamer else b""
         )
         charts.append(as_chart(name, points, _leading_up_to(points, blamer.start if blamer else math.inf)))
-    return {"total": len(found), "charts": charts, "modes": _modes(engine, entity, [members[n] for n in ordered[:200]])}
+    modes = _modes(engine, entity, [members[name] for name in ordered[:200]])
+    return EntityCharts(entity_views.describe(engine, entity, now), len(found), charts, modes)
 
 
 def _points(engine: Engine, entity: str, series: str, kept: bytes) -> Rows:

@@ -1,0 +1,105 @@
+"""What the daemon and a cluster's worker share as processes: HTTP, supervision, and reloading the settings."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import attrgetter
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from sentinel.common.errors import UserError
+from sentinel.common.signals import Signals
+from sentinel.config import Settings
+from sentinel.ingest.decode.dispatch import Reception
+from sentinel.notify.notifier import Notifier
+from sentinel.serve.app import make_app
+from sentinel.serve.server import bind, serve_in_background
+from sentinel.serve.source import Health, Source
+from sentinel.supervised.plan import Declared, declare
+
+log = logging.getLogger(__name__)
+
+Loader = Callable[[], Settings]
+
+
+class Service(Source, ABC):
+    http_threads = 4
+
+    def __init__(self, settings: Settings, reception: Reception) -> None:
+        self._settings, self._reception, self._notifier = settings, reception, Notifier()
+        self._app, self._reloaded = make_app(self, settings.http), True
+
+    @abstractmethod
+    def run(self, supervise: Callable[[], None]) -> None:
+        """Call `supervise`, on any one thread. If it returns, stop cleanly."""
+
+    @abstractmethod
+    def turn(self) -> None:
+        """One round of the supervised loop. It returns within a second."""
+
+    @abstractmethod
+    def _fixed_settings(self, new: Settings) -> Iterable[str]:
+        """Those whose change needs a restart."""
+
+    @abstractmethod
+    def _adopt(self, new: Settings, declared: Declared) -> None:
+        """It may raise UserError, but only before it changes anything."""
+
+    def answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Serves HTTP by the settings now in force."""
+        return self._app(request, start_response)
+
+    def reload(self, load: Loader) -> None:
+        """Take all of the new settings, or none."""
+        try:
+            new = load()
+            for name in ("http.listen", *self._fixed_settings(new)):
+                if attrgetter(name)(new) != attrgetter(name)(self._settings):
+                    raise UserError(f"a change of {name.replace('.path', '.folder')} needs a restart")
+            self._adopt(new, declare(new.model))
+        except UserError as error:
+            self._reloaded = False
+            log.error("the settings were not reloaded, and the old ones stay in force: %s", error)
+        else:
+            self._settings, self._app, self._reloaded = new, make_app(self, new.http), True
+            log.info("reloaded the settings")
+
+    def _configure_notifier(self, settings: Settings) -> None:
+        self._notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
+
+    def _health(self, stalled: bool, problem: str | None, **more: Any) -> Health:
+        return Health(
+            stalled=stalled,
+            problem="ingest has stalled" if stalled else problem,
+            messages=self._reception.messages,
+            rejected=dict(self._reception.rejections.counts),
+            epsilon=self._settings.detection.epsilon,
+            reloaded=self._reloaded,
+            delivering=self._notifier.is_delivering,
+            notifications=tuple(self._notifier.families()),
+            **more,
+        )
+
+
+def run_service(make: Callable[[], Service], settings: Settings, load: Loader | None, signals: Signals) -> None:
+    """Run until SIGTERM or Ctrl-C. On SIGHUP, `load` gives the new settings."""
+    signals.watch_threads()
+    with bind(settings.http) as listener:  # first, since a state takes long to load
+        service = make()
+        http = serve_in_background(service.answer, listener, service.http_threads)
+        log.info("serving http://%s", settings.http.listen)
+        signals.stop_gently()
+        service.run(partial(_supervise, service, load, signals, http))
+        log.info("stopped")
+
+
+def _supervise(service: Service, load: Loader | None, signals: Signals, http: threading.Thread) -> None:
+    while not signals.stop:
+        service.turn()
+        if signals.dead_thread or not http.is_alive():
+            raise UserError(f"stopping, because the {signals.dead_thread or http.name} thread has died")
+        if signals.reload and load:
+            signals.reload = False
+            service.reload(load)
