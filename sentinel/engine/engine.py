@@ -86,6 +86,14 @@ class Engine:
             scratch.registry.entities[0], self._windows, 0.0, calendar.local_time(self._offsets, 0.0)
         )
 
+    def in_maintenance(self, entity: str, time: float) -> bool:
+        registry = self.registry
+        row = registry.entity_rows.get(entity)
+        if row is None or not (registry.settings.maintenance or registry.entities["paused_until"][row] > time):
+            return False
+        local = calendar.local_time(self._offsets, time)
+        return bool(calendar.in_maintenance(registry.entities[row], self._windows, time, local))
+
     def feed(self, batch: Batch, trace: bool = False, detail: bool = False) -> Outcome:
         """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value."""
         layouts = self.layouts.resolve(batch)

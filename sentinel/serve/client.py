@@ -27,7 +27,7 @@ class Client:
         try:
             return self._ask("POST", path, msgspec.json.encode(body))
         except UnicodeEncodeError:
-            raise UserError("a name or cause must be valid UTF-8") from None
+            raise UserError("bad body: a name or cause must be valid UTF-8") from None
 
     def _ask(self, method: str, path: str, body: bytes | None) -> Any:
         (host, port), where = self._settings.address, self._settings.listen

@@ -1,20 +1,15 @@
 """All that users teach a daemon, the live models and the causes of alerts, and what it does to the engine's alerts."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from zoneinfo import ZoneInfo
 
 import msgspec
 
-from sentinel.common.records import Rows
 from sentinel.common.samples import Batch
 from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert, Event
 from sentinel.engine.commands import Command, Forget, ModelAlert, NameCause, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.loop import BLAMED
-from sentinel.engine.rules import calendar
-from sentinel.engine.settings import DetectionSettings
 from sentinel.supervised.causes import Causes
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import ModelEvent
@@ -61,7 +56,7 @@ class Taught:
         return self._update_alerts(self.models.restore(*before.snapshot(), now), now)
 
     def feed(self, batch: Batch) -> list[Event]:
-        return self._update_alerts(self.models.feed(batch, partial(_is_paused, self._engine)), batch.arrived)
+        return self._update_alerts(self.models.feed(batch, self._engine.in_maintenance), batch.arrived)
 
     def follow(self, command: Command) -> list[Event]:
         engine = self._engine
@@ -105,7 +100,7 @@ class Taught:
         for entity, firing in self._firing.items():
             alert = self._engine.alerts.find(entity, "model")
             is_due = any(now - each.arrived >= plans[name].block.page_after_seconds for name, each in firing.items())
-            if is_due and alert and alert.severity != "critical" and not _is_paused(self._engine, entity, now):
+            if is_due and alert and alert.severity != "critical" and not self._engine.in_maintenance(entity, now):
                 events += self._engine.apply(_alert_of(entity, firing, now, pages=True))
         return events
 
@@ -117,17 +112,3 @@ def _alert_of(entity: str, firing: dict[str, Firing], time: float, pages: bool =
     return ModelAlert(
         entity, time, summary, notices[0].score if notices else None, tuple(blame.values())[:BLAMED], pages
     )
-
-
-def _is_paused(engine: Engine, entity: str, time: float) -> bool:
-    registry = engine.registry
-    row = registry.entity_rows.get(entity)
-    if row is None or not (registry.settings.maintenance or registry.entities["paused_until"][row] > time):
-        return False
-    offsets, windows = _calendar(registry.settings, engine.zone)
-    return bool(calendar.in_maintenance(registry.entities[row], windows, time, calendar.local_time(offsets, time)))
-
-
-@lru_cache(maxsize=1)
-def _calendar(settings: DetectionSettings, zone: ZoneInfo) -> tuple[Rows, Rows]:
-    return calendar.offset_table(zone), calendar.window_table(settings.maintenance, zone)
