@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import signal
 import subprocess
 import time
@@ -88,9 +89,11 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
         names = {f"own{number}.example.com" for number in range(8)} | {"10.0.0.7", "wide"}
         names |= {f"{host}.example.com" for host in ("db", "a", "b", "c")}
         assert (scored(first) ^ scored(second)) - {"shop.example.com"} == names
-        assert workers.total("sentinel_entities") == len(scored(first)) + len(scored(second))
         for worker in (first, second):
-            promtool("check", "metrics", text=worker.get("/metrics"))
+            page = worker.get("/metrics")  # one scrape, since the site becomes an entity whenever its minute ends
+            counted = sum(map(int, re.findall(r"(?m)^sentinel_entities\{.*\} (\d+)$", page)))
+            assert counted == page.count("\nsentinel_learning_progress_ratio{") > 0
+            promtool("check", "metrics", text=page)
             listing = worker.api("entities")
             assert {each["entity"] for each in listing["entities"]} - {"shop.example.com"} == names
             assert listing["total"] == len(listing["entities"])
