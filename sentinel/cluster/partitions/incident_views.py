@@ -15,7 +15,6 @@ class IncidentCopy(msgspec.Struct):
     still_open: int
     last_end: float  # of its members
     cadence: float  # of the first of them
-    latest_member: Alert | None
 
 
 class PartitionAlerts(msgspec.Struct):
@@ -49,17 +48,10 @@ def _view_alerts(engine: Engine) -> PartitionAlerts:
 
 
 def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
-    alert, kind, store = incident.alert, kind_of(incident.alert), engine.alerts
-    recovered = [member for member in store.closed if member.incident == alert.id]
-    members = [*(store.open[kind][entity] for entity in incident.members), *recovered]
-    last_end = max((member.end for member in recovered if member.end), default=alert.start)
-    cadence = _cadence(engine, min(incident.members, default=FLEET), kind)
-    latest = max(members, key=by_start, default=None)
-    return IncidentCopy(alert, incident.latest_start, incident.size, len(incident.members), last_end, cadence, latest)
-
-
-def by_start(alert: Alert) -> tuple[float, str]:
-    return alert.start, alert.entity
+    alert = incident.alert
+    last_end = max((a.end for a in engine.alerts.closed if a.incident == alert.id and a.end), default=alert.start)
+    cadence = _cadence(engine, min(incident.members, default=FLEET), kind_of(alert))
+    return IncidentCopy(alert, incident.latest_start, incident.size, len(incident.members), last_end, cadence)
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

@@ -6,15 +6,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
-from sentinel.cluster.partitions.incident_views import IncidentCopy, PartitionAlerts, by_start
-from sentinel.engine.alerts.grouping import (
-    Incident,
-    has_recovered,
-    incident_headline,
-    incident_summary,
-    kind_of,
-    window_for,
-)
+from sentinel.cluster.partitions.incident_views import IncidentCopy, PartitionAlerts
+from sentinel.engine.alerts.grouping import Incident, has_recovered, kind_of, recounted_summary, window_for
 from sentinel.engine.alerts.store import AlertStore
 
 COORDINATOR = 0  # the partition whose owner polls the others, and which alone notifies of what concerns them all
@@ -35,7 +28,7 @@ def reconcile(views: Mapping[int, PartitionAlerts], partitions: int) -> dict[int
 
     entities = sum(view.entities for view in views.values())
     newcomers = [each for view in views.values() for each in zip(view.newcomers, view.cadences, strict=True)]
-    for alert, cadence in sorted(newcomers, key=lambda each: by_start(each[0])):
+    for alert, cadence in sorted(newcomers, key=lambda each: (each[0].start, each[0].entity)):
         fleet.fire(alert.entity, alert.kind, alert.start, entities, cadence, summary=alert.summary)
 
     for incident in fleet.incidents.values():
@@ -71,19 +64,11 @@ def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) 
     is_over = all_answered and not incident.members and has_recovered(still_open, incident.size)
     alert = replace(
         incident.alert,
-        summary=_summary(incident, copies),
+        summary=recounted_summary(incident),
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
     )
     return IncidentUpdate(alert, incident.latest_start, [], {})
-
-
-def _summary(incident: Incident, copies: list[IncidentCopy]) -> str:
-    """Written anew only when the count is out of date, since the members' own summaries keep changing."""
-    latest = max((copy.latest_member for copy in copies if copy.latest_member), key=by_start, default=None)
-    if latest is None or incident.alert.summary.startswith(incident_headline(incident.size, latest.kind)):
-        return incident.alert.summary
-    return incident_summary(incident.size, latest)
 
 
 def _update_for(

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
 
 GROUP_WINDOW = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
+_SUCH_AS = ", such as "
 
 
 class Incident(msgspec.Struct):
@@ -46,7 +47,7 @@ class Grouping:
             return
         recent[:] = [(start, name) for start, name in recent if name in alerts and alerts[name].start == start]
         if len(recent) >= enough:
-            start, summary = recent[0][0], incident_summary(len(recent), alert)
+            start, summary = recent[0][0], _summary_with(len(recent), alert)
             fleet_id = fingerprint(FLEET, alert.kind, start)
             fleet = Alert(id=fleet_id, entity=FLEET, kind="fleet", start=start, summary=summary)
             incident = store.incidents[fleet_id] = Incident(fleet, set(), start)
@@ -59,7 +60,7 @@ class Grouping:
             incident.size += 1
             incident.extend_to(alert.start)
             store.revise(alert, incident=incident.alert.id)
-        store.revise(incident.alert, summary=incident_summary(incident.size, alerts[-1]))
+        store.revise(incident.alert, summary=_summary_with(incident.size, alerts[-1]))
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         """True if the strategy holds the page back, and will itself ask for it again."""
@@ -105,9 +106,14 @@ def kind_of(incident: Alert) -> Kind:
     return next(kind for kind in kinds if is_incident_of(incident, kind))
 
 
-def incident_headline(size: int, kind: Kind) -> str:
-    return f"{kind} on {size} entities at once"
+def recounted_summary(incident: Incident) -> str:
+    """For its present size. Its example is stored only as words, and stays."""
+    return _summary(incident.size, kind_of(incident.alert), incident.alert.summary.partition(_SUCH_AS)[2])
 
 
-def incident_summary(size: int, example: Alert) -> str:
-    return f"{incident_headline(size, example.kind)}, such as {example.entity!r}: {example.summary}"
+def _summary_with(size: int, example: Alert) -> str:
+    return _summary(size, example.kind, f"{example.entity!r}: {example.summary}")
+
+
+def _summary(size: int, kind: Kind, example: str) -> str:
+    return f"{kind} on {size} entities at once{_SUCH_AS}{example}"
