@@ -13,7 +13,6 @@ from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET
 from sentinel.supervised.settings import ModelSettings
 
 REQUEST = b'192.0.2.1 - - [05/Jan/2026:00:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "-"'
-ROWS = 200_000  # a table under a megabyte is read without its kernel
 
 
 def run_a_daemon() -> None:
@@ -25,12 +24,11 @@ def run_a_daemon() -> None:
 
 
 def run_the_commands() -> None:
-    rows = [f"{row % 97},{row % 89},{row % 2}\n" for row in range(ROWS)]
-    Path("large.csv").write_text("a,b,y\n" + "".join(rows))
+    rows = [f"{row % 97},{row % 89},{row % 2}\n" for row in range(2000)]
     Path("small.csv").write_text("a,b,y\n" + "".join(rows[:200]))
     Path("metrics.csv").write_text("time,a,b,y\n" + "".join(f"{1767571200 + 60 * n},{rows[n]}" for n in range(2000)))
     Path("access.log").write_bytes(REQUEST)
-    commands = ["fit gaussian large.csv --out model", "replay metrics.csv --report report.html", "visitors access.log"]
+    commands = ["replay metrics.csv --report report.html", "visitors access.log"]
     for kind in OPTIONS_OF:
         commands += [f"fit {kind} small.csv --out model", "predict model small.csv"]
     app = build_app()

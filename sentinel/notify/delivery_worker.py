@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from sentinel.common.backoff import Backoff
+from sentinel.common.throttle import Throttle
 from sentinel.notify.outbox import AT_ONCE, Outbox, OutboxEntry, Settle
 from sentinel.notify.sender import Sender, SendError
 
@@ -58,7 +60,7 @@ class Courier(threading.Thread):
         self._predecessor = predecessor
         self._dismissed = threading.Event()
         self._remind_at: dict[Keeper, float] = {}
-        self._refusals, self._next_line = 0, 0.0
+        self._refusals, self._log_throttle = 0, Throttle(_LOG_INTERVAL)
 
     def dismiss(self) -> None:
         """It ends once the request that is under way has."""
@@ -68,17 +70,17 @@ class Courier(threading.Thread):
         if self._predecessor:
             self._predecessor.join()  # or the two could deliver out of order
             self._predecessor = None
-        sender, pause, retry = None, 0.0, _FIRST_RETRY
+        sender, pause, backoff = None, 0.0, Backoff(_FIRST_RETRY, _LAST_RETRY)
         while not self._dismissed.wait(pause):
             try:
                 sender = sender or self._make_sender()
-                pause, retry = 0.0 if self._go_round(sender) else _POLL, _FIRST_RETRY
+                pause = 0.0 if self._go_round(sender) else _POLL
+                backoff.reset()
                 self._recover()
             except Exception as error:  # detection must go on, whatever a library makes of a receiver
                 failure = error if isinstance(error, SendError) else SendError(f"{type(error).__name__} in sending")
                 self._fail(failure)
-                pause = max(retry * random.uniform(0.8, 1), min(failure.wait, _LONGEST_ASKED_WAIT))
-                retry = min(2 * retry, _LAST_RETRY)
+                pause = max(backoff.next_delay() * random.uniform(0.8, 1), min(failure.wait, _LONGEST_ASKED_WAIT))
 
     def _go_round(self, sender: Sender) -> bool:
         """True if more may be waiting."""
@@ -129,11 +131,11 @@ class Courier(threading.Thread):
     def _recover(self) -> None:
         if not self.tally.healthy:
             log.info("notifications for %s are no longer held up", self._destination)
-        self.tally.healthy, self._next_line = True, 0.0
+        self.tally.healthy = True
+        self._log_throttle.reset()
 
     def _fail(self, error: SendError) -> None:
         self.tally.failures += 1
         self.tally.healthy = False
-        if time.monotonic() >= self._next_line:
-            self._next_line = time.monotonic() + _LOG_INTERVAL
+        if self._log_throttle.allows():
             log.error("cannot notify %s, and will try again: %s", self._destination, error)

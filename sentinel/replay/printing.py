@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
+from sentinel.common.text import counted, listed
 from sentinel.engine.alerts.alert import Event, moment
 from sentinel.engine.intake import Fate
 from sentinel.ingest.tables.lookalikes import lookalike_notes
@@ -40,14 +41,13 @@ def print_summary(results: list[Result], epsilon: float) -> None:
     fates = sum((result.fates for result in results), Counter[Fate]())
     alerts = sum(len(result.alerts.get(epsilon, {})) for result in results)
     if rows := sum(result.rows for result in results):
-        line = f"{_counted(alerts, 'alert')} in {_counted(rows, 'row')} with {_counted(fates.total(), 'value')}"
+        line = f"{counted(alerts, 'alert')} in {counted(rows, 'row')} with {counted(fates.total(), 'value')}"
         skipped = [
             f"{fates[fate]:,} {_SKIPPED.get(fate, fate.name.lower())}" for fate in fates if fate != Fate.ACCEPTED
         ]
         print(line + (f"; skipped: {', '.join(skipped)}" if skipped else ""), file=sys.stderr)
     if ignored := sorted({name for result in results for name in result.ignored}):
-        listed = ", ".join(map(repr, ignored[:5])) + (", ..." if len(ignored) > 5 else "")
-        print(f"not judged, as they match ingest.ignore_series: {listed}", file=sys.stderr)
+        print(f"not judged, as they match ingest.ignore_series: {listed(ignored, 5, None)}", file=sys.stderr)
 
 
 def print_tuning(incidents: list[Incident], results: list[Result], current: float) -> None:
@@ -63,13 +63,13 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
         counts = f"{len(one.caught):8}{len(one.missed):8}{one.false_alerts:14}{one.alerts:12}"
         print(f"{spelled(one.epsilon):>8}{counts}{one.firing_when_healthy:21.2%}{one.f1:6.2f}  {marks}".rstrip())
     if left_out := len(incidents) - len(shown):
-        print(f"\nNot counted: {_counted(left_out, 'incident')} outside the times or the entities of the data.")
+        print(f"\nNot counted: {counted(left_out, 'incident')} outside the times or the entities of the data.")
     if best is None:
         print("\nNo epsilon catches any of these incidents; check their times and their time zone.")
         return
     print(
         f"\nRecommended: --epsilon {spelled(best.epsilon)}. It catches {len(best.caught)} of "
-        f"{_counted(len(shown), 'incident')}, with {_counted(best.false_alerts, 'false alert')}."
+        f"{counted(len(shown), 'incident')}, with {counted(best.false_alerts, 'false alert')}."
     )
     for incident in best.missed:
         owner = f" on {incident.entity!r}" if incident.entity else ""
@@ -79,7 +79,3 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
 def spelled(epsilon: float) -> str:
     mantissa, _, exponent = f"{epsilon:e}".partition("e")
     return f"{float(mantissa):g}e{int(exponent)}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

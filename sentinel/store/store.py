@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from sentinel.common.backoff import Backoff
+from sentinel.common.throttle import Throttle
 from sentinel.store import files, writer
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.folder import Folder
@@ -47,7 +49,7 @@ class Store:
         self._covered_bytes = 0  # of the journal, by the checkpoint that is being written
         self._work = 0.0
         self._started = time.monotonic()  # the latest checkpoint
-        self._retry_at, self._retry_delay, self._next_line = 0.0, _FIRST_RETRY, 0.0
+        self._backoff, self._log_throttle = Backoff(_FIRST_RETRY, _LAST_RETRY), Throttle(_LOG_INTERVAL)
         self._checkpoint_failed = False
 
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
@@ -90,7 +92,7 @@ class Store:
         if self._writing:
             return False
         if self.status.problem:
-            return time.monotonic() >= self._retry_at
+            return not self._backoff.remaining
         return (
             self.status.journal_bytes >= self.settings.max_journal_bytes
             or self._work >= self.settings.max_replay_seconds
@@ -176,7 +178,9 @@ class Store:
         self._checkpoint_failed = False
         if status.problem and self._journal:
             log.info("the state in %s is complete again", self._folder.path)
-            status.problem, self._retry_delay, self._next_line = None, _FIRST_RETRY, 0.0
+            status.problem = None
+            self._backoff.reset()
+            self._log_throttle.reset()
 
     def _lose_journal(self, error: OSError) -> None:
         """Nothing may follow a broken record. The next checkpoint starts a new file, and closes the gap."""
@@ -192,12 +196,11 @@ class Store:
             self._folder.draft.unlink()
 
     def _fail(self, what: str, error: OSError) -> None:
-        now, status = time.monotonic(), self.status
+        status = self.status
         status.problem = f"cannot write {what} in {self._folder.path}: {error.strerror}"
         status.failures += 1
-        self._retry_at, self._retry_delay = now + self._retry_delay, min(2 * self._retry_delay, _LAST_RETRY)
-        if now >= self._next_line:
-            self._next_line = now + _LOG_INTERVAL
+        self._backoff.next_delay()
+        if self._log_throttle.allows():
             log.error(
                 "%s; detection goes on, but a restart may lose what is learned until this is mended", status.problem
             )

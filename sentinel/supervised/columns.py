@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentinel.common.errors import UserError
+from sentinel.common.text import listed
 from sentinel.ingest.tables.layout import are_numbered
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.labels import holds_classes
@@ -86,10 +87,6 @@ def match(table: Table, card: Card, wanted: Sequence[str], extra: int = 0) -> li
 def check_same_targets(table: Table, card: Card, targets: Sequence[str]) -> None:
     if targets and _named(table, targets) != match(table, card, [*card.features, *card.targets])[len(card.features) :]:
         raise UserError(f"the saved model predicts {listed(card.targets) or 'no target'}, and that cannot change")
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(f"{name!r:.40}" for name in names[:12]) + (", ..." if len(names) > 12 else "")
 
 
 def _named(table: Table, entries: Sequence[str]) -> list[str]:

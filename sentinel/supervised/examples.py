@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.tables.table import Numbers, Table
+from sentinel.ingest.tables.table import Table
 from sentinel.supervised.columns import OnNote, match
 from sentinel.supervised.labels import Labels, in_order
 from sentinel.supervised.learners.learner import Block, Floats, OnProgress
@@ -51,12 +51,12 @@ class Examples(Sequence[Block]):
         columns = match(table, card, [*card.features, *card.targets])
         labels, gaps = Labels(columns[-1]), Gaps(table, columns)
         self._shuffle, self._features = shuffle, len(card.features)
-        labelled = (
-            Numbers(np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)]), chunk.lines)
-            for chunk in table.chunks()
-        )
-        for values, lines in table.matrices(columns, model.learner.USES_NUMBA) if card.classes is None else labelled:
-            complete = gaps.complete(values, lines)
+        for chunk in table.chunks():
+            if card.classes is None:
+                values = chunk.matrix(columns)
+            else:
+                values = np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)])
+            complete = gaps.complete(values, chunk.lines)
             shuffle.add(values if complete.all() else values[complete])
             if card.classes is not None:
                 labels.count(values[complete, -1])

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from sentinel.common.errors import UserError
+from sentinel.common.text import listed
 from sentinel.ingest.tables.table import Table
-from sentinel.supervised.columns import OnNote, listed, match
+from sentinel.supervised.columns import OnNote, match
 from sentinel.supervised.examples import Examples, Gaps
 from sentinel.supervised.labels import class_name
 from sentinel.supervised.learners.learner import Block, OnProgress

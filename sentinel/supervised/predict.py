@@ -5,17 +5,18 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 
+import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.common.spreadsheet import as_text
+from sentinel.common.text import listed
 from sentinel.ingest.tables.numbers import NumberColumn
 from sentinel.ingest.tables.table import Table
-from sentinel.supervised.columns import OnNote, listed, match
+from sentinel.supervised.columns import OnNote, match
 from sentinel.supervised.examples import Gaps
 from sentinel.supervised.labels import is_whole
 from sentinel.supervised.learners.learner import Floats
@@ -33,8 +34,9 @@ def predict_table(model: Model, table: Table, on_note: OnNote) -> Iterator[bytes
         raise UserError(f"column {words[0]!r:.60} of {table.source.label} holds text, where the model needs numbers")
     gaps, step = Gaps(table, columns), _CELLS_AT_ONCE // (len(model.card.outputs) + 1)
     yield _header(model)
-    for x, lines in table.matrices(columns, model.learner.USES_NUMBA):
-        complete = gaps.complete(x, lines)
+    for chunk in table.chunks():
+        x = chunk.matrix(columns)
+        complete = gaps.complete(x, chunk.lines)
         x[~complete] = 0
         for at in range(0, len(x), step):
             yield _rows(model, x[at : at + step], complete[at : at + step])
@@ -109,11 +111,13 @@ def _names(names: Sequence[str], indexes: Floats) -> pa.Array:
 
 
 def _numbers(rows: Floats) -> pa.Array:
-    """The shortest spellings that read back exactly, which orjson finds straight from the array, and fastest."""
+    """The shortest spellings that read back exactly, which a JSON encoder finds fastest."""
     values = (rows + 0).ravel()  # + 0 turns -0 into 0
-    spelt = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
+    spelt = msgspec.json.encode(values.tolist())[1:-1] + b","
     if (values == values.round()).any():
         spelt = spelt.replace(b".0,", b",")
+    if np.abs(values).max(initial=0) >= 1e16:  # from where the encoder writes an exponent, and leaves out its plus
+        spelt = spelt.replace(b"e", b"e+").replace(b"e+-", b"e-")
     commas = np.flatnonzero(np.frombuffer(spelt, np.uint8) == ord(","))
     offsets = np.append(0, commas[rows.shape[1] - 1 :: rows.shape[1]] + 1).astype(np.int32)
     return pa.StringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(spelt))

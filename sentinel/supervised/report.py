@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
+from sentinel.common.text import counted
 from sentinel.supervised.fit import Fitted
 from sentinel.supervised.learners.learner import Grid
 from sentinel.supervised.model import Model
@@ -19,8 +20,7 @@ def report(fitted: Fitted, f1: float | None = None) -> Iterator[str]:
     model, card = fitted.model, fitted.model.card
     aim = f" to predict {', '.join(map(shown, card.targets))}" if card.targets else ""
     total = f" ({card.rows:,} in all)" if card.rows != fitted.rows else ""
-    width = f"{len(card.features):,} feature{'s' * (len(card.features) > 1)}"
-    yield f"{card.kind} learned {fitted.rows:,} rows{total} of {width}{aim}"
+    yield f"{card.kind} learned {fitted.rows:,} rows{total} of {counted(len(card.features), 'feature')}{aim}"
     for grid in model.grids():
         yield from _table(grid, _MOST_WEIGHT_ROWS if card.kind == "mlp" else _MOST_ROWS)
     yield ""

@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import ExitStack
 from functools import cached_property
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 
@@ -12,22 +12,16 @@ from sentinel.supervised.learners.learner import Floats
 BLOCK_CELLS = 8 << 20  # memory in use is a small multiple of this many doubles
 
 
-class Shuffle:
+class Shuffle(ExitStack):
     """Rows are cut into runs, which are shuffled and put on disk. A block is a slice of every run, shuffled again."""
 
     def __init__(self, width: int, seed: int) -> None:
+        super().__init__()
         self.rows = 0
         self._seed = seed
         self._run = np.empty((max(BLOCK_CELLS // width, 1), width))
         self._filled = 0
         self._runs: list[int] = []  # the rows of each one on disk
-        self._cleanup = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
 
     def add(self, rows: Floats) -> None:
         self.rows += len(rows)
@@ -67,7 +61,7 @@ class Shuffle:
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        return self._cleanup.enter_context(tempfile.TemporaryFile(prefix="sentinel-"))
+        return self.enter_context(tempfile.TemporaryFile(prefix="sentinel-"))
 
     def _write_run(self) -> None:
         self._file.write(self._shuffled(self._run[: self._filled], len(self._runs)).data)

@@ -26,6 +26,15 @@ def receive(subscriber, count):
     return poll_until(subscriber, lambda payloads: len(payloads) >= count)
 
 
+def receive_backlog(subscriber, payloads):
+    """These must come in order and marked as having waited, and then the marking must end."""
+    marked = []
+    while len(marked) < len(payloads):
+        marked += [(message.payload, subscriber.catching_up) for message in subscriber.poll(1)]
+    assert marked == [(payload, True) for payload in payloads]
+    poll_until(subscriber, lambda _: not subscriber.catching_up)
+
+
 def publish(settings, payloads, topic="t"):
     with Publisher(settings) as publisher:
         for payload in payloads:

@@ -1,9 +1,7 @@
 """Log files, plain or gzipped, as blocks of whole lines."""
 
-import gzip
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader
@@ -12,16 +10,15 @@ from typing import cast
 
 from sentinel.common.errors import UserError
 from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES
-from sentinel.ingest.tables.source import STDIN
+from sentinel.ingest.tables.source import DAMAGED_GZIP, STDIN, gunzipped
 
 BLOCK_BYTES = 1 << 20
-DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 @contextmanager
 def open_log(path: Path) -> Iterator[BufferedIOBase]:
     with cast(BufferedReader, sys.stdin.buffer) if path == STDIN else path.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+        yield gunzipped(raw)
 
 
 def blocks(stream: BufferedIOBase) -> Iterator[bytes]:

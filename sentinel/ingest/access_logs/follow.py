@@ -15,7 +15,8 @@ import msgspec
 
 from sentinel.common.atomic_write import replacing
 from sentinel.common.errors import UserError
-from sentinel.ingest.access_logs.files import DAMAGED_GZIP, open_log
+from sentinel.ingest.access_logs.files import open_log
+from sentinel.ingest.tables.source import DAMAGED_GZIP
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from sentinel.common.errors import UserError
 from sentinel.common.requests import NUMBER, REQUEST, Requests
-from sentinel.ingest.access_logs.files import DAMAGED_GZIP, blocks, not_a_log, open_log
+from sentinel.ingest.access_logs.files import blocks, not_a_log, open_log
 from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.ingest.tables.sorter import Sorter
-from sentinel.ingest.tables.source import STDIN
+from sentinel.ingest.tables.source import DAMAGED_GZIP, STDIN
 
 _REQUESTS_AT_A_TIME = 1 << 15
 _GIVE_UP_AFTER = 1000  # unreadable lines, with none readable

@@ -1,8 +1,8 @@
 """JSON lines: Caddy's log, nginx's with keys of the operator's choice, and applications' own events."""
 
-import json
 import re
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -83,6 +83,7 @@ class _Layout(NamedTuple):
 
 
 _decode_caddy = msgspec.json.Decoder(_Caddy).decode
+_convert_caddy = partial(msgspec.convert, type=_Caddy)
 _decode = msgspec.json.Decoder().decode
 
 
@@ -126,7 +127,7 @@ class JsonLines:
             except ValueError:
                 self._read_like_last = None
         try:
-            if b'"request":{' in text and (line := _read_caddy(text)):
+            if b'"request":{' in text and (line := _read_caddy(_decode_caddy, text)):
                 return line, []
             try:
                 document = _decode(text)
@@ -138,10 +139,7 @@ class JsonLines:
 
     def _read_object(self, document: dict[Any, Any]) -> tuple[Line, Numbers] | None:
         if not _NESTED.isdisjoint(map(type, document.values())):
-            # Caddy's, but for its spacing or some text that is not UTF-8.
-            if "request" in document and (
-                line := _read_caddy(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
-            ):
+            if "request" in document and (line := _read_caddy(_convert_caddy, document)):  # spaced unlike Caddy's own
                 return line, []
             document = flatten(document)
         keys = tuple(document)
@@ -162,9 +160,9 @@ class JsonLines:
         return line, [(name, value) for name, value in numbers if abs(value) < _LARGEST][:MAX_NUMBERS]
 
 
-def _read_caddy(text: bytes) -> Line | None:
+def _read_caddy(decode: Callable[[Any], _Caddy], source: object) -> Line | None:
     try:
-        entry = _decode_caddy(text)
+        entry = decode(source)
     except ValueError:
         return None
     request, headers = entry.request, entry.request.headers

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 from sentinel.common.errors import UserError
-from sentinel.common.text import printable
+from sentinel.common.text import counted, printable
 from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.decode.survey import Survey, TopicReport
@@ -64,7 +64,7 @@ def describe_survey(survey: Survey, everything: bool = False) -> Iterator[str]:
 
 
 def _describe_topic(report: TopicReport, shown: int | None) -> Iterator[str]:
-    facts = [*report.formats, f"{report.messages:,} message{'s' * (report.messages != 1)}"]
+    facts = [*report.formats, counted(report.messages, "message")]
     yield f"{printable(report.topic)}  ({', '.join(facts)})"
     for entity, kinds in report.entities.items():
         yield f"  entity {printable(entity)}"

@@ -1,11 +1,11 @@
 """Counts what could not be used, and logs it without flooding."""
 
 import logging
-import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from sentinel.common.text import printable
+from sentinel.common.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class RejectedError(Exception):
 class Rejections:
     def __init__(self, reasons: tuple[str, ...] = ()) -> None:
         self.counts = Counter(dict.fromkeys(reasons, 0))  # born at 0, so that increase() sees the first one
-        self._next_line: dict[str, float] = {}
+        self._log_throttles = defaultdict[str, Throttle](lambda: Throttle(_LOG_INTERVAL))
         self.listener: Callable[[str, str, str, int], None] | None = None  # takes topic, reason, detail and count
 
     def count(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
@@ -44,8 +44,6 @@ class Rejections:
         self._log(reason, owner, detail)
 
     def _log(self, reason: str, source: str, detail: str) -> None:
-        now = time.monotonic()
-        if now >= self._next_line.get(reason, now):
-            self._next_line[reason] = now + _LOG_INTERVAL
+        if self._log_throttles[reason].allows():
             cause = printable(detail[:300])
             log.warning("rejected (%s, %d so far) from %.200r: %s", reason, self.counts[reason], source, cause)

@@ -1,12 +1,12 @@
 """What the subscriber and the publisher share: a paho client, set up for the configured broker."""
 
 import socket
-import ssl
 from typing import Any, TypeVar
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 
+from sentinel.common.connect_errors import explain_connect_error
 from sentinel.common.errors import UserError
 from sentinel.ingest.mqtt.settings import BrokerSettings
 
@@ -44,13 +44,7 @@ def describe(settings: BrokerSettings) -> str:
 
 
 def explain_failure(settings: BrokerSettings, error: Exception) -> str:
-    """Why connecting failed."""
-    where = describe(settings)
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"the certificate of the broker at {where} is not trusted ({error.verify_message}); see mqtt.ca_file"
-    if isinstance(error, ssl.SSLError):
-        return f"TLS with the broker at {where} failed: {error.reason or error.strerror}"
-    return f"cannot reach the broker at {where}: {getattr(error, 'strerror', None) or error}"
+    return explain_connect_error(f"the broker at {describe(settings)}", error, "mqtt")
 
 
 def explain_no_answer(settings: BrokerSettings) -> str:

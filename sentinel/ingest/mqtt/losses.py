@@ -1,8 +1,8 @@
 """What is known of messages that may never reach Sentinel."""
 
 import logging
-import time
 
+from sentinel.common.throttle import Throttle
 from sentinel.ingest.mqtt.message import Message
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ class Losses:
     def __init__(self) -> None:
         self.at_qos0 = 0
         self.dropped = float("nan")  # by the broker's own count, for all its clients, since it started
-        self._next_line = 0.0
+        self._log_throttle = Throttle(_LOG_INTERVAL)
 
     def count_qos0(self, count: int) -> None:
         if count and not self.at_qos0:
@@ -26,8 +26,7 @@ class Losses:
         if not (message.payload.isdigit() and len(message.payload) < 20):
             return
         before, self.dropped = self.dropped, int(message.payload)
-        if self.dropped not in (0, before) and time.monotonic() >= self._next_line:
-            self._next_line = time.monotonic() + _LOG_INTERVAL
+        if self.dropped not in (0, before) and self._log_throttle.allows():
             log.warning(
                 "the broker has dropped %d messages since it started, for Sentinel or another client that was "
                 "away or too slow; see its max_queued_messages",

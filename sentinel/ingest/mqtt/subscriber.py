@@ -14,6 +14,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from sentinel.common.backoff import Backoff
 from sentinel.ingest.mqtt.backlog import Backlog
 from sentinel.ingest.mqtt.bulk_client import Link
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
@@ -69,7 +70,7 @@ class Subscriber:
         self._answered = False  # whether it said anything to it
         self._asked: dict[int | None, tuple[str, ...]] = {}  # topics, by the id of their request
         self._refused: tuple[str, ...] = ()
-        self._retry_at, self._retry_delay, self._short_lives = 0.0, _FIRST_RETRY, 0
+        self._backoff, self._short_lives = Backoff(_FIRST_RETRY, _LAST_RETRY), 0
         self._polled = self._renewed = self._dialled = time.monotonic()
         self._using_link, self._closed = threading.RLock(), threading.Event()
         threading.Thread(target=self._keep_alive, name="keep-alive", daemon=True).start()
@@ -179,11 +180,10 @@ class Subscriber:
             self._settle()
 
     def _connect(self, timeout: float) -> Link | None:
-        time.sleep(max(0, min(timeout, self._retry_at - time.monotonic())))
-        if time.monotonic() < self._retry_at:
+        time.sleep(max(0, min(timeout, self._backoff.remaining)))
+        if self._backoff.remaining:
             return None
-        self._retry_at = time.monotonic() + self._retry_delay
-        self._retry_delay = min(2 * self._retry_delay, _LAST_RETRY)
+        self._backoff.next_delay()
         self._link, self._answered, self._asked, self._refused = None, False, {}, ()
         try:
             self._link, self._dialled = self._dial(), time.monotonic()
@@ -224,7 +224,8 @@ class Subscriber:
         if self._refused:
             self._report(f"the broker refused the subscription to {', '.join(self._refused)}")
         elif self.problem and not self._asked and self._short_lives < _SHORT_LIVES_OF_A_RIVALRY:
-            self.problem, self._retry_delay = None, _FIRST_RETRY
+            self.problem = None
+            self._backoff.reset()
             topics, version = ", ".join(self._settings.topics), "5" if self._mqtt5 else "3.1.1"
             log.info("subscribed to %s at %s (MQTT %s)", topics, describe(self._settings), version)
 

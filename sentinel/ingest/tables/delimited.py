@@ -23,16 +23,12 @@ class Cells(NamedTuple):
 
 def read_delimited(source: Source, layout: Layout, on_fault: OnFault) -> Iterator[Cells]:
     for line, text in source.blocks(layout.skip):
-        cells = read_block(text, line, layout, source, on_fault)
+        cells = _with_arrow(text, line, layout) or _line_by_line(text, line, layout, source, on_fault)
         if len(cells.lines):
             yield cells
 
 
-def read_block(text: str, line: int, layout: Layout, source: Source, on_fault: OnFault) -> Cells:
-    return _regular(text, line, layout) or _irregular(text, line, layout, source, on_fault)
-
-
-def _regular(text: str, line: int, layout: Layout) -> Cells | None:
+def _with_arrow(text: str, line: int, layout: Layout) -> Cells | None:
     """Arrow is several times quicker than `csv`, but knows no line numbers: it serves where each line is a row."""
     has_remarks = text.startswith("#") or ("#" in text and "\n#" in text) or "`" in text
     if layout.separator == " " or has_remarks or ('"' in text and f'{layout.separator} "' in text):
@@ -63,7 +59,8 @@ def _without_blank_rows(cells: Cells) -> Cells:
     return Cells([column.filter(~blank) for column in cells.columns], cells.lines[~blank])
 
 
-def _irregular(text: str, first_line: int, layout: Layout, source: Source, on_fault: OnFault) -> Cells:
+def _line_by_line(text: str, first_line: int, layout: Layout, source: Source, on_fault: OnFault) -> Cells:
+    """For a block that Arrow cannot take: it names each broken line, and keeps the rest."""
     reader = csv.reader(io.StringIO(text), delimiter=layout.separator, skipinitialspace=True, strict=True)
     named = len(layout.names)
     rows, lines, line = [], [], first_line

@@ -4,7 +4,7 @@ A long table, line protocol or a Prometheus answer then reaches the engine just 
 """
 
 from collections.abc import Iterator
-from typing import Self
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +18,12 @@ Ids = NDArray[np.int64]
 NO_ROW = -1  # of a value whose input row is already listed with another value
 
 
-class Points:
+class Points(ExitStack):
     def __init__(self) -> None:
-        self._sorter = Sorter("time")
+        super().__init__()
+        self._sorter = self.enter_context(Sorter("time"))
         self._ids: dict[tuple[str, str], int] = {}
         self._counters: set[int] = set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._sorter.__exit__()
 
     def series(self, shape: Shape) -> list[int]:
         """An id for each of the shape's names."""

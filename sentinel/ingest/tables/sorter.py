@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,25 +18,20 @@ class _Page(NamedTuple):
     size: int
 
 
-class Sorter:
+class Sorter(ExitStack):
     """Takes tables of one schema, and gives their rows back by `key`, in a stable order.
 
     Rows with equal keys come in the same table.
     """
 
     def __init__(self, key: str) -> None:
+        super().__init__()
         self._key = key
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._pages: list[_Page] = []
         self._held: list[pa.Table] = []
         self._held_bytes = 0
         self.rows = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
 
     def add(self, table: pa.Table) -> None:
         if not len(table):

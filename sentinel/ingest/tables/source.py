@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NoReturn, Self
+from typing import IO, NoReturn
 
 import numpy as np
 
@@ -22,6 +22,7 @@ BLOCK_CHARS = 2 << 20  # read at a time; memory in use is a small multiple of th
 MAX_LINE_CHARS = 16 << 20
 MAX_DOCUMENT_CHARS = 256 << 20  # of a JSON document, which cannot be read in parts
 _MAX_QUOTED_LINES = 1000
+DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 OnFault = Callable[[str], None]
 
@@ -35,6 +36,11 @@ def refuse(message: str) -> NoReturn:
 def count_lines(data: bytes) -> int:
     """Several times quicker than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def gunzipped(raw: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    """By its content, whatever the file's name."""
+    return gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
 
 
 def short_name(path: Path) -> str:
@@ -62,35 +68,24 @@ class Faults:
         return self._first + [f"{more:,} more broken cells or lines were left out"] * (more > 0)
 
 
-class Source:
+class Source(ExitStack):
     """`on_fault` hears of each broken cell or line. If it returns, reading goes on without that part."""
 
     def __init__(self, path: Path, encoding: str = "utf-8-sig", on_fault: OnFault = refuse) -> None:
+        super().__init__()
         self.path = path
         self.label = "standard input" if path == STDIN else str(path)
         self.on_fault = on_fault
         self.counted_in = "line"
         self.progress = 0.0  # the share of the file that the latest reader has passed
         self._encoding = encoding
-        self._cleanup = ExitStack()
         self._file = path if path != STDIN and path.is_file() else self._copy_of_stream()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
 
     def fault(self, line: int, problem: str, column: str | None = None) -> None:
         self.on_fault(f"{self.where(line, column)}: {problem}")
 
     def where(self, line: int, column: str | None = None) -> str:
         return f"{self.label}, {self.counted_in} {line}" + (f", column {column!r:.80}" if column else "")
-
-    @property
-    def size(self) -> int:
-        """In bytes, as it lies on disk."""
-        return self._file.stat().st_size
 
     @cached_property
     def head(self) -> str:
@@ -109,9 +104,8 @@ class Source:
         """The text after `skip` lines, in blocks, each with the number of its first line."""
         try:
             with self._file.open("rb") as raw:
-                size = self.size or 1
-                binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-                with io.TextIOWrapper(binary, self._encoding) as stream:
+                size = self._file.stat().st_size or 1
+                with io.TextIOWrapper(gunzipped(raw), self._encoding) as stream:
                     for _ in range(skip):
                         self._line(stream)
                     line = skip + 1
@@ -123,7 +117,7 @@ class Source:
         except UnicodeError:
             name = self._encoding.removesuffix("-sig").upper()
             refuse(f"{self.label} is not {name} text; save it as CSV in UTF-8, or give --encoding (utf-16, cp1252)")
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except DAMAGED_GZIP as error:
             refuse(f"{self.label} is a damaged gzip file: {error}")
         except OSError as error:
             refuse(f"cannot read {self.label}: {error.strerror}")
@@ -146,7 +140,7 @@ class Source:
         """Pipes are kept on disk: what settles a date or a decimal mark may come at the very end."""
         try:
             with sys.stdin.buffer if self.path == STDIN else self.path.open("rb") as stream:
-                copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sentinel-"))) / "input"
+                copy = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="sentinel-"))) / "input"
                 with copy.open("wb") as out:
                     shutil.copyfileobj(stream, out)
         except OSError as error:

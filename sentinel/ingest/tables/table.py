@@ -9,7 +9,6 @@ with Source(path, options.encoding) as source:
 import difflib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,21 +16,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.tables.delimited import Cells, read_block, read_delimited
-from sentinel.ingest.tables.layout import Layout, find_layout
+from sentinel.common.text import listed
+from sentinel.ingest.tables.delimited import Cells, read_delimited
+from sentinel.ingest.tables.layout import find_layout
 from sentinel.ingest.tables.numbers import MISSING, NumberColumn, decimal_evidence
 from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.records import Records, holds_json
 from sentinel.ingest.tables.source import OnFault, Source, refuse
 
 MAX_COLUMNS = 20_000
-_WORTH_LOADING_A_KERNEL, _WORTH_LOADING_NUMBA = 1 << 20, 200 << 20  # bytes
 _SPREAD = np.sort(np.arange(50) * 0.6180339887 % 1)  # the places in a column that tell what it holds
-
-
-class Numbers(NamedTuple):
-    values: NDArray[np.float64]
-    lines: NDArray[np.int64]
 
 
 class Table:
@@ -41,7 +35,6 @@ class Table:
         self.source = source
         self.options = options
         self._read: Callable[[OnFault], Iterator[Cells]]
-        self._layout: Layout | None = None
         head = source.head
         if head[:200].count("\0") > 3:
             refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
@@ -50,7 +43,7 @@ class Table:
             self.names, self.has_header, self._separator = records.names, True, ","
             self._read = records.read
         else:
-            layout = self._layout = find_layout(head, options, source.label) or refuse(f"{source.label} is empty")
+            layout = find_layout(head, options, source.label) or refuse(f"{source.label} is empty")
             self.names, self.has_header, self._separator = layout.names, layout.has_header, layout.separator
             self._read = partial(read_delimited, source, layout)
         if len(self.names) > MAX_COLUMNS:
@@ -62,23 +55,6 @@ class Table:
     def chunks(self) -> Iterator["Chunk"]:
         """Read the table from its start; it can be read any number of times."""
         return (Chunk(self, cells) for cells in self._read(self.source.on_fault))
-
-    def matrices(self, names: Sequence[str], numba_is_loaded: bool) -> Iterator[Numbers]:
-        """Like each chunk's `matrix`, but for a large table of plain numbers several times quicker."""
-        layout, source = self._layout, self.source
-        is_large = source.size >= (_WORTH_LOADING_A_KERNEL if numba_is_loaded else _WORTH_LOADING_NUMBA)
-        if not (layout and is_large and layout.separator in ",;|\t" and self.decimal == "."):
-            yield from (Numbers(chunk.matrix(names), chunk.lines) for chunk in self.chunks())
-            return
-        from sentinel.ingest.tables.plain_numbers import read_plain
-
-        wanted = {name: at for at, name in enumerate(names)}
-        places = [wanted.get(name, -1) for name in self.names] + [-1] * (layout.width - len(self.names))
-        for line, text in source.blocks(layout.skip):
-            if len(wanted) == len(names) and (values := read_plain(text, layout.separator, places)) is not None:
-                yield Numbers(values, np.arange(line, line + len(values)))
-            elif len((cells := read_block(text, line, layout, source, source.on_fault)).lines):
-                yield Numbers(Chunk(self, cells).matrix(names), cells.lines)
 
     def preview(self) -> Iterator["Chunk"]:
         """The same, without a word about broken lines."""
@@ -98,7 +74,7 @@ class Table:
 
     @property
     def listed_names(self) -> str:
-        return ", ".join(f"{name!r:.40}" for name in self.names[:8]) + (", ..." if len(self.names) > 8 else "")
+        return listed(self.names, 8)
 
     def holds_numbers(self, name: str, chunk: "Chunk | None" = None) -> bool:
         """Whether numbers are at least half of a column. The first chunk in which it is not empty decides."""

@@ -44,7 +44,6 @@ class Learner(ABC):
     """All that it has learned is in `state`, whose arrays have the `shapes()` that the arguments fix."""
 
     DETAILS: tuple[str, ...] = ()
-    USES_NUMBA = True
     MINDS_ORDER = True  # of the rows that it studies
 
     def __init__(self, options: Options, features: int, outputs: int, classifies: bool) -> None:

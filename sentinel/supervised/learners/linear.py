@@ -20,7 +20,7 @@ class Linear(Learner):
     [[5.0, 0.002]]
     """
 
-    USES_NUMBA = MINDS_ORDER = False
+    MINDS_ORDER = False
 
     def shapes(self) -> Shapes:
         return scatter.shapes(self.features + self.outputs) | {"coefficients": (self.outputs, 1 + self.features)}

@@ -9,7 +9,7 @@ from sentinel.ingest.mqtt import backlog
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
-from tests.support.listening import poll_until, publish, receive, until_subscribed
+from tests.support.listening import publish, receive, receive_backlog, until_subscribed
 from tests.support.programs import find_program, free_port, listening, wait_for
 
 SESSION = Session("sentinel-test", ("#",))
@@ -47,8 +47,4 @@ def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(nats, monkeypat
         until_subscribed(subscriber)
     publish(nats, NUMBERS)
     with closing(Subscriber(nats, SESSION)) as subscriber:
-        marked = []
-        while len(marked) < len(NUMBERS):
-            marked += [(message.payload, subscriber.catching_up) for message in subscriber.poll(1)]
-        assert marked == [(number, True) for number in NUMBERS]
-        poll_until(subscriber, lambda _: not subscriber.catching_up)
+        receive_backlog(subscriber, NUMBERS)

@@ -13,7 +13,7 @@ from sentinel.ingest.mqtt.embedded_broker import embedded_broker
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
-from tests.support.listening import poll_until, publish, receive, until_subscribed, until_told
+from tests.support.listening import poll_until, publish, receive, receive_backlog, until_subscribed, until_told
 from tests.support.programs import Mosquitto, find_program, free_port
 
 SESSION = Session("sentinel-test", ("#",))
@@ -31,11 +31,7 @@ def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(mosquitto, vers
     leave_a_session(settings)
     publish(settings, NUMBERS)
     with closing(Subscriber(settings, SESSION)) as subscriber:
-        marked = []
-        while len(marked) < len(NUMBERS):
-            marked += [(message.payload, subscriber.catching_up) for message in subscriber.poll(1)]
-        assert marked == [(number, True) for number in NUMBERS]
-        poll_until(subscriber, lambda _: not subscriber.catching_up)
+        receive_backlog(subscriber, NUMBERS)
         publish(settings, [b"live"])
         assert (receive(subscriber, 1), subscriber.catching_up) == ([b"live"], False)
 

@@ -1,6 +1,7 @@
 import gzip
 import io
 import math
+import random
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sentinel.common.errors import UserError
+from sentinel.ingest.tables import delimited
 from sentinel.ingest.tables import source as source_module
 from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.source import STDIN, Source, refuse
@@ -176,3 +178,32 @@ def test_cells_survive_exactly_wherever_the_blocks_are_cut(read, monkeypatch, ro
     found = read("\n".join(lines), decimal=".")
     assert np.array_equal(found["x"], [number for number, _ in rows])
     assert found["label"] == [f"<{text}>" for _, text in rows]
+
+
+def test_numbers_are_read_to_the_last_bit(tmp_path):
+    dice = random.Random(0)
+    spellings = [f"%.{digits}{form}" for digits in range(7) for form in "efgE"] + ["%.13g"]
+    cells = [dice.choice(spellings) % (dice.choice((-1, 1)) * 10 ** dice.uniform(-6, 8)) for _ in range(20_000)]
+    cells += ["-0", "5.", ".5", "007", "9007199254740991", "1e22", "1e-22"]
+    (tmp_path / "t.csv").write_text("\n".join(["x", *cells]))
+    assert np.array(columns_of(tmp_path / "t.csv")["x"]).tobytes() == np.array(list(map(float, cells))).tobytes()
+
+
+def test_arrow_and_the_line_reader_give_the_same_values_lines_and_faults(tmp_path, monkeypatch):
+    monkeypatch.setattr(source_module, "BLOCK_CHARS", 60)
+    dice = random.Random(1)
+    odd = ["", "# a,1,2", '"a,\nb",1,2', "a,,2", "a,1", "a,1,2,3", "a,12 ms,x", "é,0.12345678901234567,2"]
+    rows = [dice.choice(odd) if at > 100 and dice.random() < 0.1 else f"a,{at},{at / 8}" for at in range(900)]
+    (tmp_path / "t.csv").write_text("\n".join(["name,x,y", *rows]), "utf-8")
+
+    def read():
+        faults = []
+        with Source(tmp_path / "t.csv", on_fault=faults.append) as source:
+            chunks = list(Table(source, ReadOptions()).chunks())
+            values = np.vstack([chunk.matrix(["y", "x"]) for chunk in chunks])
+        return values.tobytes(), np.hstack([chunk.lines for chunk in chunks]).tolist(), faults
+
+    with_arrow = read()
+    monkeypatch.setattr(delimited, "_with_arrow", lambda *_: None)
+    assert read() == with_arrow
+    assert with_arrow[2]
