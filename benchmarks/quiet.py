@@ -100,9 +100,9 @@ def incidents(*folders):
         count = Counter()
         for name, label in json.loads((folder / "labels.json").read_text()).items():
             engine, times, alerts = Engine(DetectionSettings()), [], {}
-            for piece in FileHistory(folder / f"{name}.csv.gz", name).pieces(ZoneInfo("UTC"), 2e9):
-                times += np.frombuffer(piece.batch.times).tolist()
-                alerts |= {event.alert.id: event.alert for event in engine.feed(piece.batch).events}
+            for indexed in FileHistory(folder / f"{name}.csv.gz", name).batches(ZoneInfo("UTC"), 2e9):
+                times += np.frombuffer(indexed.batch.times).tolist()
+                alerts |= {event.alert.id: event.alert for event in engine.feed(indexed.batch).events}
             spans = [(times[first], times[last]) for first, last in label["incidents"] if last >= label["first_scored"]]
             scored = [alert for alert in alerts.values() if (alert.end or np.inf) >= times[label["first_scored"]]]
             paged = [alert for alert in scored if alert.severity == "critical"]

@@ -29,8 +29,8 @@ from sentinel.supervised.columns import Choice, choose
 from sentinel.supervised.fit import fit
 from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET, Options
 from sentinel.supervised.model import Model
+from sentinel.supervised.open_table import open_table
 from sentinel.supervised.predict import predict_table
-from sentinel.supervised.reading import open_table
 from tests.support.programs import SENTINEL
 
 NOWHERE = Path(os.devnull)

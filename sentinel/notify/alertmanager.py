@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.engine.alerts.alert import Alert, Severity
 from sentinel.notify.endpoint import Endpoint
-from sentinel.notify.outbox import Notice
+from sentinel.notify.outbox import Notification
 from sentinel.notify.sender import Sender, link, title
 from sentinel.notify.settings import AlertmanagerSettings
 
@@ -21,14 +21,14 @@ class Alertmanager(Sender):
         self.remind_seconds = settings.resend_seconds
         self._lease = _LEASE * settings.resend_seconds
 
-    def send(self, notices: Sequence[Notice]) -> None:
+    def send(self, notifications: Sequence[Notification]) -> None:
         """Severity is a label, so a change of it ends one of Alertmanager's alerts and starts another."""
         latest: dict[tuple[str, Severity], tuple[Alert, Severity, bool]] = {}
-        for notice in notices:
-            alert = notice.alert
-            if notice.was:
-                latest[alert.id, notice.was] = alert, notice.was, False
-            if notice.change != "resolved":
+        for notification in notifications:
+            alert = notification.alert
+            if notification.was:
+                latest[alert.id, notification.was] = alert, notification.was, False
+            if notification.change != "resolved":
                 latest[alert.id, alert.severity] = alert, alert.severity, True
         self._post(latest.values())
 

@@ -1,4 +1,4 @@
-"""The thread that carries one destination's notices, in order, until each has arrived."""
+"""The thread that carries one destination's notifications, in order, until each has arrived."""
 
 import logging
 import random
@@ -25,7 +25,7 @@ _MOST_REFUSALS = 6  # of one message, which would otherwise hold up all behind i
 _LOG_INTERVAL = 300.0
 
 
-class Keeper(Protocol):
+class OutboxOwner(Protocol):
     """Whatever holds a state with an outbox. Each method is called from several threads."""
 
     def outbox(self) -> AbstractContextManager[Outbox]:
@@ -39,42 +39,42 @@ class Keeper(Protocol):
 
 
 @dataclass
-class Tally:
+class DeliveryStats:
     sent: int = 0
     failures: int = 0
     dropped: int = 0
     healthy: bool = True
 
 
-class Courier(threading.Thread):
+class DeliveryWorker(threading.Thread):
     def __init__(
         self,
         destination: str,
         make_sender: Callable[[], Sender],
-        keepers: Callable[[], Sequence[Keeper]],
-        predecessor: "Courier | None" = None,
+        owners: Callable[[], Sequence[OutboxOwner]],
+        predecessor: "DeliveryWorker | None" = None,
     ) -> None:
         super().__init__(name=f"notify {destination}", daemon=True)
-        self.tally: Tally = predecessor.tally if predecessor else Tally()
-        self._destination, self._make_sender, self._keepers = destination, make_sender, keepers
+        self.stats: DeliveryStats = predecessor.stats if predecessor else DeliveryStats()
+        self._destination, self._make_sender, self._owners = destination, make_sender, owners
         self._predecessor = predecessor
-        self._dismissed = threading.Event()
-        self._remind_at: dict[Keeper, float] = {}
+        self._stopping = threading.Event()
+        self._remind_at: dict[OutboxOwner, float] = {}
         self._refusals, self._log_throttle = 0, Throttle(_LOG_INTERVAL)
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """It ends once the request that is under way has."""
-        self._dismissed.set()
+        self._stopping.set()
 
     def run(self) -> None:
         if self._predecessor:
             self._predecessor.join()  # or the two could deliver out of order
             self._predecessor = None
         sender, pause, backoff = None, 0.0, Backoff(_FIRST_RETRY, _LAST_RETRY)
-        while not self._dismissed.wait(pause):
+        while not self._stopping.wait(pause):
             try:
                 sender = sender or self._make_sender()
-                pause = 0.0 if self._go_round(sender) else _POLL
+                pause = 0.0 if self._serve_outboxes(sender) else _POLL
                 backoff.reset()
                 self._recover()
             except Exception as error:  # detection must go on, whatever a library makes of a receiver
@@ -82,24 +82,24 @@ class Courier(threading.Thread):
                 self._fail(failure)
                 pause = max(backoff.next_delay() * random.uniform(0.8, 1), min(failure.wait, _LONGEST_ASKED_WAIT))
 
-    def _go_round(self, sender: Sender) -> bool:
+    def _serve_outboxes(self, sender: Sender) -> bool:
         """True if more may be waiting."""
-        keepers, busy = self._keepers(), False
-        self._remind_at = {keeper: when for keeper, when in self._remind_at.items() if keeper in keepers}
-        for keeper in keepers:
-            busy |= self._deliver(keeper, sender)
-            if sender.remind_seconds and time.monotonic() >= self._remind_at.get(keeper, 0):
-                self._remind(keeper, sender)
-                self._remind_at[keeper] = time.monotonic() + sender.remind_seconds
+        owners, busy = self._owners(), False
+        self._remind_at = {owner: when for owner, when in self._remind_at.items() if owner in owners}
+        for owner in owners:
+            busy |= self._deliver(owner, sender)
+            if sender.remind_seconds and time.monotonic() >= self._remind_at.get(owner, 0):
+                self._remind(owner, sender)
+                self._remind_at[owner] = time.monotonic() + sender.remind_seconds
         return busy
 
-    def _deliver(self, keeper: Keeper, sender: Sender) -> bool:
-        with keeper.outbox() as outbox:
-            tray = outbox.trays.get(self._destination)
-            notices = tray.oldest() if tray else []
-        if notices:
-            keeper.sync()  # an opening that a power cut undid would never be resolved
-        for some in self._pieces(notices, sender.at_once, keeper):
+    def _deliver(self, owner: OutboxOwner, sender: Sender) -> bool:
+        with owner.outbox() as outbox:
+            queue = outbox.queues.get(self._destination)
+            notifications = queue.oldest() if queue else []
+        if notifications:
+            owner.sync()  # an opening that a power cut undid would never be resolved
+        for some in self._batches(notifications, sender.at_once, owner):
             try:
                 sender.send(some)
             except SendError as error:
@@ -107,35 +107,35 @@ class Courier(threading.Thread):
                 if self._refusals < _MOST_REFUSALS:
                     raise
                 log.error("gave up notifying %s of alert %s: %s", self._destination, some[0].alert.id, error)
-                self.tally.dropped += len(some)
+                self.stats.dropped += len(some)
             else:
-                self.tally.sent += len(some)
+                self.stats.sent += len(some)
             self._refusals = 0
-            if keeper in self._keepers():
-                keeper.note(Settle(self._destination, [notice.id for notice in some]))
-        return bool(notices)
+            if owner in self._owners():
+                owner.note(Settle(self._destination, [notification.id for notification in some]))
+        return bool(notifications)
 
-    def _remind(self, keeper: Keeper, sender: Sender) -> None:
-        with keeper.outbox() as outbox:
-            tray = outbox.trays.get(self._destination)
-            alerts = tray.firing() if tray else []
-        for some in self._pieces(alerts, AT_ONCE, keeper):
+    def _remind(self, owner: OutboxOwner, sender: Sender) -> None:
+        with owner.outbox() as outbox:
+            queue = outbox.queues.get(self._destination)
+            alerts = queue.firing() if queue else []
+        for some in self._batches(alerts, AT_ONCE, owner):
             sender.remind(some)
 
-    def _pieces(self, items: list[T], size: int, keeper: Keeper) -> Iterator[list[T]]:
+    def _batches(self, items: list[T], size: int, owner: OutboxOwner) -> Iterator[list[T]]:
         for start in range(0, len(items), size):
-            if self._dismissed.is_set() or keeper not in self._keepers():
+            if self._stopping.is_set() or owner not in self._owners():
                 return
             yield items[start : start + size]
 
     def _recover(self) -> None:
-        if not self.tally.healthy:
+        if not self.stats.healthy:
             log.info("notifications for %s are no longer held up", self._destination)
-        self.tally.healthy = True
+        self.stats.healthy = True
         self._log_throttle.reset()
 
     def _fail(self, error: SendError) -> None:
-        self.tally.failures += 1
-        self.tally.healthy = False
+        self.stats.failures += 1
+        self.stats.healthy = False
         if self._log_throttle.allows():
             log.error("cannot notify %s, and will try again: %s", self._destination, error)

@@ -1,4 +1,4 @@
-"""One courier for each destination, serving the outboxes of any number of states."""
+"""One delivery worker for each destination, serving the outboxes of any number of states."""
 
 import time
 from collections import Counter
@@ -7,13 +7,13 @@ from functools import partial
 
 from sentinel.common.exposition import family, label_set
 from sentinel.ingest.mqtt.settings import BrokerSettings
-from sentinel.notify.delivery_worker import Courier, Keeper
+from sentinel.notify.delivery_worker import DeliveryWorker, OutboxOwner
 from sentinel.notify.outbox import Reroute
 from sentinel.notify.sender import Sender
 from sentinel.notify.settings import AlertmanagerSettings, Destination, NotifySettings, TopicSettings, WebhookSettings
 from sentinel.notify.topic import Topic
 
-_PARTING = 2.0  # seconds that a stop waits for requests under way; what is cut off is sent again at the next start
+_SHUTDOWN_SECONDS = 2.0  # a stop waits for requests under way; what is cut off is sent again at the next start
 
 
 class Notifier:
@@ -21,43 +21,43 @@ class Notifier:
 
     def __init__(self) -> None:
         self._route = Reroute({})
-        self._couriers: dict[str, Courier] = {}
+        self._workers: dict[str, DeliveryWorker] = {}
         # Each with what its outbox had dropped before it came. Replaced, never changed, as other threads read it.
-        self._keepers: dict[Keeper, Counter[str]] = {}
-        self._dropped_by_the_departed: Counter[str] = Counter()
+        self._owners: dict[OutboxOwner, Counter[str]] = {}
+        self._dropped_by_detached: Counter[str] = Counter()
 
     def configure(self, settings: NotifySettings, broker: BrokerSettings, listen: str) -> None:
         """What waits for a destination stays, as long as its name does, and is tried again at once."""
-        destinations, before = settings.destinations, self._couriers
-        for courier in before.values():
-            courier.dismiss()
+        destinations, before = settings.destinations, self._workers
+        for worker in before.values():
+            worker.stop()
         self._route = Reroute({name: destination.min_severity for name, destination in destinations.items()})
-        for keeper in self._keepers:
-            self._reroute(keeper)
+        for owner in self._owners:
+            self._reroute(owner)
         make_sender = partial(_make_sender, settings.page_url(listen), broker)
-        self._couriers = {
-            name: Courier(name, partial(make_sender, destination), lambda: list(self._keepers), before.get(name))
+        self._workers = {
+            name: DeliveryWorker(name, partial(make_sender, destination), lambda: list(self._owners), before.get(name))
             for name, destination in destinations.items()
         }
-        for courier in self._couriers.values():
-            courier.start()
+        for worker in self._workers.values():
+            worker.start()
 
-    def attach(self, keeper: Keeper) -> None:
-        self._reroute(keeper)
-        self._keepers = self._keepers | {keeper: _dropped(keeper)}
+    def attach(self, owner: OutboxOwner) -> None:
+        self._reroute(owner)
+        self._owners = self._owners | {owner: _dropped(owner)}
 
-    def detach(self, keeper: Keeper) -> None:
-        """A request that is under way still ends, and its notices stay in the outbox."""
-        self._dropped_by_the_departed += _dropped(keeper) - self._keepers[keeper]
-        self._keepers = {other: before for other, before in self._keepers.items() if other is not keeper}
+    def detach(self, owner: OutboxOwner) -> None:
+        """A request that is under way still ends, and its notifications stay in the outbox."""
+        self._dropped_by_detached += _dropped(owner) - self._owners[owner]
+        self._owners = {other: before for other, before in self._owners.items() if other is not owner}
 
     def close(self) -> None:
-        deadline = time.monotonic() + _PARTING
-        for courier in self._couriers.values():
-            courier.dismiss()
-        for courier in self._couriers.values():
-            courier.join(max(0, deadline - time.monotonic()))
-        self._keepers = {}
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
+        for worker in self._workers.values():
+            worker.stop()
+        for worker in self._workers.values():
+            worker.join(max(0, deadline - time.monotonic()))
+        self._owners = {}
 
     @property
     def is_delivering(self) -> bool:
@@ -66,33 +66,33 @@ class Notifier:
 
     def families(self) -> Iterator[str]:
         """As /metrics shows them."""
-        tallies = {name: courier.tally for name, courier in self._couriers.items()}
-        if not tallies:
+        all_stats = {name: worker.stats for name, worker in self._workers.items()}
+        if not all_stats:
             return
-        waiting, dropped = Counter[str](), self._dropped_by_the_departed.copy()
-        for keeper, before in self._keepers.items():
-            dropped += _dropped(keeper) - before
-            with keeper.outbox() as outbox:
-                waiting.update({name: len(tray.waiting) for name, tray in outbox.trays.items()})
-        labels, each = [label_set(destination=name) for name in tallies], tallies.items()
-        yield family("notifications_waiting", "Not yet delivered.", labels, [waiting[name] for name in tallies])
+        waiting, dropped = Counter[str](), self._dropped_by_detached.copy()
+        for owner, before in self._owners.items():
+            dropped += _dropped(owner) - before
+            with owner.outbox() as outbox:
+                waiting.update({name: len(queue.waiting) for name, queue in outbox.queues.items()})
+        labels, each = [label_set(destination=name) for name in all_stats], all_stats.items()
+        yield family("notifications_waiting", "Not yet delivered.", labels, [waiting[name] for name in all_stats])
         yield family("notifications_sent_total", "Confirmed by the receiver.", labels, [t.sent for _, t in each])
-        lost = [tally.dropped + dropped[name] for name, tally in each]
+        lost = [stats.dropped + dropped[name] for name, stats in each]
         yield family("notifications_dropped_total", "Refused for good, or shed from a full outbox.", labels, lost)
         yield family("notification_failures_total", "Attempts that failed.", labels, [t.failures for _, t in each])
-        healthy = [int(tally.healthy) for _, tally in each]
+        healthy = [int(stats.healthy) for _, stats in each]
         yield family("notification_healthy", "0 while a failure holds notifications up.", labels, healthy)
 
-    def _reroute(self, keeper: Keeper) -> None:
-        with keeper.outbox() as outbox:
-            in_use = outbox.trays or self._route.destinations
+    def _reroute(self, owner: OutboxOwner) -> None:
+        with owner.outbox() as outbox:
+            in_use = outbox.queues or self._route.destinations
         if in_use:
-            keeper.note(self._route)
+            owner.note(self._route)
 
 
-def _dropped(keeper: Keeper) -> Counter[str]:
-    with keeper.outbox() as outbox:
-        return Counter({name: tray.dropped for name, tray in outbox.trays.items()})
+def _dropped(owner: OutboxOwner) -> Counter[str]:
+    with owner.outbox() as outbox:
+        return Counter({name: queue.dropped for name, queue in outbox.queues.items()})
 
 
 def _make_sender(page_url: str, broker: BrokerSettings, destination: Destination) -> Sender:

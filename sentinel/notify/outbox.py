@@ -11,16 +11,16 @@ from sentinel.engine.alerts.alert import Alert, Event, Severity
 
 Change = Literal["opened", "escalated", "downgraded", "resolved"]
 
-AT_ONCE = 100  # the oldest notices, which may be on their way at any moment
+AT_ONCE = 100  # the oldest notifications, which may be on their way at any moment
 MOST_WAITING = 10_000  # for one destination; about 10 MB
-_TRIM_EVERY = 500  # notices, since trimming reads them all
+_TRIM_EVERY = 500  # notifications, since trimming reads them all
 
 
-class Notice(msgspec.Struct, frozen=True):
+class Notification(msgspec.Struct, frozen=True):
     id: str  # the same when it is sent again
     change: Change
     alert: Alert
-    was: Severity | None = None  # what the notice before it said; None for an opening
+    was: Severity | None = None  # what the notification before it said; None for an opening
 
 
 class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
@@ -30,105 +30,105 @@ class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
 
 
 class Settle(msgspec.Struct, array_like=True, tag="settle"):
-    """These notices need not be sent again."""
+    """These notifications need not be sent again."""
 
     destination: str
-    notice_ids: list[str]
+    notification_ids: list[str]
 
 
 OutboxEntry = Reroute | Settle
 
 
-class _Told(msgspec.Struct):
-    """An open alert that a destination has had a notice of."""
+class _Notified(msgspec.Struct):
+    """An open alert that a destination has had a notification of."""
 
     alert: Alert  # at its latest
-    severity: Severity | None = None  # by the latest notice; None if that resolved it
-    notices: int = 0
+    severity: Severity | None = None  # by the latest notification; None if that resolved it
+    notifications: int = msgspec.field(default=0, name="notices")
 
 
-class Tray(msgspec.Struct):
+class DestinationQueue(msgspec.Struct):
     """The part of the outbox for one destination."""
 
     min_severity: Severity = "warning"
-    waiting: dict[str, Notice] = {}  # by id, oldest first
-    told: dict[str, _Told] = {}  # by the alert's id
+    waiting: dict[str, Notification] = {}  # by id, oldest first
+    notified: dict[str, _Notified] = msgspec.field(default={}, name="told")  # by the alert's id
     queued: int = 0
     dropped: int = 0
 
-    def oldest(self) -> list[Notice]:
+    def oldest(self) -> list[Notification]:
         return list(islice(self.waiting.values(), AT_ONCE))
 
     def firing(self) -> list[Alert]:
-        return [told.alert for told in self.told.values() if told.severity]
+        return [notified.alert for notified in self.notified.values() if notified.severity]
 
     def consider(self, alert: Alert, in_incident: bool) -> None:
-        """Queue a notice if the alert is no longer as the destination was told."""
-        told = self.told.get(alert.id) or _Told(alert)
+        """Queue a notification if the alert is no longer as the destination was told."""
+        notified = self.notified.get(alert.id) or _Notified(alert)
         severe_enough = alert.severity in ("critical", self.min_severity)
         # An incident speaks for its members, but what was announced before it formed must be resolved in due course.
-        heard = alert.active and severe_enough and (told.severity or not in_incident)
-        was, now = told.severity, alert.severity if heard else None
-        told.alert, told.severity = alert, now
+        heard = alert.active and severe_enough and (notified.severity or not in_incident)
+        was, now = notified.severity, alert.severity if heard else None
+        notified.alert, notified.severity = alert, now
         if now != was:
-            told.notices += 1
-            self.told[alert.id] = told
-            self._queue(Notice(f"{alert.id}-{told.notices}", _change(was, now), alert, was))
+            notified.notifications += 1
+            self.notified[alert.id] = notified
+            self._enqueue(Notification(f"{alert.id}-{notified.notifications}", _change(was, now), alert, was))
         if not alert.active:
-            self.told.pop(alert.id, None)
+            self.notified.pop(alert.id, None)
 
-    def _queue(self, notice: Notice) -> None:
-        self.waiting.pop(notice.id, None)
-        self.waiting[notice.id] = notice
+    def _enqueue(self, notification: Notification) -> None:
+        self.waiting.pop(notification.id, None)
+        self.waiting[notification.id] = notification
         self.queued += 1
         if self.queued % _TRIM_EVERY == 0 and len(self.waiting) > MOST_WAITING - _TRIM_EVERY:
             self._trim()
 
     def _trim(self) -> None:
         """Drop alerts that came and went unheard: warnings first, then the oldest. None is left open or unannounced."""
-        begun: dict[str, list[Notice]] = {}
-        over: list[list[Notice]] = []
-        for notice in islice(self.waiting.values(), AT_ONCE, None):
-            if notice.change == "opened":
-                begun[notice.alert.id] = [notice]
-            elif notice.alert.id in begun:
-                begun[notice.alert.id].append(notice)
-                if notice.change == "resolved":
-                    over.append(begun.pop(notice.alert.id))
-        for story in sorted(over, key=lambda story: any(notice.alert.severity == "critical" for notice in story)):
+        begun: dict[str, list[Notification]] = {}
+        over: list[list[Notification]] = []
+        for notification in islice(self.waiting.values(), AT_ONCE, None):
+            if notification.change == "opened":
+                begun[notification.alert.id] = [notification]
+            elif notification.alert.id in begun:
+                begun[notification.alert.id].append(notification)
+                if notification.change == "resolved":
+                    over.append(begun.pop(notification.alert.id))
+        for story in sorted(over, key=lambda story: any(each.alert.severity == "critical" for each in story)):
             if len(self.waiting) <= MOST_WAITING - _TRIM_EVERY:
                 return
-            for notice in story:
-                del self.waiting[notice.id]
+            for notification in story:
+                del self.waiting[notification.id]
             self.dropped += len(story)
 
 
 class Outbox(msgspec.Struct):
-    trays: dict[str, Tray] = {}  # by destination
+    queues: dict[str, DestinationQueue] = msgspec.field(default={}, name="trays")  # by destination
 
     def post(self, events: list[Event]) -> None:
-        if not (events and self.trays):
+        if not (events and self.queues):
             return
         # An alert joins its incident by the event after its opening, so the last word on each counts.
         incidents = {event.alert.id: event.alert.incident for event in events}
-        for tray in self.trays.values():
+        for queue in self.queues.values():
             for event in events:
-                tray.consider(event.alert, bool(event.alert.incident or incidents[event.alert.id]))
+                queue.consider(event.alert, bool(event.alert.incident or incidents[event.alert.id]))
 
     def reroute(self, entry: Reroute, open_alerts: Iterable[Alert]) -> None:
         """Also catches up with what opened or closed without an event: before the destination, or in a warm start."""
         alerts = {alert.id: alert for alert in open_alerts}
-        self.trays = {name: self.trays.get(name) or Tray() for name in entry.destinations}
-        for name, tray in self.trays.items():
-            tray.min_severity = entry.destinations[name]
-            gone = [replace(told.alert, active=False) for told in tray.told.values() if told.alert.id not in alerts]
+        self.queues = {name: self.queues.get(name) or DestinationQueue() for name in entry.destinations}
+        for name, queue in self.queues.items():
+            queue.min_severity = entry.destinations[name]
+            gone = [replace(one.alert, active=False) for one in queue.notified.values() if one.alert.id not in alerts]
             for alert in (*gone, *alerts.values()):
-                tray.consider(alert, bool(alert.incident))
+                queue.consider(alert, bool(alert.incident))
 
     def settle(self, entry: Settle) -> None:
-        if tray := self.trays.get(entry.destination):
-            for notice_id in entry.notice_ids:
-                tray.waiting.pop(notice_id, None)
+        if queue := self.queues.get(entry.destination):
+            for notification_id in entry.notification_ids:
+                queue.waiting.pop(notification_id, None)
 
 
 def _change(was: Severity | None, now: Severity | None) -> Change:

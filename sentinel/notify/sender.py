@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert
-from sentinel.notify.outbox import AT_ONCE, Notice
+from sentinel.notify.outbox import AT_ONCE, Notification
 
 
 class SendError(Exception):
@@ -24,7 +24,7 @@ class Sender(ABC):
     remind_seconds: float | None = None  # for a receiver that forgets
 
     @abstractmethod
-    def send(self, notices: Sequence[Notice]) -> None:
+    def send(self, notifications: Sequence[Notification]) -> None:
         """Returns once the receiver has confirmed them all."""
 
     def remind(self, alerts: Sequence[Alert]) -> None:
@@ -40,13 +40,13 @@ def link(page_url: str, alert: Alert) -> str:
     return f"{page_url}/#/alert/{alert.id}"
 
 
-def as_json(notice: Notice, page_url: str) -> bytes:
-    alert = notice.alert
+def as_json(notification: Notification, page_url: str) -> bytes:
+    alert = notification.alert
     return msgspec.json.encode(
         {
-            "id": notice.id,
-            "change": notice.change,
-            "page": alert.severity == "critical" and notice.change != "resolved",
+            "id": notification.id,
+            "change": notification.change,
+            "page": alert.severity == "critical" and notification.change != "resolved",
             "title": title(alert),
             "explanation": alert.story,
             "link": link(page_url, alert),

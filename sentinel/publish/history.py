@@ -34,12 +34,12 @@ class HistoryPublisher:
         for done, history in enumerate(histories):
             faults, failure = Faults(), []
             try:
-                for piece in history.pieces(self._zone, time.time(), faults):
-                    yield from messages(piece.batch, faults)
-                    for shape in set(piece.batch.shapes):
+                for indexed in history.batches(self._zone, time.time(), faults):
+                    yield from messages(indexed.batch, faults)
+                    for shape in set(indexed.batch.shapes):
                         self.entities.add(shape.entity)
                         self.series.update(shape.names)
-                    self.progress = (done + piece.progress) / len(histories)
+                    self.progress = (done + indexed.progress) / len(histories)
             except UserError as error:
                 failure = [str(error)]
             self.problems += faults.messages() + failure

@@ -42,15 +42,15 @@ def topic_of(entity: str) -> str:
 def messages(batch: Batch, on_fault: OnFault) -> Iterator[tuple[str, bytes, int]]:
     """The topic, the payload and the number of rows of each message. Rows keep their order, and floats their bits."""
     for entity, rows in groupby(_encoded_rows(batch, on_fault), itemgetter(0)):
-        held: list[bytes] = []
+        pending: list[bytes] = []
         size = 0
         for _, row in rows:
-            if held and size + len(row) > _MESSAGE_BYTES:
-                yield topic_of(entity), _payload(held), len(held)
-                held, size = [], 0
-            held.append(row)
+            if pending and size + len(row) > _MESSAGE_BYTES:
+                yield topic_of(entity), _payload(pending), len(pending)
+                pending, size = [], 0
+            pending.append(row)
             size += len(row) + 1
-        yield topic_of(entity), _payload(held), len(held)
+        yield topic_of(entity), _payload(pending), len(pending)
 
 
 def _payload(rows: list[bytes]) -> bytes:

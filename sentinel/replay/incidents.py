@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.common.units import DAY
+from sentinel.ingest.tables.column_roles import entity_column
 from sentinel.ingest.tables.options import ReadOptions
-from sentinel.ingest.tables.roles import entity_column
 from sentinel.ingest.tables.source import Source
 from sentinel.ingest.tables.table import Chunk, Table
 from sentinel.ingest.tables.time_column import TimeColumn, instant_columns, with_clock

@@ -9,8 +9,8 @@ import numpy as np
 from sentinel.common.errors import UserError
 from sentinel.common.units import DAY, HOUR, MINUTE
 from sentinel.ingest.formats.times import epoch_seconds
+from sentinel.ingest.tables.datetimes import possible_orders, read_moment
 from sentinel.ingest.tables.options import DateOrder
-from sentinel.ingest.tables.spellings import possible_orders, read_moment
 from sentinel.ingest.tables.zones import WallClock
 
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from sentinel.common.text import counted, listed
 from sentinel.engine.alerts.alert import Event, moment
 from sentinel.engine.intake import Fate
-from sentinel.ingest.tables.lookalikes import lookalike_notes
+from sentinel.ingest.tables.similar_names import similar_name_notes
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
-from sentinel.replay.tuning import covered, recommend, tally
+from sentinel.replay.tuning import covered, evaluate, recommend
 
 _SKIPPED = {
     Fate.DUPLICATE: "at a repeated time",
@@ -31,7 +31,7 @@ def print_result(result: Result, epsilon: float, with_alerts: bool) -> None:
 
 
 def notes_on(result: Result) -> Iterator[str]:
-    for note in lookalike_notes(result.entities) + lookalike_notes(result.series):
+    for note in similar_name_notes(result.entities) + similar_name_notes(result.series):
         yield f"in {result.name!r}, {note}"
     if result.rows and not result.judged:
         yield f"{result.name!r} ended while Sentinel was still learning, so nothing was judged"
@@ -55,10 +55,10 @@ def print_tuning(incidents: list[Incident], results: list[Result], current: floa
         return
     shown = covered(incidents, results)
     epsilons = sorted({epsilon for result in results for epsilon in result.alerts}, reverse=True)
-    tallies = [tally(epsilon, shown, results) for epsilon in epsilons]
-    best = recommend(tallies, current)
+    evaluations = [evaluate(epsilon, shown, results) for epsilon in epsilons]
+    best = recommend(evaluations, current)
     print(" epsilon  caught  missed  false alerts  all alerts  firing when healthy    F1")
-    for one in tallies:
+    for one in evaluations:
         marks = ", ".join(["current"] * (one.epsilon == current) + ["recommended"] * (one is best))
         counts = f"{len(one.caught):8}{len(one.missed):8}{one.false_alerts:14}{one.alerts:12}"
         print(f"{spelled(one.epsilon):>8}{counts}{one.firing_when_healthy:21.2%}{one.f1:6.2f}  {marks}".rstrip())

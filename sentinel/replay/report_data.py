@@ -24,32 +24,32 @@ Key = tuple[str, str]  # entity and series
 Indexes = NDArray[np.intp]
 
 
-def badness(alert: Alert) -> tuple[bool, float]:
+def severity_rank(alert: Alert) -> tuple[bool, float]:
     return alert.severity == "critical", alert.score or 1.0
 
 
 @dataclass
-class Exhibits:
+class ReportData:
     """The worst alerts up close, and the series that matter most from end to end. Charts are `POINT`s."""
 
     charts: dict[Key, Rows] = field(default_factory=dict)  # those that matter most first
     close_ups: dict[str, dict[str, Rows]] = field(default_factory=dict)  # by alert id, then series
     series: dict[str, int] = field(default_factory=dict)  # how many each entity has
     _claims: dict[Key, tuple[bool, float]] = field(default_factory=dict)  # to be among the charts
-    _badness: dict[str, tuple[bool, float]] = field(default_factory=dict)  # of the close-ups
+    _ranks: dict[str, tuple[bool, float]] = field(default_factory=dict)  # of the close-ups
 
-    def absorb(self, other: "Exhibits") -> None:
+    def absorb(self, other: "ReportData") -> None:
         """Another file may go on with the same entity."""
         for key, points in other.charts.items():
             self.charts[key] = _joined([self.charts[key], points], _SPANS) if key in self.charts else points
             self._claims[key] = max(other._claims[key], self._claims.get(key, other._claims[key]))
         self.series |= {entity: max(count, self.series.get(entity, 0)) for entity, count in other.series.items()}
         self.close_ups |= other.close_ups
-        self._badness |= other._badness
+        self._ranks |= other._ranks
         self._claims = dict(heapq.nlargest(MOST_CHARTS, self._claims.items(), key=lambda item: item[1]))
-        self._badness = dict(heapq.nlargest(MOST_CLOSE_UPS, self._badness.items(), key=lambda item: item[1]))
+        self._ranks = dict(heapq.nlargest(MOST_CLOSE_UPS, self._ranks.items(), key=lambda item: item[1]))
         self.charts = {key: self.charts[key] for key in self._claims}
-        self.close_ups = {alert_id: self.close_ups[alert_id] for alert_id in self._badness}
+        self.close_ups = {alert_id: self.close_ups[alert_id] for alert_id in self._ranks}
 
 
 class Recorder:
@@ -77,18 +77,18 @@ class Recorder:
         if sum(map(len, self._owners)) > 4 * self._spans * len(self._numbers):  # twice what thinning leaves at most
             self._thin()
 
-    def finish(self) -> Exhibits:
+    def finish(self) -> ReportData:
         owners, points = self._thin()
-        exhibits, keys, claims = Exhibits(), list(self._numbers), {}
+        report_data, keys, claims = ReportData(), list(self._numbers), {}
         for number in np.flatnonzero(np.bincount(owners)).tolist():
             entity, _ = key = keys[number]
-            place = exhibits.series[entity] = exhibits.series.get(entity, 0) + 1
+            place = report_data.series[entity] = report_data.series.get(entity, 0) + 1
             claims[key] = self._claims.get(key, (False, -place))  # after the blamed, every entity's first series
-        exhibits._claims = dict(heapq.nlargest(MOST_CHARTS, claims.items(), key=lambda item: item[1]))
-        exhibits.charts = {key: _in_order(points[owners == self._numbers[key]]) for key in exhibits._claims}
-        exhibits.close_ups = self._close_ups
-        exhibits._badness = {alert_id: badness(alert) for alert_id, alert in self._worst.items()}
-        return exhibits
+        report_data._claims = dict(heapq.nlargest(MOST_CHARTS, claims.items(), key=lambda item: item[1]))
+        report_data.charts = {key: _in_order(points[owners == self._numbers[key]]) for key in report_data._claims}
+        report_data.close_ups = self._close_ups
+        report_data._ranks = {alert_id: severity_rank(alert) for alert_id, alert in self._worst.items()}
+        return report_data
 
     @property
     def _spans(self) -> int:
@@ -112,10 +112,10 @@ class Recorder:
     def _follow_alerts(self, changed: dict[str, Alert], owners: Indexes, points: Rows) -> None:
         for alert in changed.values():
             for place, blamed in enumerate(alert.blame):
-                key, (pages, score) = (alert.entity, blamed.series), badness(alert)
+                key, (pages, score) = (alert.entity, blamed.series), severity_rank(alert)
                 self._claims[key] = max((pages, score / (1 + place)), self._claims.get(key, (False, 0.0)))
         candidates = (alert for alert in (self._worst | changed).values() if alert.blame)
-        self._worst = {alert.id: alert for alert in heapq.nlargest(MOST_CLOSE_UPS, candidates, key=badness)}
+        self._worst = {alert.id: alert for alert in heapq.nlargest(MOST_CLOSE_UPS, candidates, key=severity_rank)}
         self._close_ups = {alert_id: self._close_ups.get(alert_id, {}) for alert_id in self._worst}
         earliest = points["time"].min(initial=math.inf)
         for alert in self._worst.values():

@@ -13,7 +13,7 @@ from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.charts import as_chart
 from sentinel.ingest.tables.source import short_name
 from sentinel.replay import printing, visitor_output
-from sentinel.replay.report_data import Exhibits, badness
+from sentinel.replay.report_data import ReportData, severity_rank
 from sentinel.replay.run import Result
 from sentinel.replay.visitors import Findings
 from sentinel.visitors import views
@@ -22,29 +22,29 @@ MOST_LISTED = 1000  # alerts, entities or visitors
 _MOST_NOTES, _LONGEST_NOTE = 10, 500
 
 
-def of_replay(results: list[Result], exhibits: Exhibits, epsilon: float) -> dict[str, object]:
+def of_replay(results: list[Result], report_data: ReportData, epsilon: float) -> dict[str, object]:
     alerts = list({key: one for result in results for key, one in result.alerts.get(epsilon, {}).items()}.values())
     start, end = min(result.start for result in results), max(result.end for result in results)
     notes = [problem for result in results for problem in result.problems]
     notes += (note for result in results for note in printing.notes_on(result))
-    return _content(alerts, exhibits, notes) | {
+    return _content(alerts, report_data, notes) | {
         "title": f"Replay of {results[0].name if len(results) == 1 else f'{len(results):,} files'}",
         "start": float(start) if math.isfinite(start) else None,
         "end": float(end),
         "figures": [
             ("Alerts", f"{len(alerts):,}"),
             ("Would have paged", f"{sum(alert.severity == 'critical' for alert in alerts):,}"),
-            ("Entities", f"{len(exhibits.series):,}"),
-            ("Series", f"{sum(exhibits.series.values()):,}"),
+            ("Entities", f"{len(report_data.series):,}"),
+            ("Series", f"{sum(report_data.series.values()):,}"),
             ("Rows", f"{sum(result.rows for result in results):,}"),
             ("Epsilon", printing.spelled(epsilon)),
         ],
     }
 
 
-def of_visitors(findings: Findings, exhibits: Exhibits, logs: list[Path]) -> dict[str, object]:
+def of_visitors(findings: Findings, report_data: ReportData, logs: list[Path]) -> dict[str, object]:
     name = short_name(logs[0]) if len(logs) == 1 else f"{len(logs):,} logs"
-    content = _content(list(findings.alerts.values()), exhibits, list(visitor_output.remarks(findings)))
+    content = _content(list(findings.alerts.values()), report_data, list(visitor_output.remarks(findings)))
     content |= {"title": f"Visitors in {name}", "figures": [("Requests", "0")]}
     for site in views.sites(findings.tracker):
         figures = msgspec.structs.asdict(site) | {"flagged": findings.count_flagged(site), "active": None}
@@ -54,33 +54,35 @@ def of_visitors(findings: Findings, exhibits: Exhibits, logs: list[Path]) -> dic
     return content
 
 
-def _content(alerts: list[Alert], exhibits: Exhibits, notes: list[str]) -> dict[str, object]:
-    listed = heapq.nlargest(MOST_LISTED, alerts, key=lambda alert: (alert.id in exhibits.close_ups, badness(alert)))
-    listed.sort(key=badness, reverse=True)
+def _content(alerts: list[Alert], report_data: ReportData, notes: list[str]) -> dict[str, object]:
+    listed = heapq.nlargest(
+        MOST_LISTED, alerts, key=lambda alert: (alert.id in report_data.close_ups, severity_rank(alert))
+    )
+    listed.sort(key=severity_rank, reverse=True)
     unlisted_notes = [f"And {len(notes) - _MOST_NOTES:,} more such notes."] * (len(notes) > _MOST_NOTES)
     return {
         "notes": [note[:_LONGEST_NOTE] for note in notes[:_MOST_NOTES]] + unlisted_notes,
         "alert_count": len(alerts),
         "alerts": listed,
-        "entity_count": len(exhibits.series),
-        "entities": _entities(alerts, listed, exhibits),
-        "charts": [{"entity": key[0], "chart": as_chart(key[1], points)} for key, points in exhibits.charts.items()],
+        "entity_count": len(report_data.series),
+        "entities": _entities(alerts, listed, report_data),
+        "charts": [{"entity": key[0], "chart": as_chart(key[1], points)} for key, points in report_data.charts.items()],
         "close_ups": {
             alert_id: [as_chart(series, points) for series, points in charts.items() if len(points)]
-            for alert_id, charts in exhibits.close_ups.items()
+            for alert_id, charts in report_data.close_ups.items()
         },
     }
 
 
-def _entities(alerts: list[Alert], listed: list[Alert], exhibits: Exhibits) -> list[dict[str, object]]:
+def _entities(alerts: list[Alert], listed: list[Alert], report_data: ReportData) -> list[dict[str, object]]:
     """Those of the listed alerts come first, then those with a chart."""
     counts, scores = Counter(alert.entity for alert in alerts), dict[str, float]()
     for alert in alerts:
         if alert.score:
             scores[alert.entity] = max(alert.score, scores.get(alert.entity, 0))
-    ranked: Iterable[str] = (*(a.entity for a in listed), *(key[0] for key in exhibits.charts), *exhibits.series)
-    names = (name for name in dict.fromkeys(ranked) if name in exhibits.series)
+    ranked: Iterable[str] = (*(a.entity for a in listed), *(key[0] for key in report_data.charts), *report_data.series)
+    names = (name for name in dict.fromkeys(ranked) if name in report_data.series)
     return [
-        {"entity": name, "alerts": counts[name], "score": scores.get(name), "series_count": exhibits.series[name]}
+        {"entity": name, "alerts": counts[name], "score": scores.get(name), "series_count": report_data.series[name]}
         for name in islice(names, MOST_LISTED)
     ]

@@ -18,9 +18,9 @@ from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
 from sentinel.ingest.tables.history import History
 from sentinel.ingest.tables.source import Faults
-from sentinel.replay.ignoring import Ignorer
-from sentinel.replay.report_data import Exhibits, Recorder
+from sentinel.replay.report_data import Recorder, ReportData
 from sentinel.replay.scores import ScoresWriter
+from sentinel.replay.series_filter import SeriesFilter
 
 OnProgress = Callable[[float], None]
 
@@ -49,7 +49,7 @@ class Result:
     start: float = math.inf
     end: float = -math.inf
     step: float = 0.0  # the usual time between rows
-    exhibits: Exhibits | None = None
+    report_data: ReportData | None = None
 
     def note_extent(self, batch: Batch) -> None:
         for shape in set(batch.shapes):
@@ -64,8 +64,8 @@ class Result:
 def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | None = None) -> Result:
     """Bad input ends up in the result's `problems`. Give an `engine` to go on from what it has learned."""
     detection, zone = job.settings.detection, job.settings.zone
-    faults, ignorer = Faults(), Ignorer(job.settings.ingest)
-    result = Result(job.history.name, ignored=ignorer.ignored)
+    faults, series_filter = Faults(), SeriesFilter(job.settings.ingest)
+    result = Result(job.history.name, ignored=series_filter.ignored)
     engine = engine or Engine(detection, zone)
     fates_before = engine.fates.copy()
     others = {epsilon: Engine(replace(detection, epsilon=epsilon), zone) for epsilon in job.other_epsilons}
@@ -74,27 +74,27 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     recorder = Recorder(engine) if job.for_report else None
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
-            for piece in job.history.pieces(zone, job.started, faults):
-                ignorer.blank(piece.batch)
+            for indexed in job.history.batches(zone, job.started, faults):
+                series_filter.blank(indexed.batch)
                 for epsilon, one in engines.items():
                     trace = one is engine and (bool(scores) or not result.judged)
-                    outcome = one.feed(piece.batch, trace, detail=one is engine and job.for_report)
+                    outcome = one.feed(indexed.batch, trace, detail=one is engine and job.for_report)
                     if recorder and one is engine:
-                        recorder.add(piece.batch, outcome)
+                        recorder.add(indexed.batch, outcome)
                     result.alerts[epsilon] |= {event.alert.id: event.alert for event in outcome.events}
                     if verdicts := outcome.verdicts:
                         result.judged |= not np.isnan(verdicts.score).all()
                         if scores:
-                            scores.add(piece, verdicts)
-                result.rows += len(piece.rows)
-                result.fates[Fate.DUPLICATE] += piece.repeated
-                result.note_extent(piece.batch)
-                on_progress(piece.progress)
+                            scores.add(indexed, verdicts)
+                result.rows += len(indexed.rows)
+                result.fates[Fate.DUPLICATE] += indexed.repeated
+                result.note_extent(indexed.batch)
+                on_progress(indexed.progress)
     except UserError as error:
         result.problems.append(str(error))
     except OSError as error:
         result.problems.append(f"{error.filename or result.name}: {error.strerror}")
-    result.exhibits = recorder.finish() if recorder else None
+    result.report_data = recorder.finish() if recorder else None
     result.problems[:0] = faults.messages()
     result.fates.update(dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True)))
     return result

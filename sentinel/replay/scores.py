@@ -13,8 +13,8 @@ from sentinel.common.atomic_write import replacing_bytes
 from sentinel.common.errors import UserError
 from sentinel.common.spreadsheet import as_text
 from sentinel.engine.engine import Verdicts
-from sentinel.ingest.tables.piece import UNUSED, Piece
-from sentinel.ingest.tables.sorter import Sorter
+from sentinel.ingest.tables.external_sort import Sorter
+from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch
 
 _COLUMNS = ["time", "entity", "score", "firing", "blame"]
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"
@@ -55,8 +55,8 @@ class ScoresWriter:
             if error is None:
                 self._write()
 
-    def add(self, piece: Piece, verdicts: Verdicts) -> None:
-        batch = piece.batch
+    def add(self, indexed: IndexedBatch, verdicts: Verdicts) -> None:
+        batch = indexed.batch
         entities = pa.array([shape.entity for shape in batch.shapes], pa.string()).dictionary_encode()
         entity_cells = pa.array(map(as_text, entities.dictionary.to_pylist()), pa.string())
         by_batch_row = {
@@ -66,8 +66,8 @@ class ScoresWriter:
             "firing": verdicts.firing.astype(np.int8),
             "blame": _blame_cells(verdicts),
         }
-        table = pa.table(by_batch_row).take(pa.array(piece.places, mask=piece.places == UNUSED))
-        self._sorter.add(table.append_column("row", pa.array(piece.rows)))
+        table = pa.table(by_batch_row).take(pa.array(indexed.places, mask=indexed.places == UNUSED))
+        self._sorter.add(table.append_column("row", pa.array(indexed.rows)))
 
     def _write(self) -> None:
         with replacing_bytes(self._path, sync=False) as file:

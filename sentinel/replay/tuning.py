@@ -8,7 +8,7 @@ import numpy as np
 from sentinel.common.errors import UserError
 from sentinel.common.units import MINUTE
 from sentinel.engine.alerts.alert import moment
-from sentinel.ingest.tables.lookalikes import loosely
+from sentinel.ingest.tables.similar_names import loosely
 from sentinel.ingest.tables.source import short_name
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
@@ -20,7 +20,7 @@ _MOST_FIRING = 0.05  # beyond this share of healthy time, alerts catch incidents
 
 
 @dataclass(frozen=True)
-class Tally:
+class Evaluation:
     epsilon: float
     caught: list[Incident]
     missed: list[Incident]
@@ -63,7 +63,7 @@ def _could_show(result: Result, incident: Incident) -> bool:
     return has_entity and incident.start <= result.end and incident.end >= result.start
 
 
-def tally(epsilon: float, incidents: list[Incident], results: list[Result]) -> Tally:
+def evaluate(epsilon: float, incidents: list[Incident], results: list[Result]) -> Evaluation:
     starts, ends = np.array([incident[:2] for incident in incidents]).T
     owners = np.array([incident.entity or "" for incident in incidents], object)
     caught = np.zeros(len(incidents), bool)
@@ -81,7 +81,7 @@ def tally(epsilon: float, incidents: list[Incident], results: list[Result]) -> T
             alerts, false_alerts = alerts + 1, false_alerts + (not hits.any())
             healthy_firing += max(0.0, end - alert.start - overlaps[hits].sum())
     watched = sum(len(result.entities) * (result.end - result.start) for result in results if result.entities)
-    return Tally(
+    return Evaluation(
         epsilon,
         [incident for incident, hit in zip(incidents, caught, strict=True) if hit],
         [incident for incident, hit in zip(incidents, caught, strict=True) if not hit],
@@ -91,9 +91,9 @@ def tally(epsilon: float, incidents: list[Incident], results: list[Result]) -> T
     )
 
 
-def recommend(tallies: list[Tally], current: float) -> Tally | None:
+def recommend(evaluations: list[Evaluation], current: float) -> Evaluation | None:
     """The best F1. Among equals the current epsilon, or else the middle one, which has room on both sides."""
-    useful = [one for one in tallies if one.caught]
+    useful = [one for one in evaluations if one.caught]
     useful = [one for one in useful if one.firing_when_healthy <= _MOST_FIRING] or useful
     if not useful:
         return None

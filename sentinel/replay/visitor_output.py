@@ -17,7 +17,7 @@ from sentinel.engine.alerts.alert import Alert, Event, moment
 from sentinel.replay.visitors import Findings
 from sentinel.serve.report import check_report_path
 from sentinel.visitors import views
-from sentinel.visitors.habits import FEWEST_REQUESTS
+from sentinel.visitors.features import FEWEST_REQUESTS
 from sentinel.visitors.population import FEWEST_VOTES
 
 _COLUMNS = (

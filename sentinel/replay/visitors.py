@@ -49,7 +49,7 @@ class Findings:
         return site.flagged + sum(not (visitor and visitor.flagged) for visitor in again)
 
     def keep_flagged(self, rows: NDArray[np.intp]) -> None:
-        for visitor in views.describe(self.tracker, rows[self.tracker.state.standings["peak"][rows] > 1]):
+        for visitor in views.describe(self.tracker, rows[self.tracker.state.statuses["peak"][rows] > 1]):
             self.dropped[visitor.visitor] = min(visitor, self.dropped.get(visitor.visitor, visitor), key=_rank)
 
 

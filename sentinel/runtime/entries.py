@@ -8,7 +8,7 @@ from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import OutboxEntry
-from sentinel.store import plain
+from sentinel.store import strict_msgpack
 from sentinel.supervised.plan import Declared
 from sentinel.visitors.settings import VisitorSettings
 
@@ -73,7 +73,7 @@ class EntryReader:
         self._shapes: list[Shape] = []
 
     def decode(self, record: bytes | memoryview) -> Entry:
-        entry: _Record = plain.decode(record, _Record)
+        entry: _Record = strict_msgpack.decode(record, _Record)
         if not isinstance(entry, _Numbered):
             return entry
         self._shapes[entry.first :] = entry.new

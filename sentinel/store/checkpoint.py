@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.store import dtypes, frames, plain
+from sentinel.store import dtypes, frames, strict_msgpack
 from sentinel.store.frames import DamagedError, NewerError
 
 _FRAME_BYTES = 1 << 20  # still in the processor's cache when its checksum is taken
@@ -62,13 +62,13 @@ def decode(stream: BinaryIO, schemas: Mapping[str, Schema]) -> dict[str, Part]:
     """The stored parts, with today's types. Parts and arrays that were not stored are absent; new fields are zero."""
     frames.read_title(stream, "checkpoint")
     parts = {}
-    for name, listings in plain.decode(frames.read_frame(stream), _Contents).items():
+    for name, listings in strict_msgpack.decode(frames.read_frame(stream), _Contents).items():
         if name not in schemas:
             raise NewerError(f"the part {name}")
         schema = schemas[name]
         if unknown := listings.keys() - schema.arrays.keys():
             raise NewerError(f"the array {name}.{min(unknown)}")
-        data = plain.decode(frames.read_frame(stream), schema.data)
+        data = strict_msgpack.decode(frames.read_frame(stream), schema.data)
         arrays = {key: _read_array(stream, key, listing, schema.arrays[key]) for key, listing in listings.items()}
         parts[name] = Part(data, arrays)
     return parts

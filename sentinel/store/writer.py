@@ -28,11 +28,11 @@ _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memoryview], None] | None = None) -> None:
     size = flushed = synced = 0
-    for piece in checkpoint.encode(parts):
-        files.write_all(file, piece)
+    for block in checkpoint.encode(parts):
+        files.write_all(file, block)
         if written:
-            written(piece)
-        size += len(piece)
+            written(block)
+        size += len(block)
         if size - flushed >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
             # This sets the disk to work without waiting for it.
             os.posix_fadvise(file, flushed, size - flushed, os.POSIX_FADV_DONTNEED)
@@ -50,12 +50,12 @@ def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
         if child := os.fork():
             return child
 
-    def written(piece: bytes | memoryview) -> None:
+    def written(block: bytes | memoryview) -> None:
         if os.getppid() != parent:
             os._exit(errno.ESRCH)
         signal.alarm(_STUCK_SECONDS)
-        if isinstance(piece, memoryview):
-            _release(piece)
+        if isinstance(block, memoryview):
+            _release(block)
 
     status = errno.EIO
     try:

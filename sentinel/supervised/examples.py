@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from sentinel.common.errors import UserError
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.columns import OnNote, match
+from sentinel.supervised.cross_validation import SAMPLE_ROWS
 from sentinel.supervised.labels import Labels, in_order
 from sentinel.supervised.learners.learner import Block, Floats, OnProgress
 from sentinel.supervised.learners.options import LARGEST
 from sentinel.supervised.model import Model
 from sentinel.supervised.shuffle import Shuffle
-from sentinel.supervised.trial import SAMPLE_ROWS
 
 
-class Gaps:
+class MissingValues:
     """Finds and counts the rows that lack a value."""
 
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
@@ -49,27 +49,27 @@ class Examples(Sequence[Block]):
     def __init__(self, table: Table, model: Model, shuffle: Shuffle, on_note: OnNote, on_progress: OnProgress) -> None:
         card = model.card
         columns = match(table, card, [*card.features, *card.targets])
-        labels, gaps = Labels(columns[-1]), Gaps(table, columns)
+        labels, missing_values = Labels(columns[-1]), MissingValues(table, columns)
         self._shuffle, self._features = shuffle, len(card.features)
         for chunk in table.chunks():
             if card.classes is None:
                 values = chunk.matrix(columns)
             else:
                 values = np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)])
-            complete = gaps.complete(values, chunk.lines)
+            complete = missing_values.complete(values, chunk.lines)
             shuffle.add(values if complete.all() else values[complete])
             if card.classes is not None:
                 labels.count(values[complete, -1])
             on_progress(table.source.progress)
         shuffle.finish(None if model.learner.MINDS_ORDER else SAMPLE_ROWS)
         self.rows = shuffle.rows
-        if gaps.rows > self.rows:
-            column, count = gaps.by_column.most_common(1)[0]
+        if missing_values.rows > self.rows:
+            column, count = missing_values.by_column.most_common(1)[0]
             raise UserError(
                 f"most rows of {table.source.label} lack a value: column {column!r:.60} has none in {count:,} of "
-                f"{gaps.rows + self.rows:,}; fill it in, or leave it out with --ignore"
+                f"{missing_values.rows + self.rows:,}; fill it in, or leave it out with --ignore"
             )
-        gaps.tell(on_note, "the model is without")
+        missing_values.tell(on_note, "the model is without")
         self._places = None
         if card.classes is not None:
             by_code = labels.names(card.classes)

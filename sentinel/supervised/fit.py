@@ -12,13 +12,13 @@ from sentinel.common.errors import UserError
 from sentinel.common.text import listed
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.columns import OnNote, match
-from sentinel.supervised.examples import Examples, Gaps
+from sentinel.supervised.cross_validation import SAMPLE_ROWS, Validation, cross_validate
+from sentinel.supervised.examples import Examples, MissingValues
 from sentinel.supervised.labels import class_name
 from sentinel.supervised.learners.learner import Block, OnProgress
 from sentinel.supervised.learners.options import Kind, Options, misplaced
 from sentinel.supervised.model import Model
 from sentinel.supervised.shuffle import Shuffle
-from sentinel.supervised.trial import SAMPLE_ROWS, Trial, try_out
 
 if TYPE_CHECKING:
     from sentinel.supervised.learners.gaussian import Gaussian
@@ -33,7 +33,7 @@ class Fitted:
     model: Model
     rows: int  # of this table
     sample: Block  # some of them, in random order
-    trial: Trial | None
+    validation: Validation | None
     seen_before: bool
 
 
@@ -79,13 +79,13 @@ def fit(table: Table, model: Model, on_note: OnNote = print, on_progress: OnProg
                 on_note(f"the same in every row, so {effect}: {listed(constant)}")
         # Sorted, so that the same rows are known again under another seed.
         digest = hashlib.sha256(np.sort(examples[0][0][:, 0]).data).hexdigest()[:16]
-        seen_before, trial = digest in card.digests, None
+        seen_before, validation = digest in card.digests, None
         if not seen_before:
-            trial = try_out(learner, (x, y), not card.rows, lambda share: on_progress(0.5 + 0.1 * share))
+            validation = cross_validate(learner, (x, y), not card.rows, lambda share: on_progress(0.5 + 0.1 * share))
             card.digests = [*card.digests[-99:], digest]
         learner.study(examples, lambda share: on_progress(0.6 + 0.4 * share))
     card.rows += examples.rows
-    return Fitted(model, examples.rows, (x, y), trial, seen_before)
+    return Fitted(model, examples.rows, (x, y), validation, seen_before)
 
 
 def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
@@ -96,7 +96,7 @@ def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
     label = next((name for name in reversed(table.names) if name not in columns), None)
     if label is None:
         raise UserError(f"{table.source.label} needs a last column with 1 for an anomaly and 0 for a healthy row")
-    gaps, logs, truths = Gaps(table, [*columns, label]), [], []
+    missing_values, logs, truths = MissingValues(table, [*columns, label]), [], []
     for chunk in table.chunks():
         cells = chunk.text(label).dictionary_encode()
         names = [class_name(cell.lower()) for cell in cells.dictionary.to_pylist()]
@@ -106,10 +106,10 @@ def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
             )
         truth = np.array([_VERDICTS.get(name or "", np.nan) for name in names])[cells.indices.to_numpy()]
         x = chunk.matrix(columns)
-        complete = gaps.complete(np.column_stack([x, truth]), chunk.lines)
+        complete = missing_values.complete(np.column_stack([x, truth]), chunk.lines)
         logs.append(learner.log_densities(x[complete]))
         truths.append(truth[complete])
-    gaps.tell(on_note, "epsilon is picked without")
+    missing_values.tell(on_note, "epsilon is picked without")
     is_anomaly = np.concatenate(truths)
     if is_anomaly.all() or not is_anomaly.any():
         raise UserError(f"{table.source.label} needs both anomalies (1) and healthy rows (0) in column {label!r:.60}")

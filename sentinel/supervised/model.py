@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from sentinel.common.errors import UserError
-from sentinel.supervised.learners.learner import ANY, Floats, Grid, Learner, make_learner
+from sentinel.supervised.learners.learner import ANY, Floats, Learner, NamedMatrix, make_learner
 from sentinel.supervised.learners.options import CLASSIFIERS, MAX_CLASSES, MAX_FEATURES, WITHOUT_TARGET, Kind, Options
 
 Names = Annotated[list[str], msgspec.Meta(max_length=MAX_FEATURES)]
@@ -81,5 +81,5 @@ class Model:
             self.learner.add_classes(len(classes))
             self.card.classes = classes
 
-    def grids(self) -> list[Grid]:
+    def grids(self) -> list[NamedMatrix]:
         return self.learner.grids(self.card.features, self.card.outputs)

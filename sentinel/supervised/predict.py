@@ -17,7 +17,7 @@ from sentinel.common.text import listed
 from sentinel.ingest.tables.numbers import NumberColumn
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.columns import OnNote, match
-from sentinel.supervised.examples import Gaps
+from sentinel.supervised.examples import MissingValues
 from sentinel.supervised.labels import is_whole
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.learners.options import LARGEST, Kind
@@ -32,15 +32,15 @@ def predict_table(model: Model, table: Table, on_note: OnNote) -> Iterator[bytes
     columns = match(table, model.card, model.card.features)
     if words := [name for name in columns if not table.holds_numbers(name)]:
         raise UserError(f"column {words[0]!r:.60} of {table.source.label} holds text, where the model needs numbers")
-    gaps, step = Gaps(table, columns), _CELLS_AT_ONCE // (len(model.card.outputs) + 1)
+    missing_values, step = MissingValues(table, columns), _CELLS_AT_ONCE // (len(model.card.outputs) + 1)
     yield _header(model)
     for chunk in table.chunks():
         x = chunk.matrix(columns)
-        complete = gaps.complete(x, chunk.lines)
+        complete = missing_values.complete(x, chunk.lines)
         x[~complete] = 0
         for at in range(0, len(x), step):
             yield _rows(model, x[at : at + step], complete[at : at + step])
-    gaps.tell(on_note, "there is no answer for")
+    missing_values.tell(on_note, "there is no answer for")
 
 
 def predict_row(model: Model, text: str, decimal: str = ".") -> bytes:
@@ -80,7 +80,7 @@ def _header(model: Model) -> bytes:
 
 
 def _rows(model: Model, x: Floats, complete: NDArray[np.bool_]) -> bytes:
-    """Built from pieces that each end in a comma. Arrow's CSV writer is slower, and puts every class in quotes."""
+    """Built from fields that each end in a comma. Arrow's CSV writer is slower, and puts every class in quotes."""
     card = model.card
     with np.errstate(all="ignore"):
         answer, details = model.learner.predict(x)
@@ -90,12 +90,12 @@ def _rows(model: Model, x: Floats, complete: NDArray[np.bool_]) -> bytes:
         if not np.isfinite(part).all():
             raise UserError("the model's numbers are too large to give an answer for these rows")
     if card.kind == "gaussian":
-        pieces = [_names(("0", "1"), answer), _numbers(details[:, :-1]), _names(card.features, details[:, -1])]
+        fields = [_names(("0", "1"), answer), _numbers(details[:, :-1]), _names(card.features, details[:, -1])]
     elif card.kind == "kmeans":
-        pieces = [_names([*map(str, range(int(answer.max()) + 1))], answer), _numbers(details)]
+        fields = [_names([*map(str, range(int(answer.max()) + 1))], answer), _numbers(details)]
     else:
-        pieces = [_numbers(answer)] if card.classes is None else [_names(card.classes, answer), _numbers(details)]
-    lines = pc.binary_join_element_wise(*pieces, "")
+        fields = [_numbers(answer)] if card.classes is None else [_names(card.classes, answer), _numbers(details)]
+    lines = pc.binary_join_element_wise(*fields, "")
     if blank.any():
         width = answer.shape[1] + details.shape[1]
         lines = pc.if_else(blank, "," * width if width > 1 else '"",', lines)  # or it would be a blank line

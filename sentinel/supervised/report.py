@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 from sentinel.common.text import counted
+from sentinel.supervised.cross_validation import Validation
 from sentinel.supervised.fit import Fitted
-from sentinel.supervised.learners.learner import Grid
+from sentinel.supervised.learners.learner import NamedMatrix
 from sentinel.supervised.model import Model
-from sentinel.supervised.trial import Trial
 
 if TYPE_CHECKING:
     from sentinel.supervised.learners.gaussian import Gaussian
@@ -32,8 +32,8 @@ def report(fitted: Fitted, f1: float | None = None) -> Iterator[str]:
         yield "loss by epoch: " + ", ".join(f"{epoch}: {losses[epoch - 1]:.4g}" for epoch in epochs)
         if losses[-1] > card.options.target_error > 0:
             yield f"the target error of {card.options.target_error:g} was not reached; more --epochs may reach it"
-    if fitted.trial:
-        yield from _measures(model, fitted.trial)
+    if fitted.validation:
+        yield from _measures(model, fitted.validation)
     elif fitted.seen_before:
         yield "no error is measured, for the model had seen these rows"
     else:
@@ -51,24 +51,27 @@ def power(log: float) -> str:
     return f"{math.exp(log):.4g}" if log > -700 or log == -math.inf else f"1e{log / math.log(10):.0f}"
 
 
-def _measures(model: Model, trial: Trial) -> Iterator[str]:
-    card, on = model.card, f"on {len(trial.answer):,} unseen rows:"
+def _measures(model: Model, validation: Validation) -> Iterator[str]:
+    card, on = model.card, f"on {len(validation.answer):,} unseen rows:"
     if card.kind == "gaussian":
-        yield f"{on} {trial.answer.mean():.2%} flagged"
+        yield f"{on} {validation.answer.mean():.2%} flagged"
     elif card.kind == "kmeans":
-        yield f"{on} mean squared {'scaled ' * card.options.scale}distance {(trial.details**2).mean():.6g}"
+        yield f"{on} mean squared {'scaled ' * card.options.scale}distance {(validation.details**2).mean():.6g}"
     elif card.classes:
-        yield f"{on} accuracy {trial.accuracy:.2%}"
-        confusion = trial.confusion(len(card.classes))
-        yield from _table(Grid("confusion (true \\ predicted)", card.classes, card.classes, confusion), _MOST_ROWS)
+        yield f"{on} accuracy {validation.accuracy:.2%}"
+        confusion = validation.confusion(len(card.classes))
+        yield from _table(
+            NamedMatrix("confusion (true \\ predicted)", card.classes, card.classes, confusion), _MOST_ROWS
+        )
     else:
         for at, target in enumerate(card.targets):
-            r_squared = trial.r_squared(at)
+            r_squared = validation.r_squared(at)
             explained = "no R², as the target is constant" if r_squared is None else f"R² {r_squared:.6f}"
-            yield f"{on} {explained}, RMSE {trial.rmse(at):.6g}" + f" for {shown(target)}" * (len(card.targets) > 1)
+            whose = f" for {shown(target)}" * (len(card.targets) > 1)
+            yield f"{on} {explained}, RMSE {validation.rmse(at):.6g}{whose}"
 
 
-def _table(grid: Grid, most_rows: int) -> Iterator[str]:
+def _table(grid: NamedMatrix, most_rows: int) -> Iterator[str]:
     values = grid.values[:most_rows, :_MOST_COLUMNS]
     cells = [[grid.title, *map(shown, grid.columns[:_MOST_COLUMNS])]]
     cells += [

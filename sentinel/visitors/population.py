@@ -13,15 +13,15 @@ from sentinel.common.records import Record, Rows
 from sentinel.common.units import WEEK
 from sentinel.detector.evidence import gaussian
 from sentinel.visitors import tails
-from sentinel.visitors.habits import FEATURES, FIRST_NUMBER, Feature
+from sentinel.visitors.features import FEATURES, FIRST_NUMBER, Feature
 
 FEWEST_VOTES = 10  # before anyone is judged
 _FREE_VOTES = 100  # up to here, votes neither fade nor are rationed
 _MEMORY = WEEK
 _SURGE = 2  # votes are admitted at up to this multiple of their usual rate, however many addresses a flood has
 _SAVED_SHARE = 0.05  # of the population's weight, that unused admissions may add up to
-_FURTHEST_LESSON = 4  # deviations
-_FURTHEST_NUMBER = 2  # less will do where `tails` keeps the Gaussian from narrowing
+_CLIP_DEVIATIONS = 4  # deviations
+_CLIP_DEVIATIONS_OF_NUMBERS = 2  # less will do where `tails` keeps the Gaussian from narrowing
 
 # For each feature: the least deviation, since people differ however alike a site's visitors have been so far; and the
 # deviations that cost nothing. A keen reader is high on all the amounts at once, which must not add up to a flag.
@@ -87,23 +87,25 @@ def withdraw(population: Record, vote: Record) -> float:
 
 
 @kernel
-def cast(population: Record, vote: Record, values: Rows, held: float, score: float) -> None:
-    """`held` is the weight that the visitor had; more comes out of the site's admissions.
+def cast(population: Record, vote: Record, values: Rows, old_weight: float, score: float) -> None:
+    """`old_weight` is the weight that the visitor had; more comes out of the site's admissions.
 
     A flagged visitor's vote falls steeply with its score. Were it gone at once, the population would narrow with each
     flag, and flag ever more.
     """
     flagged = score > 1
     weight = score**-3 if flagged else 1.0
-    if weight > held and population.weight + held >= _FREE_VOTES:
-        weight = min(weight, held + population.admissions)
-        population.admissions = max(population.admissions - (weight - held), 0.0)
+    if weight > old_weight and population.weight + old_weight >= _FREE_VOTES:
+        weight = min(weight, old_weight + population.admissions)
+        population.admissions = max(population.admissions - (weight - old_weight), 0.0)
     vote.weight, vote.faded = weight, population.faded
     for feature in range(FEATURES):
         value = values[feature]
         if flagged and is_known(population, feature) and not math.isnan(value):
             has_tail = feature >= FIRST_NUMBER and population.tail_samples[feature - FIRST_NUMBER] > 0
-            reach = (_FURTHEST_NUMBER if has_tail else _FURTHEST_LESSON) * math.sqrt(variance_of(population, feature))
+            reach = (_CLIP_DEVIATIONS_OF_NUMBERS if has_tail else _CLIP_DEVIATIONS) * math.sqrt(
+                variance_of(population, feature)
+            )
             value = min(max(value, population.means[feature] - reach), population.means[feature] + reach)
         vote.values[feature] = value
     if vote.weight > 0:

@@ -71,15 +71,15 @@ def close(rates: Record, now: float, closed: Rows, filled: int) -> int:
 
 
 @kernel
-def count(rates: Record, standing: Record, request: Record, time: float) -> bool:
+def count(rates: Record, status: Record, request: Record, time: float) -> bool:
     """False if the request's minute is closed already."""
     minute = math.floor(time / MINUTE)
     if minute < rates.minute:
         return False
     slot = minute % OPEN_MINUTES
     rates.counts[slot, 0] += 1
-    rates.counts[slot, 1] += standing.minutes[slot] != minute
+    rates.counts[slot, 1] += status.minutes[slot] != minute
     rates.counts[slot, 2] += request.status >= 400
     rates.counts[slot, 3] += request.bytes
-    standing.minutes[slot] = minute
+    status.minutes[slot] = minute
     return True

@@ -1,15 +1,18 @@
-"""The tracker's whole state as plain data, for checkpoints."""
+"""The tracker's whole state as structs and arrays, for checkpoints."""
 
 from collections.abc import Mapping
 
 import msgspec
 
 from sentinel.common.records import Rows
+from sentinel.visitors.scoring import SITE_ARRAYS, VISITOR_ARRAYS, State
 from sentinel.visitors.settings import VisitorSettings
-from sentinel.visitors.step import SITE_ARRAYS, VISITOR_ARRAYS
 from sentinel.visitors.tracker import Tracker
 
-DTYPES = VISITOR_ARRAYS | SITE_ARRAYS  # of the arrays that `restore` takes
+_STORED_NAMES = {name: name for name in State._fields}
+_STORED_NAMES |= {"statuses": "standings", "activity": "habits", "clusters": "kinds"}
+# Of the arrays that `restore` takes.
+DTYPES = {_STORED_NAMES[name]: dtype for name, dtype in (VISITOR_ARRAYS | SITE_ARRAYS).items()}
 
 
 class Ledger(msgspec.Struct):
@@ -46,17 +49,18 @@ def take_snapshot(tracker: Tracker) -> tuple[Ledger, dict[str, Rows]]:
         tracker.forgotten,
         tracker.digests,
     )
-    return ledger, tracker.state._asdict()
+    return ledger, {_STORED_NAMES[name]: rows for name, rows in tracker.state._asdict().items()}
 
 
 def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Tracker:
     """A tracker with the settings of the snapshot. It takes over the arrays, which must own their memory."""
     tracker = Tracker(ledger.settings)
+    arrays = {name: arrays[stored] for name, stored in _STORED_NAMES.items() if stored in arrays}
     tracker.visitor_table.load(ledger.visitor_names, ledger.free_visitors, dict(arrays))
     tracker.site_table.load(ledger.site_names, ledger.free_sites, dict(arrays))
     tracker.site_rows = {name: row for row, name in enumerate(tracker.site_table.names) if name is not None}
     tracker.visitor_rows = {row: {} for row in tracker.site_rows.values()}
-    owners = arrays["standings"]["site"].tolist()
+    owners = arrays["statuses"]["site"].tolist()
     for row, (name, site) in enumerate(zip(tracker.visitor_table.names, owners, strict=True)):
         if name is not None:
             tracker.visitor_rows[site][name] = row

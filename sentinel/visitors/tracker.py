@@ -14,7 +14,7 @@ from sentinel.common.samples import Batch, Shape
 from sentinel.common.units import DAY, MINUTE
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry.table import Table
-from sentinel.visitors import population, rates, step
+from sentinel.visitors import population, rates, scoring
 from sentinel.visitors.settings import VisitorSettings
 
 REASONS = ("site_limit", "feature_limit")
@@ -30,7 +30,7 @@ class Tracker:
 
     def __init__(self, settings: VisitorSettings) -> None:
         self.settings = settings.without_key()
-        self.visitor_table, self.site_table = Table(**step.VISITOR_ARRAYS), Table(**step.SITE_ARRAYS)
+        self.visitor_table, self.site_table = Table(**scoring.VISITOR_ARRAYS), Table(**scoring.SITE_ARRAYS)
         self.site_rows: dict[str, int] = {}
         self.visitor_rows: dict[int, dict[str, int]] = {}  # by the site's row
         self.number_names: dict[int, list[str]] = {}
@@ -44,15 +44,17 @@ class Tracker:
         self._closed = np.zeros((4 * rates.MOST_CLOSED, 1 + len(rates.SERIES)))
 
     @property
-    def state(self) -> step.State:
+    def state(self) -> scoring.State:
         """Good until the tracker next changes."""
         tables = (self.visitor_table, self.site_table)
-        return step.State(**{part: rows[: len(table.names)] for table in tables for part, rows in table.arrays.items()})
+        return scoring.State(
+            **{part: rows[: len(table.names)] for table in tables for part, rows in table.arrays.items()}
+        )
 
     def configure(self, settings: VisitorSettings) -> None:
         """Take new settings. Another hash key makes strangers of all visitors, so they are forgotten."""
         if settings.without_key().hash_key != self.settings.hash_key:
-            self._remove(np.flatnonzero(self.state.standings["turn"]))
+            self._remove(np.flatnonzero(self.state.statuses["turn"]))
             self.digests.clear()
         self.settings = settings.without_key()
         self._drop_idlest(len(self.visitor_table) - settings.max_visitors)
@@ -68,7 +70,7 @@ class Tracker:
         del self.digests[: -_DIGESTS * DIGEST_BYTES]
         columns, numbers, slots = requests.columns, requests.numbers, self._number_slots(site, requests)
         crawlers = np.array([name.encode() for name in requests.crawlers], f"S{MAX_CRAWLER_CHARS}")
-        runs = np.zeros(1, step.RUN)
+        runs = np.zeros(1, scoring.RUN)
         run = runs[0]
         run["site"], run["arrived"], run["log_epsilon"] = site, requests.arrived, math.log(self.settings.epsilon)
         run["turn"] = self.turn
@@ -78,7 +80,7 @@ class Tracker:
             run["request"] = 0
             while run["request"] < len(taken):
                 run["closed"] = 0
-                step.advance(runs, taken, rows, numbers, slots, self._closed, state)
+                scoring.advance(runs, taken, rows, numbers, slots, self._closed, state)
                 self._add_rates(batch, site, int(run["closed"]))
             state.evidence["crawler"][rows] = crawlers[taken["crawler"]]
         self.turn = int(run["turn"])
@@ -101,7 +103,7 @@ class Tracker:
 
     def forget_idle(self, now: float) -> None:
         state, patience = self.state, self.settings.forget_after_seconds
-        self._remove(np.flatnonzero((state.standings["heard"] <= now - patience) & (state.standings["turn"] > 0)))
+        self._remove(np.flatnonzero((state.statuses["heard"] <= now - patience) & (state.statuses["turn"] > 0)))
         if not len(self.visitor_table):
             self.digests.clear()
         for name, site in sorted(self.site_rows.items()):
@@ -165,7 +167,7 @@ class Tracker:
 
     def _drop_idlest(self, count: int) -> None:
         if count > 0:
-            turns = self.state.standings["turn"]
+            turns = self.state.statuses["turn"]
             used = np.flatnonzero(turns)
             rows = np.sort(used[np.argpartition(turns[used], count - 1)[:count]])
             self.before_dropping(rows)
@@ -175,7 +177,7 @@ class Tracker:
     def _remove(self, rows: NDArray[np.intp]) -> None:
         """Their votes stay in the population, where they name nobody."""
         if len(rows):
-            for row, site in zip(rows.tolist(), self.state.standings["site"][rows].tolist(), strict=True):
+            for row, site in zip(rows.tolist(), self.state.statuses["site"][rows].tolist(), strict=True):
                 del self.visitor_rows[site][self.visitor_table.name(row)]
             self.visitor_table.remove(rows.tolist())
             self.forgotten += len(rows)
@@ -193,9 +195,9 @@ def warm_up_visitors() -> None:
     scratch.feed(Requests("", 0.0, ["-"], [""], bytes(REQUEST.itemsize)))
     scratch.tick(Tick(0.0, 0.0))
     state = scratch.state
-    step.share_of_traffic(state.sites[0], state.rates[0], state.habits[0])
+    scoring.share_of_traffic(state.sites[0], state.rates[0], state.activity[0])
     population.variance_of(state.populations[0], 0)
-    step.could_be_a_crowd(state.sites[0], state.populations[0], state.habits[0])
+    scoring.could_be_a_crowd(state.sites[0], state.populations[0], state.activity[0])
 
 
 def _in_order_of_appearance(indexes: Rows) -> tuple[Rows, Rows]:

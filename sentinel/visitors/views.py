@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sentinel.common.networks import Networks, packed_address
 from sentinel.common.records import Rows
 from sentinel.common.requests import Mark
-from sentinel.visitors import step, words
-from sentinel.visitors.kinds import MAX_KINDS
+from sentinel.visitors import explain, scoring
+from sentinel.visitors.clustering import MAX_CLUSTERS
 from sentinel.visitors.tracker import Tracker
 
 _EXPLAINED_FROM = 0.5  # the score from which a visitor has a reason
@@ -55,18 +55,18 @@ class Site(msgspec.Struct, frozen=True):
 
 def sites(tracker: Tracker) -> list[Site]:
     state, size = tracker.state, len(tracker.site_table.names)
-    judged = np.flatnonzero(state.standings["judged"])
-    site_of, is_flagged = state.standings["site"][judged].astype(np.intp), state.standings["peak"][judged] > 1
-    flagged = state.standings[judged[is_flagged]]
-    cells = (site_of * MAX_KINDS + state.standings["kind"][judged])[~is_flagged]
-    members = np.bincount(cells, minlength=size * MAX_KINDS).reshape(size, MAX_KINDS)
+    judged = np.flatnonzero(state.statuses["judged"])
+    site_of, is_flagged = state.statuses["site"][judged].astype(np.intp), state.statuses["peak"][judged] > 1
+    flagged = state.statuses[judged[is_flagged]]
+    cells = (site_of * MAX_CLUSTERS + state.statuses["kind"][judged])[~is_flagged]
+    members = np.bincount(cells, minlength=size * MAX_CLUSTERS).reshape(size, MAX_CLUSTERS)
     flagged_counts = np.bincount(flagged["site"], minlength=size)
     active_counts = np.bincount(flagged["site"][_is_active(state, flagged)], minlength=size)
     found = []
     for name, row in sorted(tracker.site_rows.items()):
         site, kinds = state.sites[row], Counter[str]()
-        for kind, count in zip(_kind_names(tracker, row), members[row].tolist(), strict=True):
-            kinds[kind] += count  # two that words cannot tell apart are shown as one
+        for kind, count in zip(_cluster_names(tracker, row), members[row].tolist(), strict=True):
+            kinds[kind] += count  # two that their names cannot tell apart are shown as one
         found.append(
             Site(
                 site=name,
@@ -87,20 +87,20 @@ def sites(tracker: Tracker) -> list[Site]:
 
 def ranked(tracker: Tracker, site: str | None = None, limit: int = 100) -> list[Visitor]:
     """The judged visitors with the highest scores, of one site or of all."""
-    standings = tracker.state.standings
-    rows = np.flatnonzero(standings["judged"])
+    statuses = tracker.state.statuses
+    rows = np.flatnonzero(statuses["judged"])
     if site is not None:
-        rows = rows[standings["site"][rows] == tracker.site_rows.get(site, -1)]
-    peaks = standings["peak"][rows]
+        rows = rows[statuses["site"][rows] == tracker.site_rows.get(site, -1)]
+    peaks = statuses["peak"][rows]
     if 0 < limit < len(rows):
         rows = rows[peaks >= np.partition(peaks, -limit)[-limit]]
-    return describe(tracker, _by_rank(standings, rows)[: max(limit, 0)])
+    return describe(tracker, _by_rank(statuses, rows)[: max(limit, 0)])
 
 
 def everyone(tracker: Tracker) -> Iterator[Visitor]:
     """By rank, and then those who have no score."""
-    standings = tracker.state.standings
-    rows = _by_rank(standings, np.flatnonzero(standings["turn"]))
+    statuses = tracker.state.statuses
+    rows = _by_rank(statuses, np.flatnonzero(statuses["turn"]))
     for start in range(0, len(rows), _AT_A_TIME):
         yield from describe(tracker, rows[start : start + _AT_A_TIME])
 
@@ -112,13 +112,13 @@ def find(tracker: Tracker, site: str, visitor: str) -> Visitor | None:
 
 def block_list(tracker: Tracker, now: float, site: str | None = None) -> list[str]:
     """Public addresses that were far beyond unusual within `block_seconds`. Empty unless the settings ask for it."""
-    settings, standings = tracker.settings, tracker.state.standings
+    settings, statuses = tracker.settings, tracker.state.statuses
     if not settings.block_list:
         return []
-    rows = np.flatnonzero(standings["blocked_at"] > max(now - settings.block_seconds, 0))
-    rows = rows[standings["marks"][rows] & (_EXEMPT | Mark.NAMED) == 0]
+    rows = np.flatnonzero(statuses["blocked_at"] > max(now - settings.block_seconds, 0))
+    rows = rows[statuses["marks"][rows] & (_EXEMPT | Mark.NAMED) == 0]
     if site is not None:
-        rows = rows[standings["site"][rows] == tracker.site_rows.get(site, -1)]
+        rows = rows[statuses["site"][rows] == tracker.site_rows.get(site, -1)]
     spared = Networks(_PRIVATE + settings.proxies + settings.allow_networks)
     names = {tracker.visitor_table.name(row) for row in rows.tolist()}
     return sorted(name for name in names if (address := packed_address(name)) and address not in spared)
@@ -126,18 +126,18 @@ def block_list(tracker: Tracker, now: float, site: str | None = None) -> list[st
 
 def describe(tracker: Tracker, rows: NDArray[np.intp]) -> list[Visitor]:
     state = tracker.state
-    standings, habits = state.standings[rows], state.habits
-    kinds = {site: _kind_names(tracker, site) for site in np.unique(standings["site"]).tolist()}
+    statuses, activity = state.statuses[rows], state.activity
+    kinds = {site: _cluster_names(tracker, site) for site in np.unique(statuses["site"]).tolist()}
     columns = (
         rows,
-        *(standings[part] for part in ("site", "judged", "peak", "kind")),
-        _is_active(state, standings),
+        *(statuses[part] for part in ("site", "judged", "peak", "kind")),
+        _is_active(state, statuses),
         state.evidence["time"][rows],
         state.evidence["crawler"][rows],
-        standings["marks"] & _EXEMPT != 0,
-        habits["requests"][rows] + habits["exempt_requests"][rows],
-        habits["first"][rows],
-        habits["last"][rows],
+        statuses["marks"] & _EXEMPT != 0,
+        activity["requests"][rows] + activity["exempt_requests"][rows],
+        activity["first"][rows],
+        activity["last"][rows],
     )
     found = []
     for row, site, judged, peak, kind, active, time, crawler, *rest in zip(
@@ -151,7 +151,7 @@ def describe(tracker: Tracker, rows: NDArray[np.intp]) -> list[Visitor]:
                 round(peak, 6) if judged else None,
                 peak > 1,
                 active,
-                words.reason(state.evidence[row], tracker.number_names[site]) if explained else "",
+                explain.reason(state.evidence[row], tracker.number_names[site]) if explained else "",
                 time if explained else None,
                 kinds[site][kind] if judged and peak <= 1 else "",
                 crawler.decode(),
@@ -161,32 +161,32 @@ def describe(tracker: Tracker, rows: NDArray[np.intp]) -> list[Visitor]:
     return found
 
 
-def _by_rank(standings: Rows, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    return rows[np.lexsort((standings["turn"][rows], -standings["peak"][rows], ~standings["judged"][rows]))]
+def _by_rank(statuses: Rows, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    return rows[np.lexsort((statuses["turn"][rows], -statuses["peak"][rows], ~statuses["judged"][rows]))]
 
 
-def _is_active(state: step.State, standings: Rows) -> NDArray[np.bool_]:
+def _is_active(state: scoring.State, statuses: Rows) -> NDArray[np.bool_]:
     active: NDArray[np.bool_] = (
-        standings["flagged_until"] > (state.rates["clock"] + state.rates["idle"])[standings["site"]]
+        statuses["flagged_until"] > (state.rates["clock"] + state.rates["idle"])[statuses["site"]]
     )
     return active
 
 
-def _kind_names(tracker: Tracker, site: int) -> list[str]:
+def _cluster_names(tracker: Tracker, site: int) -> list[str]:
     state, number_names = tracker.state, tracker.number_names[site]
     return [
-        words.kind_name(state.kinds[site], kind, state.populations[site], number_names) if size else "others"
-        for kind, size in enumerate(state.kinds["sizes"][site].tolist())
+        explain.cluster_name(state.clusters[site], kind, state.populations[site], number_names) if size else "others"
+        for kind, size in enumerate(state.clusters["sizes"][site].tolist())
     ]
 
 
 def _proxy_hint(tracker: Tracker, row: int) -> str | None:
     state = tracker.state
     site, busiest = state.sites[row], int(state.sites["busiest"][row])
-    standing, habits = state.standings[busiest], state.habits[busiest]
-    if standing["site"] != row or standing["marks"] & Mark.EVENT:
+    status, activity = state.statuses[busiest], state.activity[busiest]
+    if status["site"] != row or status["marks"] & Mark.EVENT:
         return None
-    share = step.share_of_traffic(site, state.rates[row], habits)
-    if share > step.MOST and step.could_be_a_crowd(site, state.populations[row], habits):
-        return words.proxy_hint(tracker.visitor_table.name(busiest), min(share, 1))
+    share = scoring.share_of_traffic(site, state.rates[row], activity)
+    if share > scoring.MOST and scoring.could_be_a_crowd(site, state.populations[row], activity):
+        return explain.proxy_hint(tracker.visitor_table.name(busiest), min(share, 1))
     return None

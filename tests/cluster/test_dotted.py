@@ -5,7 +5,7 @@ import pytest
 from sentinel.config import load_settings
 from sentinel.ingest.decode.topic_rules import TopicRule
 from sentinel.ingest.mqtt.message import Message
-from sentinel.ingest.mqtt.routing_keys import Restorer
+from sentinel.ingest.mqtt.routing_keys import TopicResolver
 from sentinel.ingest.settings import IngestSettings
 from tests.support.payloads import CASES, case_messages, decode
 
@@ -14,7 +14,7 @@ HOSTS = ["web1", "web1.example.com", "10.0.0.7", "db.redis-1.example.com", "a-b.
 
 
 def restored(topic, payload, settings=None):
-    return Restorer(settings or IngestSettings()).spellings(topic.replace("/", ".")).of(payload)
+    return TopicResolver(settings or IngestSettings()).candidates(topic.replace("/", ".")).of(payload)
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,12 @@ class Office:
         self.post()
 
     def take(self, name):
-        notices = list(self.outbox.trays[name].waiting.values())
-        self.outbox.settle(Settle(name, [notice.id for notice in notices]))
-        return notices
+        notifications = list(self.outbox.queues[name].waiting.values())
+        self.outbox.settle(Settle(name, [notification.id for notification in notifications]))
+        return notifications
 
     def heard(self, name):
-        return [(notice.change, notice.alert.entity) for notice in self.take(name)]
+        return [(notification.change, notification.alert.entity) for notification in self.take(name)]
 
 
 def test_each_destination_hears_of_the_changes_at_its_severity():
@@ -59,10 +59,10 @@ def test_each_destination_hears_of_the_changes_at_its_severity():
     office.alerts.revise(office.alerts.closed[0], feedback="real")
     office.post()
     everything = office.take("all")
-    assert [notice.change for notice in everything] == ["opened", "escalated", "downgraded", "escalated", "resolved"]
-    assert len({notice.id for notice in everything}) == 5
+    assert [each.change for each in everything] == ["opened", "escalated", "downgraded", "escalated", "resolved"]
+    assert len({notification.id for notification in everything}) == 5
     assert [change for change, _ in office.heard("pages")] == ["opened", "resolved", "opened", "resolved"]
-    assert not any(tray.told or tray.waiting for tray in office.outbox.trays.values())
+    assert not any(queue.notified or queue.waiting for queue in office.outbox.queues.values())
 
 
 def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
@@ -99,7 +99,7 @@ def test_rerouting_catches_up_with_the_book_and_repeats_nothing():
     office.outbox.reroute(Reroute({"all": "warning", "later": "warning"}), office.alerts.active())
     assert office.heard("all") == [("resolved", "gone"), ("opened", "new")]
     assert office.heard("later") == [("opened", "kept"), ("opened", "new")]
-    assert "pages" not in office.outbox.trays
+    assert "pages" not in office.outbox.queues
 
 
 def test_a_full_outbox_sheds_finished_warnings_and_keeps_what_matters():
@@ -112,11 +112,11 @@ def test_a_full_outbox_sheds_finished_warnings_and_keeps_what_matters():
             office.close("heard")
         if number != 300:
             office.close(f"e{number}")
-        assert len(office.outbox.trays["all"].waiting) <= module.MOST_WAITING
-    tray, heard = office.outbox.trays["all"], office.heard("all")
+        assert len(office.outbox.queues["all"].waiting) <= module.MOST_WAITING
+    queue, heard = office.outbox.queues["all"], office.heard("all")
     assert heard[:AT_ONCE] == [(change, f"e{n}") for n in range(AT_ONCE // 2) for change in ("opened", "resolved")]
     assert {("resolved", "heard"), ("escalated", "e200"), ("opened", "e300"), ("opened", "e11999")} <= set(heard)
-    assert 1 + len(heard) + tray.dropped == tray.queued
+    assert 1 + len(heard) + queue.dropped == queue.queued
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -127,10 +127,10 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
     believed = {"all": {}, "pages": {}}
 
     def deliver(name):
-        for notice in office.take(name):
-            assert believed[name].pop(notice.alert.id, None) == notice.was
-            if notice.change != "resolved":
-                believed[name][notice.alert.id] = notice.alert.severity
+        for notification in office.take(name):
+            assert believed[name].pop(notification.alert.id, None) == notification.was
+            if notification.change != "resolved":
+                believed[name][notification.alert.id] = notification.alert.severity
         paging = {alert.id for alert in office.alerts.active() if alert.severity == "critical"}
         assert {alert for alert, severity in believed[name].items() if severity == "critical"} == paging
         assert believed[name].keys() <= {alert.id for alert in office.alerts.active()}
@@ -145,4 +145,4 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
             chance.choice([office.close, office.close, office.escalate])(entity)
         if chance.random() < 0.03:
             deliver(chance.choice(list(believed)))
-    assert office.alerts.opened_total["fleet"] and office.outbox.trays["all"].dropped
+    assert office.alerts.opened_total["fleet"] and office.outbox.queues["all"].dropped

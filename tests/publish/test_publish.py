@@ -87,9 +87,9 @@ def test_floats_survive_bit_for_bit(values, time):
 def test_no_column_is_taken_for_the_time_on_its_way(tmp_path):
     names = ["time", "Time", "timestamp", "Timestamp", "@timestamp", "ts", "datetime", "last_seen", "host", "value"]
     file = write_table(tmp_path / "web.csv", ["when", *names], [["2026-01-05", *range(len(names))]])
-    (piece,) = FileHistory(file, "web").pieces(ZoneInfo("UTC"), START)
-    assert decoded(piece.batch) == piece.batch
-    assert len(piece.batch.shapes[0].names) == len(names)
+    (indexed,) = FileHistory(file, "web").batches(ZoneInfo("UTC"), START)
+    assert decoded(indexed.batch) == indexed.batch
+    assert len(indexed.batch.shapes[0].names) == len(names)
 
 
 def test_awkward_entities_all_arrive_and_stay_apart(tmp_path, mosquitto):

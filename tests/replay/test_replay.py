@@ -14,7 +14,7 @@ from sentinel.common.spreadsheet import as_text
 from sentinel.engine.alerts.alert import Alert, moment
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
-from sentinel.replay.tuning import recommend, tally
+from sentinel.replay.tuning import evaluate, recommend
 from tests.support.histories import SPIKES, START, STEP, spiky_rows, write_table
 from tests.support.programs import SENTINEL, run_sentinel
 
@@ -200,7 +200,7 @@ def test_an_epsilon_that_always_fires_is_not_recommended():
     by_epsilon = {0.1: alerts((0, 1e6)), 0.01: alerts((1e4, 1e4), (11e3, 11e3), (5e5, 5e5)), 0.001: alerts()}
     results = [Result("a", by_epsilon, entities={"a"}, start=0, end=1e6)]
     incidents = [Incident(1e4, 2e4, "a"), Incident(8e5, 8e5, None)]
-    tallies = [tally(epsilon, incidents, results) for epsilon in by_epsilon]
-    assert [(len(one.caught), one.false_alerts, one.f1) for one in tallies] == [(2, 0, 1), (1, 1, 0.4), (0, 0, 0)]
-    assert recommend(tallies, current=0.1).epsilon == 0.01
-    assert recommend(tallies[2:], current=0.1) is None
+    evaluations = [evaluate(epsilon, incidents, results) for epsilon in by_epsilon]
+    assert [(len(one.caught), one.false_alerts, one.f1) for one in evaluations] == [(2, 0, 1), (1, 1, 0.4), (0, 0, 0)]
+    assert recommend(evaluations, current=0.1).epsilon == 0.01
+    assert recommend(evaluations[2:], current=0.1) is None

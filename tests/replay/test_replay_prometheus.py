@@ -46,7 +46,7 @@ def prometheus(tmp_path_factory):
 
 
 def batches(url, *queries, step=STEP, start=START, end=END):
-    return [piece.batch for piece in PrometheusHistory(url, queries, start, end, step).pieces(UTC, 0.0)]
+    return [indexed.batch for indexed in PrometheusHistory(url, queries, start, end, step).batches(UTC, 0.0)]
 
 
 def test_a_server_gives_the_alerts_and_scores_of_the_same_history_in_a_file(tmp_path, prometheus):
@@ -109,7 +109,9 @@ def test_failures_are_explained_without_the_password(prometheus):
     ]:
         with pytest.raises(UserError, match=message) as error:
             list(
-                PrometheusHistory(url.replace("//", "//me@"), (query,), START, END, STEP, None, "secret").pieces(UTC, 0)
+                PrometheusHistory(url.replace("//", "//me@"), (query,), START, END, STEP, None, "secret").batches(
+                    UTC, 0
+                )
             )
         assert "secret" not in str(error.value)
 

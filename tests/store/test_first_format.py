@@ -32,5 +32,5 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
 
 def test_its_outbox_still_holds_what_was_not_sent(tmp_path):
     with opened(shutil.copytree(FOLDER, tmp_path / "state")) as (pipeline, _), pipeline.outbox() as outbox:
-        assert set(outbox.trays) == {"mqtt", "webhook"}
-        assert [notice.change for notice in outbox.trays["mqtt"].oldest()] == ["resolved", "opened"]
+        assert set(outbox.queues) == {"mqtt", "webhook"}
+        assert [notice.change for notice in outbox.queues["mqtt"].oldest()] == ["resolved", "opened"]

@@ -6,7 +6,7 @@ import pytest
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.runtime import entries
-from sentinel.store import checkpoint, dtypes, frames, plain
+from sentinel.store import checkpoint, dtypes, frames, strict_msgpack
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError
 from sentinel.store.journal import Journal, read_journal
@@ -69,7 +69,9 @@ def test_nothing_stored_is_dropped_in_silence(schemas, named):
 
 def test_an_unknown_field_is_found_however_deep():
     with pytest.raises(NewerError, match="colour"):
-        plain.decode(msgspec.msgpack.encode({"k": [{"text": ""}, {"text": "", "colour": 1}]}), dict[str, list[Note]])
+        strict_msgpack.decode(
+            msgspec.msgpack.encode({"k": [{"text": ""}, {"text": "", "colour": 1}]}), dict[str, list[Note]]
+        )
 
 
 def test_no_file_can_describe_an_array_of_objects():

@@ -83,7 +83,7 @@ def test_a_reason_never_has_more_paths_than_requests():
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "clue"),
+    ("behaviour", "factor"),
     [
         (traffic.scraper, r"about (4[5-9]|5[0-5]) distinct paths \(typical: 3\)"),
         (traffic.scanner, r"50 requests in 24 s: 100% not found or refused \(typical: [01]%\)"),
@@ -92,9 +92,9 @@ def test_a_reason_never_has_more_paths_than_requests():
         (traffic.asset_flood, r"about 49 requests besides assets in 10 s"),
     ],
 )
-def test_flagged_within_fifty_requests_with_a_reason(behaviour, clue):
+def test_flagged_within_fifty_requests_with_a_reason(behaviour, factor):
     found = verdict(tracked(PEOPLE + behaviour(ODD, LATER)))
-    assert found.flagged and found.active and re.search(clue, found.reason)
+    assert found.flagged and found.active and re.search(factor, found.reason)
 
 
 @pytest.mark.parametrize("change", [{}, {"status": 404}, {"referrer": "-"}])

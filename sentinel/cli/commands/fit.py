@@ -63,7 +63,7 @@ def command(
     from sentinel.ingest.tables.options import ReadOptions
     from sentinel.supervised import columns, fit, model_file
     from sentinel.supervised.model import Model
-    from sentinel.supervised.reading import open_table
+    from sentinel.supervised.open_table import open_table
     from sentinel.supervised.report import report
 
     flags = context.params | {

@@ -24,7 +24,7 @@ def command(
     from sentinel.cli.progress import note, progress_bar
     from sentinel.ingest.tables.options import ReadOptions
     from sentinel.supervised import model_file, predict
-    from sentinel.supervised.reading import open_table
+    from sentinel.supervised.open_table import open_table
 
     if (data is None) == (row is None):
         raise UserError("predict takes either a table, or one row with --row")

@@ -59,7 +59,7 @@ def command(
 
     from sentinel.cli.progress import progress_bar
     from sentinel.ingest.tables.history import file_histories
-    from sentinel.ingest.tables.lookalikes import lookalike_notes
+    from sentinel.ingest.tables.similar_names import similar_name_notes
     from sentinel.publish.history import HistoryPublisher
 
     histories = file_histories(
@@ -76,7 +76,7 @@ def command(
     finally:
         for problem in publisher.problems:
             print(f"sentinel: {problem}", file=sys.stderr)
-    for note in lookalike_notes(publisher.entities) + lookalike_notes(publisher.series):
+    for note in similar_name_notes(publisher.entities) + similar_name_notes(publisher.series):
         print(note, file=sys.stderr)
     if publisher.rows:
         print(f"published {publisher.rows:,} row{'s' * (publisher.rows > 1)}", file=sys.stderr)

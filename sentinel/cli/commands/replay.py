@@ -56,7 +56,7 @@ def command(
     from sentinel.replay.incidents import read_incidents
     from sentinel.replay.period import parse_duration, parse_moment
     from sentinel.replay.pool import replay_all
-    from sentinel.replay.report_data import Exhibits
+    from sentinel.replay.report_data import ReportData
     from sentinel.replay.run import Job
     from sentinel.replay.scores import score_files
     from sentinel.replay.tuning import EPSILONS
@@ -91,20 +91,20 @@ def command(
         Job(one, settings, now, output, others, bool(report)) for one, output in zip(histories, outputs, strict=True)
     ]
 
-    results, exhibits = [], Exhibits()
+    results, report_data = [], ReportData()
     with learning_into_state(settings, now) if state else nullcontext() as engine:
         with replay_all(jobs, engine) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
             for result in coming:
                 printing.print_result(result, current, with_alerts=not labels)
                 results.append(result)
-                if result.exhibits:
-                    exhibits.absorb(result.exhibits)
-                    result.exhibits = None  # a thousand files' worth would not fit in memory
+                if result.report_data:
+                    report_data.absorb(result.report_data)
+                    result.report_data = None  # a thousand files' worth would not fit in memory
         printing.print_summary(results, current)
     if report and any(result.rows for result in results):
         from sentinel.replay.reports import of_replay
 
-        write_report(report, of_replay(results, exhibits, current))
+        write_report(report, of_replay(results, report_data, current))
     if labels:
         printing.print_tuning(incidents, results, current)
     raise typer.Exit(1 if any(result.problems for result in results) else 0)

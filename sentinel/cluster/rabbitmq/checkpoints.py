@@ -20,45 +20,45 @@ from sentinel.store.frames import DamagedError
 
 log = logging.getLogger(__name__)
 
-_PIECES_AT_ONCE = 8
-_PATIENCE = 10.0  # seconds for the next piece
+_FRAGMENTS_AT_ONCE = 8
+_PATIENCE = 10.0  # seconds for the next fragment
 _END = b"the end of this stream"
 # Numbers kept with a stream. The second is stored last, and marks the checkpoint as whole.
-_PIECES, _AGE = "pieces", "milliseconds"
+_FRAGMENT_COUNT, _AGE = "pieces", "milliseconds"
 
 
 def cut(parts: Mapping[str, Part]) -> deque[bytes]:
     """A copy, so the parts may change once this returns."""
-    pieces, piece = deque[bytes](), bytearray()
+    fragments, fragment = deque[bytes](), bytearray()
     for written in checkpoint.encode(parts):
         more = memoryview(written)
         while more:
-            room = PIECE_BYTES - len(piece)
-            piece += more[:room]
+            room = PIECE_BYTES - len(fragment)
+            fragment += more[:room]
             more = more[room:]
-            if len(piece) == PIECE_BYTES:
-                pieces.append(bytes(piece))
-                piece.clear()
-    if piece:
-        pieces.append(bytes(piece))
-    return pieces
+            if len(fragment) == PIECE_BYTES:
+                fragments.append(bytes(fragment))
+                fragment.clear()
+    if fragment:
+        fragments.append(bytes(fragment))
+    return fragments
 
 
-def join(pieces: deque[bytes], schemas: Mapping[str, Schema]) -> dict[str, Part]:
-    """Uses the pieces up as it goes."""
-    return checkpoint.decode(io.BufferedReader(_Pieces(pieces)), schemas)
+def join(fragments: deque[bytes], schemas: Mapping[str, Schema]) -> dict[str, Part]:
+    """Uses the fragments up as it goes."""
+    return checkpoint.decode(io.BufferedReader(_FragmentReader(fragments)), schemas)
 
 
-class _Pieces(io.RawIOBase):
-    def __init__(self, pieces: deque[bytes]) -> None:
-        self._pieces, self._rest = pieces, memoryview(b"")
+class _FragmentReader(io.RawIOBase):
+    def __init__(self, fragments: deque[bytes]) -> None:
+        self._fragments, self._rest = fragments, memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, room: Any) -> int:
-        if not self._rest and self._pieces:
-            self._rest = memoryview(self._pieces.popleft())
+        if not self._rest and self._fragments:
+            self._rest = memoryview(self._fragments.popleft())
         size = min(len(room), len(self._rest))
         room[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
@@ -80,31 +80,32 @@ class Checkpoints:
         self._damaged.add(stored)
 
     async def read(self, slot: str) -> deque[bytes]:
-        count, pieces = await self._streams.recall(slot, _PIECES), deque[bytes]()
+        count, fragments = await self._streams.recall(slot, _FRAGMENT_COUNT), deque[bytes]()
         if count is None:
             raise UnavailableError(f"{slot} is being replaced")
         async with self._streams.follow(slot, 0) as subscription:
-            while len(pieces) < count:
+            while len(fragments) < count:
                 try:
                     chunks = await asyncio.wait_for(subscription.take(), _PATIENCE)
                 except TimeoutError:
-                    # Two writers at once can leave too few pieces. The next try tells that from a slow broker.
+                    # Two writers at once can leave too few fragments. The next try tells that from a slow broker.
                     await self._streams.append(slot, [_END])
                     raise UnavailableError(f"RabbitMQ has stopped sending {slot}") from None
-                pieces.extend(islice((piece for chunk in chunks for piece in chunk.messages()), count - len(pieces)))
-                if _END in pieces:
+                arrived = (fragment for chunk in chunks for fragment in chunk.messages())
+                fragments.extend(islice(arrived, count - len(fragments)))
+                if _END in fragments:
                     raise DamagedError("it lacks pieces")
-        return pieces
+        return fragments
 
-    async def write(self, pieces: deque[bytes], time: float) -> None:
-        """Uses the pieces up. `time` is how far the log had come."""
-        streams, count, stored = self._streams, len(pieces), await self.stored()
+    async def write(self, fragments: deque[bytes], time: float) -> None:
+        """Uses the fragments up. `time` is how far the log had come."""
+        streams, count, stored = self._streams, len(fragments), await self.stored()
         newest, age = stored[0] if stored else (None, -1)
         slot, age = next(slot for slot in self._slots if slot != newest), max(round(time * 1000), age + 1)
         await streams.replace(slot)
-        while pieces:
-            await streams.append(slot, [pieces.popleft() for _ in range(min(len(pieces), _PIECES_AT_ONCE))])
-        await streams.store(slot, _PIECES, count)
+        while fragments:
+            await streams.append(slot, [fragments.popleft() for _ in range(min(len(fragments), _FRAGMENTS_AT_ONCE))])
+        await streams.store(slot, _FRAGMENT_COUNT, count)
         await streams.store(slot, _AGE, age)
         if await streams.recall(slot, _AGE) != age:
             raise UnavailableError(f"RabbitMQ did not keep {slot}")

@@ -8,7 +8,7 @@ from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.topic_rules import filters_pattern
 from sentinel.ingest.formats.names import to_text
 from sentinel.ingest.mqtt.message import Message
-from sentinel.ingest.mqtt.routing_keys import Restorer, Spellings
+from sentinel.ingest.mqtt.routing_keys import TopicCandidates, TopicResolver
 
 _CACHE_BYTES = 48 << 20
 _ANNOTATIONS, _DATA = 0x72, 0x75  # kinds of section
@@ -16,12 +16,12 @@ _SHORT, _LONG = (0xA0, 0xC0, 0xC1), (0xB0, 0xD0, 0xD1)  # values whose size take
 _NO_DATA = b"\x00Su\xa0\x00"
 _BODY, _JSON = b"\x00Su", (b"{", b"[")
 _UNWANTED = ""
-_NO_TOPIC = Spellings(_UNWANTED, _UNWANTED, _UNWANTED)
+_NO_TOPIC = TopicCandidates(_UNWANTED, _UNWANTED, _UNWANTED)
 
 
 class Envelopes:
     def __init__(self, settings: Settings) -> None:
-        self._restorer = Restorer(settings.ingest)
+        self._resolver = TopicResolver(settings.ingest)
         self._wanted = filters_pattern(settings.mqtt.topics).fullmatch
         # By the annotations, which hold the routing key; and by all that precedes the body, if nothing else does.
         self._topics = BoundedCache(_CACHE_BYTES)
@@ -32,34 +32,35 @@ class Envelopes:
         for chunk in chunks:
             for envelope in chunk.messages():
                 head, _, body = envelope.partition(_BODY)
-                if spellings := known(head):
+                if candidates := known(head):
                     payload = body[2:] if body[0] == _SHORT[0] else body[5:]
                 else:
-                    spellings, payload = self._open_with_care(envelope, head)
-                if topic := spellings.usual if payload[:1] in _JSON else spellings.of(payload):
+                    candidates, payload = self._open_with_care(envelope, head)
+                if topic := candidates.usual if payload[:1] in _JSON else candidates.of(payload):
                     messages.append(Message(topic, payload))
         return messages
 
-    def _open_with_care(self, envelope: bytes, head: bytes) -> tuple[Spellings, bytes]:
+    def _open_with_care(self, envelope: bytes, head: bytes) -> tuple[TopicCandidates, bytes]:
         try:
             annotations, payload = _sections(envelope)
         except IndexError:
             annotations = b""
         if not annotations:
             return _NO_TOPIC, b""
-        spellings = self._topics.entries.get(annotations) or self._learn(annotations)
+        candidates = self._topics.entries.get(annotations) or self._learn(annotations)
         if head.endswith(annotations):
-            self._topics.put(head, spellings, len(head))
-        return spellings, payload
+            self._topics.put(head, candidates, len(head))
+        return candidates, payload
 
-    def _learn(self, annotations: bytes) -> Spellings:
+    def _learn(self, annotations: bytes) -> TopicCandidates:
         found = amqp_decoder(annotations + _NO_DATA).message_annotations or {}
         key = to_text(found.get(b"x-routing-key", b""))
         # A filter that was written for more levels than the layout has is served as it was written.
         fallback = slashed if self._wanted(slashed := key.replace(".", "/")) else _UNWANTED
-        spellings = Spellings(*(topic if self._wanted(topic) else fallback for topic in self._restorer.spellings(key)))
-        self._topics.put(annotations, spellings, len(annotations) + 3 * len(key) + 250)
-        return spellings
+        topics = self._resolver.candidates(key)
+        candidates = TopicCandidates(*(topic if self._wanted(topic) else fallback for topic in topics))
+        self._topics.put(annotations, candidates, len(annotations) + 3 * len(key) + 250)
+        return candidates
 
 
 def _sections(envelope: bytes) -> tuple[bytes, bytes]:

@@ -9,7 +9,7 @@ from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Shape
 from sentinel.runtime.entries import PlainEntry
-from sentinel.store import plain
+from sentinel.store import strict_msgpack
 from sentinel.store.frames import NewerError
 
 PIECE_BYTES = 500_000  # well within the broker's largest frame
@@ -41,7 +41,7 @@ class ControlRecord(msgspec.Struct, array_like=True, tag="order"):
         return cls(ticket, msgspec.msgpack.encode(entries))
 
     def unpack(self) -> list[Ordered]:
-        entries: list[Ordered] = plain.decode(self.entries, list[Ordered])
+        entries: list[Ordered] = strict_msgpack.decode(self.entries, list[Ordered])
         return entries
 
 

@@ -23,19 +23,19 @@ def open_log(path: Path) -> Iterator[BufferedIOBase]:
 
 def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
     """Whole lines. One that is too long is cut to where the parser still refuses it, and never held whole."""
-    held = bytearray()
+    buffer = bytearray()
     try:
-        while piece := stream.read1(BLOCK_BYTES):
-            held += piece if held else piece.lstrip(b"\0")
-            if len(held) >= BLOCK_BYTES:
-                end = held.rfind(b"\n") + 1 or held.rfind(b"\r") + 1
+        while block := stream.read1(BLOCK_BYTES):
+            buffer += block if buffer else block.lstrip(b"\0")
+            if len(buffer) >= BLOCK_BYTES:
+                end = buffer.rfind(b"\n") + 1 or buffer.rfind(b"\r") + 1
                 if end:
-                    yield bytes(held[:end])
-                held = held[end : end + 2 * MAX_LINE_BYTES]
+                    yield bytes(buffer[:end])
+                buffer = buffer[end : end + 2 * MAX_LINE_BYTES]
     except DAMAGED_GZIP:
-        yield bytes(held[: held.rfind(b"\n") + 1])
+        yield bytes(buffer[: buffer.rfind(b"\n") + 1])
         raise
-    yield bytes(held)
+    yield bytes(buffer)
 
 
 def not_a_log(label: str, block: bytes) -> UserError:

@@ -64,9 +64,9 @@ class _Reader:
         with suppress(*DAMAGED_GZIP):
             self._stream.seek(self.offset + len(self._unfinished))
             while b"\n" not in self._unfinished and len(self._unfinished) < _BLOCK_BYTES:
-                if not (piece := self._stream.read(_BLOCK_BYTES)):
+                if not (more := self._stream.read(_BLOCK_BYTES)):
                     return b""
-                self._unfinished += piece
+                self._unfinished += more
             end = self._unfinished.rfind(b"\n") + 1 or len(self._unfinished)
             block, self._unfinished = self._unfinished[:end], self._unfinished[end:]
             self.start = self.start or block[:_START_BYTES]

@@ -11,7 +11,7 @@ from sentinel.common.errors import UserError
 from sentinel.common.requests import NUMBER, REQUEST, Requests
 from sentinel.ingest.access_logs.files import blocks, not_a_log, open_log
 from sentinel.ingest.access_logs.parser import AccessParser
-from sentinel.ingest.tables.sorter import Sorter
+from sentinel.ingest.tables.external_sort import Sorter
 from sentinel.ingest.tables.source import DAMAGED_GZIP, STDIN
 
 _REQUESTS_AT_A_TIME = 1 << 15

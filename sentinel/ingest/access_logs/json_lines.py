@@ -172,8 +172,10 @@ def _read_caddy(decode: Callable[[Any], _Caddy], source: object) -> Line | None:
 
 
 def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
-    plain = {_plain(key.rpartition(".")[2]): key for key in sorted(keys)} | {_plain(key): key for key in sorted(keys)}
-    found = {role: [plain[name] for name in names.split() if name in plain] for role, names in _KEYS.items()}
+    by_name = {_normalised(key.rpartition(".")[2]): key for key in sorted(keys)} | {
+        _normalised(key): key for key in sorted(keys)
+    }
+    found = {role: [by_name[name] for name in names.split() if name in by_name] for role, names in _KEYS.items()}
     is_log = bool(found["address"] and found["target"] and not found["visitor"])
     ids = [] if is_log else found["visitor"] + found["user"]
     clients = ids or found["address"]
@@ -214,5 +216,5 @@ def _split_request(method: object, target: str | None) -> tuple[object, str | No
     return method, target
 
 
-def _plain(key: str) -> str:
+def _normalised(key: str) -> str:
     return "".join(filter(str.isalnum, key.lower()))

@@ -18,7 +18,7 @@ _FORMAT_ROOTS = frozenset({"metrics", "zigbee2mqtt", "prometheus", "graphite", "
 
 
 class Family(Enum):
-    """Senders whose habits matter, as their topics give them away."""
+    """Senders whose conventions matter, as their topics give them away."""
 
     OWN = auto()
     TASMOTA = auto()

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.tables.piece import Piece
-from sentinel.ingest.tables.range_json import RangeReader, RangeSeries, decode_answer
+from sentinel.ingest.tables.indexed_batch import IndexedBatch
+from sentinel.ingest.tables.prometheus_json import RangeReader, RangeSeries, decode_answer
 from sentinel.ingest.tables.source import OnFault, refuse
 
 PASSWORD_VARIABLE = "SENTINEL_PROMETHEUS_PASSWORD"
@@ -60,7 +60,7 @@ class PrometheusHistory:
         url = urlsplit(self.url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
 
-    def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
+    def batches(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[IndexedBatch]:
         reader = RangeReader(self.address, self.name, self.entity_label)
         # Times are multiples of the step, so that two runs ask for the same samples.
         first, stop = math.ceil(self.start / self.step), math.floor(self.end / self.step) + 1
@@ -75,8 +75,8 @@ class PrometheusHistory:
                 steps = most_steps = steps // 2
                 continue
             at += steps
-            for piece in reader.pieces(answers, arrived):
-                yield piece._replace(progress=(at - first) / (stop - first))
+            for indexed in reader.batches(answers, arrived):
+                yield indexed._replace(progress=(at - first) / (stop - first))
             size = sum(len(series.values) for _, answer in answers for series in answer)
             steps = max(1, min(most_steps, 4 * steps, steps * _PAGE_BYTES // max(size, 1)))
         if not reader.rows:

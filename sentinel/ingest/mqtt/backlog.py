@@ -4,7 +4,7 @@ import time
 
 from paho.mqtt.client import MQTTv311
 
-from sentinel.ingest.mqtt.bulk_client import Link
+from sentinel.ingest.mqtt.bulk_client import BulkClient
 
 _SMALLEST_WINDOW = 10  # unacknowledged messages that any broker allows
 # NATS, which speaks only MQTT 3.1.1, answers a ping at once and fills the window from another thread.
@@ -19,23 +19,23 @@ class Backlog:
     that brings fewer has emptied it.
     """
 
-    def __init__(self, link: Link) -> None:
-        self._link, self._window = link, _SMALLEST_WINDOW
+    def __init__(self, client: BulkClient) -> None:
+        self._client, self._window = client, _SMALLEST_WINDOW
         self._begin_round(_WAIT_AT_FIRST)
 
     def is_over(self) -> bool:
         """Ask once the messages so far may be acknowledged."""
-        link = self._link
-        if link.unanswered_pings:
+        client = self._client
+        if client.unanswered_pings:
             return False
-        count = len(link.packets.acknowledgements)
+        count = len(client.packets.acknowledgements)
         if count >= self._window:
             self._window = count
-            link.acknowledge()
+            client.acknowledge()
             self._begin_round(count * _WAIT_A_MESSAGE)
             return False
-        return link.protocol != MQTTv311 or time.monotonic() >= self._filled_by
+        return client.protocol != MQTTv311 or time.monotonic() >= self._filled_by
 
     def _begin_round(self, wait: float) -> None:
-        self._link.ping()
+        self._client.ping()
         self._filled_by = time.monotonic() + wait

@@ -13,7 +13,7 @@ from sentinel.ingest.mqtt.packets import LARGEST_PACKET, MalformedError, Packets
 _READ_BYTES = 1 << 16
 
 
-class Link(Client):
+class BulkClient(Client):
     packets: Packets
     unanswered_pings = 0
     _for_paho = b""

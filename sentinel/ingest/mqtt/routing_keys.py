@@ -46,7 +46,7 @@ _COLLECTD_ENDINGS = [
 _LONGEST_KEY = 1000  # for the patterns, which go back and forth; no sender's host and series need more
 
 
-class Spellings(NamedTuple):
+class TopicCandidates(NamedTuple):
     """A key's topic, by the format of its payload."""
 
     usual: str
@@ -58,18 +58,18 @@ class Spellings(NamedTuple):
         return self.bare if kind == "bare" else self.collectd if kind == "collectd" else self.usual
 
 
-class Restorer:
+class TopicResolver:
     def __init__(self, settings: IngestSettings) -> None:
         self._ignored = filters_pattern(settings.ignore_topics + settings.also_ignore_topics)
         self._rules = [(pattern, rule) for rule in settings.rules for pattern in _rule_patterns(rule)]
         self._rules.sort(key=lambda pair: "(?P<name>" in pair[0].pattern)
 
-    def spellings(self, key: str) -> Spellings:
+    def candidates(self, key: str) -> TopicCandidates:
         slashed, ignored = key.replace(".", "/"), self._ignored.fullmatch
-        topics = self._guess(key) if len(key) <= _LONGEST_KEY else [slashed] * len(Spellings._fields)
-        return Spellings(*(slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics))
+        topics = self._guess(key) if len(key) <= _LONGEST_KEY else [slashed] * len(TopicCandidates._fields)
+        return TopicCandidates(*(slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics))
 
-    def _guess(self, key: str) -> Spellings:
+    def _guess(self, key: str) -> TopicCandidates:
         for pattern, rule in self._rules:
             if found := pattern.fullmatch(key):
                 levels = [level for level in found.groups() if level is not None]
@@ -79,16 +79,16 @@ class Restorer:
                 # A rule that names no entity leaves that to the layout, as long as it still applies.
                 known = _by_layout(key.split("."))
                 applies = filters_pattern([rule.topic]).fullmatch
-                return Spellings(*(each if not rule.entity and applies(each) else topic for each in known))
+                return TopicCandidates(*(each if not rule.entity and applies(each) else topic for each in known))
         return _by_layout(key.split("."))
 
 
-def _by_layout(levels: list[str]) -> Spellings:
+def _by_layout(levels: list[str]) -> TopicCandidates:
     if levels[0] in _AFTER_THE_NAME:
         usual, bare = (_join(levels, 1, len(levels) - after) for after in _AFTER_THE_NAME[levels[0]])
     else:
         usual = bare = "/".join(levels)
-    return Spellings(usual, bare, _of_collectd(levels))
+    return TopicCandidates(usual, bare, _of_collectd(levels))
 
 
 def _join(levels: list[str], start: int, end: int) -> str:

@@ -16,7 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from sentinel.common.backoff import Backoff
 from sentinel.ingest.mqtt.backlog import Backlog
-from sentinel.ingest.mqtt.bulk_client import Link
+from sentinel.ingest.mqtt.bulk_client import BulkClient
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 from sentinel.ingest.mqtt.losses import DROPS_TOPIC, Losses
 from sentinel.ingest.mqtt.message import Message
@@ -64,15 +64,15 @@ class Subscriber:
         # Only a session gains from MQTT 5, and more brokers speak 3.1.1.
         self._prefers_mqtt5 = settings.version == "5" or (settings.version == "auto" and session is not None)
         self._mqtt5 = self._prefers_mqtt5
-        self._link: Link | None = None
+        self._client: BulkClient | None = None
         self._backlog: Backlog | None = None
         self._accepted_at: float | None = None  # when the broker took the present login
         self._answered = False  # whether it said anything to it
         self._asked: dict[int | None, tuple[str, ...]] = {}  # topics, by the id of their request
         self._refused: tuple[str, ...] = ()
         self._backoff, self._short_lives = Backoff(_FIRST_RETRY, _LAST_RETRY), 0
-        self._polled = self._renewed = self._dialled = time.monotonic()
-        self._using_link, self._closed = threading.RLock(), threading.Event()
+        self._polled = self._renewed = self._connected_at = time.monotonic()
+        self._client_lock, self._closed = threading.RLock(), threading.Event()
         threading.Thread(target=self._keep_alive, name="keep-alive", daemon=True).start()
 
     def poll(self, timeout: float) -> list[Message]:
@@ -80,29 +80,29 @@ class Subscriber:
 
         It first acknowledges the messages of the previous call, so have those safe before calling again.
         """
-        with self._using_link:
+        with self._client_lock:
             return self._poll(timeout)
 
     def _poll(self, timeout: float) -> list[Message]:
         self.resumed = False
-        link = self._link if self._link and self._link.socket() else self._connect(timeout)
-        if link is None:
+        client = self._client if self._client and self._client.socket() else self._connect(timeout)
+        if client is None:
             return []
-        self._acknowledge(link)
-        known = len(link.packets.acknowledgements)
-        is_readable = link.wait(timeout)
-        self._notice_absence(link, timeout)
-        if is_readable and self._read(link) and link.packets.messages and not self._is_held_up(link):
+        self._acknowledge(client)
+        known = len(client.packets.acknowledgements)
+        is_readable = client.wait(timeout)
+        self._notice_absence(client, timeout)
+        if is_readable and self._read(client) and client.packets.messages and not self._is_held_up(client):
             time.sleep(_LINGER)
-            self._read(link)
-        messages = link.packets.take_messages()
+            self._read(client)
+        messages = client.packets.take_messages()
         self.catching_up = self.catching_up or self._backlog is not None
-        self._look_after(link)
-        return self._sift(messages, len(link.packets.acknowledgements) - known)
+        self._maintain(client)
+        return self._without_broker_topics(messages, len(client.packets.acknowledgements) - known)
 
     @property
     def owes_acknowledgements(self) -> bool:
-        return bool(self._link and self._link.packets.acknowledgements)
+        return bool(self._client and self._client.packets.acknowledgements)
 
     @property
     def _is_trying_mqtt5(self) -> bool:
@@ -110,49 +110,49 @@ class Subscriber:
 
     def close(self, acknowledge: bool = False) -> None:
         self._closed.set()
-        with self._using_link:
-            if self._link:
-                self._link.on_disconnect = None
+        with self._client_lock:
+            if self._client:
+                self._client.on_disconnect = None
                 if acknowledge:
-                    self._link.acknowledge()
-                self._link.disconnect()
+                    self._client.acknowledge()
+                self._client.disconnect()
 
     def _keep_alive(self) -> None:
         """Pings while the caller is busy, as when kernels compile, or the broker would hang up and drop QoS 0."""
         period = self._settings.keep_alive_seconds / 3
         while not self._closed.wait(period):
-            with self._using_link:
+            with self._client_lock:
                 is_away = period < time.monotonic() - self._polled < _LONGEST_ABSENCE
-                if is_away and self._link and self._accepted_at and not self._closed.is_set():
-                    self._link.ping()
+                if is_away and self._client and self._accepted_at and not self._closed.is_set():
+                    self._client.ping()
 
-    def _acknowledge(self, link: Link) -> None:
+    def _acknowledge(self, client: BulkClient) -> None:
         if self._backlog and self._backlog.is_over():
             self._backlog = None
         if not self._backlog:
-            link.acknowledge()
+            client.acknowledge()
         self.catching_up = self._backlog is not None
 
-    def _notice_absence(self, link: Link, timeout: float) -> None:
+    def _notice_absence(self, client: BulkClient, timeout: float) -> None:
         """Messages wait, too, while the process is suspended or starved."""
         before, self._polled = self._polled, time.monotonic()
         if self._accepted_at and not self._backlog and self._polled - before > timeout + _AWAY:
-            self._backlog = Backlog(link)
+            self._backlog = Backlog(client)
 
-    def _is_held_up(self, link: Link) -> bool:
+    def _is_held_up(self, client: BulkClient) -> bool:
         """Whether the broker may be waiting for acknowledgements, so that lingering would bring nothing."""
-        return self._backlog is not None or len(link.packets.acknowledgements) >= (_IN_FLIGHT if self._mqtt5 else 20)
+        return self._backlog is not None or len(client.packets.acknowledgements) >= (_IN_FLIGHT if self._mqtt5 else 20)
 
-    def _read(self, link: Link) -> bool:
+    def _read(self, client: BulkClient) -> bool:
         """Read a batch. True if the socket ran dry first."""
         deadline = time.monotonic() + _LONGEST_READ
-        while not _is_full(link.packets) and time.monotonic() < deadline:
-            if not link.wait(0):
+        while not _is_full(client.packets) and time.monotonic() < deadline:
+            if not client.wait(0):
                 return True
-            link.receive()
+            client.receive()
         return False
 
-    def _sift(self, messages: list[Message], at_qos1: int) -> list[Message]:
+    def _without_broker_topics(self, messages: list[Message], at_qos1: int) -> list[Message]:
         """Takes out the broker's own topics, unless a filter names them. Against MQTT, NATS 2.9 gives them to `#`."""
         # The first test is the quicker one.
         own = [message for message in messages if "$" in message.topic and message.topic[0] == "$"]
@@ -167,32 +167,32 @@ class Subscriber:
         unasked = {each.topic for each in own if not any(topic_matches_sub(topic, each.topic) for topic in filters)}
         return [message for message in messages if message.topic not in unasked]
 
-    def _look_after(self, link: Link) -> None:
-        if link.want_write():
-            link.loop_write()
-        link.loop_misc()
+    def _maintain(self, client: BulkClient) -> None:
+        if client.want_write():
+            client.loop_write()
+        client.loop_misc()
         now = time.monotonic()
-        if self._is_trying_mqtt5 and now - self._dialled > _MQTT5_PATIENCE:
-            link.disconnect()
+        if self._is_trying_mqtt5 and now - self._connected_at > _MQTT5_PATIENCE:
+            client.disconnect()
         if self._accepted_at and now - self._renewed >= _RENEWAL:
             self._short_lives = 0
-            self._subscribe(link, self._refused)
+            self._subscribe(client, self._refused)
             self._settle()
 
-    def _connect(self, timeout: float) -> Link | None:
+    def _connect(self, timeout: float) -> BulkClient | None:
         time.sleep(max(0, min(timeout, self._backoff.remaining)))
         if self._backoff.remaining:
             return None
         self._backoff.next_delay()
-        self._link, self._answered, self._asked, self._refused = None, False, {}, ()
+        self._client, self._answered, self._asked, self._refused = None, False, {}, ()
         try:
-            self._link, self._dialled = self._dial(), time.monotonic()
+            self._client, self._connected_at = self._open_connection(), time.monotonic()
         except (OSError, ValueError, WebsocketConnectionError) as error:
             self._short_lives = 0  # the broker itself was gone
             self._report(explain_failure(self._settings, error))
-        return self._link
+        return self._client
 
-    def _dial(self) -> Link:
+    def _open_connection(self) -> BulkClient:
         settings, session = self._settings, self._session
         options: dict[str, Any] = {"client_id": session.client_id if session else "", "reconnect_on_failure": False}
         terms: dict[str, Any] = {}
@@ -205,20 +205,20 @@ class Subscriber:
             terms = {"clean_start": not session, "properties": properties}
         else:
             options["clean_session"] = not session
-        link = make_client(Link, settings, self._mqtt5, **options)
-        link.packets = Packets(self._mqtt5, self._max_bytes)
-        link.on_connect, link.on_subscribe = self._on_connect, self._on_subscribe
-        link.on_disconnect = self._on_disconnect
-        link.connect(*settings.address, keepalive=settings.keep_alive_seconds, **terms)
-        return link
+        client = make_client(BulkClient, settings, self._mqtt5, **options)
+        client.packets = Packets(self._mqtt5, self._max_bytes)
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_disconnect = self._on_disconnect
+        client.connect(*settings.address, keepalive=settings.keep_alive_seconds, **terms)
+        return client
 
-    def _subscribe(self, link: Client, topics: tuple[str, ...]) -> None:
+    def _subscribe(self, client: Client, topics: tuple[str, ...]) -> None:
         self._renewed = time.monotonic()
         if topics:
-            self._asked[link.subscribe([(topic, 1) for topic in topics])[1]] = topics
+            self._asked[client.subscribe([(topic, 1) for topic in topics])[1]] = topics
         # The report of drops is dropped with the rest, but subscribing again fetches the retained one.
         if self._losses and self._settings.watch_drops:
-            link.subscribe(DROPS_TOPIC, 0)
+            client.subscribe(DROPS_TOPIC, 0)
 
     def _settle(self) -> None:
         if self._refused:
@@ -234,7 +234,7 @@ class Subscriber:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_connect(self, link: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
+    def _on_connect(self, client: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
         self._answered = not (reason == "Unsupported protocol version" and self._settings.version == "auto")
         if reason.is_failure:
             if self._answered:
@@ -242,10 +242,10 @@ class Subscriber:
             return
         self._accepted_at = time.monotonic()
         if self._session and (stale := [old for old in self._session.topics if old not in self._settings.topics]):
-            link.unsubscribe(stale)
-        self._subscribe(link, self._settings.topics)
+            client.unsubscribe(stale)
+        self._subscribe(client, self._settings.topics)
         if flags.session_present:
-            self._backlog, self.catching_up, self.resumed = Backlog(link), True, True
+            self._backlog, self.catching_up, self.resumed = Backlog(client), True, True
         elif self._session:
             log.info("the broker had no session %r, so it kept nothing for Sentinel", self._session.client_id)
 

@@ -9,14 +9,14 @@ from typing import Protocol
 from zoneinfo import ZoneInfo
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.tables.line_file import LineFile, holds_readings
+from sentinel.ingest.tables.indexed_batch import IndexedBatch
+from sentinel.ingest.tables.json_records import bare_json
 from sentinel.ingest.tables.metric_table import MetricTable
 from sentinel.ingest.tables.options import ReadOptions
-from sentinel.ingest.tables.piece import Piece
-from sentinel.ingest.tables.range_json import RangeReader, decode_answer, holds_range_json
-from sentinel.ingest.tables.records import bare_json
+from sentinel.ingest.tables.prometheus_json import RangeReader, decode_answer, holds_range_json
 from sentinel.ingest.tables.source import OnFault, Source, refuse, short_name
 from sentinel.ingest.tables.table import Table
+from sentinel.ingest.tables.telegraf_file import TelegrafFile, holds_readings
 
 
 class History(Protocol):
@@ -26,7 +26,7 @@ class History(Protocol):
     def name(self) -> str:
         """The entity of the samples that name none."""
 
-    def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
+    def batches(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[IndexedBatch]:
         """Oldest first. `zone` is that of the times that name none."""
 
 
@@ -36,19 +36,19 @@ class FileHistory:
     name: str
     options: ReadOptions = field(default_factory=ReadOptions)
 
-    def pieces(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[Piece]:
+    def batches(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[IndexedBatch]:
         options = self.options
         with Source(self.path, options.encoding, on_fault) as source:
             if holds_range_json(bare_json(source.head[:10_000])):
                 answer = decode_answer(bare_json(source.whole()), source.label)
                 reader = RangeReader(source.label, self.name, options.entity_column)
-                yield from reader.pieces([("value", answer)], arrived)
+                yield from reader.batches([("value", answer)], arrived)
                 if not reader.rows:
                     raise UserError(f"{source.label} holds no samples")
             elif holds_readings(source.head):
-                yield from LineFile(source, zone, self.name, options.entity_column).pieces(arrived)
+                yield from TelegrafFile(source, zone, self.name, options.entity_column).batches(arrived)
             else:
-                yield from MetricTable(Table(source, options), zone, self.name).pieces(arrived)
+                yield from MetricTable(Table(source, options), zone, self.name).batches(arrived)
 
 
 def file_histories(paths: list[Path], options: ReadOptions) -> list[FileHistory]:

@@ -13,10 +13,10 @@ from sentinel.common.errors import UserError
 from sentinel.common.samples import Batch, Shape
 from sentinel.ingest.formats.json_object import TIME_KEYS
 from sentinel.ingest.formats.names import series_name, tag_suffix
-from sentinel.ingest.tables.piece import UNUSED, Piece
-from sentinel.ingest.tables.points import NO_ROW, Points
-from sentinel.ingest.tables.roles import find_roles
-from sentinel.ingest.tables.sorter import Sorter
+from sentinel.ingest.tables.column_roles import find_roles
+from sentinel.ingest.tables.external_sort import Sorter
+from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch
+from sentinel.ingest.tables.pivot import NO_ROW, Pivot
 from sentinel.ingest.tables.table import Chunk, Table
 from sentinel.ingest.tables.time_column import TimeColumn
 from sentinel.ingest.tables.zones import WallClock
@@ -47,14 +47,14 @@ class MetricTable:
         self._shuffled = min(forward, backward) > max(2, _SHUFFLED * (forward + backward))
         self._clock = WallClock(zone, self._newest_first)
 
-    def pieces(self, arrived: float) -> Iterator[Piece]:
+    def batches(self, arrived: float) -> Iterator[IndexedBatch]:
         if self._roles.keys or self._shuffled:
             return self._by_time(arrived)
         if self._newest_first:
             return self._reversed(arrived)
-        return (self._piece(rows, arrived, self._table.source.progress) for rows in self._read())
+        return (self._indexed_batch(rows, arrived, self._table.source.progress) for rows in self._read())
 
-    def _reversed(self, arrived: float) -> Iterator[Piece]:
+    def _reversed(self, arrived: float) -> Iterator[IndexedBatch]:
         with Sorter("from_end") as sorter:
             for rows in self._read():
                 values = pa.FixedSizeListArray.from_arrays(rows.values.ravel(), len(self._roles.values))
@@ -63,25 +63,25 @@ class MetricTable:
                 numbers = -run["from_end"].to_numpy()
                 values = run["values"].combine_chunks().flatten().to_numpy().reshape(len(run), -1)
                 rows = _Rows(numbers, run["time"].to_numpy(), np.zeros_like(numbers), values)
-                yield self._piece(rows, arrived, 1 - numbers[-1] / sorter.rows)
+                yield self._indexed_batch(rows, arrived, 1 - numbers[-1] / sorter.rows)
 
-    def _piece(self, rows: _Rows, arrived: float, progress: float) -> Piece:
+    def _indexed_batch(self, rows: _Rows, arrived: float, progress: float) -> IndexedBatch:
         batch, timed = Batch(arrived), ~np.isnan(rows.times)
         if timed.any():
             batch.add_table(self._shapes[0], rows.times[timed], rows.values[timed])
-        return Piece(batch, rows.numbers, np.where(timed, np.cumsum(timed) - 1, UNUSED), progress)
+        return IndexedBatch(batch, rows.numbers, np.where(timed, np.cumsum(timed) - 1, UNUSED), progress)
 
-    def _by_time(self, arrived: float) -> Iterator[Piece]:
+    def _by_time(self, arrived: float) -> Iterator[IndexedBatch]:
         width = len(self._roles.values)
         series = np.empty((0, width), np.int64)
-        with Points() as points:
+        with Pivot() as pivot:
             for rows in self._read():
                 if new := self._shapes[len(series) :]:
-                    series = np.vstack([series, [points.series(shape) for shape in new]])
+                    series = np.vstack([series, [pivot.series(shape) for shape in new]])
                 listed = np.full(rows.values.shape, NO_ROW)
                 listed[np.arange(len(listed)), np.isfinite(rows.values).argmax(axis=1)] = rows.numbers
-                points.add(listed.ravel(), rows.times.repeat(width), series[rows.shapes].ravel(), rows.values.ravel())
-            yield from points.pieces(arrived)
+                pivot.add(listed.ravel(), rows.times.repeat(width), series[rows.shapes].ravel(), rows.values.ravel())
+            yield from pivot.batches(arrived)
 
     def _read(self) -> Iterator[_Rows]:
         count = 0

@@ -75,7 +75,7 @@ class NumberColumn:
         if self._decimal == ".":
             with suppress(pa.ArrowInvalid):
                 return floats(cells), np.empty(0, np.intp)
-        values = self._plain(cells)
+        values = self._parse_digits(cells)
         odd = np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy(zero_copy_only=False))
         distinct = cells.take(odd).dictionary_encode()
         odd_values, broken = self._decorated(distinct.dictionary.to_pylist())
@@ -83,7 +83,7 @@ class NumberColumn:
         values[odd] = odd_values[which]
         return values, odd[broken[which]]
 
-    def _plain(self, cells: pa.Array) -> NDArray[np.float64]:
+    def _parse_digits(self, cells: pa.Array) -> NDArray[np.float64]:
         cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.match_substring_regex(cells, _pattern(self._decimal)), cells, None)
         for thousands in (" ", "'", "," if self._decimal == "." else "."):
@@ -92,7 +92,7 @@ class NumberColumn:
 
     def _decorated(self, cells: list[str]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         parts = [_undecorated(cell) or ("", 1.0, "") for cell in cells]
-        values = self._plain(pa.array([digits for digits, _, _ in parts], pa.string()))
+        values = self._parse_digits(pa.array([digits for digits, _, _ in parts], pa.string()))
         missing = np.zeros(len(cells), bool)
         for at, (cell, (digits, count, unit)) in enumerate(zip(cells, parts, strict=True)):
             if not digits:

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from sentinel.common.errors import UserError
 from sentinel.common.text import listed
 from sentinel.ingest.tables.delimited import Cells, read_delimited
+from sentinel.ingest.tables.json_records import JsonRecords, holds_json
 from sentinel.ingest.tables.layout import find_layout
 from sentinel.ingest.tables.numbers import MISSING, NumberColumn, decimal_evidence
 from sentinel.ingest.tables.options import ReadOptions
-from sentinel.ingest.tables.records import Records, holds_json
 from sentinel.ingest.tables.source import OnFault, Source, refuse
 
 MAX_COLUMNS = 20_000
@@ -39,7 +39,7 @@ class Table:
         if head[:200].count("\0") > 3:
             refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
         if holds_json(head):
-            records = Records(source, MAX_COLUMNS)
+            records = JsonRecords(source, MAX_COLUMNS)
             self.names, self.has_header, self._separator = records.names, True, ","
             self._read = records.read
         else:

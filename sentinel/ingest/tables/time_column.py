@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.ingest.formats.times import epoch_seconds_array
+from sentinel.ingest.tables.datetimes import possible_orders, read_moment
 from sentinel.ingest.tables.layout import CLOCK, DATE
 from sentinel.ingest.tables.numbers import NumberColumn
 from sentinel.ingest.tables.options import DateOrder
-from sentinel.ingest.tables.spellings import possible_orders, read_moment
 from sentinel.ingest.tables.table import Chunk, Table
 
 _HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)

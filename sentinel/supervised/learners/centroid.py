@@ -7,7 +7,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.detector.evidence import kmeans
 from sentinel.supervised.learners import scaler
-from sentinel.supervised.learners.learner import Floats, Grid, Learner, Prediction, Shapes
+from sentinel.supervised.learners.learner import Floats, Learner, NamedMatrix, Prediction, Shapes
 
 
 class Centroids(Learner):
@@ -41,9 +41,9 @@ class Centroids(Learner):
         winners = np.where(self.state["sizes"] > 0, merit, -np.inf).argmax(axis=1)
         return Prediction(winners[:, None].astype(np.float64), scores)
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
         values = np.column_stack([self.state["sizes"], self.state["centres"].T])
-        return [Grid("centroids", outputs, ["size", *features], values)]
+        return [NamedMatrix("centroids", outputs, ["size", *features], values)]
 
     def is_sound(self) -> bool:
         return scaler.Scaler(self.state["moments"]).is_sound() and bool(self.state["sizes"].min() >= 0)

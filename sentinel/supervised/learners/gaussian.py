@@ -9,7 +9,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.detector.evidence import gaussian
 from sentinel.supervised.learners import scaler, scatter
-from sentinel.supervised.learners.learner import Floats, Grid, Learner, Prediction, Shapes
+from sentinel.supervised.learners.learner import Floats, Learner, NamedMatrix, Prediction, Shapes
 
 _ONE_IN_A_THOUSAND = 3.0902  # deviations, on one side
 _FLAT = 1e-7  # a direction with less deviation than this, in scaled units, has none
@@ -79,11 +79,11 @@ class Gaussian(Learner):
         self.state["picked_log_epsilon"][0] = max((logs[best] + following[best]) / 2, 2 * following[best] - 10)
         return float(f1[best])
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
-        grids = [Grid("moments", features, ["mean", "variance"], self.state["moments"][1:].T)]
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
+        grids = [NamedMatrix("moments", features, ["mean", "variance"], self.state["moments"][1:].T)]
         if self._is_full:
             root = scatter.Scatter(self.state).standardised()[0] * np.sqrt(self.moments.variance)
-            grids.append(Grid("covariance", features, features, root.T @ root))
+            grids.append(NamedMatrix("covariance", features, features, root.T @ root))
         return grids
 
     def is_sound(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.detector.evidence import kmeans
 from sentinel.supervised.learners import scaler
-from sentinel.supervised.learners.learner import Block, Floats, Grid, Learner, OnProgress, Prediction, Shapes
+from sentinel.supervised.learners.learner import Block, Floats, Learner, NamedMatrix, OnProgress, Prediction, Shapes
 
 _STARTS = 16
 _SAMPLE_ROWS = 10_000
@@ -67,9 +67,9 @@ class KMeans(Learner):
         _assign(x, self._weights(), state["centres"], state["sizes"], clusters, squares, np.empty(self.k))
         return Prediction(clusters[:, None], np.sqrt(squares)[:, None])
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
         values = np.column_stack([self.state["sizes"].round(), self.state["centres"].T])
-        return [Grid("centroids", [f"cluster {at}" for at in range(self.k)], ["size", *features], values)]
+        return [NamedMatrix("centroids", [f"cluster {at}" for at in range(self.k)], ["size", *features], values)]
 
     def is_sound(self) -> bool:
         sizes = self.state["sizes"]

@@ -9,7 +9,7 @@ from sentinel.common.errors import UserError
 from sentinel.common.kernel import kernel
 from sentinel.supervised.learners import scaler
 from sentinel.supervised.learners.kmeans import measure
-from sentinel.supervised.learners.learner import ANY, MAX_NUMBERS, Floats, Grid, Learner, Prediction, Shapes
+from sentinel.supervised.learners.learner import ANY, MAX_NUMBERS, Floats, Learner, NamedMatrix, Prediction, Shapes
 
 
 class Neighbours(Learner):
@@ -53,9 +53,9 @@ class Neighbours(Learner):
         _vote(np.ascontiguousarray(x), weights, columns, winners, votes, nearest, np.empty(len(examples)))
         return Prediction(winners[:, None], votes)
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
         counts = np.bincount(self.state["examples"][:, -1].astype(np.intp), minlength=self.outputs)
-        return [Grid("window", outputs, ["examples"], counts[:, None].astype(np.float64))]
+        return [NamedMatrix("window", outputs, ["examples"], counts[:, None].astype(np.float64))]
 
     def is_sound(self) -> bool:
         labels = self.state["examples"][:, -1]

@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
     details: Floats  # a score for each class, or the columns named by the learner's `DETAILS`
 
 
-class Grid(NamedTuple):
+class NamedMatrix(NamedTuple):
     """Some of what was learned, for people."""
 
     title: str
@@ -63,7 +63,7 @@ class Learner(ABC):
         """Changes nothing."""
 
     @abstractmethod
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]: ...
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]: ...
 
     def study(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
         """Learn examples that come in random order, and may be read more than once."""

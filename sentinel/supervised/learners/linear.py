@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sentinel.supervised.learners import scatter
-from sentinel.supervised.learners.learner import Floats, Grid, Learner, Prediction, Shapes
+from sentinel.supervised.learners.learner import Floats, Learner, NamedMatrix, Prediction, Shapes
 
 _ALIKE = 1e-11  # columns that differ by less are copies, and share one coefficient between them
 
@@ -44,8 +44,8 @@ class Linear(Learner):
         coefficients = self.state["coefficients"]
         return Prediction(x @ coefficients[:, 1:].T + coefficients[:, 0], x[:, :0])
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
-        return [Grid("coefficients", ["intercept", *features], outputs, self.state["coefficients"].T)]
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
+        return [NamedMatrix("coefficients", ["intercept", *features], outputs, self.state["coefficients"].T)]
 
     def is_sound(self) -> bool:
         return scatter.Scatter(self.state).count >= 1

@@ -9,7 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from sentinel.supervised.learners import scaler
-from sentinel.supervised.learners.learner import Floats, Grid, Learner, Prediction, Shapes, best_class, sigmoid, softmax
+from sentinel.supervised.learners.learner import (
+    Floats,
+    Learner,
+    NamedMatrix,
+    Prediction,
+    Shapes,
+    best_class,
+    sigmoid,
+    softmax,
+)
 
 _L2 = 0.1  # light: a class between two others needs steep weights to stand out
 _STEPS = 60
@@ -65,12 +74,12 @@ class Logistic(Learner):
         log_odds = self._scaler.scaled(x) @ weights[:, 1:].T + weights[:, 0]
         return best_class(softmax(-_softplus(-log_odds)))
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
         first = int(self.outputs == 2)
         weights = self.state["weights"][first:]
         slopes = weights[:, 1:] * self._scaler.factors()
         values = np.vstack([weights[:, 0] - slopes @ self._scaler.mean, slopes.T])
-        return [Grid("coefficients", ["intercept", *features], outputs[first:], values)]
+        return [NamedMatrix("coefficients", ["intercept", *features], outputs[first:], values)]
 
     def is_sound(self) -> bool:
         return self._scaler.is_sound()

@@ -12,8 +12,8 @@ from sentinel.supervised.learners.learner import (
     ANY,
     Block,
     Floats,
-    Grid,
     Learner,
+    NamedMatrix,
     OnProgress,
     Prediction,
     Shapes,
@@ -108,11 +108,11 @@ class Network(Learner):
         offset, unit = self._target_scale()
         return Prediction(offset + unit * out, x[:, :0])
 
-    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[Grid]:
+    def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]:
         hidden = [[f"unit {at + 1}" for at in range(size)] for size in self.options.layers]
         layers = zip(self.arrays("layer"), pairwise([features, *hidden, outputs]), strict=True)
         return [
-            Grid(f"weights of layer {at}", units, ["bias", *inputs], layer.T)
+            NamedMatrix(f"weights of layer {at}", units, ["bias", *inputs], layer.T)
             for at, (layer, (inputs, units)) in enumerate(layers, 1)
         ]
 

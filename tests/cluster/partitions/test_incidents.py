@@ -73,7 +73,7 @@ class Cluster:
         notices = []
         for replica in self.replicas:
             with replica.outbox() as outbox:
-                notices += outbox.trays["pager"].waiting.values()
+                notices += outbox.queues["pager"].waiting.values()
         return [(notice.change, notice.alert.entity) for notice in notices]
 
     def active(self):

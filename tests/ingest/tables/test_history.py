@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.tables import sorter, source
+from sentinel.ingest.tables import external_sort, source
 from sentinel.ingest.tables.history import FileHistory, file_histories
+from sentinel.ingest.tables.indexed_batch import UNUSED
 from sentinel.ingest.tables.options import DateOrder, ReadOptions
-from sentinel.ingest.tables.piece import UNUSED
 
 START = 1768471200  # 2026-01-15 10:00 UTC
 TIMES = [START, START + 60, START + 3 * 3600, START + 14 * 3600, START + 15 * 3600]
@@ -30,25 +30,25 @@ def rows_of(batch):
 
 
 @pytest.fixture
-def pieces(tmp_path):
-    def pieces(lines, zone="UTC", on_fault=source.refuse, **options):
+def batches(tmp_path):
+    def batches(lines, zone="UTC", on_fault=source.refuse, **options):
         path = tmp_path / "web.csv"
         path.write_text(lines if isinstance(lines, str) else "\n".join(lines))
-        return list(FileHistory(path, "web", ReadOptions(**options)).pieces(ZoneInfo(zone), 0.0, on_fault))
+        return list(FileHistory(path, "web", ReadOptions(**options)).batches(ZoneInfo(zone), 0.0, on_fault))
 
-    return pieces
+    return batches
 
 
 @pytest.fixture
-def read(pieces):
-    return lambda *arguments, **options: [row for one in pieces(*arguments, **options) for row in rows_of(one.batch)]
+def read(batches):
+    return lambda *arguments, **options: [row for one in batches(*arguments, **options) for row in rows_of(one.batch)]
 
 
 @pytest.fixture
 def small_buffers(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CHARS", 700)
-    monkeypatch.setattr(sorter, "RUN_BYTES", 2000)
-    monkeypatch.setattr(sorter, "PAGE_BYTES", 200)
+    monkeypatch.setattr(external_sort, "RUN_BYTES", 2000)
+    monkeypatch.setattr(external_sort, "PAGE_BYTES", 200)
 
 
 def spelled(time, pattern, zone="UTC"):
@@ -143,11 +143,13 @@ def test_every_layout_gives_the_wide_table_s_rows(read, layout):
         '{{"fields":{{"idle":{c}}},"name":"cpu","tags":{{"host":"db"}},"timestamp":{t}}}',
     ],
 )
-def test_telegraf_files_name_hosts_series_and_counters(pieces, template):
-    (piece,) = pieces(lines("", template))
-    assert list(rows_of(piece.batch)) == [("db", t, {"net.bytes_recv{if=eth0}": m, "cpu.idle": c}) for t, c, m in ROWS]
-    assert piece.batch.shapes[0].counters == {"net.bytes_recv{if=eth0}"}
-    assert piece.places[np.argsort(piece.rows)].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+def test_telegraf_files_name_hosts_series_and_counters(batches, template):
+    (indexed,) = batches(lines("", template))
+    assert list(rows_of(indexed.batch)) == [
+        ("db", t, {"net.bytes_recv{if=eth0}": m, "cpu.idle": c}) for t, c, m in ROWS
+    ]
+    assert indexed.batch.shapes[0].counters == {"net.bytes_recv{if=eth0}"}
+    assert indexed.places[np.argsort(indexed.rows)].tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -187,28 +189,30 @@ def test_a_series_called_time_keeps_apart_from_the_time(read):
 
 
 @pytest.mark.parametrize("order", ["oldest first", "newest first", "shuffled", "long"])
-def test_large_files_come_in_time_order_and_each_row_can_be_traced(pieces, small_buffers, order):
+def test_large_files_come_in_time_order_and_each_row_can_be_traced(batches, small_buffers, order):
     numbers = list(range(1500))[:: -1 if order == "newest first" else 1]
     if order in ("shuffled", "long"):
         random.Random(1).shuffle(numbers)
     if order == "long":
-        found = pieces(["time,host,metric,value", *(f"{START + n // 6},h{n % 2},m{n % 3},{n}" for n in numbers)])
+        found = batches(["time,host,metric,value", *(f"{START + n // 6},h{n % 2},m{n % 3},{n}" for n in numbers)])
     else:
-        found = pieces(["time,v", *(f"{START + n},{n}" for n in numbers)])
-    times = [time for piece in found for _, time, _ in rows_of(piece.batch)]
+        found = batches(["time,v", *(f"{START + n},{n}" for n in numbers)])
+    times = [time for indexed in found for _, time, _ in rows_of(indexed.batch)]
     assert times == sorted(times)
     assert len(times) == (500 if order == "long" else 1500)
-    assert max(len(piece.rows) for piece in found) < 200
-    assert sorted(row for piece in found for row in piece.rows) == list(range(1500))
-    for piece in found:
-        rows = list(rows_of(piece.batch))
-        assert all(numbers[row] in rows[place][2].values() for row, place in zip(piece.rows, piece.places, strict=True))
+    assert max(len(indexed.rows) for indexed in found) < 200
+    assert sorted(row for indexed in found for row in indexed.rows) == list(range(1500))
+    for indexed in found:
+        rows = list(rows_of(indexed.batch))
+        assert all(
+            numbers[row] in rows[place][2].values() for row, place in zip(indexed.rows, indexed.places, strict=True)
+        )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_sorter_is_stable_and_keeps_equal_keys_together(small_buffers, seed):
     keys = np.random.default_rng(seed).integers(0, 3 * 4**seed, 2000)
-    with sorter.Sorter("key") as sorting:
+    with external_sort.Sorter("key") as sorting:
         for part in np.array_split(np.arange(len(keys)), 37):
             sorting.add(pa.table({"key": keys[part], "at": part}))
         runs = list(sorting.sorted())
@@ -262,10 +266,10 @@ def test_what_is_no_history_is_explained(read, text, message):
         read(text)
 
 
-def test_a_row_without_a_time_keeps_its_place(pieces):
+def test_a_row_without_a_time_keeps_its_place(batches):
     faults = []
-    (piece,) = pieces(["time,v", f"{START},1", "soon,2", f"{START + 1},3"], on_fault=faults.append)
-    assert (piece.places.tolist(), len(faults)) == ([0, UNUSED, 1], 1)
+    (indexed,) = batches(["time,v", f"{START},1", "soon,2", f"{START + 1},3"], on_fault=faults.append)
+    assert (indexed.places.tolist(), len(faults)) == ([0, UNUSED, 1], 1)
 
 
 def test_each_broken_line_is_one_fault(read):
@@ -275,9 +279,9 @@ def test_each_broken_line_is_one_fault(read):
     assert [fault.partition(", ")[2][:6] for fault in faults] == ["line 7", "line 8"]
 
 
-def test_of_repeated_samples_the_first_value_counts(pieces):
-    (piece,) = pieces(["time,host,v", f"{START},caf\xe9,", f"{START},caf\xe9,1", f"{START},cafe\u0301,2"])
-    assert (list(rows_of(piece.batch)), piece.repeated) == ([("caf\xe9", START, {"v": 1})], 1)
+def test_of_repeated_samples_the_first_value_counts(batches):
+    (indexed,) = batches(["time,host,v", f"{START},caf\xe9,", f"{START},caf\xe9,1", f"{START},cafe\u0301,2"])
+    assert (list(rows_of(indexed.batch)), indexed.repeated) == ([("caf\xe9", START, {"v": 1})], 1)
 
 
 def test_prometheus_values_that_are_not_finite_are_missing(read):

@@ -29,40 +29,40 @@ class Sorter(ExitStack):
         self._key = key
         self._file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._pages: list[_Page] = []
-        self._held: list[pa.Table] = []
-        self._held_bytes = 0
+        self._buffered: list[pa.Table] = []
+        self._buffered_bytes = 0
         self.rows = 0
 
     def add(self, table: pa.Table) -> None:
         if not len(table):
             return
-        if self._held_bytes > RUN_BYTES:
+        if self._buffered_bytes > RUN_BYTES:
             self._spill()
-        self._held.append(table.append_column("arrival", pa.array(np.arange(self.rows, self.rows + len(table)))))
-        self._held_bytes += self._held[-1].nbytes
+        self._buffered.append(table.append_column("arrival", pa.array(np.arange(self.rows, self.rows + len(table)))))
+        self._buffered_bytes += self._buffered[-1].nbytes
         self.rows += len(table)
 
     def sorted(self) -> Iterator[pa.Table]:
         if self._pages:
-            schema = self._held[0].schema
+            schema = self._buffered[0].schema
             self._spill()
             for page in sorted(self._pages):
-                if self._held_bytes > RUN_BYTES:
+                if self._buffered_bytes > RUN_BYTES:
                     # No page to come has a key below this one's least.
                     run = self._take_run()
                     ready = int(np.searchsorted(run[self._key].to_numpy(), page.least))
-                    self._held = [run[ready:]]
+                    self._buffered = [run[ready:]]
                     if ready:
                         yield run[:ready]
                 self._file.seek(page.start)
-                self._held.append(pa.table(pa.ipc.read_record_batch(self._file.read(page.size), schema)))
-                self._held_bytes += page.size
-        if self._held:
+                self._buffered.append(pa.table(pa.ipc.read_record_batch(self._file.read(page.size), schema)))
+                self._buffered_bytes += page.size
+        if self._buffered:
             yield self._take_run()
 
     def _take_run(self) -> pa.Table:
-        run = pa.concat_tables(self._held).combine_chunks()
-        self._held, self._held_bytes = [], 0
+        run = pa.concat_tables(self._buffered).combine_chunks()
+        self._buffered, self._buffered_bytes = [], 0
         keys = run[self._key].to_numpy()
         return run if (keys[1:] > keys[:-1]).all() else run.take(np.lexsort((run["arrival"].to_numpy(), keys)))
 

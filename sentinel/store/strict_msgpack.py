@@ -1,4 +1,4 @@
-"""Reads plain data back, and refuses to drop what a newer version added to it."""
+"""Decodes stored MessagePack, and refuses to drop what a newer version added to it."""
 
 from typing import Any
 

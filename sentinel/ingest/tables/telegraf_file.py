@@ -18,8 +18,8 @@ from sentinel.ingest.formats.numbers import to_number
 from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings
 from sentinel.ingest.formats.times import Clock, epoch_seconds_array
 from sentinel.ingest.settings import IngestSettings
-from sentinel.ingest.tables.piece import Piece
-from sentinel.ingest.tables.points import NO_ROW, Points
+from sentinel.ingest.tables.indexed_batch import IndexedBatch
+from sentinel.ingest.tables.pivot import NO_ROW, Pivot
 from sentinel.ingest.tables.source import Source
 
 _TELEGRAF_JSON = re.compile(r'\s*\{(?=[^\n]*"fields": ?\{)(?=[^\n]*"name": ?")(?=[^\n]*"timestamp":)')
@@ -40,7 +40,7 @@ def _is_line_protocol(line: bytes) -> bool:
         return False
 
 
-class LineFile:
+class TelegrafFile:
     def __init__(self, source: Source, zone: ZoneInfo, entity: str, entity_tag: str | None) -> None:
         """`entity` owns the lines that name no host."""
         self._source = source
@@ -54,13 +54,13 @@ class LineFile:
         self._layouts, self._route = Layouts(settings), Router(settings).route(self._topic)
         self._series: dict[tuple[Hashable, Keys], list[int]] = {}
 
-    def pieces(self, arrived: float) -> Iterator[Piece]:
+    def batches(self, arrived: float) -> Iterator[IndexedBatch]:
         count = 0
-        with Points() as points:
+        with Pivot() as pivot:
             for first_line, text in self._source.blocks():
                 times: list[float] = []
                 widths, series, values = [], [], []
-                for time, ids, numbers in self._rows(text.encode(), first_line, points):
+                for time, ids, numbers in self._rows(text.encode(), first_line, pivot):
                     times.append(time)
                     widths.append(len(ids))
                     series += ids
@@ -69,19 +69,19 @@ class LineFile:
                     rows = np.full(len(values), NO_ROW)
                     rows[np.cumsum(widths) - widths] = np.arange(count, count := count + len(times))
                     seconds = epoch_seconds_array(np.array(times, np.float64)).repeat(widths)
-                    points.add(rows, seconds, np.array(series), np.array(values))
-            yield from points.pieces(arrived)
+                    pivot.add(rows, seconds, np.array(series), np.array(values))
+            yield from pivot.batches(arrived)
 
-    def _rows(self, data: bytes, first_line: int, points: Points) -> Iterator[tuple[float, list[int], list[float]]]:
+    def _rows(self, data: bytes, first_line: int, pivot: Pivot) -> Iterator[tuple[float, list[int], list[float]]]:
         read: Callable[[bytes, Route, Clock], Readings] = json_object.read if self._is_json else line_protocol.read
         for number, line in _numbered_lines(data, first_line):
             try:
-                yield from [self._row(reading, points) for reading in read(line, self._route, self._clock)]
+                yield from [self._row(reading, pivot) for reading in read(line, self._route, self._clock)]
             except RejectedError as error:
                 self._source.fault(number, str(error))
                 yield math.nan, [0], [math.nan]
 
-    def _row(self, reading: Reading | RejectedError, points: Points) -> tuple[float, list[int], list[float]]:
+    def _row(self, reading: Reading | RejectedError, pivot: Pivot) -> tuple[float, list[int], list[float]]:
         if isinstance(reading, RejectedError):
             raise reading
         kind, head, fields, time = reading
@@ -89,14 +89,14 @@ class LineFile:
             raise RejectedError("malformed", "the line has no time" if fields else "the line has no fields")
         key = head, tuple(fields)
         if key not in self._series:
-            self._series[key] = self._new_series(kind, *key, points)
+            self._series[key] = self._new_series(kind, *key, pivot)
         return time, self._series[key], list(map(to_number, fields.values()) if self._is_json else fields.values())
 
-    def _new_series(self, kind: Format, head: Hashable, keys: Keys, points: Points) -> list[int]:
+    def _new_series(self, kind: Format, head: Hashable, keys: Keys, pivot: Pivot) -> list[int]:
         shape = self._layouts.add(self._topic, self._route, kind, head, keys).shape
         if len(shape.names) < len(keys):
             raise name_too_long()
-        return points.series(shape)
+        return pivot.series(shape)
 
 
 def _numbered_lines(data: bytes, number: int) -> Iterator[tuple[int, bytes]]:

@@ -30,7 +30,7 @@ def bare_json(text: str) -> str:
     return re.sub(_REMARKS, "", text, count=1).rstrip().removesuffix("```")
 
 
-class Records:
+class JsonRecords:
     """Reads the file once to learn its keys, for a key may first appear on the last line."""
 
     def __init__(self, source: Source, max_names: int) -> None:

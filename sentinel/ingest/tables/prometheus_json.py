@@ -9,9 +9,9 @@ import numpy as np
 from sentinel.common.errors import UserError
 from sentinel.common.samples import Shape
 from sentinel.ingest.formats.names import series_name, tag_suffix
-from sentinel.ingest.tables.piece import Piece
-from sentinel.ingest.tables.points import NO_ROW, Points
-from sentinel.ingest.tables.roles import entity_column
+from sentinel.ingest.tables.column_roles import entity_column
+from sentinel.ingest.tables.indexed_batch import IndexedBatch
+from sentinel.ingest.tables.pivot import NO_ROW, Pivot
 
 _ANSWER = re.compile(r'\s*\{.*?"(resultType"\s*:|errorType"\s*:|result"\s*:\s*\[\s*\{\s*"(metric|values)")', re.DOTALL)
 _COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket")
@@ -56,19 +56,19 @@ class RangeReader:
         self._jobs: dict[Shape, str] = {}
         self.rows = 0
 
-    def pieces(self, answers: Iterable[tuple[str, list[RangeSeries]]], arrived: float) -> Iterator[Piece]:
+    def batches(self, answers: Iterable[tuple[str, list[RangeSeries]]], arrived: float) -> Iterator[IndexedBatch]:
         """Each answer comes with a name for the series that its query left without one, as rate() does."""
-        with Points() as points:
+        with Pivot() as pivot:
             for name, answer in answers:
                 for series in answer:
                     times, values = np.array(self._pairs(series)).reshape(-1, 2).T
                     if not np.isfinite(times).all():
                         raise UserError(f"{self._label}: a broken time in {series.metric!r:.200}")
-                    ids = np.full(len(times), points.series(self._shape(series.metric, name))[0])
-                    points.add(np.full(len(times), NO_ROW), times, ids, values)
-            for piece in points.pieces(arrived):
-                places = np.arange(sum(piece.batch.rows))
-                yield piece._replace(rows=self.rows + places, places=places)
+                    ids = np.full(len(times), pivot.series(self._shape(series.metric, name))[0])
+                    pivot.add(np.full(len(times), NO_ROW), times, ids, values)
+            for indexed in pivot.batches(arrived):
+                places = np.arange(sum(indexed.batch.rows))
+                yield indexed._replace(rows=self.rows + places, places=places)
                 self.rows += len(places)
 
     def _pairs(self, series: RangeSeries) -> list[tuple[float, float]]:

@@ -13,7 +13,7 @@ _ROWS_FOR_ONE_FOLD = 5000  # from here on, a fifth of the rows is measure enough
 
 
 @dataclass(frozen=True)
-class Trial:
+class Validation:
     truth: Floats
     answer: Floats
     details: Floats
@@ -36,7 +36,7 @@ class Trial:
         return 1 - self.rmse(target) ** 2 / float(truth.var()) if np.ptp(truth) and truth.var() else None
 
 
-def try_out(learner: Learner, sample: Block, is_fresh: bool, on_progress: OnProgress) -> Trial | None:
+def cross_validate(learner: Learner, sample: Block, is_fresh: bool, on_progress: OnProgress) -> Validation | None:
     """Cross-validation on rows in random order. None if they are too few."""
     x, y = sample
     order = np.argsort(y[:, 0], kind="stable") if learner.classifies else np.arange(len(x))
@@ -46,8 +46,8 @@ def try_out(learner: Learner, sample: Block, is_fresh: bool, on_progress: OnProg
         return None
     parts, count = [], _FOLDS if len(x) < _ROWS_FOR_ONE_FOLD else 1
     for fold in range(count):
-        twin, unseen = learner.copy(), folds == fold
-        twin.study([(x[~unseen], y[~unseen])])
-        parts.append((y[unseen], *twin.predict(x[unseen])))
+        copy, unseen = learner.copy(), folds == fold
+        copy.study([(x[~unseen], y[~unseen])])
+        parts.append((y[unseen], *copy.predict(x[unseen])))
         on_progress((fold + 1) / count)
-    return Trial(*map(np.concatenate, zip(*parts, strict=True)))
+    return Validation(*map(np.concatenate, zip(*parts, strict=True)))

@@ -11,7 +11,7 @@ from sentinel.ingest.settings import IngestSettings
 _patterns = cache(SeriesPatterns)  # compiling them costs as much as replaying a short file
 
 
-class Ignorer:
+class SeriesFilter:
     def __init__(self, settings: IngestSettings) -> None:
         self._patterns = _patterns(settings.ignore_series + settings.also_ignore_series)
         self._masks: dict[tuple[str, ...], list[bool]] = {}

@@ -11,7 +11,7 @@ def loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
-def lookalike_notes(names: Iterable[str]) -> list[str]:
+def similar_name_notes(names: Iterable[str]) -> list[str]:
     seen: dict[str, str] = {}
     pairs = [(first, name) for name in sorted(names) if (first := seen.setdefault(loosely(name), name)) != name]
     return [f"{first!r} and {name!r} are spelled differently, and were kept apart" for first, name in pairs[:_SHOWN]]

@@ -11,14 +11,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sentinel.common.samples import Batch, Shape
-from sentinel.ingest.tables.piece import UNUSED, Piece
-from sentinel.ingest.tables.sorter import Sorter
+from sentinel.ingest.tables.external_sort import Sorter
+from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch
 
 Ids = NDArray[np.int64]
 NO_ROW = -1  # of a value whose input row is already listed with another value
 
 
-class Points(ExitStack):
+class Pivot(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._sorter = self.enter_context(Sorter("time"))
@@ -37,7 +37,7 @@ class Points(ExitStack):
         table = pa.table({"row": rows, "time": times, "series": series, "value": values})
         self._sorter.add(table.filter((np.isfinite(values) & np.isfinite(times)) | (rows != NO_ROW)))
 
-    def pieces(self, arrived: float) -> Iterator[Piece]:
+    def batches(self, arrived: float) -> Iterator[IndexedBatch]:
         keys = list(self._ids)
         entities = pa.array([entity for entity, _ in keys], pa.string()).dictionary_encode().indices.to_numpy()
         # Rows are told apart by the sum of their series' marks; two sets share a sum once in 2**64.
@@ -58,7 +58,7 @@ class Points(ExitStack):
                 batch.times += times[opens_row].tobytes()
                 batch.values += values[fresh].tobytes()
                 batch.shapes, batch.rows = self._shapes(keys, series, starts, np.add.reduceat(marks[series], starts))
-            yield Piece(batch, rows[rows != NO_ROW], places[rows != NO_ROW], given / self._sorter.rows, repeated)
+            yield IndexedBatch(batch, rows[rows != NO_ROW], places[rows != NO_ROW], given / self._sorter.rows, repeated)
 
     def _shapes(
         self, keys: list[tuple[str, str]], series: Ids, starts: Ids, sums: NDArray[np.uint64]

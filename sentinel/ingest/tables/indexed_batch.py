@@ -10,11 +10,11 @@ from sentinel.common.samples import Batch
 UNUSED = -1
 
 
-class Piece(NamedTuple):
-    """Over all the pieces of a history, each input row is listed exactly once."""
+class IndexedBatch(NamedTuple):
+    """Over all the batches of a history, each input row is listed exactly once."""
 
     batch: Batch
     rows: NDArray[np.int64]  # input rows, counted from 0
     places: NDArray[np.int64]  # the batch row that each went into; UNUSED if it has no time or no series
-    progress: float  # the share of the history that is given with this piece
+    progress: float  # the share of the history that is given with this batch
     repeated: int = 0  # values left out of the batch, as their series already had one at that time

@@ -4,11 +4,11 @@ import math
 
 from sentinel.common.records import Record
 from sentinel.engine.alerts.alert import duration
-from sentinel.visitors.habits import FEWEST_REQUESTS, FIRST_NUMBER, MOST_PATHS, Feature
+from sentinel.visitors.features import FEWEST_REQUESTS, FIRST_NUMBER, MOST_PATHS, Feature
 from sentinel.visitors.population import variance_of
 
-_CLUES_SAID = 3
-_CLUES = {
+_MOST_PHRASES = 3
+_PHRASES = {
     Feature.RATE: "about {} requests besides assets in 10 min",
     Feature.BURST: "about {} requests besides assets in 10 s",
     Feature.PATHS: "about {} distinct paths",
@@ -41,20 +41,20 @@ _TRAITS = {
 def reason(evidence: Record, number_names: list[str]) -> str:
     """As in `52 requests in 40 s: about 50 distinct paths (typical: 2), 96% not found or refused (typical: 1%)`."""
     found = zip(*(evidence[part].tolist() for part in ("features", "values", "typical")), strict=True)
-    clues = [(feature, value, typical) for feature, value, typical in found if feature >= 0]
+    factors = [(feature, value, typical) for feature, value, typical in found if feature >= 0]
     unsaid = {Feature.STRANGENESS}  # nobody can check it
-    if any(clue[0] in (Feature.BURST, Feature.PATHS, Feature.REPEATS) for clue in clues):
+    if any(factor[0] in (Feature.BURST, Feature.PATHS, Feature.REPEATS) for factor in factors):
         unsaid.add(Feature.RATE)  # it would say the same again
-    clues = [clue for clue in clues if clue[0] not in unsaid][:_CLUES_SAID] or clues
-    text = ", ".join(_clue(*clue, number_names) for clue in clues) or "a little unlike the others in many ways"
-    if evidence["requests"] < FEWEST_REQUESTS or (clues and all(clue[0] >= FIRST_NUMBER for clue in clues)):
+    factors = [factor for factor in factors if factor[0] not in unsaid][:_MOST_PHRASES] or factors
+    text = ", ".join(_phrase(*factor, number_names) for factor in factors) or "a little unlike the others in many ways"
+    if evidence["requests"] < FEWEST_REQUESTS or (factors and all(factor[0] >= FIRST_NUMBER for factor in factors)):
         return text
     return f"{evidence['requests']:,} requests in {duration(max(float(evidence['span']), 1))}: {text}"
 
 
-def kind_name(kinds: Record, kind: int, population: Record, number_names: list[str]) -> str:
+def cluster_name(clusters: Record, cluster: int, population: Record, number_names: list[str]) -> str:
     """What its members are, and the two ways in which they differ most from the site's other visitors."""
-    centre, known = kinds["centres"][:, kind], kinds["counts"][:, kind] > 0
+    centre, known = clusters["centres"][:, cluster], clusters["counts"][:, cluster] > 0
     traits = []
     for feature in (*_TRAITS, *range(FIRST_NUMBER, FIRST_NUMBER + len(number_names))):
         excess = (centre[feature] - population["means"][feature]) / math.sqrt(variance_of(population, int(feature)))
@@ -77,7 +77,7 @@ def proxy_hint(visitor: str, share: float) -> str:
     )
 
 
-def _clue(feature: int, value: float, typical: float, number_names: list[str]) -> str:
+def _phrase(feature: int, value: float, typical: float, number_names: list[str]) -> str:
     if feature >= FIRST_NUMBER:
         name = number_names[feature - FIRST_NUMBER]
         return f"{name} about {_number(math.sinh(value))} (typical: {_number(math.sinh(typical))})"
@@ -85,7 +85,7 @@ def _clue(feature: int, value: float, typical: float, number_names: list[str]) -
         return "like none of the site's kinds of visitor"
     if feature == Feature.ROBOTS_FILE:
         return f"asked for robots.txt ({typical:.0%} of visitors do)"
-    text = _CLUES[Feature(feature)].format(_amount(feature, value))
+    text = _PHRASES[Feature(feature)].format(_amount(feature, value))
     if feature == Feature.PATHS and math.expm1(value) > MOST_PATHS:
         text = f"over {MOST_PATHS:,} distinct paths"
     return f"{text} (typical: {_amount(feature, typical)})"

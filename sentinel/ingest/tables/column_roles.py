@@ -58,8 +58,8 @@ def entity_column(names: list[str]) -> str | None:
 
 
 def _named(names: list[str], meanings: tuple[str, ...]) -> str | None:
-    plain = {re.sub(r"^(tags|labels)\.|[\W_]", "", name.lower()): name for name in reversed(names)}
-    return next((plain[meaning] for meaning in meanings if meaning in plain), None)
+    normalised = {re.sub(r"^(tags|labels)\.|[\W_]", "", name.lower()): name for name in reversed(names)}
+    return next((normalised[meaning] for meaning in meanings if meaning in normalised), None)
 
 
 def _is_row_number(table: Table, name: str) -> bool:
