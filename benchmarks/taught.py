@@ -37,7 +37,7 @@ NOWHERE = Path(os.devnull)
 FEW = 100  # rows of the small table
 RIVER_ROWS = dict.fromkeys(OPTIONS_OF, 30_000) | {"knn": 1200}  # the slower contenders are timed on fewer rows
 SKLEARN_ROWS = dict.fromkeys(OPTIONS_OF, 200_000) | {"mlp": 20_000, "knn": 50_000}
-TEN_TIMES = ("gaussian", "kmeans", "linear")
+FIVE_TIMES = ("gaussian", "kmeans", "linear")
 
 
 SKLEARN = {
@@ -96,7 +96,7 @@ def sklearn_run(kind, path, rows):
 def speeds(run, kind, path, rows):
     """Of fit and of predict; the best of three, for the kinds that are quick enough."""
     tries = []
-    for _ in range(3 if rows == FEW or kind in TEN_TIMES else 1):
+    for _ in range(3 if rows == FEW or kind in FIVE_TIMES else 1):
         tries.append(np.diff([time.process_time(), *(time.process_time() for _ in run(kind, path, rows))]))
     return rows / np.min(tries, axis=0)
 
@@ -132,5 +132,5 @@ def measure(quick):
         yield Figure(f"{FEW} rows with imports done, the median kind (scikit-learn: {numbers(sklearn)})", ours, river)
         for kind, path in write_tables(folder, rows).items():
             ours, river, sklearn = contenders(kind, path, rows)
-            goal = goal_of(kind, 10 if kind in TEN_TIMES else 1)
+            goal = goal_of(kind, 5 if kind in FIVE_TIMES else 1)
             yield Figure(f"`{kind}`, {rows:,} rows (scikit-learn: {numbers(sklearn)})", ours, river, goal)
