@@ -25,7 +25,7 @@ from benchmarks.figure import Figure, numbers, times
 from benchmarks.river_loop import FEATURES
 from benchmarks.stopwatch import cost_of
 from sentinel.ingest.tables.options import ReadOptions
-from sentinel.supervised.columns import Choice, choose
+from sentinel.supervised.columns import ColumnChoice, choose
 from sentinel.supervised.fit import fit
 from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET, Options
 from sentinel.supervised.model import Model
@@ -68,7 +68,7 @@ def write_tables(folder, rows):
 
 def sentinel_run(kind, path, _):
     with open_table(path, ReadOptions(), print) as table:
-        model = fit(table, Model(choose(table, kind, Options(), Choice(), print))).model
+        model = fit(table, Model(choose(table, kind, Options(), ColumnChoice(), print))).model
     yield
     with open_table(path, ReadOptions(), print) as table, NOWHERE.open("wb") as out:
         out.writelines(predict_table(model, table, print))

@@ -5,22 +5,22 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from sentinel.cluster.rabbitmq.errors import Complaints
+from sentinel.cluster.rabbitmq.errors import ThrottledLog
 from sentinel.cluster.rabbitmq.streams import Streams
 from sentinel.cluster.rabbitmq.topology import Names
 from sentinel.config import Settings
 from sentinel.notify.notifier import Notifier
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class WorkerContext:
-    def __init__(self, settings: Settings, declared: Declared, notifier: Notifier) -> None:
+    def __init__(self, settings: Settings, declared: DeclaredModels, notifier: Notifier) -> None:
         self.settings, self.declared = settings, declared  # replaced by a reload
         self.names, self.streams = Names(settings.cluster), Streams(settings.cluster)
-        self.complaints, self.notifier = Complaints(), notifier
+        self.error_log, self.notifier = ThrottledLog(), notifier
         self.checkpoint_lock = asyncio.Lock()  # each takes as much memory as its partition
         self._thread = ThreadPoolExecutor(1, "compute")
 

@@ -14,9 +14,9 @@ import msgspec
 from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.partitions.partition import Partition
 from sentinel.cluster.rabbitmq.errors import UnavailableError
-from sentinel.cluster.rabbitmq.rpc import Answer, Peers, Question
+from sentinel.cluster.rabbitmq.rpc import RpcChannel, RpcReply, RpcRequest
 from sentinel.cluster.routing.inlet import Inlet
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.queries.inputs import ListInputs
 from sentinel.queries.query import Query, QueryError, V
 
@@ -33,12 +33,12 @@ class ScatterGather:
         context: WorkerContext,
         inlets: list[Inlet],
         partitions: list[Partition],
-        reception: Reception,
+        dispatcher: Dispatcher,
         problem: Callable[[], str | None],
     ) -> None:
         """`problem` says why this worker is not ready."""
-        self._inlets, self._partitions, self._reception, self._problem = inlets, partitions, reception, problem
-        self.peers = Peers(context, self._answer_here)
+        self._inlets, self._partitions, self._dispatcher, self._problem = inlets, partitions, dispatcher, problem
+        self.rpc = RpcChannel(context, self._answer_here)
 
     def ask(self, query: Query[Any, V]) -> V:
         views = {}
@@ -50,30 +50,30 @@ class ScatterGather:
 
     def gather(self, query: Query[Any, V], timeout: float) -> Iterator[tuple[int, V]]:
         """The view of each partition that finds something, as it comes. Raises QueryError if none does."""
-        question, found = Question(type(query).__name__, msgspec.msgpack.encode(query), query.writes), False
-        for answer in self._answers(question, timeout):
+        request, found = RpcRequest(type(query).__name__, msgspec.msgpack.encode(query), query.writes), False
+        for answer in self._answers(request, timeout):
             if answer.status == HTTPStatus.OK:
                 found = True
-                yield answer.covers[0], msgspec.msgpack.decode(answer.body, type=view_type(question.query))
+                yield answer.covers[0], msgspec.msgpack.decode(answer.body, type=view_type(request.query))
             elif answer.status != HTTPStatus.NOT_FOUND:
                 raise QueryError(answer.body.decode(), answer.status)
         if not found:
             raise QueryError(answer.body.decode())
 
-    def _answers(self, question: Question, timeout: float) -> Iterator[Answer]:
+    def _answers(self, request: RpcRequest, timeout: float) -> Iterator[RpcReply]:
         """A list without one of the partitions would be wrong, so that is an error."""
-        kind, count = ("inlet", len(self._inlets)) if _is_for_inlets(question) else ("partition", len(self._partitions))
+        kind, count = ("inlet", len(self._inlets)) if _is_for_inlets(request) else ("partition", len(self._partitions))
         missing, deadline = set(range(count)), time.monotonic() + timeout
-        with self.peers.asking(question) as answers:
+        with self.rpc.asking(request) as answers:
             while missing:
                 if time.monotonic() > deadline:
                     numbers = ", ".join(map(str, sorted(missing)[:_SHOWN]))
                     problem = self._problem() or f"no worker answers for {kind} {numbers}; try again"
                     raise QueryError(problem, HTTPStatus.SERVICE_UNAVAILABLE)
-                question.wanted = sorted(missing)
-                if sum(len(covers) for covers, _ in self._here(question)) < len(missing):
-                    self.peers.send(question)
-                for answer in self._answer_here(question):
+                request.wanted = sorted(missing)
+                if sum(len(covers) for covers, _ in self._here(request)) < len(missing):
+                    self.rpc.send(request)
+                for answer in self._answer_here(request):
                     answers.put(answer)
                 with suppress(queue.Empty):
                     while missing:
@@ -82,19 +82,19 @@ class ScatterGather:
                             missing.difference_update(answer.covers)
                             yield answer
 
-    def _here(self, question: Question) -> Iterator[tuple[list[int], object]]:
+    def _here(self, request: RpcRequest) -> Iterator[tuple[list[int], object]]:
         """What answers in this worker, with the partitions or inlets for which it does."""
-        if not _is_for_inlets(question):
+        if not _is_for_inlets(request):
             for number, partition in enumerate(self._partitions):
-                if number in question.wanted and (ownership := partition.ownership):
+                if number in request.wanted and (ownership := partition.ownership):
                     yield [number], ownership
-        elif held := [inlet.number for inlet in self._inlets if inlet.lease.held and inlet.number in question.wanted]:
-            yield held, self._reception
+        elif held := [inlet.number for inlet in self._inlets if inlet.lease.held and inlet.number in request.wanted]:
+            yield held, self._dispatcher
 
-    def _answer_here(self, question: Question) -> Iterator[Answer]:
-        query = msgspec.msgpack.decode(question.body, type=Query.by_name[question.query])
-        for covers, source in self._here(question):
-            yield Answer(covers, *_answer(query, source))
+    def _answer_here(self, request: RpcRequest) -> Iterator[RpcReply]:
+        query = msgspec.msgpack.decode(request.body, type=Query.by_name[request.query])
+        for covers, source in self._here(request):
+            yield RpcReply(covers, *_answer(query, source))
 
 
 @cache
@@ -102,8 +102,8 @@ def view_type(query: str) -> Any:
     return get_type_hints(Query.by_name[query].answer, include_extras=True)["return"]
 
 
-def _is_for_inlets(question: Question) -> bool:
-    return question.query == ListInputs.__name__
+def _is_for_inlets(request: RpcRequest) -> bool:
+    return request.query == ListInputs.__name__
 
 
 def _answer(query: Query[Any, Any], source: object) -> tuple[int, bytes]:

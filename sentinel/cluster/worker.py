@@ -23,7 +23,7 @@ from sentinel.queries.query import Query, StateAccess, V
 from sentinel.runtime.service import Service
 from sentinel.serve.source import ByPartition, ClusterHealth, Health
 from sentinel.supervised.live_models import LiveModels
-from sentinel.supervised.plan import Declared, declare
+from sentinel.supervised.spec import DeclaredModels, declare
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +37,15 @@ class Worker(Service):
 
     def __init__(self, settings: Settings) -> None:
         declared, self._partitioner = declare(settings.model), Partitioner(settings)
-        super().__init__(settings, reception := self._partitioner.reception)
+        super().__init__(settings, dispatcher := self._partitioner.dispatcher)
         self._context = context = WorkerContext(settings, declared, self._notifier)
         Engine(settings.detection).warm_up()
-        LiveModels(declared.plans()).warm_up()
+        LiveModels(declared.specs()).warm_up()
         self._inlets = [Inlet(number, context, self._partitioner) for number in range(settings.cluster.inlets)]
-        self._partitions = [Partition(n, context, reception.rejections) for n in range(settings.cluster.partitions)]
-        self._scatter = ScatterGather(context, self._inlets, self._partitions, reception, lambda: self.health().problem)
+        self._partitions = [Partition(n, context, dispatcher.rejections) for n in range(settings.cluster.partitions)]
+        self._scatter = ScatterGather(
+            context, self._inlets, self._partitions, dispatcher, lambda: self.health().problem
+        )
         self._undeclared: str | None = "not yet connected to RabbitMQ"
         self._computed_at = time.monotonic()
 
@@ -60,7 +62,7 @@ class Worker(Service):
         inlets, partitions = self._inlets, self._partitions
         leases = [each.lease for each in inlets] + [each.lease for each in partitions]
         unconnected = self._undeclared or next((lease.problem for lease in leases if lease.problem), None)
-        if not (unconnected or self._scatter.peers.connected):
+        if not (unconnected or self._scatter.rpc.connected):
             unconnected = "not connected to RabbitMQ's AMQP port"
         readers = {each.number: ownership.replica.reader for each in partitions if (ownership := each.ownership)}
         loading = (f"loading partition {p.number}" for p in partitions if p.lease.held and p.number not in readers)
@@ -95,7 +97,7 @@ class Worker(Service):
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*(each.leave() for each in self._partitions)), _SHUTDOWN_SECONDS)
         finally:
-            self._scatter.peers.stop()
+            self._scatter.rpc.stop()
             self._working.cancel()
             watchdog.cancel()
             await asyncio.wait([self._working, watchdog])
@@ -109,9 +111,9 @@ class Worker(Service):
                 self._undeclared = None
             except UnavailableError as error:
                 self._undeclared = str(error)
-                self._context.complaints.note(error)
+                self._context.error_log.note(error)
                 await asyncio.sleep(1)
-        self._scatter.peers.start()
+        self._scatter.rpc.start()
         log.info("joined the cluster %r", self._settings.cluster.name)
         await asyncio.gather(
             *(each.run() for each in self._inlets),
@@ -127,8 +129,8 @@ class Worker(Service):
     def _fixed_settings(self, new: Settings) -> Iterable[str]:
         return ["cluster"]
 
-    def _adopt(self, new: Settings, declared: Declared) -> None:
-        LiveModels(declared.plans()).warm_up()
+    def _adopt(self, new: Settings, declared: DeclaredModels) -> None:
+        LiveModels(declared.specs()).warm_up()
         if new.mqtt.topics != self._settings.mqtt.topics:
             try:
                 topology.declare(new.cluster, new.mqtt.topics)
@@ -136,7 +138,7 @@ class Worker(Service):
                 raise UserError(str(error)) from None
         asyncio.run_coroutine_threadsafe(self._reconfigure(new, declared), self._working.get_loop()).result()
 
-    async def _reconfigure(self, new: Settings, declared: Declared) -> None:
+    async def _reconfigure(self, new: Settings, declared: DeclaredModels) -> None:
         self._context.settings, self._context.declared = new, declared
         await self._context.compute(self._partitioner.configure, new)
         self._configure_notifier(new)

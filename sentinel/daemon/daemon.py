@@ -18,7 +18,7 @@ from sentinel.runtime.pipeline import Pipeline
 from sentinel.runtime.service import Loader, Service, run_service
 from sentinel.serve.source import ByPartition, Health
 from sentinel.store.store import Store
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Feeder(Protocol):
 class Daemon(Service):
     def __init__(self, settings: Settings, store: Store | None, feeder: Feeder | None) -> None:
         self._store, self._feeder, self._pipeline = store, feeder, Pipeline(settings, store)
-        super().__init__(settings, self._pipeline.reception)
+        super().__init__(settings, self._pipeline.dispatcher)
         self._configure_notifier(settings)
         self._notifier.attach(self._pipeline)
         self._losses = Losses()
@@ -54,7 +54,7 @@ class Daemon(Service):
         return {None: view(self._pipeline)}
 
     def inputs(self) -> Inputs:
-        return self._reception.inputs()
+        return self._dispatcher.inputs()
 
     def health(self) -> Health:
         subscriber = self._subscriber
@@ -101,7 +101,7 @@ class Daemon(Service):
         if not (self._settings.mqtt.broker and new.mqtt.broker):  # the embedded one
             yield from ("mqtt.broker", "mqtt.embedded_listen", "mqtt.username", "mqtt.password")
 
-    def _adopt(self, new: Settings, declared: Declared) -> None:
+    def _adopt(self, new: Settings, declared: DeclaredModels) -> None:
         old = self._settings
         if (new.mqtt, new.ingest.max_message_bytes) != (old.mqtt, old.ingest.max_message_bytes):
             subscriber = self._subscribe(new)

@@ -62,7 +62,7 @@ class Notifier:
     @property
     def is_delivering(self) -> bool:
         """False while a failure holds notifications up. For any thread."""
-        return all(courier.tally.healthy for courier in self._couriers.values())
+        return all(worker.stats.healthy for worker in self._workers.values())
 
     def families(self) -> Iterator[str]:
         """As /metrics shows them."""

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from sentinel.ingest.decode.dispatch import Inputs, Reception
+from sentinel.ingest.decode.dispatch import Dispatcher, Inputs
 from sentinel.queries.query import Query
 
 
-class ListInputs(Query[Reception, Inputs]):
-    def answer(self, reception: Reception) -> Inputs:
-        return reception.inputs()
+class ListInputs(Query[Dispatcher, Inputs]):
+    def answer(self, dispatcher: Dispatcher) -> Inputs:
+        return dispatcher.inputs()
 
     def merge(self, views: list[Inputs]) -> Inputs:
         # A worker remembers the topics of an inlet that it has given up, so the latest word counts.

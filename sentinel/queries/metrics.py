@@ -51,7 +51,7 @@ def view_metrics(state: StateAccess, entity_budget: int, series_budget: int) -> 
     with state.visitors() as tracker:
         visitors = sites(tracker), tracker.dropped, tracker.refused["feature_limit"]
     with state.taught() as taught:
-        count, refused = len(taught.models.plans), taught.models.refused
+        count, refused = len(taught.models.specs), taught.models.refused
     models = view_models(state, max(1, series_budget // max(count, 1)))
     return MetricsView(totals, alerts, entities, series, filling, *visitors, models, refused)
 

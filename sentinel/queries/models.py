@@ -41,7 +41,7 @@ class ListModels(Query[StateAccess, ModelList]):
         if self.model is not None and not models:
             raise QueryError(f"no model is named {self.model!r}")
         with state.taught() as taught:
-            causes = Counter(lesson.cause for lesson in taught.causes.lessons.values())
+            causes = Counter(example.cause for example in taught.causes.examples.values())
         return ModelList(models, [Cause(*each) for each in causes.most_common()])
 
     def merge(self, views: list[ModelList]) -> ModelList:
@@ -61,15 +61,15 @@ def view_models(state: StateAccess, limit: int, name: str | None = None, entity:
     """Each with up to `limit` of its entities, the alerting ones first."""
     with state.taught() as taught:
         live = taught.models
-        chosen = [(plan, live.entities(key)) for key, plan in live.plans.items() if name in (None, key)]
+        chosen = [(spec, live.entities(key)) for key, spec in live.specs.items() if name in (None, key)]
     found = []
-    for plan, entities in chosen:
-        block, card, views = plan.block, plan.card, list[ModelView]()
+    for spec, entities in chosen:
+        block, card, views = spec.block, spec.card, list[ModelView]()
         entities = [other for other in entities if entity in (None, other)]
         for first in range(0, min(limit, len(entities)), _AT_A_TIME):
             with state.taught():
                 views += live.views_of(block.name, entities[first : min(first + _AT_A_TIME, limit)])
         target = card.targets[0] if card.targets else None
-        warm_up = 0 if plan.fitted else plan.warm_up
+        warm_up = 0 if spec.fitted else spec.warm_up
         found.append(Model(block.name, card.kind, block.entity, card.features, target, warm_up, len(entities), views))
     return found

@@ -9,7 +9,7 @@ from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import OutboxEntry
 from sentinel.store import strict_msgpack
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors.settings import VisitorSettings
 
 _MOST_SHAPES = 1 << 18  # numbered at once; then the numbering starts again
@@ -22,7 +22,7 @@ class Configure(msgspec.Struct, array_like=True, tag="configure"):
 
 
 class ConfigureModels(msgspec.Struct, array_like=True, tag="models"):
-    declared: Declared
+    declared: DeclaredModels
     now: float
 
 

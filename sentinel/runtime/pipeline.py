@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session
@@ -19,7 +19,7 @@ from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import State, recover
 from sentinel.store.store import Store
 from sentinel.supervised.live_models import LiveModels
-from sentinel.supervised.plan import Declared, declare
+from sentinel.supervised.spec import DeclaredModels, declare
 from sentinel.visitors.erasure import Erasure
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Pipeline(LockedState):
 
     def __init__(self, settings: Settings, store: Store | None = None) -> None:
         declared = declare(settings.model)
-        self.reception = Reception(settings)
+        self.dispatcher = Dispatcher(settings)
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
         self._erasure, self._checkpoints_begun = Erasure(), 0
         self._expects_repeats: bool | None = False  # None: what is expected is out of date
@@ -45,11 +45,11 @@ class Pipeline(LockedState):
         self.configure(settings, declared)
         self.submit(Tick(time.time(), 0.0, listening=False))
 
-    def configure(self, settings: Settings, declared: Declared | None = None) -> None:
+    def configure(self, settings: Settings, declared: DeclaredModels | None = None) -> None:
         """Without `declared` it reads the models' files, and may raise UserError before it changes anything."""
         declared = declared or declare(settings.model)
-        LiveModels(declared.plans()).warm_up()
-        self.reception.configure(settings)
+        LiveModels(declared.specs()).warm_up()
+        self.dispatcher.configure(settings)
         self._expects_repeats = False
         if self._store:
             self._store.settings = settings.state
@@ -79,10 +79,10 @@ class Pipeline(LockedState):
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
         tracker = self._state.tracker
         if catching_up != self._expects_repeats and tracker.turn:
-            self.reception.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
+            self.dispatcher.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
         self._expects_repeats = catching_up
-        with self._reporting_limits(self.reception.rejections):
-            for entry in self.reception.decode(messages, arrived, catching_up):
+        with self._reporting_limits(self.dispatcher.rejections):
+            for entry in self.dispatcher.decode(messages, arrived, catching_up):
                 self._apply(entry)
 
     def submit(self, entry: Entry) -> None:

@@ -12,12 +12,12 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from sentinel.common.errors import UserError
 from sentinel.common.signals import Signals
 from sentinel.config import Settings
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.notify.notifier import Notifier
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health, Source
-from sentinel.supervised.plan import Declared, declare
+from sentinel.supervised.spec import DeclaredModels, declare
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ Loader = Callable[[], Settings]
 class Service(Source, ABC):
     http_threads = 4
 
-    def __init__(self, settings: Settings, reception: Reception) -> None:
-        self._settings, self._reception, self._notifier = settings, reception, Notifier()
+    def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
+        self._settings, self._dispatcher, self._notifier = settings, dispatcher, Notifier()
         self._app, self._reloaded = make_app(self, settings.http), True
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Service(Source, ABC):
         """Those whose change needs a restart."""
 
     @abstractmethod
-    def _adopt(self, new: Settings, declared: Declared) -> None:
+    def _adopt(self, new: Settings, declared: DeclaredModels) -> None:
         """It may raise UserError, but only before it changes anything."""
 
     def answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -73,8 +73,8 @@ class Service(Source, ABC):
         return Health(
             stalled=stalled,
             problem="ingest has stalled" if stalled else problem,
-            messages=self._reception.messages,
-            rejected=dict(self._reception.rejections.counts),
+            messages=self._dispatcher.messages,
+            rejected=dict(self._dispatcher.rejections.counts),
             epsilon=self._settings.detection.epsilon,
             reloaded=self._reloaded,
             delivering=self._notifier.is_delivering,

@@ -20,7 +20,7 @@ from sentinel.runtime.entries import Configure, ConfigureModels, ConfigureVisito
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.store import Store
 from sentinel.supervised import live_models, taught
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors import snapshot as visitors
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
@@ -30,7 +30,7 @@ SCHEMAS = {
     "outbox": Schema(Outbox),
     "session": Schema(Session | None),
     "taught": Schema(taught.TaughtSnapshot, live_models.DTYPES),
-    "visitors": Schema(visitors.Ledger, visitors.DTYPES),
+    "visitors": Schema(visitors.TrackerSnapshot, visitors.DTYPES),
 }
 
 
@@ -53,8 +53,8 @@ class State:
             "visitors": Part(*visitors.take_snapshot(self.tracker)),
         }
 
-    def changes_for(self, settings: Settings, declared: Declared, now: float) -> list[PlainEntry]:
-        """The entries that put these settings in force. `declared` is `plan.declare(settings.model)`."""
+    def changes_for(self, settings: Settings, declared: DeclaredModels, now: float) -> list[PlainEntry]:
+        """The entries that put these settings in force. `declared` is `spec.declare(settings.model)`."""
         engine, keyless = self.engine, settings.visitors.without_key()
         entries: list[PlainEntry] = []
         # What is empty has today's defaults, which a later version that reads the journal may not share.

@@ -11,12 +11,12 @@ from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.supervised.learners.learner import Learner, make_learner
 from sentinel.supervised.learners.options import Options
 
-MAX_LESSONS = 300  # the latest; with five series each, the classifier stays small
+MAX_EXAMPLES = 300  # the latest; with five series each, the classifier stays small
 MAX_CAUSE_CHARS = 200
 _ALIKE = 0.6  # a cosine; sharing the worse of two series passes, and sharing the lesser does not
 
 
-class Lesson(msgspec.Struct, frozen=True):
+class LabelledAlert(msgspec.Struct, frozen=True):
     cause: str
     signs: dict[str, float]
 
@@ -24,39 +24,39 @@ class Lesson(msgspec.Struct, frozen=True):
 class Causes(msgspec.Struct, dict=True):
     """Plain data, to be saved as it is. What is learned on one entity serves all with the same series."""
 
-    lessons: dict[str, Lesson] = {}  # by the alert's id, oldest first
+    examples: dict[str, LabelledAlert] = msgspec.field(default={}, name="lessons")  # by alert id, oldest first
 
     def teach(self, alert: Alert, cause: str | None) -> None:
         """A second word on the same alert replaces the first, and no cause withdraws it."""
         cause = check_cause(cause or "")
-        self.lessons.pop(alert.id, None)
+        self.examples.pop(alert.id, None)
         if cause and alert.blame:
-            spelled = {lesson.cause.casefold(): lesson.cause for lesson in self.lessons.values()}
-            self.lessons[alert.id] = Lesson(spelled.get(cause.casefold(), cause), _signs(alert.blame))
-        if len(self.lessons) > MAX_LESSONS:
-            del self.lessons[next(iter(self.lessons))]
+            spelled = {example.cause.casefold(): example.cause for example in self.examples.values()}
+            self.examples[alert.id] = LabelledAlert(spelled.get(cause.casefold(), cause), _signs(alert.blame))
+        if len(self.examples) > MAX_EXAMPLES:
+            del self.examples[next(iter(self.examples))]
         self.__dict__.pop("_classifier", None)
 
     def likely(self, alert: Alert) -> str | None:
         """The cause given for this alert, or else that of the labelled ones that it is most like, if it is like any."""
-        if alert.id in self.lessons:
-            return self.lessons[alert.id].cause
-        if not self.lessons or not alert.blame:
+        if alert.id in self.examples:
+            return self.examples[alert.id].cause
+        if not self.examples or not alert.blame:
             return None
         (learner, features, causes), signs = self._classifier, _signs(alert.blame)
-        # The last feature holds whatever no lesson had, which makes the alert less like all of them.
+        # The last feature holds whatever no example had, which makes the alert less like all of them.
         unknown = math.hypot(*(weight for name, weight in signs.items() if name not in features))
         answer, cosines = learner.predict(np.array([[*(signs.get(name, 0.0) for name in features), unknown]]))
         return causes[int(answer[0, 0])] if cosines.max() >= _ALIKE else None
 
     @cached_property
     def _classifier(self) -> tuple[Learner, list[str], list[str]]:
-        lessons = self.lessons.values()
-        features = sorted({name for lesson in lessons for name in lesson.signs})
-        causes = sorted({lesson.cause for lesson in lessons})
+        examples = self.examples.values()
+        features = sorted({name for example in examples for name in example.signs})
+        causes = sorted({example.cause for example in examples})
         learner = make_learner("centroid", Options(by="cosine", scale=False), len(features) + 1, len(causes), True)
-        x = np.array([[*(lesson.signs.get(name, 0.0) for name in features), 0.0] for lesson in lessons])
-        learner.learn(x, np.array([[float(causes.index(lesson.cause))] for lesson in lessons]))
+        x = np.array([[*(example.signs.get(name, 0.0) for name in features), 0.0] for example in examples])
+        learner.learn(x, np.array([[float(causes.index(example.cause))] for example in examples]))
         return learner, features, causes
 
 

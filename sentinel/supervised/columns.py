@@ -21,7 +21,7 @@ _TIME = re.compile(r"time|timestamp|ts|epoch|date", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnChoice:
     """Columns as the user named them. Each entry may list several, with commas."""
 
     targets: Sequence[str] = ()
@@ -29,7 +29,7 @@ class Choice:
     ignored: Sequence[str] = ()
 
 
-def choose(table: Table, kind: Kind, options: Options, choice: Choice, on_note: OnNote) -> Card:
+def choose(table: Table, kind: Kind, options: Options, choice: ColumnChoice, on_note: OnNote) -> Card:
     targets, features, ignored = (_named(table, names) for names in (choice.targets, choice.features, choice.ignored))
     if kind in WITHOUT_TARGET and targets:
         raise UserError(f"{kind} has no target; leave a column out with --ignore")

@@ -47,7 +47,7 @@ def cross_validate(learner: Learner, sample: Block, is_fresh: bool, on_progress:
     parts, count = [], _FOLDS if len(x) < _ROWS_FOR_ONE_FOLD else 1
     for fold in range(count):
         copy, unseen = learner.copy(), folds == fold
-        copy.study([(x[~unseen], y[~unseen])])
+        copy.fit([(x[~unseen], y[~unseen])])
         parts.append((y[unseen], *copy.predict(x[unseen])))
         on_progress((fold + 1) / count)
     return Validation(*map(np.concatenate, zip(*parts, strict=True)))

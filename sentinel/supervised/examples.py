@@ -1,4 +1,4 @@
-"""A table's complete rows, as the blocks that a learner studies."""
+"""A table's complete rows, as the blocks that a learner is fitted on."""
 
 from collections import Counter
 from collections.abc import Sequence

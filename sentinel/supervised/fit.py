@@ -83,7 +83,7 @@ def fit(table: Table, model: Model, on_note: OnNote = print, on_progress: OnProg
         if not seen_before:
             validation = cross_validate(learner, (x, y), not card.rows, lambda share: on_progress(0.5 + 0.1 * share))
             card.digests = [*card.digests[-99:], digest]
-        learner.study(examples, lambda share: on_progress(0.6 + 0.4 * share))
+        learner.fit(examples, lambda share: on_progress(0.6 + 0.4 * share))
     card.rows += examples.rows
     return Fitted(model, examples.rows, (x, y), validation, seen_before)
 

@@ -16,8 +16,8 @@ from sentinel.supervised.learners.learner import Floats, Prediction
 from sentinel.supervised.learners.scaler import Scaler
 from sentinel.supervised.model import Model
 from sentinel.supervised.pairing import Row
-from sentinel.supervised.plan import Plan
 from sentinel.supervised.report import shown
+from sentinel.supervised.spec import ModelSpec
 
 MAX_LIVE_CLASSES = 100
 _ERRORS_TO_JUDGE = 20  # before the usual error is known
@@ -63,9 +63,9 @@ class LiveState(msgspec.Struct):
 
 
 class LiveModel:
-    def __init__(self, plan: Plan, entity: str, model: Model | None, standing: LiveState | None = None) -> None:
-        self.plan, self.entity, self.model = plan, entity, model
-        self.standing = standing or LiveState(classes=[*(plan.card.classes or ())])
+    def __init__(self, spec: ModelSpec, entity: str, model: Model | None, standing: LiveState | None = None) -> None:
+        self.spec, self.entity, self.model = spec, entity, model
+        self.standing = standing or LiveState(classes=[*(spec.card.classes or ())])
         self._drift = Drift(self.standing.losses)
         self._notices: list[ModelEvent] = []
 
@@ -82,13 +82,13 @@ class LiveModel:
 
     def close(self, time: float) -> list[ModelEvent]:
         was_alerting, self.standing.alerting = self.standing.alerting, False
-        return [ModelEvent("closed", self.plan.block.name, self.entity, time)] if was_alerting else []
+        return [ModelEvent("closed", self.spec.block.name, self.entity, time)] if was_alerting else []
 
     @property
     def label(self) -> str | None:
         """The class or cluster of the latest prediction."""
         index = self.standing.prediction
-        if index is None or not (self.standing.classes or self.plan.card.kind == "kmeans"):
+        if index is None or not (self.standing.classes or self.spec.card.kind == "kmeans"):
             return None
         return self.standing.classes[int(index)] if self.standing.classes else str(int(index))
 
@@ -99,25 +99,25 @@ class LiveModel:
         return found
 
     def _question(self, row: Row) -> None:
-        plan, standing, loss, score = self.plan, self.standing, None, 0.0
+        spec, standing, loss, score = self.spec, self.standing, None, 0.0
         if found := self._predict(row):
             standing.prediction, details = float(found.answer[0, 0]), found.details[0].tolist()
-            if plan.card.kind == "gaussian":
+            if spec.card.kind == "gaussian":
                 score = min(details[2], 1e30)
                 standing.error, loss = score, min(score, 1.0)
                 self._count_error(score)
                 self._judge(row, score, self._unusual(row, int(details[3])))
-            elif plan.card.kind == "kmeans":
+            elif spec.card.kind == "kmeans":
                 score, loss = self._weigh(details[0], 0.0)
                 self._judge(row, score, f"the inputs are {details[0]:.4g} from the nearest cluster")
-            if plan.alert_classes:
-                chosen = self.label in plan.alert_classes
+            if spec.alert_classes:
+                chosen = self.label in spec.alert_classes
                 self._alert(row, chosen, chosen or score > 1, f"the class is {shown(self.label or '')}")
-        if not plan.card.targets:
+        if not spec.card.targets:
             self._learn(row, row.inputs, loss, score)
 
     def _example(self, row: Row, target: float) -> None:
-        classifies, loss, score = self.plan.card.classes is not None, None, 0.0
+        classifies, loss, score = self.spec.card.classes is not None, None, 0.0
         if classifies:
             target = self._class_index(target)
         if found := self._predict(row):
@@ -126,8 +126,8 @@ class LiveModel:
                 self.standing.error = loss = float(expected != target)
                 self._count_error(loss)
             else:
-                reach = self.plan.deviations * self._usual_error(expected, target)
-                blamed = Blamed(self.plan.series[-1], target, expected, expected - reach, expected + reach)
+                reach = self.spec.deviations * self._usual_error(expected, target)
+                blamed = Blamed(self.spec.series[-1], target, expected, expected - reach, expected + reach)
                 score, loss = self._weigh(target - expected, expected)
                 self._judge(row, score, blamed)
         self._learn(row, [*row.inputs, target], loss, score)
@@ -135,13 +135,13 @@ class LiveModel:
     def _class_index(self, value: float) -> float:
         """A sample is a number: the class of that name, or where a file's classes are words, the one at that place."""
         classes, name = self.standing.classes, f"{value + 0:.0f}"
-        words = [known for known in self.plan.card.classes or () if not is_whole(known)]
-        if value.is_integer() and name not in classes and words and 0 <= value < len(self.plan.card.outputs):
+        words = [known for known in self.spec.card.classes or () if not is_whole(known)]
+        if value.is_integer() and name not in classes and words and 0 <= value < len(self.spec.card.outputs):
             return value
         if not value.is_integer() or (name not in classes and len(classes) >= MAX_LIVE_CLASSES):
             raise UserError(f"the target {value:g} is no class; those are whole numbers, {MAX_LIVE_CLASSES} at most")
         if name not in classes:
-            if self.model and self.plan.learns:
+            if self.model and self.spec.learns:
                 self.model.add_classes([name])
             classes.append(name)
         return float(classes.index(name))
@@ -150,7 +150,7 @@ class LiveModel:
         assert self.model
         _, mean, variance = self.model.learner.state["moments"][:, feature].tolist()
         reach = 3 * math.sqrt(variance)
-        return Blamed(self.plan.series[feature], row.inputs[feature], mean, mean - reach, mean + reach)
+        return Blamed(self.spec.series[feature], row.inputs[feature], mean, mean - reach, mean + reach)
 
     def _usual_error(self, expected: float, actual: float) -> float:
         """At least what rounding leaves, by the smaller of the two, since either may come of a glitch."""
@@ -164,9 +164,9 @@ class LiveModel:
         if standing.errors < _ERRORS_TO_JUDGE and not is_absurd:
             self._count_error(error)
             return 0.0, None
-        score = abs(error) / (self.plan.deviations * usual)
+        score = abs(error) / (self.spec.deviations * usual)
         # A fault must not widen the band that judges it, unless the model is learning to live with it.
-        if standing.loss_before_drift is None and (score <= 1 or self.plan.learns) and not self._is_fault(score):
+        if standing.loss_before_drift is None and (score <= 1 or self.spec.learns) and not self._is_fault(score):
             self._count_error(error / max(score, 1))
         return min(score, 1e30), min(abs(error) / (3 * usual), 1.0)
 
@@ -180,49 +180,49 @@ class LiveModel:
         standing = self.standing
         standing.flagged_run = standing.flagged_run + 1 if score > 1 else 0
         self._pass_time(row.time)
-        if self.plan.alerts_on_error and (score > 1 or not self.plan.alert_classes):
+        if self.spec.alerts_on_error and (score > 1 or not self.spec.alert_classes):
             self._alert(row, score > _WILD or standing.flagged_run >= 2, score > 1, reason, score)
 
     def _pass_time(self, time: float) -> None:
         standing = self.standing
         elapsed, standing.judged_at = max(time - (standing.judged_at or time), 0.0), time
         if standing.alerting:
-            standing.alerted_seconds = min(standing.alerted_seconds + elapsed, self.plan.block.adapt_after_seconds)
+            standing.alerted_seconds = min(standing.alerted_seconds + elapsed, self.spec.block.adapt_after_seconds)
         else:
             standing.alerted_seconds *= math.exp(-elapsed / WEEK)
 
     def _is_fault(self, score: float) -> bool:
         """To learn such a row would close the alert, before anyone has been paged or has had time to look."""
-        standing, plan = self.standing, self.plan
-        is_early = standing.alerted_seconds < plan.block.adapt_after_seconds
-        return score > 1 and plan.alerts_on_error and standing.alerting and is_early
+        standing, spec = self.standing, self.spec
+        is_early = standing.alerted_seconds < spec.block.adapt_after_seconds
+        return score > 1 and spec.alerts_on_error and standing.alerting and is_early
 
     def _alert(self, row: Row, opens: bool, stays: bool, reason: Blamed | str, score: float | None = None) -> None:
         standing = self.standing
         standing.calm_run = 0 if stays else standing.calm_run + 1
         if opens and not standing.alerting:
             standing.alerting = True
-            name, blame = self.plan.block.name, (reason,) if isinstance(reason, Blamed) else ()
+            name, blame = self.spec.block.name, (reason,) if isinstance(reason, Blamed) else ()
             self._notices.append(ModelEvent("opened", name, self.entity, row.time, str(reason), score, blame))
         elif standing.calm_run >= _CALM_TO_CLOSE:
             self._notices += self.close(row.time)
 
     def _learn(self, row: Row, example: list[float], loss: float | None, score: float) -> None:
-        standing, plan = self.standing, self.plan
+        standing, spec = self.standing, self.spec
         if self.model is None or standing.loss_before_drift is not None:
             if not self._is_fault(score):
                 self._gather(example, loss)
             return
         if loss is not None and (level := self._drift.rose_from(loss)) is not None:
             standing.drifts += 1
-            standing.loss_before_drift = level if plan.relearns else None
-            self._notices.append(ModelEvent("drifted", plan.block.name, self.entity, row.time, "its errors have grown"))
+            standing.loss_before_drift = level if spec.relearns else None
+            self._notices.append(ModelEvent("drifted", spec.block.name, self.entity, row.time, "its errors have grown"))
         standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
         # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
-        is_glitch = 0 < standing.wild_run <= (math.inf if plan.card.kind == "gaussian" else _GLITCH_ROWS)
-        if plan.learns and not is_glitch and not self._is_fault(score):
+        is_glitch = 0 < standing.wild_run <= (math.inf if spec.card.kind == "gaussian" else _GLITCH_ROWS)
+        if spec.learns and not is_glitch and not self._is_fault(score):
             inputs, targets = self._split([example])
-            self.model.learner.learn(_within_reach(inputs, self.model) if plan.card.targets else inputs, targets)
+            self.model.learner.learn(_within_reach(inputs, self.model) if spec.card.targets else inputs, targets)
             self.model.card.rows += 1
             standing.problem = None
 
@@ -231,23 +231,23 @@ class LiveModel:
         standing = self.standing
         standing.gathered.append(example)
         standing.gathered_losses.append(loss or 0.0)
-        if len(standing.gathered) < self.plan.warm_up:
+        if len(standing.gathered) < self.spec.warm_up:
             return
         rows, level = standing.gathered, standing.loss_before_drift
         latest = standing.gathered_losses[len(rows) // 2 :]
         standing.gathered, standing.gathered_losses, standing.loss_before_drift = [], [], None
         if level is not None and sum(latest) / len(latest) < level + _STILL_WORSE:
             return  # it was a passing fault
-        model = self.plan.blank_model()
+        model = self.spec.blank_model()
         model.add_classes(standing.classes)
         if len(sound := _without_glitches(rows)) >= model.learner.fewest_rows:
             rows = sound
-        model.learner.study([self._split(rows)])
+        model.learner.fit([self._split(rows)])
         model.card.rows, self.model = len(rows), model
         standing.errors, standing.problem, standing.alerted_seconds = 0, None, 0.0
 
     def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
-        rows, width = np.array(examples), len(self.plan.card.features)
+        rows, width = np.array(examples), len(self.spec.card.features)
         return rows[:, :width], rows[:, width:]
 
 

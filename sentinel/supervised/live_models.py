@@ -14,7 +14,7 @@ from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
 from sentinel.supervised.model import Card, Model
 from sentinel.supervised.pairing import Memory, Pairing
-from sentinel.supervised.plan import Plan
+from sentinel.supervised.spec import ModelSpec
 
 DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
@@ -62,35 +62,35 @@ class LiveModelsSnapshot(msgspec.Struct):
 
 
 class _Route(NamedTuple):
-    plan: Plan
-    columns: list[tuple[int, int, bool]]  # the place in the row, the series of the plan, and whether it is a counter
+    spec: ModelSpec
+    columns: list[tuple[int, int, bool]]  # the place in the row, the series of the spec, and whether it is a counter
 
 
 class LiveModels:
     """Not thread-safe: a shell that reads it from other threads holds a lock."""
 
-    def __init__(self, plans: Sequence[Plan]) -> None:
+    def __init__(self, specs: Sequence[ModelSpec]) -> None:
         self.refused = 0  # rows of entities past a block's `max_entities`
-        self.plans = {plan.block.name: plan for plan in plans}
-        self._running: dict[str, dict[str, tuple[Pairing, LiveModel]]] = {name: {} for name in self.plans}
+        self.specs = {spec.block.name: spec for spec in specs}
+        self._running: dict[str, dict[str, tuple[Pairing, LiveModel]]] = {name: {} for name in self.specs}
         self._routes: dict[Shape, list[_Route]] = {}
         self._unused: set[Shape] = set()
 
     def warm_up(self) -> None:
         """Load river and the kernels, so that no message waits for them."""
-        for plan in self.plans.values():
+        for spec in self.specs.values():
             new_detector()
             scratch, batch = (
-                LiveModels([Plan(msgspec.structs.replace(plan.block, entity="*"), plan.fitted)]),
+                LiveModels([ModelSpec(msgspec.structs.replace(spec.block, entity="*"), spec.fitted)]),
                 Batch(0.0),
             )
-            values = np.arange(min(plan.warm_up, 300) + 2.0)[:, None].repeat(len(plan.series), axis=1)
-            batch.add_table(Shape("", tuple(plan.series)), values[:, 0] + 1, values % 2)
+            values = np.arange(min(spec.warm_up, 300) + 2.0)[:, None].repeat(len(spec.series), axis=1)
+            batch.add_table(Shape("", tuple(spec.series)), values[:, 0] + 1, values % 2)
             scratch.feed(batch)
 
     def feed(self, batch: Batch, is_paused: Callable[[str, float], bool] = lambda *_: False) -> list[ModelEvent]:
         """`is_paused` takes an entity and a time, and says that its row is to be neither judged nor learned."""
-        if not self.plans or self._unused.issuperset(batch.shapes):
+        if not self.specs or self._unused.issuperset(batch.shapes):
             return []
         notices: list[ModelEvent] = []
         times, values, first_row, first_value = np.frombuffer(batch.times), np.frombuffer(batch.values), 0, 0
@@ -140,7 +140,7 @@ class LiveModels:
                 arrays += [array.ravel() for array in state.values()]
                 shapes = {part: array.shape for part, array in state.items()}
                 snapshot.saved.append(
-                    SavedModel(name, entity, live.plan.digest, card, live.standing, pairing.memory(), shapes)
+                    SavedModel(name, entity, live.spec.digest, card, live.standing, pairing.memory(), shapes)
                 )
         return snapshot, {"numbers": np.concatenate(arrays)}
 
@@ -148,29 +148,29 @@ class LiveModels:
         """Take over a snapshot. A model whose block is gone, or now means another model, starts afresh."""
         self.refused, notices, rest = snapshot.refused, [], arrays["numbers"]
         for saved in snapshot.saved:
-            plan, state = self.plans.get(saved.model), {}
+            spec, state = self.specs.get(saved.model), {}
             for part, shape in saved.shapes.items():
                 state[part], rest = rest[: math.prod(shape)].reshape(shape), rest[math.prod(shape) :]
-            fits, model = plan and plan.digest == saved.digest and fnmatchcase(saved.entity, plan.block.entity), None
+            fits, model = spec and spec.digest == saved.digest and fnmatchcase(saved.entity, spec.block.entity), None
             try:
                 model = Model.restore(saved.card, state) if fits and saved.card else None
             except ValueError:  # wild input has ruined it, which must not keep the daemon from starting
                 fits = False
-            if plan and fits:
-                live = self._start(plan, saved.entity, model, saved)
-                if model and plan.learns:
+            if spec and fits:
+                live = self._start(spec, saved.entity, model, saved)
+                if model and spec.learns:
                     model.add_classes(saved.standing.classes)
-                if not plan.alerts_on_error and not plan.alert_classes:
+                if not spec.alerts_on_error and not spec.alert_classes:
                     notices += live.close(now)
             elif saved.standing.alerting:
                 notices.append(ModelEvent("closed", saved.model, saved.entity, now))
         return notices
 
-    def _start(self, plan: Plan, entity: str, model: Model | None, saved: SavedModel | None = None) -> LiveModel:
-        card, memory = plan.card, saved.memory if saved else None
-        pairing = Pairing(len(card.features), bool(card.targets), plan.block.hold_seconds, memory)
-        live = LiveModel(plan, entity, model, saved.standing if saved else None)
-        self._running[plan.block.name][entity] = pairing, live
+    def _start(self, spec: ModelSpec, entity: str, model: Model | None, saved: SavedModel | None = None) -> LiveModel:
+        card, memory = spec.card, saved.memory if saved else None
+        pairing = Pairing(len(card.features), bool(card.targets), spec.block.hold_seconds, memory)
+        live = LiveModel(spec, entity, model, saved.standing if saved else None)
+        self._running[spec.block.name][entity] = pairing, live
         return live
 
     def _routes_of(self, shape: Shape) -> list[_Route]:
@@ -180,11 +180,11 @@ class LiveModels:
             self._routes.clear()
             self._unused.clear()
         routes = []
-        for plan in self.plans.values():
-            if not set(plan.series).isdisjoint(shape.names) and fnmatchcase(shape.entity, plan.block.entity):
-                counters = shape.counters.union(plan.block.counters)
-                used = ((at, name) for at, name in enumerate(plan.series) if name in shape.names)
-                routes.append(_Route(plan, [(shape.names.index(name), at, name in counters) for at, name in used]))
+        for spec in self.specs.values():
+            if not set(spec.series).isdisjoint(shape.names) and fnmatchcase(shape.entity, spec.block.entity):
+                counters = shape.counters.union(spec.block.counters)
+                used = ((at, name) for at, name in enumerate(spec.series) if name in shape.names)
+                routes.append(_Route(spec, [(shape.names.index(name), at, name in counters) for at, name in used]))
         if routes:
             self._routes[shape] = routes
         else:
@@ -192,15 +192,15 @@ class LiveModels:
         return routes
 
     def _take(self, route: _Route, entity: str, time: float, row: Floats, batch: Batch) -> Iterator[ModelEvent]:
-        plan, running = route.plan, self._running[route.plan.block.name]
+        spec, running = route.spec, self._running[route.spec.block.name]
         samples = [(at, float(row[place]), counts) for place, at, counts in route.columns if math.isfinite(row[place])]
         if not samples:
             return
         if entity not in running:
-            if len(running) >= plan.block.max_entities:
+            if len(running) >= spec.block.max_entities:
                 self.refused += 1
                 return
-            self._start(plan, entity, plan.first_model())
+            self._start(spec, entity, spec.first_model())
         pairing, live = running[entity]
         for joined in pairing.add(samples, time, batch.arrived, batch.catching_up):
             yield from live.take(joined)

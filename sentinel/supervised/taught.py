@@ -14,7 +14,7 @@ from sentinel.supervised.causes import Causes
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import ModelEvent
 from sentinel.supervised.live_models import LiveModels, LiveModelsSnapshot
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 
 
 class Firing(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Firing(msgspec.Struct, frozen=True):
 class TaughtSnapshot(msgspec.Struct):
     """All that is not in an array."""
 
-    declared: Declared = Declared()
+    declared: DeclaredModels = DeclaredModels()
     models: LiveModelsSnapshot = msgspec.field(default_factory=LiveModelsSnapshot)
     causes: Causes = msgspec.field(default_factory=Causes)
     # By entity, then model: an entity's models share one alert.
@@ -43,7 +43,7 @@ class Taught:
         snapshot = snapshot or TaughtSnapshot()
         self._engine, self._firing = engine, snapshot.firing
         self.declared, self.causes = snapshot.declared, snapshot.causes
-        self.models = LiveModels(self.declared.plans())
+        self.models = LiveModels(self.declared.specs())
         self._left_over = self.models.restore(snapshot.models, arrays, 0.0) if arrays else []
 
     def snapshot(self) -> tuple[TaughtSnapshot, dict[str, Floats]]:
@@ -51,8 +51,8 @@ class Taught:
         models, arrays = self.models.snapshot()
         return TaughtSnapshot(self.declared, models, self.causes, self._firing), arrays
 
-    def declare(self, declared: Declared, now: float) -> list[Event]:
-        before, self.declared, self.models = self.models, declared, LiveModels(declared.plans())
+    def declare(self, declared: DeclaredModels, now: float) -> list[Event]:
+        before, self.declared, self.models = self.models, declared, LiveModels(declared.specs())
         return self._update_alerts(self.models.restore(*before.snapshot(), now), now)
 
     def feed(self, batch: Batch) -> list[Event]:
@@ -76,7 +76,7 @@ class Taught:
         return []
 
     def add_likely_causes(self, events: list[Event]) -> list[Event]:
-        return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.lessons else events
+        return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.examples else events
 
     def _guess(self, alert: Alert) -> str | None:
         return None if alert.cause else self.causes.likely(alert)
@@ -96,10 +96,10 @@ class Taught:
 
     def _page(self, now: float) -> list[Event]:
         """Asks on every tick, since a mute may have ended."""
-        events, plans = [], self.models.plans
+        events, specs = [], self.models.specs
         for entity, firing in self._firing.items():
             alert = self._engine.alerts.find(entity, "model")
-            is_due = any(now - each.arrived >= plans[name].block.page_after_seconds for name, each in firing.items())
+            is_due = any(now - each.arrived >= specs[name].block.page_after_seconds for name, each in firing.items())
             if is_due and alert and alert.severity != "critical" and not self._engine.in_maintenance(entity, now):
                 events += self._engine.apply(_alert_of(entity, firing, now, pages=True))
         return events

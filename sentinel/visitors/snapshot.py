@@ -15,7 +15,7 @@ _STORED_NAMES |= {"statuses": "standings", "activity": "habits", "clusters": "ki
 DTYPES = {_STORED_NAMES[name]: dtype for name, dtype in (VISITOR_ARRAYS | SITE_ARRAYS).items()}
 
 
-class Ledger(msgspec.Struct):
+class TrackerSnapshot(msgspec.Struct):
     """All that is not in an array."""
 
     settings: VisitorSettings  # without the hash key
@@ -32,10 +32,10 @@ class Ledger(msgspec.Struct):
     digests: bytearray
 
 
-def take_snapshot(tracker: Tracker) -> tuple[Ledger, dict[str, Rows]]:
+def take_snapshot(tracker: Tracker) -> tuple[TrackerSnapshot, dict[str, Rows]]:
     """Nothing is copied: both parts are good only until the tracker next changes."""
     visitors, sites = tracker.visitor_table, tracker.site_table
-    ledger = Ledger(
+    snapshot = TrackerSnapshot(
         tracker.settings,
         visitors.names,
         sites.names,
@@ -49,23 +49,23 @@ def take_snapshot(tracker: Tracker) -> tuple[Ledger, dict[str, Rows]]:
         tracker.forgotten,
         tracker.digests,
     )
-    return ledger, {_STORED_NAMES[name]: rows for name, rows in tracker.state._asdict().items()}
+    return snapshot, {_STORED_NAMES[name]: rows for name, rows in tracker.state._asdict().items()}
 
 
-def restore(ledger: Ledger, arrays: Mapping[str, Rows]) -> Tracker:
+def restore(snapshot: TrackerSnapshot, arrays: Mapping[str, Rows]) -> Tracker:
     """A tracker with the settings of the snapshot. It takes over the arrays, which must own their memory."""
-    tracker = Tracker(ledger.settings)
+    tracker = Tracker(snapshot.settings)
     arrays = {name: arrays[stored] for name, stored in _STORED_NAMES.items() if stored in arrays}
-    tracker.visitor_table.load(ledger.visitor_names, ledger.free_visitors, dict(arrays))
-    tracker.site_table.load(ledger.site_names, ledger.free_sites, dict(arrays))
+    tracker.visitor_table.load(snapshot.visitor_names, snapshot.free_visitors, dict(arrays))
+    tracker.site_table.load(snapshot.site_names, snapshot.free_sites, dict(arrays))
     tracker.site_rows = {name: row for row, name in enumerate(tracker.site_table.names) if name is not None}
     tracker.visitor_rows = {row: {} for row in tracker.site_rows.values()}
     owners = arrays["statuses"]["site"].tolist()
     for row, (name, site) in enumerate(zip(tracker.visitor_table.names, owners, strict=True)):
         if name is not None:
             tracker.visitor_rows[site][name] = row
-    tracker.number_names = ledger.number_names
-    tracker.dropped, tracker.turn, tracker.listened = ledger.dropped, ledger.turn, ledger.listened
-    tracker.forgotten, tracker.digests = ledger.forgotten, ledger.digests
-    tracker.refused.update(ledger.refused)
+    tracker.number_names = snapshot.number_names
+    tracker.dropped, tracker.turn, tracker.listened = snapshot.dropped, snapshot.turn, snapshot.listened
+    tracker.forgotten, tracker.digests = snapshot.forgotten, snapshot.digests
+    tracker.refused.update(snapshot.refused)
     return tracker

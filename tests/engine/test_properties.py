@@ -66,9 +66,9 @@ def test_batching_changes_nothing(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_restored_engine_goes_on_as_if_never_stopped(seed):
     def through_a_snapshot(engine):
-        ledger, arrays = snapshot.take_snapshot(engine)
-        ledger = msgspec.msgpack.decode(msgspec.msgpack.encode(ledger), type=snapshot.EngineSnapshot)
-        return snapshot.restore(ledger, {part: array.copy() for part, array in arrays.items()})
+        saved, arrays = snapshot.take_snapshot(engine)
+        saved = msgspec.msgpack.decode(msgspec.msgpack.encode(saved), type=snapshot.EngineSnapshot)
+        return snapshot.restore(saved, {part: array.copy() for part, array in arrays.items()})
 
     rows = list(messy_rows(seed, 0.002))
     _, scores, events = run(rows, [])

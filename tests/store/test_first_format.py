@@ -14,7 +14,7 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
         assert (worst.visitor, worst.flagged) == ("203.0.113.9", True)
         with pipeline.taught() as taught:
             [model] = taught.models.views_of("memory", ["web1"])
-            assert [lesson.cause for lesson in taught.causes.lessons.values()] == ["backup"]
+            assert [example.cause for example in taught.causes.examples.values()] == ["backup"]
         assert model.rows == KEPT - 3  # the first of the broken minutes were taken for a glitch
         others = 40 + 4 * 5  # of the two other hosts, and five minutes of the site's rates
         assert points(pipeline) == 2 * KEPT + others

@@ -174,7 +174,7 @@ def test_requests_count_once_however_often_a_backlog_is_cut_off(folder):
         for end in (10, 20, 30):
             pipeline.note_reconnection()
             pipeline.take(lines[:end], NOW, catching_up=True)
-        assert pipeline.reception.rejections.counts["repeated_requests"] == 10 + 20
+        assert pipeline.dispatcher.rejections.counts["repeated_requests"] == 10 + 20
         with pipeline.visitors() as tracker:
             assert tracker.turn == 30
 

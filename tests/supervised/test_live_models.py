@@ -13,15 +13,15 @@ from sentinel.supervised import model_file
 from sentinel.supervised.causes import Causes
 from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET
 from sentinel.supervised.live_models import LiveModels, LiveModelsSnapshot
-from sentinel.supervised.plan import make_plans
 from sentinel.supervised.settings import ModelSettings
+from sentinel.supervised.spec import make_specs
 
 START = 1_700_000_000.0
 LOAD = {"name": "load", "kind": "linear", "inputs": ["traffic"], "target": "cpu"}
 
 
 def models_of(*blocks):
-    return LiveModels(make_plans([msgspec.convert(block, ModelSettings) for block in blocks], model_file.load))
+    return LiveModels(make_specs([msgspec.convert(block, ModelSettings) for block in blocks], model_file.load))
 
 
 def feed(models, messages, size=10**9, entity="web1"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.config import Settings
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.message import Message
 from sentinel.runtime.state import State
@@ -16,7 +16,7 @@ from sentinel.serve.app import make_app
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Health
 from sentinel.store.store import Status
-from sentinel.supervised.plan import declare
+from sentinel.supervised.spec import declare
 
 HEALTHY = 400  # samples that make any series warm
 AWKWARD_NAMES = (
@@ -33,7 +33,7 @@ AWKWARD_NAMES = (
 
 class EngineSource:
     def __init__(self, **http):
-        self.state, self.reception = State({}), Reception(Settings())
+        self.state, self.dispatcher = State({}), Dispatcher(Settings())
         self.engine = self.state.engine
         self.client = make_app(self, HttpSettings(**http)).test_client()
         self._random = np.random.default_rng(0)
@@ -55,7 +55,7 @@ class EngineSource:
         return {None: view(self)}
 
     def inputs(self):
-        return self.reception.inputs()
+        return self.dispatcher.inputs()
 
     def health(self):
         losses, status = Losses(), Status(checkpoint_time=1, checkpoint_bytes=1, checkpoint_seconds=1, pause_seconds=1)
@@ -77,12 +77,12 @@ class EngineSource:
     def configure(self, **tables):
         """Takes the tables of a settings file."""
         settings = msgspec.convert(tables, Settings)
-        self.reception.configure(settings)
+        self.dispatcher.configure(settings)
         for entry in self.state.changes_for(settings, declare(settings.model), time.time()):
             self.state.apply(entry)
 
     def publish(self, topic, *payloads):
-        for entry in self.reception.decode([Message(topic, payload) for payload in payloads], time.time()):
+        for entry in self.dispatcher.decode([Message(topic, payload) for payload in payloads], time.time()):
             self.state.apply(entry)
 
     def feed(self, entity, samples=HEALTHY, step=10, **levels):

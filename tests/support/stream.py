@@ -39,8 +39,8 @@ def opened(folder, settings=None, **state):
 def learned(pipeline):
     """Every bit of the engine but the clock, which notes restarts."""
     with pipeline.reading() as engine:
-        ledger, arrays = take_snapshot(engine)
-        data = msgspec.to_builtins(ledger) | {"clock": ledger.clock.listened}
+        saved, arrays = take_snapshot(engine)
+        data = msgspec.to_builtins(saved) | {"clock": saved.clock.listened}
         return data, {name: array.tobytes() for name, array in arrays.items()}
 
 

@@ -23,8 +23,8 @@ def verdict(tracker, name=ODD):
 
 
 def stored(tracker):
-    ledger, arrays = snapshot.take_snapshot(tracker)
-    return msgspec.msgpack.encode(ledger), {name: array.tobytes() for name, array in arrays.items()}
+    saved, arrays = snapshot.take_snapshot(tracker)
+    return msgspec.msgpack.encode(saved), {name: array.tobytes() for name, array in arrays.items()}
 
 
 def minutes(*batches):
@@ -267,9 +267,9 @@ def test_neither_batching_nor_restarts_change_anything(seed, cap):
         size = rng.choice((1, 7, 150))
         got.append(feed(parts, lines[:size]))
         del lines[:size]
-        ledger, arrays = stored(parts)
+        saved, arrays = stored(parts)
         arrays = {name: np.frombuffer(data, snapshot.DTYPES[name]).copy() for name, data in arrays.items()}
-        parts = snapshot.restore(msgspec.msgpack.decode(ledger, type=snapshot.Ledger), arrays)
+        parts = snapshot.restore(msgspec.msgpack.decode(saved, type=snapshot.TrackerSnapshot), arrays)
     assert minutes(*got) == minutes(expected)
     assert list(views.everyone(parts)) == list(views.everyone(whole)) and views.sites(parts) == views.sites(whole)
     assert parts.state.populations["means"].tolist() == whole.state.populations["means"].tolist()

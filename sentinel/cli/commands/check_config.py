@@ -9,7 +9,7 @@ def command(file: Annotated[Path, typer.Argument(metavar="FILE", help="A TOML fi
     from sentinel.config import load_settings
 
     if blocks := load_settings(file).model:
-        from sentinel.supervised.plan import declare
+        from sentinel.supervised.spec import declare
 
         declare(blocks)
     print(f"{file} is valid")

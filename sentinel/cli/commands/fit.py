@@ -88,7 +88,7 @@ def command(
             model = fit.resume(model_file.load(resume), kind, given)
             columns.check_same_targets(table, model.card, target or ())
         else:
-            choice = columns.Choice(target or (), features or (), ignore or ())
+            choice = columns.ColumnChoice(target or (), features or (), ignore or ())
             model = Model(columns.choose(table, kind, options, choice, note))
         fitted = fit.fit(table, model, note, shares.append)
     if labelled:

@@ -28,7 +28,7 @@ async def coordinate_incidents(context: WorkerContext, partitions: list[Partitio
                     await partitions[COORDINATOR].append(first)
                 await asyncio.gather(*(partitions[number].append(some) for number, some in updates.items()))
             except UnavailableError as error:
-                context.complaints.note(error)
+                context.error_log.note(error)
 
 
 def _poll(scatter: ScatterGather) -> dict[int, PartitionAlerts]:

@@ -34,7 +34,7 @@ class Partition:
     def __init__(self, number: int, context: WorkerContext, rejections: Rejections) -> None:
         self.number, self._context, self._rejections = number, context, rejections
         self._stream = context.names.partitions[number]
-        self.lease = Lease(context.streams, context.names.partition_group, self._stream, context.complaints)
+        self.lease = Lease(context.streams, context.names.partition_group, self._stream, context.error_log)
         self.ownership: Ownership | None = None  # once the owner has caught up with the log
         self.status = Status()
         self._replica: Replica | None = None
@@ -78,7 +78,7 @@ class Partition:
     def post(self, entries: Sequence[PlainEntry]) -> None:
         """Into the log, as soon as the broker takes them."""
         if entries:
-            self._in_background(persist(lambda: self.append(entries), self._context.complaints))
+            self._in_background(persist(lambda: self.append(entries), self._context.error_log))
 
     async def configure(self) -> None:
         if ownership := self.ownership:

@@ -20,7 +20,7 @@ from sentinel.runtime.entries import Entry, PlainEntry
 from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import SCHEMAS
 from sentinel.store.checkpoint import Part, Schema
-from sentinel.supervised.plan import Declared
+from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors.erasure import Erasure
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Replica(LockedState):
         self._saved_time, self._saved_lost = self.reader.position.time, self.reader.lost
 
     @classmethod
-    def empty(cls, number: int, settings: Settings, declared: Declared) -> "Replica":
+    def empty(cls, number: int, settings: Settings, declared: DeclaredModels) -> "Replica":
         """With the settings in force from the log's first record on."""
         replica = cls(number, {"partition": Part(LogReader([Position() for _ in range(settings.cluster.inlets)]))})
         for entry in replica.changes_for(settings, declared):
@@ -75,7 +75,7 @@ class Replica(LockedState):
             or self._erasure.is_owed(self._state.tracker, written, time.monotonic())
         )
 
-    def changes_for(self, settings: Settings, declared: Declared) -> list[PlainEntry]:
+    def changes_for(self, settings: Settings, declared: DeclaredModels) -> list[PlainEntry]:
         with self._lock:
             return self._state.changes_for(settings, declared, time.time())
 

@@ -15,7 +15,7 @@ from rstream.constants import Key, OffsetType, SlasMechanism
 from rstream.encoding import encode_frame, encode_publish
 
 from sentinel.cluster.rabbitmq.errors import MissingError, UnavailableError, explain_failure
-from sentinel.cluster.rabbitmq.frames import Chunk, Wire
+from sentinel.cluster.rabbitmq.frames import Chunk, FrameSocket
 from sentinel.cluster.settings import ClusterSettings, Node
 
 F = TypeVar("F", bound=schema.Frame)
@@ -32,8 +32,8 @@ logging.getLogger("rstream").setLevel(logging.ERROR)  # it does not see the chun
 
 
 class Subscription:
-    def __init__(self, link: "Link", number: int, stream: str) -> None:
-        self.link, self.number, self.stream = link, number, stream
+    def __init__(self, connection: "StreamConnection", number: int, stream: str) -> None:
+        self.connection, self.number, self.stream = connection, number, stream
         self.active = False  # for a single active consumer
         self.chunks: list[Chunk] = []
         self.problem: str | None = None
@@ -63,7 +63,7 @@ class Subscription:
 
     def _ask_for(self, window: int) -> None:
         if self._asked <= window // 2 and not self.problem:
-            self.link.write(schema.Credit(self.number, window - self._asked))
+            self.connection.write(schema.Credit(self.number, window - self._asked))
             self._asked = window
 
 
@@ -77,7 +77,7 @@ class _Publisher:
             waiter.set_result(problem)
 
 
-class Link(Client):
+class StreamConnection(Client):
     def __init__(self, settings: ClusterSettings, node: Node) -> None:
         super().__init__(
             node.host,
@@ -92,21 +92,21 @@ class Link(Client):
         self.went_silent = False
         self._settings = settings
         tls = settings.tls_context() if settings.uses_tls else None
-        self._wire = Wire(node.host, node.stream_port, tls, self._on_chunk, self.abandon)
+        self._socket = FrameSocket(node.host, node.stream_port, tls, self._on_chunk, self.abandon)
         self._subscriptions: dict[int, Subscription] = {}
         self._publishers: dict[str, _Publisher] = {}
         self._free_subscriptions, self._free_publishers = deque(range(_NUMBERS)), deque(range(_NUMBERS))
         self._message_ids = itertools.count(1)
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     async def connect(self) -> Self:
-        self._conn = self._wire
+        self._conn = self._socket
         self.add_handler(schema.ConsumerUpdateResponse, self._on_turn)
         self.add_handler(schema.MetadataUpdate, self._on_stream_gone)
         self.add_handler(schema.PublishConfirm, self._on_confirm)
         self.add_handler(schema.PublishError, self._on_refusal)
         try:
-            await self._wire.open()
+            await self._socket.open()
             self.start_task("listener", self._listener())
             self.start_task("watchdog", self._watch())
             await self.authenticate(self._settings.virtual_host, *self._settings.credentials)
@@ -122,7 +122,7 @@ class Link(Client):
         if self.problem:
             return
         self.problem, self._is_not_closed = f"lost RabbitMQ at {self.host}:{self.port}: {cause}", False
-        self._wire.abort()
+        self._socket.abort()
         for task in self._tasks.values():
             task.cancel()
         for (key, _), waiter in list(self._waiters.items()):
@@ -148,7 +148,7 @@ class Link(Client):
             raise (MissingError if missing else UnavailableError)(f"{what}, said {type(error).__name__}") from None
 
     def write(self, frame: schema.Frame) -> None:
-        self._wire.write(encode_frame(frame))
+        self._socket.write(encode_frame(frame))
 
     def has_room(self) -> bool:
         return bool(self._free_subscriptions and self._free_publishers)
@@ -171,7 +171,7 @@ class Link(Client):
     def leave(self, subscription: Subscription) -> None:
         del self._subscriptions[subscription.number]
         frame = schema.Unsubscribe(self._corr_id_seq.next(), subscription.number)
-        self._chore(self._release(frame, schema.UnsubscribeResponse, self._free_subscriptions, subscription.number))
+        self._spawn(self._release(frame, schema.UnsubscribeResponse, self._free_subscriptions, subscription.number))
 
     async def append(self, stream: str, messages: Sequence[bytes]) -> None:
         """Returns once a majority of the replicas has them all. If it raises, any first few may have been written."""
@@ -196,18 +196,19 @@ class Link(Client):
             for message_id in list(publisher.unconfirmed):
                 publisher.settle(message_id, problem)
             frame = schema.DeletePublisher(self._corr_id_seq.next(), publisher.number)
-            self._chore(self._release(frame, schema.DeletePublisherResponse, self._free_publishers, publisher.number))
+            self._spawn(self._release(frame, schema.DeletePublisherResponse, self._free_publishers, publisher.number))
 
     def _start_publishing(self, stream: str) -> _Publisher:
         number = self._free_publishers.popleft()
-        publisher = _Publisher(number, self._chore(self.declare_publisher(stream, None, number)))
+        publisher = _Publisher(number, self._spawn(self.declare_publisher(stream, None, number)))
         self._publishers[stream] = publisher
         return publisher
 
     def _send(self, publisher: _Publisher, message: bytes) -> "asyncio.Future[str | None]":
         message_id = next(self._message_ids)
         waiter = publisher.unconfirmed[message_id] = asyncio.get_running_loop().create_future()
-        self._wire.write(encode_publish(schema.Publish(publisher.number, [schema.Message(message_id, None, message)])))
+        frame = schema.Publish(publisher.number, [schema.Message(message_id, None, message)])
+        self._socket.write(encode_publish(frame))
         return waiter
 
     async def _release(self, frame: schema.Frame, answer: type[F], free: deque[int], number: int) -> None:
@@ -217,19 +218,19 @@ class Link(Client):
         except UnavailableError as error:
             self.abandon(str(error))  # or the broker might count on a consumer that has gone
 
-    def _chore(self, work: Awaitable[None]) -> "asyncio.Task[None]":
+    def _spawn(self, work: Awaitable[None]) -> "asyncio.Task[None]":
         def forget(task: "asyncio.Task[Any]") -> None:
-            self._chores.discard(task)
+            self._background.discard(task)
             with suppress(asyncio.CancelledError):
                 task.exception()
 
         task = asyncio.ensure_future(work)
-        self._chores.add(task)
+        self._background.add(task)
         task.add_done_callback(forget)
         return task
 
     async def _watch(self) -> None:
-        while time.monotonic() - self._wire.heard < _SILENCE:
+        while time.monotonic() - self._socket.heard < _SILENCE:
             await asyncio.sleep(1)
         self.went_silent = True
         self.abandon("it has gone silent")

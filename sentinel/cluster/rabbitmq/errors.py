@@ -22,7 +22,7 @@ def explain_failure(host: str, port: int, error: BaseException) -> str:
     return explain_connect_error(f"RabbitMQ at {host}:{port}", error, "cluster")
 
 
-class Complaints:
+class ThrottledLog:
     """Every stream fails when a node does, and one line is enough."""
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ class Chunk(msgspec.Struct, gc=False):
         return found
 
 
-class Wire(Connection):
+class FrameSocket(Connection):
     def __init__(
         self,
         host: str,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
-from sentinel.cluster.rabbitmq.errors import Complaints, UnavailableError
+from sentinel.cluster.rabbitmq.errors import ThrottledLog, UnavailableError
 from sentinel.cluster.rabbitmq.streams import Streams
 
 Work = Callable[[], Coroutine[Any, Any, None]]
@@ -17,21 +17,21 @@ _RETRY = 0.3  # seconds
 _MOMENT = random.random()
 
 
-async def persist(work: Work, complaints: Complaints) -> None:
+async def persist(work: Work, error_log: ThrottledLog) -> None:
     """Start the work again until the broker lets it finish."""
     while True:
         try:
             return await work()
         except UnavailableError as error:
-            complaints.note(error)
+            error_log.note(error)
             await asyncio.sleep(_RETRY)
 
 
 class Lease:
     """Its subscription reads nothing, so the broker never waits for a checkpoint to load."""
 
-    def __init__(self, streams: Streams, group: str, stream: str, complaints: Complaints) -> None:
-        self._streams, self._stream, self._complaints = streams, stream, complaints
+    def __init__(self, streams: Streams, group: str, stream: str, error_log: ThrottledLog) -> None:
+        self._streams, self._stream, self._error_log = streams, stream, error_log
         self._properties = {"single-active-consumer": "true", "name": group, "super-stream": group}
         self.problem: str | None = "not yet connected to RabbitMQ"
         self.held = False
@@ -49,10 +49,10 @@ class Lease:
                         handed_over()
             except UnavailableError as error:
                 self.problem = str(error)
-                self._complaints.note(error)
+                self._error_log.note(error)
 
     async def _hold(self, work: Work, end: Coroutine[Any, Any, None]) -> None:
-        tasks = asyncio.create_task(persist(work, self._complaints)), asyncio.create_task(end)
+        tasks = asyncio.create_task(persist(work, self._error_log)), asyncio.create_task(end)
         self.held = True
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -21,36 +21,36 @@ log = logging.getLogger(__name__)
 
 _EVERYONE = "all"
 _RETRY = 0.5  # seconds
-_REMEMBERED = 1000  # questions
+_REMEMBERED = 1000  # requests
 
 
-class Question(msgspec.Struct, tag="question"):
+class RpcRequest(msgspec.Struct, tag="question"):
     query: str  # the name of its class
     body: bytes
     writes: bool
-    wanted: list[int] = []  # the partitions that have not answered; for a question to the inlets, those
+    wanted: list[int] = []  # the partitions that have not answered; for a request to the inlets, those
     id: str = ""
     asker: str = ""
 
 
-class Answer(msgspec.Struct, tag="answer"):
+class RpcReply(msgspec.Struct, tag="answer"):
     covers: list[int]  # of those wanted
     status: int
     body: bytes  # the view, or the words of an error
     id: str = ""
 
 
-_decode = msgspec.msgpack.Decoder(Question | Answer).decode
+_decode = msgspec.msgpack.Decoder(RpcRequest | RpcReply).decode
 
 
-class Peers(threading.Thread):
-    def __init__(self, context: WorkerContext, answer: Callable[[Question], Iterator[Answer]]) -> None:
+class RpcChannel(threading.Thread):
+    def __init__(self, context: WorkerContext, answer: Callable[[RpcRequest], Iterator[RpcReply]]) -> None:
         super().__init__(name="peers", daemon=True)
         self._context, self._answer = context, answer
         self._name = f"{context.settings.cluster.name}.worker-{secrets.token_hex(8)}"
         self._channel: Channel | None = None
-        self._waiting: dict[str, queue.SimpleQueue[Answer]] = {}
-        self._taken: OrderedDict[str, set[int]] = OrderedDict()  # what has been answered, by question
+        self._waiting: dict[str, queue.SimpleQueue[RpcReply]] = {}
+        self._taken: OrderedDict[str, set[int]] = OrderedDict()  # what has been answered, by request
         self._answering = ThreadPoolExecutor(4, "answer")
         self._busy: set[str] = set()
         self._stopping = threading.Event()
@@ -64,23 +64,23 @@ class Peers(threading.Thread):
             try:
                 self._listen()
             except (UnavailableError, amqp.RefusedError, ValueError, *amqp.FAILURES) as error:
-                self._context.complaints.note(error)
+                self._context.error_log.note(error)
             self._stopping.wait(_RETRY)
 
     def stop(self) -> None:
         self._stopping.set()
 
     @contextmanager
-    def asking(self, question: Question) -> Iterator[queue.SimpleQueue[Answer]]:
-        """Gives the answers to each `send` of the question."""
-        question.id, question.asker = secrets.token_hex(8), self._name
-        answers = self._waiting[question.id] = queue.SimpleQueue()
+    def asking(self, request: RpcRequest) -> Iterator[queue.SimpleQueue[RpcReply]]:
+        """Gives the answers to each `send` of the request."""
+        request.id, request.asker = secrets.token_hex(8), self._name
+        answers = self._waiting[request.id] = queue.SimpleQueue()
         try:
             yield answers
         finally:
-            del self._waiting[question.id]
+            del self._waiting[request.id]
 
-    def send(self, message: Question | Answer, to: str = _EVERYONE) -> None:
+    def send(self, message: RpcRequest | RpcReply, to: str = _EVERYONE) -> None:
         """It may get lost. The asker asks again."""
         if channel := self._channel:
             with suppress(*amqp.FAILURES):
@@ -106,13 +106,13 @@ class Peers(threading.Thread):
 
     def _receive(self, body: bytes) -> None:
         try:
-            message: Question | Answer = _decode(zlib.decompress(body))
+            message: RpcRequest | RpcReply = _decode(zlib.decompress(body))
         except (zlib.error, msgspec.DecodeError):
             log.warning(
                 "passed over a message on %s that no worker of this version wrote", self._context.names.requests
             )
             return
-        if isinstance(message, Answer):
+        if isinstance(message, RpcReply):
             if answers := self._waiting.get(message.id):
                 answers.put(message)
         elif message.asker != self._name and message.id not in self._busy:
@@ -121,16 +121,16 @@ class Peers(threading.Thread):
             if len(self._taken) > _REMEMBERED:
                 self._taken.popitem(last=False)
 
-    def _reply(self, question: Question, answered: set[int]) -> None:
-        """A question is asked again while a partition is slow, and a command must still run only once."""
+    def _reply(self, request: RpcRequest, answered: set[int]) -> None:
+        """A request is asked again while a partition is slow, and a command must still run only once."""
         try:
-            if question.writes:
-                question.wanted = [number for number in question.wanted if number not in answered]
-            for answer in self._answer(question):
+            if request.writes:
+                request.wanted = [number for number in request.wanted if number not in answered]
+            for answer in self._answer(request):
                 answered.update(answer.covers)
-                answer.id = question.id
-                self.send(answer, question.asker)
+                answer.id = request.id
+                self.send(answer, request.asker)
         except Exception:
-            log.exception("cannot answer another worker's request for %.200r", question.query)
+            log.exception("cannot answer another worker's request for %.200r", request.query)
         finally:
-            self._busy.discard(question.id)
+            self._busy.discard(request.id)

@@ -22,7 +22,7 @@ class Inlet:
     def __init__(self, number: int, context: WorkerContext, partitioner: Partitioner) -> None:
         self.number, self._context, self._partitioner = number, context, partitioner
         self._stream = context.names.inlets[number]
-        self.lease = Lease(context.streams, context.names.inlet_group, self._stream, context.complaints)
+        self.lease = Lease(context.streams, context.names.inlet_group, self._stream, context.error_log)
         self._done = Position()  # all before it is in the partitions
 
     @property
@@ -33,7 +33,7 @@ class Inlet:
         await self.lease.run(self._work)
 
     async def _work(self) -> None:
-        beating = asyncio.create_task(persist(self._heartbeat, self._context.complaints))
+        beating = asyncio.create_task(persist(self._heartbeat, self._context.error_log))
         try:
             await self._forward()
         finally:

@@ -14,7 +14,7 @@ from sentinel.cluster.routing.spans import Span
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch
 from sentinel.config import Settings
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 
 _ARRIVAL_STEP = 0.1  # seconds: how finely a sample without a time of its own is dated
 
@@ -29,11 +29,11 @@ def partition_of(entity: str, partitions: int) -> int:
 
 class Partitioner:
     def __init__(self, settings: Settings) -> None:
-        self.reception = Reception(settings)
+        self.dispatcher = Dispatcher(settings)
         self._envelopes, self._partitions = Envelopes(settings), settings.cluster.partitions
 
     def configure(self, settings: Settings) -> None:
-        self.reception.configure(settings)
+        self.dispatcher.configure(settings)
         self._envelopes = Envelopes(settings)
 
     def route(self, inlet: int, writer: int, spans: list[Span]) -> list[list[bytes]]:
@@ -66,7 +66,7 @@ class Partitioner:
         for _, together in groupby(span.chunks, lambda chunk: chunk.time // _ARRIVAL_STEP):
             chunks = list(together)
             messages = self._envelopes.open(chunks)
-            for entry in self.reception.decode(messages, chunks[-1].time) if messages else ():
+            for entry in self.dispatcher.decode(messages, chunks[-1].time) if messages else ():
                 if isinstance(entry, Requests) or not np.isfinite(np.frombuffer(entry.times)).all():
                     entries.append(entry)
                     dated = dated if isinstance(entry, Requests) else None

@@ -1,4 +1,4 @@
-"""Turns MQTT messages of every kind into entries for the journal. It knows nothing of the state that takes them."""
+"""Hands each MQTT message to its decoder, and returns entries for the journal. It knows nothing of the state."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _OF_VISITORS = ("unreadable_request", "repeated_requests")
 
 
-class ReceptionSettings(Protocol):
+class DispatchSettings(Protocol):
     """The sections of the settings that bear on reading a message."""
 
     @property
@@ -51,15 +51,15 @@ class Inputs(msgspec.Struct):
     topics: list[Topic] = []
 
 
-class Reception:
-    def __init__(self, settings: ReceptionSettings) -> None:
+class Dispatcher:
+    def __init__(self, settings: DispatchSettings) -> None:
         self.messages = 0
         self.rejections = Rejections(REASONS + _OF_VISITORS)
         self._sampler = Sampler()
         self.rejections.listener = self._sampler.survey.refused
         self.configure(settings)
 
-    def configure(self, settings: ReceptionSettings) -> None:
+    def configure(self, settings: DispatchSettings) -> None:
         self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
         self.__dict__.pop("access", None)
 

@@ -12,6 +12,7 @@ from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_REA
 from sentinel.ingest.formats.names import path_step, quote, to_text
 
 _strict = msgspec.json.Decoder()
+# msgspec reads only what the standard allows, and tells of a fault by byte rather than by line and column.
 _lenient = json.JSONDecoder(parse_int=float, strict=False)
 _STRING_OR_C_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|inf)\b', re.DOTALL)
 _PADDING = re.compile("[ \t\r\n\0\ufeff]*")

@@ -31,9 +31,9 @@ class KMeans(Learner):
     def fewest_rows(self) -> int:
         return max(self.k, 2)
 
-    def study(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
+    def fit(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
         if self.state["sizes"].any():
-            return super().study(blocks, on_progress)
+            return super().fit(blocks, on_progress)
         for x, _ in blocks:
             scaler.Scaler(self.state["moments"]).learn(x)
         weights, sizes = self._weights(), self.state["sizes"]

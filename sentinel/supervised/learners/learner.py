@@ -44,7 +44,7 @@ class Learner(ABC):
     """All that it has learned is in `state`, whose arrays have the `shapes()` that the arguments fix."""
 
     DETAILS: tuple[str, ...] = ()
-    MINDS_ORDER = True  # of the rows that it studies
+    MINDS_ORDER = True  # of the rows that it is fitted on
 
     def __init__(self, options: Options, features: int, outputs: int, classifies: bool) -> None:
         self.options, self.features, self.outputs, self.classifies = options, features, outputs, classifies
@@ -56,7 +56,7 @@ class Learner(ABC):
 
     @abstractmethod
     def learn(self, x: Floats, y: Floats) -> None:
-        """Add one or more examples to what `study` began."""
+        """Add one or more examples to what `fit` began."""
 
     @abstractmethod
     def predict(self, x: Floats) -> Prediction:
@@ -65,7 +65,7 @@ class Learner(ABC):
     @abstractmethod
     def grids(self, features: Sequence[str], outputs: Sequence[str]) -> list[NamedMatrix]: ...
 
-    def study(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
+    def fit(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
         """Learn examples that come in random order, and may be read more than once."""
         for at, block in enumerate(blocks, 1):
             self.learn(*block)
@@ -78,7 +78,7 @@ class Learner(ABC):
 
     @property
     def fewest_rows(self) -> int:
-        """That the first `study` needs."""
+        """That the first `fit` needs."""
         return 2
 
     def is_sound(self) -> bool:

@@ -49,7 +49,7 @@ class Network(Learner):
             return given
         return [*(given * hidden)[:hidden], "softmax" if self.classifies else "linear"]
 
-    def study(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
+    def fit(self, blocks: Sequence[Block], on_progress: OnProgress = lambda _: None) -> None:
         rows = sum(self._learn_scales(*block) for block in blocks)
         seed, steps = self.options.seed, int(self.state["steps"][0])
         random = np.random.default_rng([seed, steps])

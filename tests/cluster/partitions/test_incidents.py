@@ -14,11 +14,11 @@ from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
 from sentinel.engine.alerts.alert import FLEET
 from sentinel.engine.commands import ModelAlert, Mute, Tick
-from sentinel.ingest.decode.dispatch import Reception
+from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
 from sentinel.notify.outbox import Reroute
-from sentinel.supervised.plan import declare
+from sentinel.supervised.spec import declare
 from tests.support.stream import START
 
 PARTITIONS = ClusterSettings().partitions
@@ -34,7 +34,7 @@ class Cluster:
             self.hear(host)
 
     def hear(self, host):
-        for batch in Reception(Settings()).decode([Message(f"metrics/{host}", b'{"a": 1}')], self.now):
+        for batch in Dispatcher(Settings()).decode([Message(f"metrics/{host}", b'{"a": 1}')], self.now):
             self.replicas[partition_of(host, PARTITIONS)].apply_early(batch)
 
     def write(self, number, entries):

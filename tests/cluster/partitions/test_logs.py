@@ -20,7 +20,7 @@ from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
 from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
-from sentinel.supervised.plan import declare
+from sentinel.supervised.spec import declare
 from tests.support.stream import START, WARM, learned, minutes, points
 
 NOW = START + 10 * 86400.0

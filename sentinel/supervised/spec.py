@@ -14,7 +14,7 @@ from sentinel.supervised.settings import ModelSettings
 _DEVIATIONS = 5.0  # Gaussian noise strays so far once in two million samples
 
 
-class Plan:
+class ModelSpec:
     def __init__(self, block: ModelSettings, fitted: Model | None = None) -> None:
         self.block, self.fitted = block, fitted
         self.card = self._fitted_card(fitted.card) if fitted else self._fresh_card()
@@ -60,29 +60,29 @@ class Plan:
         )
 
 
-class Declared(msgspec.Struct, frozen=True):
+class DeclaredModels(msgspec.Struct, frozen=True):
     """The blocks with the content of their files, so that the journal does not depend on those."""
 
     blocks: tuple[ModelSettings, ...] = ()
     files: dict[str, bytes] = {}
 
-    def plans(self) -> list[Plan]:
-        return make_plans(self.blocks, lambda path: model_file.parse(self.files[str(path)], path))
+    def specs(self) -> list[ModelSpec]:
+        return make_specs(self.blocks, lambda path: model_file.parse(self.files[str(path)], path))
 
 
-def declare(blocks: tuple[ModelSettings, ...]) -> Declared:
+def declare(blocks: tuple[ModelSettings, ...]) -> DeclaredModels:
     """Reads the files, and raises UserError unless each suits its block."""
     files: dict[str, bytes] = {}
-    make_plans(blocks, lambda path: model_file.parse(files.setdefault(str(path), model_file.read(path)), path))
-    return Declared(blocks, files)
+    make_specs(blocks, lambda path: model_file.parse(files.setdefault(str(path), model_file.read(path)), path))
+    return DeclaredModels(blocks, files)
 
 
-def make_plans(blocks: Sequence[ModelSettings], load: Callable[[Path], Model]) -> list[Plan]:
+def make_specs(blocks: Sequence[ModelSettings], load: Callable[[Path], Model]) -> list[ModelSpec]:
     """`load` is `model_file.load`, or anything else that finds a block's file."""
-    plans = []
+    specs = []
     for block in blocks:
         try:
-            plans.append(Plan(block, load(Path(block.file)) if block.file else None))
+            specs.append(ModelSpec(block, load(Path(block.file)) if block.file else None))
         except (ValueError, UserError) as error:
             raise UserError(f"model {block.name!r}: {error}") from None
-    return plans
+    return specs
