@@ -244,7 +244,7 @@ def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(brok
         assert "Traceback" not in workers.logs
 
 
-def test_a_checkpoint_that_lacks_pieces_is_damaged_and_not_awaited_for_ever(broker, tmp_path, monkeypatch):
+def test_a_checkpoint_that_lacks_fragments_is_damaged_and_not_awaited_for_ever(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "_PATIENCE", 0.3)
     settings = load_settings(Workers(tmp_path, broker).config, cluster=broker.url).cluster
 
@@ -253,7 +253,7 @@ def test_a_checkpoint_that_lacks_pieces_is_damaged_and_not_awaited_for_ever(brok
         kept = Checkpoints(streams, ["sentinel-short-a", "sentinel-short-b"])
         try:
             await kept.write(deque([b"one", b"two"]), time.time())
-            await streams.store("sentinel-short-a", checkpoints._PIECES, 5)
+            await streams.store("sentinel-short-a", checkpoints._FRAGMENT_COUNT, 5)
             for _ in range(100):
                 with suppress(UnavailableError):
                     await kept.read("sentinel-short-a")
