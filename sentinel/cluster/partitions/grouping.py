@@ -17,6 +17,7 @@ class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
     latest_start: float
     absorbs: list[str]  # the ids of the incidents under which this partition knew it
     newcomers: dict[str, str]  # the alerts that join it, by entity
+    example: str = ""  # the member that its summary names
 
 
 class GroupWait(msgspec.Struct, array_like=True):
@@ -37,8 +38,9 @@ class PartitionGrouping(Grouping):
         super().add(store, alert, fleet_size, cadence)
 
     def join(self, store: AlertStore, incident: Incident, alerts: list[Alert]) -> None:
-        summary = incident.alert.summary  # it counts the members in all partitions
+        summary, example = incident.alert.summary, incident.example  # they speak for all partitions
         super().join(store, incident, alerts)
+        incident.example = example or incident.example
         store.revise(incident.alert, summary=summary)
         for alert in alerts:
             self._end_wait(store, alert.id)
@@ -73,6 +75,7 @@ class PartitionGrouping(Grouping):
             store.record_opening(opened)
         incident = store.incidents[whole.id]
         incident.latest_start = max(incident.latest_start, update.latest_start)
+        incident.example = update.example
         store.revise(incident.alert, summary=whole.summary)
         pages = whole.severity == "critical"
         for other in filter(None, (store.incidents.pop(each, None) for each in update.absorbs)):

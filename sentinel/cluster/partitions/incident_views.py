@@ -12,6 +12,7 @@ class IncidentCopy(msgspec.Struct):
     alert: Alert
     latest_start: float
     size: int
+    example: str
     still_open: int
     last_end: float  # of its members
     cadence: float  # of the first of them
@@ -51,7 +52,8 @@ def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
     alert = incident.alert
     last_end = max((a.end for a in engine.alerts.closed if a.incident == alert.id and a.end), default=alert.start)
     cadence = _cadence(engine, min(incident.members, default=FLEET), kind_of(alert))
-    return IncidentCopy(alert, incident.latest_start, incident.size, len(incident.members), last_end, cadence)
+    still_open = len(incident.members)
+    return IncidentCopy(alert, incident.latest_start, incident.size, incident.example, still_open, last_end, cadence)
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

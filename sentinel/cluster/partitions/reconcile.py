@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.cluster.partitions.incident_views import IncidentCopy, PartitionAlerts
-from sentinel.engine.alerts.grouping import Incident, has_recovered, kind_of, recounted_summary, window_for
+from sentinel.engine.alerts.grouping import Incident, has_recovered, kind_of, summarize, window_for
 from sentinel.engine.alerts.store import AlertStore
 
 COORDINATOR = 0  # the partition whose owner polls the others, and which alone notifies of what concerns them all
@@ -54,6 +54,7 @@ def _place(fleet: AlertStore, copy: IncidentCopy) -> Incident:
     if incident is None:
         incident = fleet.incidents[alert.id] = Incident(alert, set(), alert.start)
     incident.size += copy.size
+    incident.example = incident.example or copy.example
     incident.extend_to(copy.latest_start)
     return incident
 
@@ -62,13 +63,14 @@ def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) 
     """The incident's members are those that join it now."""
     still_open = len(incident.members) + sum(copy.still_open for copy in copies)
     is_over = all_answered and not incident.members and has_recovered(still_open, incident.size)
+    example = incident.example  # without one, no member has joined since the summary was stored
     alert = replace(
         incident.alert,
-        summary=recounted_summary(incident),
+        summary=summarize(kind_of(incident.alert), incident.size, example) if example else incident.alert.summary,
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
     )
-    return IncidentUpdate(alert, incident.latest_start, [], {})
+    return IncidentUpdate(alert, incident.latest_start, [], {}, example)
 
 
 def _update_for(

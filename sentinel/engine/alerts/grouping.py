@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
 
 GROUP_WINDOW = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
-_SUCH_AS = ", such as "
 
 
 class Incident(msgspec.Struct):
@@ -21,6 +20,7 @@ class Incident(msgspec.Struct):
     members: set[str]  # the entities whose alerts are still open
     latest_start: float
     size: int = 0
+    example: str = ""  # the member that its summary names; empty if version 0.1.0 stored the incident
 
     def extend_to(self, start: float) -> None:
         # A trickle of chance alerts must not keep the door open for ever.
@@ -47,10 +47,10 @@ class Grouping:
             return
         recent[:] = [(start, name) for start, name in recent if name in alerts and alerts[name].start == start]
         if len(recent) >= enough:
-            start, summary = recent[0][0], _summary_with(len(recent), alert)
-            fleet_id = fingerprint(FLEET, alert.kind, start)
+            start, example = recent[0][0], _as_example(alert)
+            fleet_id, summary = fingerprint(FLEET, alert.kind, start), summarize(alert.kind, len(recent), example)
             fleet = Alert(id=fleet_id, entity=FLEET, kind="fleet", start=start, summary=summary)
-            incident = store.incidents[fleet_id] = Incident(fleet, set(), start)
+            incident = store.incidents[fleet_id] = Incident(fleet, set(), start, example=example)
             store.record_opening(fleet)
             self.join(store, incident, [alerts[name] for _, name in store.newcomers.pop(alert.kind)])
 
@@ -60,7 +60,8 @@ class Grouping:
             incident.size += 1
             incident.extend_to(alert.start)
             store.revise(alert, incident=incident.alert.id)
-        store.revise(incident.alert, summary=_summary_with(incident.size, alerts[-1]))
+        incident.example = _as_example(alerts[-1])
+        store.revise(incident.alert, summary=summarize(alerts[-1].kind, incident.size, incident.example))
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         """True if the strategy holds the page back, and will itself ask for it again."""
@@ -106,14 +107,9 @@ def kind_of(incident: Alert) -> Kind:
     return next(kind for kind in kinds if is_incident_of(incident, kind))
 
 
-def recounted_summary(incident: Incident) -> str:
-    """For its present size. Its example is stored only as words, and stays."""
-    return _summary(incident.size, kind_of(incident.alert), incident.alert.summary.partition(_SUCH_AS)[2])
+def summarize(kind: Kind, size: int, example: str) -> str:
+    return f"{kind} on {size} entities at once, such as {example}"
 
 
-def _summary_with(size: int, example: Alert) -> str:
-    return _summary(size, example.kind, f"{example.entity!r}: {example.summary}")
-
-
-def _summary(size: int, kind: Kind, example: str) -> str:
-    return f"{kind} on {size} entities at once{_SUCH_AS}{example}"
+def _as_example(member: Alert) -> str:
+    return f"{member.entity!r}: {member.summary}"

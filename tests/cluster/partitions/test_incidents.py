@@ -120,6 +120,23 @@ def test_an_incident_that_the_partitions_found_by_themselves_counts_all_their_me
     assert cluster.updates() == {}
 
 
+def test_an_incident_that_was_stored_without_its_example_keeps_its_summary_and_still_grows():
+    cluster = Cluster(30)
+    cluster.report(cluster.hosts[1:])
+    cluster.run(4)
+    before = cluster.active()[0].summary
+    for replica in cluster.replicas:
+        with replica.reading() as engine:
+            [incident] = engine.alerts.incidents.values()
+            assert before == f"model on 29 entities at once, such as {incident.example}"
+            incident.example = ""
+    assert cluster.updates() == {}
+    cluster.report(["web0"])
+    cluster.run(4)
+    assert cluster.active()[0].summary == "model on 30 entities at once, such as 'web0': too hot"
+    assert cluster.updates() == {}
+
+
 def test_separate_faults_each_page_even_if_they_are_over_at_once():
     cluster = Cluster(30)
     cluster.report(["web1", "web2"])
