@@ -43,8 +43,8 @@ class Health:
 
     @property
     def rejected_by_ingest(self) -> dict[str, int]:
-        """Ingest also counts some of the engine's refusals, to log them."""
-        return {reason: count for reason, count in self.rejected.items() if reason not in ENGINE_REASONS}
+        """Ingest also counts some of the engine's refusals, to log them. Those are 0 here, as the states have them."""
+        return {reason: 0 if reason in ENGINE_REASONS else count for reason, count in self.rejected.items()}
 
 
 class Source(Protocol):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+from sentinel.engine.intake import Fate
 from tests.support.source import EngineSource
 
 
@@ -19,3 +22,17 @@ def test_an_incident_in_two_partitions_is_two_samples_and_an_entity_keeps_its_la
     assert labels("sentinel_alert_active") == [*active(0, "abc"), *active(1, "def")]
     assert labels("sentinel_points_total") == ['{partition="0"}', '{partition="1"}']
     assert len(lines) == len(set(lines))
+
+
+def test_a_worker_counts_the_series_limit_once_and_by_partition():
+    source = EngineSource()
+    health = replace(source.health(), rejected={"malformed": 2, "series_limit": 5})
+    source.health, source.view_each = lambda: health, lambda view: {3: view(source)}
+    with source.reading() as engine:
+        engine.fates[Fate.SERIES_LIMIT] = 5
+    assert set(source.client.get("/metrics").text.splitlines()) >= {
+        'sentinel_rejected_total{reason="malformed"} 2',
+        'sentinel_rejected_total{reason="series_limit"} 0',
+        'sentinel_rejected_total{partition="3",reason="series_limit"} 5',
+    }
+    assert source.client.get("/api/status").json["rejected"] == {"series_limit": 5, "malformed": 2}
