@@ -64,12 +64,12 @@ def view_models(state: StateAccess, limit: int, name: str | None = None, entity:
         chosen = [(spec, live.entities(key)) for key, spec in live.specs.items() if name in (None, key)]
     found = []
     for spec, entities in chosen:
-        block, card, views = spec.block, spec.card, list[ModelView]()
+        block, info, views = spec.block, spec.info, list[ModelView]()
         entities = [other for other in entities if entity in (None, other)]
         for first in range(0, min(limit, len(entities)), _AT_A_TIME):
             with state.taught():
                 views += live.views_of(block.name, entities[first : min(first + _AT_A_TIME, limit)])
-        target = card.targets[0] if card.targets else None
+        target = info.targets[0] if info.targets else None
         warm_up = 0 if spec.fitted else spec.warm_up
-        found.append(Model(block.name, card.kind, block.entity, card.features, target, warm_up, len(entities), views))
+        found.append(Model(block.name, info.kind, block.entity, info.features, target, warm_up, len(entities), views))
     return found

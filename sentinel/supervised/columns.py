@@ -12,7 +12,7 @@ from sentinel.ingest.tables.layout import are_numbered
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.labels import holds_classes
 from sentinel.supervised.learners.options import CLASSIFIERS, MAX_FEATURES, WITHOUT_TARGET, Kind, Options
-from sentinel.supervised.model import Card, Origin
+from sentinel.supervised.model import ModelInfo, Origin
 
 OnNote = Callable[[str], None]
 
@@ -29,7 +29,7 @@ class ColumnChoice:
     ignored: Sequence[str] = ()
 
 
-def choose(table: Table, kind: Kind, options: Options, choice: ColumnChoice, on_note: OnNote) -> Card:
+def choose(table: Table, kind: Kind, options: Options, choice: ColumnChoice, on_note: OnNote) -> ModelInfo:
     targets, features, ignored = (_named(table, names) for names in (choice.targets, choice.features, choice.ignored))
     if kind in WITHOUT_TARGET and targets:
         raise UserError(f"{kind} has no target; leave a column out with --ignore")
@@ -61,15 +61,15 @@ def choose(table: Table, kind: Kind, options: Options, choice: ColumnChoice, on_
             raise UserError(f"column {name!r:.60} holds text, where {kind} needs numbers; {fix}")
     origin = Origin(table.has_header, list(table.names)) if len(table.names) <= MAX_FEATURES else None
     classes: list[str] | None = [] if classifies else None
-    return Card(kind=kind, options=options, features=features, targets=targets, classes=classes, origin=origin)
+    return ModelInfo(kind=kind, options=options, features=features, targets=targets, classes=classes, origin=origin)
 
 
-def match(table: Table, card: Card, wanted: Sequence[str], extra: int = 0) -> list[str]:
+def match(table: Table, info: ModelInfo, wanted: Sequence[str], extra: int = 0) -> list[str]:
     """The table's columns for those of a model: by name where both have names, and else by position.
 
     The last `extra` columns are the caller's.
     """
-    names, origin, label = table.names[: len(table.names) - extra], card.origin, table.source.label
+    names, origin, label = table.names[: len(table.names) - extra], info.origin, table.source.label
     by_name = {name.casefold(): name for name in names} | {name: name for name in names}
     found = [by_name.get(name) or by_name.get(name.casefold()) for name in wanted]
     if table.has_header and all(found):
@@ -78,15 +78,15 @@ def match(table: Table, card: Card, wanted: Sequence[str], extra: int = 0) -> li
         missing = wanted[found.index(None)]
         raise UserError(f"{label} has no column {missing!r:.60}, which the model needs; it has {table.listed_names}")
     whole = origin.columns if origin else []
-    for layout in (whole, [name for name in whole if name not in card.targets], wanted):
+    for layout in (whole, [name for name in whole if name not in info.targets], wanted):
         if len(layout) == len(names) and set(wanted) <= set(layout):
             return [names[layout.index(name)] for name in wanted]
     raise UserError(f"{label} has {len(table.names)} columns, and the model needs {len(wanted)}: {listed(wanted)}")
 
 
-def check_same_targets(table: Table, card: Card, targets: Sequence[str]) -> None:
-    if targets and _named(table, targets) != match(table, card, [*card.features, *card.targets])[len(card.features) :]:
-        raise UserError(f"the saved model predicts {listed(card.targets) or 'no target'}, and that cannot change")
+def check_same_targets(table: Table, info: ModelInfo, targets: Sequence[str]) -> None:
+    if targets and _named(table, targets) != match(table, info, [*info.features, *info.targets])[len(info.features) :]:
+        raise UserError(f"the saved model predicts {listed(info.targets) or 'no target'}, and that cannot change")
 
 
 def _named(table: Table, entries: Sequence[str]) -> list[str]:

@@ -47,18 +47,18 @@ class Examples(Sequence[Block]):
     """Reads the table once. The model is told of any classes that are new to it."""
 
     def __init__(self, table: Table, model: Model, shuffle: Shuffle, on_note: OnNote, on_progress: OnProgress) -> None:
-        card = model.card
-        columns = match(table, card, [*card.features, *card.targets])
+        info = model.info
+        columns = match(table, info, [*info.features, *info.targets])
         labels, missing_values = Labels(columns[-1]), MissingValues(table, columns)
-        self._shuffle, self._features = shuffle, len(card.features)
+        self._shuffle, self._features = shuffle, len(info.features)
         for chunk in table.chunks():
-            if card.classes is None:
+            if info.classes is None:
                 values = chunk.matrix(columns)
             else:
                 values = np.column_stack([*map(chunk.numbers, columns[:-1]), labels.read(chunk)])
             complete = missing_values.complete(values, chunk.lines)
             shuffle.add(values if complete.all() else values[complete])
-            if card.classes is not None:
+            if info.classes is not None:
                 labels.count(values[complete, -1])
             on_progress(table.source.progress)
         shuffle.finish(None if model.learner.MINDS_ORDER else SAMPLE_ROWS)
@@ -71,13 +71,13 @@ class Examples(Sequence[Block]):
             )
         missing_values.tell(on_note, "the model is without")
         self._places = None
-        if card.classes is not None:
-            by_code = labels.names(card.classes)
+        if info.classes is not None:
+            by_code = labels.names(info.classes)
             names = in_order([*filter(None, set(by_code))])
-            if not card.rows:
+            if not info.rows:
                 _check_classes(names, self.rows, columns[-1])
             model.add_classes(names)
-            places = {name: at for at, name in enumerate(card.outputs)}
+            places = {name: at for at, name in enumerate(info.outputs)}
             self._places = np.array([places[name] if name else 0 for name in by_code], np.float64)
         self._latest: tuple[int, Block] | None = None
 

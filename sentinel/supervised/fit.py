@@ -51,48 +51,48 @@ def make_options(kind: Kind, given: Mapping[str, object], base: Options | None =
 
 def resume(model: Model, kind: Kind, given: Mapping[str, object]) -> Model:
     """The saved model, with those options changed that leave what it has learned valid."""
-    card = model.card
-    if kind != card.kind:
-        raise UserError(f"the saved model is {card.kind}, not {kind}")
-    options = make_options(kind, given, card.options)
+    info = model.info
+    if kind != info.kind:
+        raise UserError(f"the saved model is {info.kind}, not {kind}")
+    options = make_options(kind, given, info.options)
     for name in (*_FIXED_ONCE_FITTED, "k") if kind == "kmeans" else _FIXED_ONCE_FITTED:
-        if getattr(options, name) not in (getattr(card.options, name), getattr(model.learner, name, ...)):
+        if getattr(options, name) not in (getattr(info.options, name), getattr(model.learner, name, ...)):
             raise UserError(f"{_flag(name)} cannot change when a saved model continues")
-    card.options = model.learner.options = options
+    info.options = model.learner.options = options
     return model
 
 
 def fit(table: Table, model: Model, on_note: OnNote = print, on_progress: OnProgress = lambda _: None) -> Fitted:
-    card, learner = model.card, model.learner
-    with Shuffle(len(card.features) + len(card.targets), card.options.seed) as shuffle, np.errstate(all="ignore"):
+    info, learner = model.info, model.learner
+    with Shuffle(len(info.features) + len(info.targets), info.options.seed) as shuffle, np.errstate(all="ignore"):
         examples = Examples(table, model, shuffle, on_note, lambda share: on_progress(0.5 * share))
-        if not card.rows and examples.rows < learner.fewest_rows:
+        if not info.rows and examples.rows < learner.fewest_rows:
             raise UserError(
                 f"too few rows: {table.source.label} has {examples.rows} complete, "
-                f"and this {card.kind} model needs at least {learner.fewest_rows}"
+                f"and this {info.kind} model needs at least {learner.fewest_rows}"
             )
         x, y = (part[:SAMPLE_ROWS].copy() for part in examples[0])
         if len(examples) == 1 and examples.rows > 1:
-            constant = [card.features[at] for at in np.flatnonzero((examples[0][0] == x[0]).all(axis=0))]
-            if constant and not card.rows:
-                effect = "any other value there is an anomaly" if card.kind == "gaussian" else "it tells nothing"
+            constant = [info.features[at] for at in np.flatnonzero((examples[0][0] == x[0]).all(axis=0))]
+            if constant and not info.rows:
+                effect = "any other value there is an anomaly" if info.kind == "gaussian" else "it tells nothing"
                 on_note(f"the same in every row, so {effect}: {listed(constant)}")
         # Sorted, so that the same rows are known again under another seed.
         digest = hashlib.sha256(np.sort(examples[0][0][:, 0]).data).hexdigest()[:16]
-        seen_before, validation = digest in card.digests, None
+        seen_before, validation = digest in info.digests, None
         if not seen_before:
-            validation = cross_validate(learner, (x, y), not card.rows, lambda share: on_progress(0.5 + 0.1 * share))
-            card.digests = [*card.digests[-99:], digest]
+            validation = cross_validate(learner, (x, y), not info.rows, lambda share: on_progress(0.5 + 0.1 * share))
+            info.digests = [*info.digests[-99:], digest]
         learner.fit(examples, lambda share: on_progress(0.6 + 0.4 * share))
-    card.rows += examples.rows
+    info.rows += examples.rows
     return Fitted(model, examples.rows, (x, y), validation, seen_before)
 
 
 def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
     """From a table of features whose last other column marks anomalies. Returns the F1 reached on it."""
-    card, learner = model.card, cast("Gaussian", model.learner)
-    by_name = table.has_header and card.origin and card.origin.has_header
-    columns = match(table, card, card.features, extra=0 if by_name else 1)
+    info, learner = model.info, cast("Gaussian", model.learner)
+    by_name = table.has_header and info.origin and info.origin.has_header
+    columns = match(table, info, info.features, extra=0 if by_name else 1)
     label = next((name for name in reversed(table.names) if name not in columns), None)
     if label is None:
         raise UserError(f"{table.source.label} needs a last column with 1 for an anomaly and 0 for a healthy row")
@@ -113,7 +113,7 @@ def pick_epsilon(table: Table, model: Model, on_note: OnNote = print) -> float:
     is_anomaly = np.concatenate(truths)
     if is_anomaly.all() or not is_anomaly.any():
         raise UserError(f"{table.source.label} needs both anomalies (1) and healthy rows (0) in column {label!r:.60}")
-    card.options = learner.options = msgspec.structs.replace(card.options, epsilon=None)
+    info.options = learner.options = msgspec.structs.replace(info.options, epsilon=None)
     return learner.pick_epsilon(np.concatenate(logs), is_anomaly)
 
 

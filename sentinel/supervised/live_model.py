@@ -65,7 +65,7 @@ class LiveState(msgspec.Struct):
 class LiveModel:
     def __init__(self, spec: ModelSpec, entity: str, model: Model | None, standing: LiveState | None = None) -> None:
         self.spec, self.entity, self.model = spec, entity, model
-        self.standing = standing or LiveState(classes=[*(spec.card.classes or ())])
+        self.standing = standing or LiveState(classes=[*(spec.info.classes or ())])
         self._drift = Drift(self.standing.losses)
         self._notices: list[ModelEvent] = []
 
@@ -88,7 +88,7 @@ class LiveModel:
     def label(self) -> str | None:
         """The class or cluster of the latest prediction."""
         index = self.standing.prediction
-        if index is None or not (self.standing.classes or self.spec.card.kind == "kmeans"):
+        if index is None or not (self.standing.classes or self.spec.info.kind == "kmeans"):
             return None
         return self.standing.classes[int(index)] if self.standing.classes else str(int(index))
 
@@ -102,22 +102,22 @@ class LiveModel:
         spec, standing, loss, score = self.spec, self.standing, None, 0.0
         if found := self._predict(row):
             standing.prediction, details = float(found.answer[0, 0]), found.details[0].tolist()
-            if spec.card.kind == "gaussian":
+            if spec.info.kind == "gaussian":
                 score = min(details[2], 1e30)
                 standing.error, loss = score, min(score, 1.0)
                 self._count_error(score)
                 self._judge(row, score, self._unusual(row, int(details[3])))
-            elif spec.card.kind == "kmeans":
+            elif spec.info.kind == "kmeans":
                 score, loss = self._weigh(details[0], 0.0)
                 self._judge(row, score, f"the inputs are {details[0]:.4g} from the nearest cluster")
             if spec.alert_classes:
                 chosen = self.label in spec.alert_classes
                 self._alert(row, chosen, chosen or score > 1, f"the class is {shown(self.label or '')}")
-        if not spec.card.targets:
+        if not spec.info.targets:
             self._learn(row, row.inputs, loss, score)
 
     def _example(self, row: Row, target: float) -> None:
-        classifies, loss, score = self.spec.card.classes is not None, None, 0.0
+        classifies, loss, score = self.spec.info.classes is not None, None, 0.0
         if classifies:
             target = self._class_index(target)
         if found := self._predict(row):
@@ -135,8 +135,8 @@ class LiveModel:
     def _class_index(self, value: float) -> float:
         """A sample is a number: the class of that name, or where a file's classes are words, the one at that place."""
         classes, name = self.standing.classes, f"{value + 0:.0f}"
-        words = [known for known in self.spec.card.classes or () if not is_whole(known)]
-        if value.is_integer() and name not in classes and words and 0 <= value < len(self.spec.card.outputs):
+        words = [known for known in self.spec.info.classes or () if not is_whole(known)]
+        if value.is_integer() and name not in classes and words and 0 <= value < len(self.spec.info.outputs):
             return value
         if not value.is_integer() or (name not in classes and len(classes) >= MAX_LIVE_CLASSES):
             raise UserError(f"the target {value:g} is no class; those are whole numbers, {MAX_LIVE_CLASSES} at most")
@@ -219,11 +219,11 @@ class LiveModel:
             self._notices.append(ModelEvent("drifted", spec.block.name, self.entity, row.time, "its errors have grown"))
         standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
         # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
-        is_glitch = 0 < standing.wild_run <= (math.inf if spec.card.kind == "gaussian" else _GLITCH_ROWS)
+        is_glitch = 0 < standing.wild_run <= (math.inf if spec.info.kind == "gaussian" else _GLITCH_ROWS)
         if spec.learns and not is_glitch and not self._is_fault(score):
             inputs, targets = self._split([example])
-            self.model.learner.learn(_within_reach(inputs, self.model) if spec.card.targets else inputs, targets)
-            self.model.card.rows += 1
+            self.model.learner.learn(_within_reach(inputs, self.model) if spec.info.targets else inputs, targets)
+            self.model.info.rows += 1
             standing.problem = None
 
     def _gather(self, example: list[float], loss: float | None) -> None:
@@ -243,11 +243,11 @@ class LiveModel:
         if len(sound := _without_glitches(rows)) >= model.learner.fewest_rows:
             rows = sound
         model.learner.fit([self._split(rows)])
-        model.card.rows, self.model = len(rows), model
+        model.info.rows, self.model = len(rows), model
         standing.errors, standing.problem, standing.alerted_seconds = 0, None, 0.0
 
     def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
-        rows, width = np.array(examples), len(self.spec.card.features)
+        rows, width = np.array(examples), len(self.spec.info.features)
         return rows[:, :width], rows[:, width:]
 
 

@@ -12,7 +12,7 @@ from sentinel.common.samples import Batch, Shape
 from sentinel.supervised.drift import new_detector
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
-from sentinel.supervised.model import Card, Model
+from sentinel.supervised.model import Model, ModelInfo
 from sentinel.supervised.pairing import Memory, Pairing
 from sentinel.supervised.spec import ModelSpec
 
@@ -48,7 +48,7 @@ class SavedModel(msgspec.Struct):
     model: str
     entity: str
     digest: str
-    card: Card | None
+    info: ModelInfo | None = msgspec.field(name="card")
     standing: LiveState
     memory: Memory
     shapes: dict[str, tuple[int, ...]]  # of its arrays, which lie one after another in "numbers"
@@ -136,11 +136,11 @@ class LiveModels:
         snapshot, arrays = LiveModelsSnapshot(refused=self.refused), [np.zeros(0)]
         for name, running in self._running.items():
             for entity, (pairing, live) in running.items():
-                card, state = (live.model.card, live.model.learner.state) if live.model else (None, {})
+                info, state = (live.model.info, live.model.learner.state) if live.model else (None, {})
                 arrays += [array.ravel() for array in state.values()]
                 shapes = {part: array.shape for part, array in state.items()}
                 snapshot.saved.append(
-                    SavedModel(name, entity, live.spec.digest, card, live.standing, pairing.memory(), shapes)
+                    SavedModel(name, entity, live.spec.digest, info, live.standing, pairing.memory(), shapes)
                 )
         return snapshot, {"numbers": np.concatenate(arrays)}
 
@@ -153,7 +153,7 @@ class LiveModels:
                 state[part], rest = rest[: math.prod(shape)].reshape(shape), rest[math.prod(shape) :]
             fits, model = spec and spec.digest == saved.digest and fnmatchcase(saved.entity, spec.block.entity), None
             try:
-                model = Model.restore(saved.card, state) if fits and saved.card else None
+                model = Model.restore(saved.info, state) if fits and saved.info else None
             except ValueError:  # wild input has ruined it, which must not keep the daemon from starting
                 fits = False
             if spec and fits:
@@ -167,8 +167,8 @@ class LiveModels:
         return notices
 
     def _start(self, spec: ModelSpec, entity: str, model: Model | None, saved: SavedModel | None = None) -> LiveModel:
-        card, memory = spec.card, saved.memory if saved else None
-        pairing = Pairing(len(card.features), bool(card.targets), spec.block.hold_seconds, memory)
+        info, memory = spec.info, saved.memory if saved else None
+        pairing = Pairing(len(info.features), bool(info.targets), spec.block.hold_seconds, memory)
         live = LiveModel(spec, entity, model, saved.standing if saved else None)
         self._running[spec.block.name][entity] = pairing, live
         return live
@@ -217,7 +217,7 @@ def _view(live: LiveModel, most_coefficients: int) -> ModelView:
     }
     return ModelView(
         entity=live.entity,
-        rows=live.model.card.rows if live.model else 0,
+        rows=live.model.info.rows if live.model else 0,
         prediction=standing.prediction,
         label=live.label,
         error=standing.error,

@@ -20,7 +20,7 @@ class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     columns: Names
 
 
-class Card(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class ModelInfo(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """All of a model that is not in an array."""
 
     kind: Kind
@@ -47,16 +47,16 @@ class Card(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Model:
-    def __init__(self, card: Card) -> None:
-        self.card = card
+    def __init__(self, info: ModelInfo) -> None:
+        self.info = info
         self.learner: Learner = make_learner(
-            card.kind, card.options, len(card.features), len(card.outputs), card.classes is not None
+            info.kind, info.options, len(info.features), len(info.outputs), info.classes is not None
         )
 
     @classmethod
-    def restore(cls, card: Card, arrays: dict[str, Floats]) -> Self:
+    def restore(cls, info: ModelInfo, arrays: dict[str, Floats]) -> Self:
         """Raises ValueError unless the arrays are what such a model holds: kernels check no bounds."""
-        model = cls(msgspec.structs.replace(card))
+        model = cls(msgspec.structs.replace(info))
         shapes = model.learner.shapes()
         if odd := sorted(shapes.keys() ^ arrays.keys()):
             raise ValueError(f"the array {odd[0]!r:.40} is {'missing' if odd[0] in shapes else 'unknown'}")
@@ -68,18 +68,18 @@ class Model:
                 raise ValueError(f"the array {name!r} holds a value that is not finite")
         model.learner.state = {name: np.array(arrays[name], np.float64, order="C") for name in shapes}
         with np.errstate(all="ignore"):
-            if card.classes == [] or not model.learner.is_sound():
+            if info.classes == [] or not model.learner.is_sound():
                 raise ValueError("its numbers are not ones that learning can leave")
         return model
 
     def add_classes(self, names: Iterable[str]) -> None:
         """Those that it knows already keep their places."""
-        classes = list(dict.fromkeys([*self.card.outputs, *names]))
+        classes = list(dict.fromkeys([*self.info.outputs, *names]))
         if len(classes) > MAX_CLASSES:
             raise UserError(f"a model takes at most {MAX_CLASSES:,} classes")
-        if len(classes) > len(self.card.outputs):
+        if len(classes) > len(self.info.outputs):
             self.learner.add_classes(len(classes))
-            self.card.classes = classes
+            self.info.classes = classes
 
     def grids(self) -> list[NamedMatrix]:
-        return self.learner.grids(self.card.features, self.card.outputs)
+        return self.learner.grids(self.info.features, self.info.outputs)

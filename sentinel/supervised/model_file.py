@@ -9,7 +9,7 @@ import numpy as np
 from sentinel.common.atomic_write import replacing_bytes
 from sentinel.common.errors import UserError
 from sentinel.supervised.learners.learner import Floats
-from sentinel.supervised.model import Card, Model
+from sentinel.supervised.model import Model, ModelInfo
 
 FORMAT, VERSION = "sentinel-model", 1
 _MARK = f'"{FORMAT}"'.encode()
@@ -32,7 +32,7 @@ class _Head(msgspec.Struct):
 
 
 class _Document(_Head, forbid_unknown_fields=True):
-    model: Card
+    model: ModelInfo
     arrays: dict[str, _Array]
 
 
@@ -51,7 +51,7 @@ def save(model: Model, path: Path) -> None:
     listed = {name: _Array(list(array.shape), array.ravel().tolist()) for name, array in arrays.items()}
     try:
         with replacing_bytes(path) as file:
-            file.write(msgspec.json.encode(_Document(FORMAT, VERSION, model.card, listed)) + b"\n")
+            file.write(msgspec.json.encode(_Document(FORMAT, VERSION, model.info, listed)) + b"\n")
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 

@@ -33,22 +33,22 @@ def check_destination(path: Path, model_file: Path) -> None:
 
 
 def plot(fitted: Fitted, path: Path) -> None:
-    model, card = fitted.model, fitted.model.card
+    model, info = fitted.model, fitted.model.info
     x, y = (part[:_POINTS] for part in fitted.sample)
     with rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):  # type: ignore[arg-type]
         warnings.simplefilter("ignore", UserWarning)  # such as a letter that the font lacks
-        figure = Figure(figsize=(12 if card.kind == "mlp" else 8, 5.5), layout="constrained")
-        figure.suptitle(f"{card.kind}, {card.rows:,} rows")
-        if card.kind == "mlp":
+        figure = Figure(figsize=(12 if info.kind == "mlp" else 8, 5.5), layout="constrained")
+        figure.suptitle(f"{info.kind}, {info.rows:,} rows")
+        if info.kind == "mlp":
             _losses(figure.add_subplot(1, 2, 1), model.learner.state["losses"])
-        axes = figure.add_subplot(1, 2, 2) if card.kind == "mlp" else figure.add_subplot()
-        if card.kind == "gaussian":
+        axes = figure.add_subplot(1, 2, 2) if info.kind == "mlp" else figure.add_subplot()
+        if info.kind == "gaussian":
             _density(axes, model, x)
-        elif card.kind == "kmeans":
+        elif info.kind == "kmeans":
             clusters = [f"cluster {at}" for at in range(len(model.learner.state["sizes"]))]
             _regions(axes, model, x, model.learner.predict(x).answer[:, 0], clusters)
-        elif card.classes:
-            _regions(axes, model, x, y[:, 0], card.classes)
+        elif info.classes:
+            _regions(axes, model, x, y[:, 0], info.classes)
         else:
             _regression(axes, model, x, y)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -95,7 +95,7 @@ def _label(name: str) -> str:
 
 
 def _regions(axes: Axes, model: Model, x: Floats, groups: Floats, names: list[str]) -> None:
-    plane = _Plane(axes, x, model.card.features)
+    plane = _Plane(axes, x, model.info.features)
     points, palette = plane.flat(x), colormaps["tab10" if len(names) <= 10 else "tab20"]
     colours = [palette(at % palette.N) for at in range(len(names))]
     across, up, rows = plane.grid(points)
@@ -112,7 +112,7 @@ def _regions(axes: Axes, model: Model, x: Floats, groups: Floats, names: list[st
 def _density(axes: Axes, model: Model, x: Floats) -> None:
     learner = cast("Gaussian", model.learner)
     edge, flagged = learner.log_epsilon, learner.predict(x).answer[:, 0] == 1
-    plane, label = _Plane(axes, x, model.card.features), f"epsilon {power(edge)}"
+    plane, label = _Plane(axes, x, model.info.features), f"epsilon {power(edge)}"
     points = plane.flat(x)
     # Far enough out to show the boundary, which may lie beyond every row.
     reach = min(math.sqrt(-2 * edge), 12) * points.std(axis=0)
@@ -133,15 +133,15 @@ def _density(axes: Axes, model: Model, x: Floats) -> None:
 
 
 def _regression(axes: Axes, model: Model, x: Floats, y: Floats) -> None:
-    card, answers = model.card, model.learner.predict(x).answer
-    targets = ", ".join(map(shown, card.targets[:3]))
-    for at, target in enumerate(card.targets[:_IN_LEGEND]):
-        across = x[:, 0] if len(card.features) == 1 else answers[:, at]
+    info, answers = model.info, model.learner.predict(x).answer
+    targets = ", ".join(map(shown, info.targets[:3]))
+    for at, target in enumerate(info.targets[:_IN_LEGEND]):
+        across = x[:, 0] if len(info.features) == 1 else answers[:, at]
         axes.scatter(across, y[:, at], s=12, alpha=0.6, label=_label(target))
-    if len(card.features) == 1:
+    if len(info.features) == 1:
         line = _span(x[:, 0], _GRID)
         axes.plot(line, model.learner.predict(line[:, None]).answer, c="crimson")[0].set_label(" fitted")
-        axes.set(xlabel=shown(card.features[0]), ylabel=targets)
+        axes.set(xlabel=shown(info.features[0]), ylabel=targets)
     else:
         line = _span(answers.ravel(), 2)
         axes.plot(line, line, c="crimson", label=" a perfect fit")

@@ -29,10 +29,10 @@ _CELLS_AT_ONCE = 1 << 20  # of the output, which is wide where there are many cl
 
 def predict_table(model: Model, table: Table, on_note: OnNote) -> Iterator[bytes]:
     """A row that lacks a value gets empty cells."""
-    columns = match(table, model.card, model.card.features)
+    columns = match(table, model.info, model.info.features)
     if words := [name for name in columns if not table.holds_numbers(name)]:
         raise UserError(f"column {words[0]!r:.60} of {table.source.label} holds text, where the model needs numbers")
-    missing_values, step = MissingValues(table, columns), _CELLS_AT_ONCE // (len(model.card.outputs) + 1)
+    missing_values, step = MissingValues(table, columns), _CELLS_AT_ONCE // (len(model.info.outputs) + 1)
     yield _header(model)
     for chunk in table.chunks():
         x = chunk.matrix(columns)
@@ -45,7 +45,7 @@ def predict_table(model: Model, table: Table, on_note: OnNote) -> Iterator[bytes
 
 def predict_row(model: Model, text: str, decimal: str = ".") -> bytes:
     """For `1650,3`, or `size=1650,rooms=3` in any order."""
-    features = model.card.features
+    features = model.info.features
     separator = ";" if ";" in text or decimal == "," else "," if "," in text else None
     cells = [cell.strip() for cell in text.split(separator)]
     if "=" in text:
@@ -69,19 +69,19 @@ def looks_like_row(text: str) -> bool:
 
 
 def _header(model: Model) -> bytes:
-    card, learner = model.card, model.learner
-    if card.classes is not None:
-        names = ["class", *(f"{learner.class_score}_{name}" for name in card.classes)]
-    elif card.kind in _ANSWERS:
-        names = [_ANSWERS[card.kind], *learner.DETAILS]
+    info, learner = model.info, model.learner
+    if info.classes is not None:
+        names = ["class", *(f"{learner.class_score}_{name}" for name in info.classes)]
+    elif info.kind in _ANSWERS:
+        names = [_ANSWERS[info.kind], *learner.DETAILS]
     else:
-        names = ["prediction"] if len(card.targets) == 1 else [f"prediction_{name}" for name in card.targets]
+        names = ["prediction"] if len(info.targets) == 1 else [f"prediction_{name}" for name in info.targets]
     return (",".join(map(_cell, names)) + "\n").encode()
 
 
 def _rows(model: Model, x: Floats, complete: NDArray[np.bool_]) -> bytes:
     """Built from fields that each end in a comma. Arrow's CSV writer is slower, and puts every class in quotes."""
-    card = model.card
+    info = model.info
     with np.errstate(all="ignore"):
         answer, details = model.learner.predict(x)
     blank = ~complete
@@ -89,12 +89,12 @@ def _rows(model: Model, x: Floats, complete: NDArray[np.bool_]) -> bytes:
         part[blank] = 0
         if not np.isfinite(part).all():
             raise UserError("the model's numbers are too large to give an answer for these rows")
-    if card.kind == "gaussian":
-        fields = [_names(("0", "1"), answer), _numbers(details[:, :-1]), _names(card.features, details[:, -1])]
-    elif card.kind == "kmeans":
+    if info.kind == "gaussian":
+        fields = [_names(("0", "1"), answer), _numbers(details[:, :-1]), _names(info.features, details[:, -1])]
+    elif info.kind == "kmeans":
         fields = [_names([*map(str, range(int(answer.max()) + 1))], answer), _numbers(details)]
     else:
-        fields = [_numbers(answer)] if card.classes is None else [_names(card.classes, answer), _numbers(details)]
+        fields = [_numbers(answer)] if info.classes is None else [_names(info.classes, answer), _numbers(details)]
     lines = pc.binary_join_element_wise(*fields, "")
     if blank.any():
         width = answer.shape[1] + details.shape[1]

@@ -17,21 +17,21 @@ _MOST_ROWS, _MOST_COLUMNS, _MOST_WEIGHT_ROWS = 100, 16, 8
 
 
 def report(fitted: Fitted, f1: float | None = None) -> Iterator[str]:
-    model, card = fitted.model, fitted.model.card
-    aim = f" to predict {', '.join(map(shown, card.targets))}" if card.targets else ""
-    total = f" ({card.rows:,} in all)" if card.rows != fitted.rows else ""
-    yield f"{card.kind} learned {fitted.rows:,} rows{total} of {counted(len(card.features), 'feature')}{aim}"
+    model, info = fitted.model, fitted.model.info
+    aim = f" to predict {', '.join(map(shown, info.targets))}" if info.targets else ""
+    total = f" ({info.rows:,} in all)" if info.rows != fitted.rows else ""
+    yield f"{info.kind} learned {fitted.rows:,} rows{total} of {counted(len(info.features), 'feature')}{aim}"
     for grid in model.grids():
-        yield from _table(grid, _MOST_WEIGHT_ROWS if card.kind == "mlp" else _MOST_ROWS)
+        yield from _table(grid, _MOST_WEIGHT_ROWS if info.kind == "mlp" else _MOST_ROWS)
     yield ""
-    if card.kind == "gaussian":
+    if info.kind == "gaussian":
         picked = "" if f1 is None else f", which gives the labelled rows their best F1, {f1:.4f}"
         yield f"epsilon {power(cast('Gaussian', model.learner).log_epsilon)}{picked}"
-    if card.kind == "mlp" and len(losses := model.learner.state["losses"]):
+    if info.kind == "mlp" and len(losses := model.learner.state["losses"]):
         epochs = sorted({round(len(losses) ** (step / 5)) for step in range(6)})
         yield "loss by epoch: " + ", ".join(f"{epoch}: {losses[epoch - 1]:.4g}" for epoch in epochs)
-        if losses[-1] > card.options.target_error > 0:
-            yield f"the target error of {card.options.target_error:g} was not reached; more --epochs may reach it"
+        if losses[-1] > info.options.target_error > 0:
+            yield f"the target error of {info.options.target_error:g} was not reached; more --epochs may reach it"
     if fitted.validation:
         yield from _measures(model, fitted.validation)
     elif fitted.seen_before:
@@ -52,22 +52,22 @@ def power(log: float) -> str:
 
 
 def _measures(model: Model, validation: Validation) -> Iterator[str]:
-    card, on = model.card, f"on {len(validation.answer):,} unseen rows:"
-    if card.kind == "gaussian":
+    info, on = model.info, f"on {len(validation.answer):,} unseen rows:"
+    if info.kind == "gaussian":
         yield f"{on} {validation.answer.mean():.2%} flagged"
-    elif card.kind == "kmeans":
-        yield f"{on} mean squared {'scaled ' * card.options.scale}distance {(validation.details**2).mean():.6g}"
-    elif card.classes:
+    elif info.kind == "kmeans":
+        yield f"{on} mean squared {'scaled ' * info.options.scale}distance {(validation.details**2).mean():.6g}"
+    elif info.classes:
         yield f"{on} accuracy {validation.accuracy:.2%}"
-        confusion = validation.confusion(len(card.classes))
+        confusion = validation.confusion(len(info.classes))
         yield from _table(
-            NamedMatrix("confusion (true \\ predicted)", card.classes, card.classes, confusion), _MOST_ROWS
+            NamedMatrix("confusion (true \\ predicted)", info.classes, info.classes, confusion), _MOST_ROWS
         )
     else:
-        for at, target in enumerate(card.targets):
+        for at, target in enumerate(info.targets):
             r_squared = validation.r_squared(at)
             explained = "no R², as the target is constant" if r_squared is None else f"R² {r_squared:.6f}"
-            whose = f" for {shown(target)}" * (len(card.targets) > 1)
+            whose = f" for {shown(target)}" * (len(info.targets) > 1)
             yield f"{on} {explained}, RMSE {validation.rmse(at):.6g}{whose}"
 
 

@@ -98,7 +98,7 @@ def test_predict_finds_columns_by_name_or_position(desk):
 def test_row_numbers_times_and_text_are_no_features(desk):
     rows = [[at, 1_700_000_000 + at, f"web{at}", *row] for at, row in enumerate(FLOWERS)]
     desk.fit("knn", desk.write("data.csv", rows, ["", "time", "host", *"abcd", "species"]))
-    assert model_file.load(Path("model.json")).card.features == list("abcd")
+    assert model_file.load(Path("model.json")).info.features == list("abcd")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_row_numbers_times_and_text_are_no_features(desk):
 )
 def test_spellings_of_a_class(desk, cells, classes):
     desk.fit("mlp", desk.write("data.csv", enumerate(cells), ["x", "y"]), "--epochs", 20)
-    assert model_file.load(Path("model.json")).card.classes == classes
+    assert model_file.load(Path("model.json")).info.classes == classes
 
 
 def test_text_stays_text(desk):

@@ -244,7 +244,7 @@ def test_a_fitted_gaussian_never_gets_used_to_a_fault(desk):
     models = models_of({"name": "healthy", "file": "model.json", "alert": True})
     notices = feed(models, [(10 * at, {"t": 5 if at < 50 else 16}) for at in range(500)])
     assert [change for change, _ in changes(notices)] == ["opened", "drifted"]
-    assert models.views()[0].rows == model_file.load(Path("model.json")).card.rows
+    assert models.views()[0].rows == model_file.load(Path("model.json")).info.rows
 
 
 def test_a_changed_block_starts_afresh_and_closes_its_alert():

@@ -86,7 +86,7 @@ def command(
     with open_table(data, reading, note) as table, progress_bar("Learning", lambda: shares[0]):
         if resume:
             model = fit.resume(model_file.load(resume), kind, given)
-            columns.check_same_targets(table, model.card, target or ())
+            columns.check_same_targets(table, model.info, target or ())
         else:
             choice = columns.ColumnChoice(target or (), features or (), ignore or ())
             model = Model(columns.choose(table, kind, options, choice, note))

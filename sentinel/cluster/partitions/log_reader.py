@@ -20,7 +20,7 @@ _BEHIND_AFTER = 10.0
 class _Unfinished(msgspec.Struct):
     inlet: int
     end: int
-    pieces: list[bytes] = []
+    fragments: list[bytes] = msgspec.field(default_factory=list, name="pieces")
 
 
 class LogReader(msgspec.Struct):
@@ -64,12 +64,12 @@ class LogReader(msgspec.Struct):
             self.lost, self.loss_time = self.lost + count, self.position.time
 
     def _join(self, record: DataRecord) -> bytes | None:
-        if record.pieces == 1:
+        if record.fragments == 1:
             return record.body
-        if record.piece == 0:
+        if record.fragment == 0:
             self.unfinished[record.writer] = _Unfinished(record.inlet, record.end)
         begun = self.unfinished.get(record.writer)
-        if begun is None or (begun.end, len(begun.pieces)) != (record.end, record.piece):
+        if begun is None or (begun.end, len(begun.fragments)) != (record.end, record.fragment):
             return None  # its start was lost to retention, which has been reported
-        begun.pieces.append(record.body)
-        return b"".join(begun.pieces) if len(begun.pieces) == record.pieces else None
+        begun.fragments.append(record.body)
+        return b"".join(begun.fragments) if len(begun.fragments) == record.fragments else None

@@ -121,7 +121,7 @@ class Partition:
                         Replica.restore, self.number, await self._checkpoints.read(stored[0])
                     )
                 except DamagedError as error:
-                    self._checkpoints.condemn(stored, error)
+                    self._checkpoints.mark_damaged(stored, error)
                 else:
                     self.status.checkpoint_time = replica.reader.position.time
                     return replica
@@ -158,9 +158,9 @@ class Partition:
         try:
             async with self._context.checkpoint_lock:
                 started = time.monotonic()
-                pieces, reached = await self._context.compute(replica.save)
-                status.pause_seconds, size = time.monotonic() - started, sum(map(len, pieces))
-                await self._checkpoints.write(pieces, reached)
+                fragments, reached = await self._context.compute(replica.save)
+                status.pause_seconds, size = time.monotonic() - started, sum(map(len, fragments))
+                await self._checkpoints.write(fragments, reached)
                 replica.is_saved = True
         except UnavailableError as error:
             status.problem, status.failures = str(error), status.failures + 1

@@ -50,17 +50,17 @@ class Replica(LockedState):
         return replica
 
     @classmethod
-    def restore(cls, number: int, pieces: deque[bytes]) -> "Replica":
-        return cls(number, checkpoints.join(pieces, _SCHEMAS))
+    def restore(cls, number: int, fragments: deque[bytes]) -> "Replica":
+        return cls(number, checkpoints.join(fragments, _SCHEMAS))
 
     def save(self) -> tuple[deque[bytes], float]:
         """A checkpoint, and the time that its log has reached."""
         reader = self.reader
         with self._lock:
-            pieces = checkpoints.cut(self._state.parts())
+            fragments = checkpoints.cut(self._state.parts())
         self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
         self.is_saved = False
-        return pieces, reader.position.time
+        return fragments, reader.position.time
 
     def checkpoint_is_due(self, settings: Settings, written: int) -> bool:
         """`written` counts the checkpoints so far. None may be under way."""

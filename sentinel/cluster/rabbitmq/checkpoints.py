@@ -13,7 +13,7 @@ from typing import Any
 
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.rabbitmq.streams import Streams
-from sentinel.cluster.routing.records import PIECE_BYTES
+from sentinel.cluster.routing.records import FRAGMENT_BYTES
 from sentinel.store import checkpoint
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError
@@ -33,10 +33,10 @@ def cut(parts: Mapping[str, Part]) -> deque[bytes]:
     for written in checkpoint.encode(parts):
         more = memoryview(written)
         while more:
-            room = PIECE_BYTES - len(fragment)
+            room = FRAGMENT_BYTES - len(fragment)
             fragment += more[:room]
             more = more[room:]
-            if len(fragment) == PIECE_BYTES:
+            if len(fragment) == FRAGMENT_BYTES:
                 fragments.append(bytes(fragment))
                 fragment.clear()
     if fragment:
@@ -75,7 +75,7 @@ class Checkpoints:
         whole = [(slot, age) for slot, age in found if age is not None and (slot, age) not in self._damaged]
         return sorted(whole, key=lambda each: -each[1])
 
-    def condemn(self, stored: tuple[str, int], error: DamagedError) -> None:
+    def mark_damaged(self, stored: tuple[str, int], error: DamagedError) -> None:
         log.error("%s is damaged (%s); falling back to the state before it, and the log", stored[0], error)
         self._damaged.add(stored)
 
@@ -94,7 +94,7 @@ class Checkpoints:
                 arrived = (fragment for chunk in chunks for fragment in chunk.messages())
                 fragments.extend(islice(arrived, count - len(fragments)))
                 if _END in fragments:
-                    raise DamagedError("it lacks pieces")
+                    raise DamagedError("it lacks fragments")
         return fragments
 
     async def write(self, fragments: deque[bytes], time: float) -> None:

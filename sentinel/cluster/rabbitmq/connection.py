@@ -23,7 +23,7 @@ F = TypeVar("F", bound=schema.Frame)
 _HEARTBEAT = 3  # seconds: the broker takes a frozen worker's partitions after three of these
 _SILENCE = 2.5 * _HEARTBEAT
 _PATIENCE = 10.0
-_FRAME_BYTES = 1 << 20  # RabbitMQ's default, which `records.PIECE_BYTES` stays under
+_FRAME_BYTES = 1 << 20  # RabbitMQ's default, which `records.FRAGMENT_BYTES` stays under
 _NUMBERS = 256  # of subscriptions, and of publishers, on one connection
 # What is asked for ahead of time. The broker counts chunks, which hold from one message to megabytes.
 _WINDOW_BYTES, _FEWEST_CHUNKS, _MOST_CHUNKS = 4 << 20, 4, 1024
@@ -72,7 +72,7 @@ class _Publisher:
         self.number, self.declared = number, declared
         self.unconfirmed: dict[int, asyncio.Future[str | None]] = {}  # each ends in a problem, or None
 
-    def settle(self, message_id: int, problem: str | None) -> None:
+    def resolve(self, message_id: int, problem: str | None) -> None:
         if (waiter := self.unconfirmed.pop(message_id, None)) and not waiter.done():
             waiter.set_result(problem)
 
@@ -194,7 +194,7 @@ class StreamConnection(Client):
     def stop_publishing(self, stream: str, problem: str) -> None:
         if publisher := self._publishers.pop(stream, None):
             for message_id in list(publisher.unconfirmed):
-                publisher.settle(message_id, problem)
+                publisher.resolve(message_id, problem)
             frame = schema.DeletePublisher(self._corr_id_seq.next(), publisher.number)
             self._spawn(self._release(frame, schema.DeletePublisherResponse, self._free_publishers, publisher.number))
 
@@ -261,10 +261,10 @@ class StreamConnection(Client):
         for publisher in self._publishers.values():
             if publisher.number == confirm.publisher_id:
                 for message_id in confirm.publishing_ids:
-                    publisher.settle(message_id, None)
+                    publisher.resolve(message_id, None)
 
     def _on_refusal(self, refusal: schema.PublishError) -> None:
         for stream, publisher in self._publishers.items():
             if publisher.number == refusal.publisher_id:
                 for error in refusal.errors:
-                    publisher.settle(error.publishing_id, f"RabbitMQ refused a write to {stream}")
+                    publisher.resolve(error.publishing_id, f"RabbitMQ refused a write to {stream}")

@@ -45,7 +45,7 @@ _decode = msgspec.msgpack.Decoder(RpcRequest | RpcReply).decode
 
 class RpcChannel(threading.Thread):
     def __init__(self, context: WorkerContext, answer: Callable[[RpcRequest], Iterator[RpcReply]]) -> None:
-        super().__init__(name="peers", daemon=True)
+        super().__init__(name="rpc", daemon=True)
         self._context, self._answer = context, answer
         self._name = f"{context.settings.cluster.name}.worker-{secrets.token_hex(8)}"
         self._channel: Channel | None = None

@@ -43,10 +43,12 @@ class Partitioner:
             shares, end = self._shares(span), span.end
             for partition, messages in enumerate(routed):
                 body = records.pack(shares[partition])
-                starts = range(0, len(body) or 1, records.PIECE_BYTES)
+                starts = range(0, len(body) or 1, records.FRAGMENT_BYTES)
                 head = inlet, end.offset, end.time, span.missing, writer
-                for piece, start in enumerate(starts):
-                    share = records.DataRecord(*head, piece, len(starts), body[start : start + records.PIECE_BYTES])
+                for fragment, start in enumerate(starts):
+                    share = records.DataRecord(
+                        *head, fragment, len(starts), body[start : start + records.FRAGMENT_BYTES]
+                    )
                     messages.append(records.encode(share))
         return routed
 

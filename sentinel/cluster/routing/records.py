@@ -12,7 +12,7 @@ from sentinel.runtime.entries import PlainEntry
 from sentinel.store import strict_msgpack
 from sentinel.store.frames import NewerError
 
-PIECE_BYTES = 500_000  # well within the broker's largest frame
+FRAGMENT_BYTES = 500_000  # well within the broker's largest frame
 
 Ordered = PlainEntry | IncidentUpdate
 
@@ -24,9 +24,9 @@ class DataRecord(msgspec.Struct, array_like=True, tag="share"):
     end: int  # the inlet's offset after the span
     time: float  # when the broker took the span's last message
     missing: int  # messages that the inlet's retention deleted before the span
-    writer: int  # tells apart the pieces of two owners of the inlet
-    piece: int
-    pieces: int
+    writer: int  # tells apart the fragments of two owners of the inlet
+    fragment: int
+    fragments: int
     body: bytes  # when joined, what `pack` makes
 
 

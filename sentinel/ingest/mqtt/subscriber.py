@@ -177,7 +177,7 @@ class Subscriber:
         if self._accepted_at and now - self._renewed >= _RENEWAL:
             self._short_lives = 0
             self._subscribe(client, self._refused)
-            self._settle()
+            self._update_problem()
 
     def _connect(self, timeout: float) -> BulkClient | None:
         time.sleep(max(0, min(timeout, self._backoff.remaining)))
@@ -220,7 +220,7 @@ class Subscriber:
         if self._losses and self._settings.watch_drops:
             client.subscribe(DROPS_TOPIC, 0)
 
-    def _settle(self) -> None:
+    def _update_problem(self) -> None:
         if self._refused:
             self._report(f"the broker refused the subscription to {', '.join(self._refused)}")
         elif self.problem and not self._asked and self._short_lives < _SHORT_LIVES_OF_A_RIVALRY:
@@ -252,7 +252,7 @@ class Subscriber:
     def _on_subscribe(self, _: Client, __: Any, request: int, reasons: list[ReasonCode], ___: Any) -> None:
         if topics := self._asked.pop(request, ()):
             self._refused = tuple(topic for topic, reason in zip(topics, reasons, strict=False) if reason.is_failure)
-            self._settle()
+            self._update_problem()
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         accepted_at, self._accepted_at, self._backlog = self._accepted_at, None, None

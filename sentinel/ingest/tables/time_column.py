@@ -43,7 +43,7 @@ class TimeColumn:
         sample = table.first.sample(self.names[0])
         self._numeric = table.holds_numbers(self.names[0]) and not _mostly(_COMPACT.fullmatch, sample)
         self._serial = self._numeric and _are_serials(_numbers(table, sample))
-        self._order = table.options.dates or (DateOrder.DMY if self._numeric else self._settle_order())
+        self._order = table.options.dates or (DateOrder.DMY if self._numeric else self._infer_order())
 
     def read(self, chunk: Chunk, report: bool = True) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Seconds since 1970, NaN where there is no time; and which of them are a wall clock's (see `zones`)."""
@@ -84,7 +84,7 @@ class TimeColumn:
         seconds, zoneless = moments[distinct.indices.to_numpy()].T
         return seconds, zoneless > 0
 
-    def _settle_order(self) -> DateOrder:
+    def _infer_order(self) -> DateOrder:
         """The first date in the file that can be read only one way decides, in whichever column."""
         table, doubt = self._table, ""
         if any(_YEAR_LAST.search(cell) for cell in table.first.sample(self.names[0])):

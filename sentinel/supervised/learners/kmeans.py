@@ -86,7 +86,7 @@ class KMeans(Learner):
         per_row, per_cluster, inertias = np.empty((3, len(sample))), np.ones((3, k)), []
         for centres, draw in zip(starts, draws, strict=True):
             _seed(columns, weights, draw, centres, per_row)
-            inertias.append(_settle(sample, weights, centres, moved, per_cluster))
+            inertias.append(_lloyd(sample, weights, centres, moved, per_cluster))
         return np.asarray(starts[inertias.index(min(inertias))])
 
 
@@ -126,7 +126,7 @@ def _sweep(
 
 
 @kernel
-def _settle(x: Floats, weights: Floats, centres: Floats, moved: Floats, scratch: Floats) -> float:
+def _lloyd(x: Floats, weights: Floats, centres: Floats, moved: Floats, scratch: Floats) -> float:
     """Lloyd's rounds. The first row of `scratch` is ones."""
     in_use, sizes, distances, inertia = scratch[0], scratch[1], scratch[2], math.inf
     for _ in range(_ROUNDS):

@@ -65,8 +65,8 @@ def alerts(replica):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_owners_that_overlap_die_halfway_and_batch_differently_have_each_sample_learned_once(seed, monkeypatch):
-    monkeypatch.setattr(records, "PIECE_BYTES", 300)
-    monkeypatch.setattr(checkpoints, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(records, "FRAGMENT_BYTES", 300)
+    monkeypatch.setattr(checkpoints, "FRAGMENT_BYTES", 1000)
     rng, hosts = random.Random(seed), [f"web{number}" for number in range(6)]
     stream, inlet, time = minutes(WARM + 30, hosts, broken=range(WARM, WARM + 20)), Log(), NOW
     waiting = list(stream)
