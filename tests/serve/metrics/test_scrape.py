@@ -1,4 +1,4 @@
-"""To renew the golden scrape: UPDATE_GOLDEN=1 pytest tests/serve/test_metrics.py"""
+"""To renew the golden scrape: UPDATE_GOLDEN=1 pytest tests/serve/metrics/test_scrape.py"""
 
 import dataclasses
 import math
@@ -18,7 +18,7 @@ from sentinel.engine.commands import Forget
 from tests.support.prometheus import GOLDEN, promtool
 from tests.support.source import AWKWARD_NAMES, EngineSource
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def scrape(source):
