@@ -63,11 +63,11 @@ class LiveState(msgspec.Struct):
 
 
 class LiveModel:
-    def __init__(self, spec: ModelSpec, entity: str, model: Model | None, standing: LiveState | None = None) -> None:
+    def __init__(self, spec: ModelSpec, entity: str, model: Model | None, status: LiveState | None = None) -> None:
         self.spec, self.entity, self.model = spec, entity, model
-        self.standing = standing or LiveState(classes=[*(spec.info.classes or ())])
-        self._drift = Drift(self.standing.losses)
-        self._notices: list[ModelEvent] = []
+        self.status = status or LiveState(classes=[*(spec.info.classes or ())])
+        self._drift = Drift(self.status.losses)
+        self._events: list[ModelEvent] = []
 
     def take(self, row: Row) -> list[ModelEvent]:
         try:
@@ -76,21 +76,21 @@ class LiveModel:
             else:
                 self._question(row)
         except UserError as error:
-            self.standing.problem = str(error)
-        notices, self._notices = self._notices, []
-        return notices
+            self.status.problem = str(error)
+        events, self._events = self._events, []
+        return events
 
     def close(self, time: float) -> list[ModelEvent]:
-        was_alerting, self.standing.alerting = self.standing.alerting, False
+        was_alerting, self.status.alerting = self.status.alerting, False
         return [ModelEvent("closed", self.spec.block.name, self.entity, time)] if was_alerting else []
 
     @property
     def label(self) -> str | None:
         """The class or cluster of the latest prediction."""
-        index = self.standing.prediction
-        if index is None or not (self.standing.classes or self.spec.info.kind == "kmeans"):
+        index = self.status.prediction
+        if index is None or not (self.status.classes or self.spec.info.kind == "kmeans"):
             return None
-        return self.standing.classes[int(index)] if self.standing.classes else str(int(index))
+        return self.status.classes[int(index)] if self.status.classes else str(int(index))
 
     def _predict(self, row: Row) -> Prediction | None:
         found = self.model.learner.predict(np.array([row.inputs])) if self.model else None
@@ -99,12 +99,12 @@ class LiveModel:
         return found
 
     def _question(self, row: Row) -> None:
-        spec, standing, loss, score = self.spec, self.standing, None, 0.0
+        spec, status, loss, score = self.spec, self.status, None, 0.0
         if found := self._predict(row):
-            standing.prediction, details = float(found.answer[0, 0]), found.details[0].tolist()
+            status.prediction, details = float(found.answer[0, 0]), found.details[0].tolist()
             if spec.info.kind == "gaussian":
                 score = min(details[2], 1e30)
-                standing.error, loss = score, min(score, 1.0)
+                status.error, loss = score, min(score, 1.0)
                 self._count_error(score)
                 self._judge(row, score, self._unusual(row, int(details[3])))
             elif spec.info.kind == "kmeans":
@@ -123,7 +123,7 @@ class LiveModel:
         if found := self._predict(row):
             expected = float(found.answer[0, 0])
             if classifies:
-                self.standing.error = loss = float(expected != target)
+                self.status.error = loss = float(expected != target)
                 self._count_error(loss)
             else:
                 reach = self.spec.deviations * self._usual_error(expected, target)
@@ -134,7 +134,7 @@ class LiveModel:
 
     def _class_index(self, value: float) -> float:
         """A sample is a number: the class of that name, or where a file's classes are words, the one at that place."""
-        classes, name = self.standing.classes, f"{value + 0:.0f}"
+        classes, name = self.status.classes, f"{value + 0:.0f}"
         words = [known for known in self.spec.info.classes or () if not is_whole(known)]
         if value.is_integer() and name not in classes and words and 0 <= value < len(self.spec.info.outputs):
             return value
@@ -154,97 +154,97 @@ class LiveModel:
 
     def _usual_error(self, expected: float, actual: float) -> float:
         """At least what rounding leaves, by the smaller of the two, since either may come of a glitch."""
-        return max(math.sqrt(self.standing.mean_square), 1e-9 * min(abs(expected), abs(actual)), 1e-30)
+        return max(math.sqrt(self.status.mean_square), 1e-9 * min(abs(expected), abs(actual)), 1e-30)
 
     def _weigh(self, error: float, expected: float) -> tuple[float, float | None]:
         """The score of an error, and its loss for the drift detector."""
-        standing, usual = self.standing, self._usual_error(expected, expected + error)
-        standing.error = error
-        is_absurd = standing.errors >= _GLITCH_ROWS and abs(error) > _ABSURD * usual and standing.mean_square > 0
-        if standing.errors < _ERRORS_TO_JUDGE and not is_absurd:
+        status, usual = self.status, self._usual_error(expected, expected + error)
+        status.error = error
+        is_absurd = status.errors >= _GLITCH_ROWS and abs(error) > _ABSURD * usual and status.mean_square > 0
+        if status.errors < _ERRORS_TO_JUDGE and not is_absurd:
             self._count_error(error)
             return 0.0, None
         score = abs(error) / (self.spec.deviations * usual)
         # A fault must not widen the band that judges it, unless the model is learning to live with it.
-        if standing.loss_before_drift is None and (score <= 1 or self.spec.learns) and not self._is_fault(score):
+        if status.loss_before_drift is None and (score <= 1 or self.spec.learns) and not self._is_fault(score):
             self._count_error(error / max(score, 1))
         return min(score, 1e30), min(abs(error) / (3 * usual), 1.0)
 
     def _count_error(self, error: float) -> None:
-        standing = self.standing
-        standing.errors += 1
-        rate = 1 / min(standing.errors, _ERROR_MEMORY)
-        standing.mean_square = gaussian.learn(standing.mean_square, 0.0, error * error, rate)[0]
+        status = self.status
+        status.errors += 1
+        rate = 1 / min(status.errors, _ERROR_MEMORY)
+        status.mean_square = gaussian.learn(status.mean_square, 0.0, error * error, rate)[0]
 
     def _judge(self, row: Row, score: float, reason: Blamed | str) -> None:
-        standing = self.standing
-        standing.flagged_run = standing.flagged_run + 1 if score > 1 else 0
+        status = self.status
+        status.flagged_run = status.flagged_run + 1 if score > 1 else 0
         self._pass_time(row.time)
         if self.spec.alerts_on_error and (score > 1 or not self.spec.alert_classes):
-            self._alert(row, score > _WILD or standing.flagged_run >= 2, score > 1, reason, score)
+            self._alert(row, score > _WILD or status.flagged_run >= 2, score > 1, reason, score)
 
     def _pass_time(self, time: float) -> None:
-        standing = self.standing
-        elapsed, standing.judged_at = max(time - (standing.judged_at or time), 0.0), time
-        if standing.alerting:
-            standing.alerted_seconds = min(standing.alerted_seconds + elapsed, self.spec.block.adapt_after_seconds)
+        status = self.status
+        elapsed, status.judged_at = max(time - (status.judged_at or time), 0.0), time
+        if status.alerting:
+            status.alerted_seconds = min(status.alerted_seconds + elapsed, self.spec.block.adapt_after_seconds)
         else:
-            standing.alerted_seconds *= math.exp(-elapsed / WEEK)
+            status.alerted_seconds *= math.exp(-elapsed / WEEK)
 
     def _is_fault(self, score: float) -> bool:
         """To learn such a row would close the alert, before anyone has been paged or has had time to look."""
-        standing, spec = self.standing, self.spec
-        is_early = standing.alerted_seconds < spec.block.adapt_after_seconds
-        return score > 1 and spec.alerts_on_error and standing.alerting and is_early
+        status, spec = self.status, self.spec
+        is_early = status.alerted_seconds < spec.block.adapt_after_seconds
+        return score > 1 and spec.alerts_on_error and status.alerting and is_early
 
     def _alert(self, row: Row, opens: bool, stays: bool, reason: Blamed | str, score: float | None = None) -> None:
-        standing = self.standing
-        standing.calm_run = 0 if stays else standing.calm_run + 1
-        if opens and not standing.alerting:
-            standing.alerting = True
+        status = self.status
+        status.calm_run = 0 if stays else status.calm_run + 1
+        if opens and not status.alerting:
+            status.alerting = True
             name, blame = self.spec.block.name, (reason,) if isinstance(reason, Blamed) else ()
-            self._notices.append(ModelEvent("opened", name, self.entity, row.time, str(reason), score, blame))
-        elif standing.calm_run >= _CALM_TO_CLOSE:
-            self._notices += self.close(row.time)
+            self._events.append(ModelEvent("opened", name, self.entity, row.time, str(reason), score, blame))
+        elif status.calm_run >= _CALM_TO_CLOSE:
+            self._events += self.close(row.time)
 
     def _learn(self, row: Row, example: list[float], loss: float | None, score: float) -> None:
-        standing, spec = self.standing, self.spec
-        if self.model is None or standing.loss_before_drift is not None:
+        status, spec = self.status, self.spec
+        if self.model is None or status.loss_before_drift is not None:
             if not self._is_fault(score):
                 self._gather(example, loss)
             return
         if loss is not None and (level := self._drift.rose_from(loss)) is not None:
-            standing.drifts += 1
-            standing.loss_before_drift = level if spec.relearns else None
-            self._notices.append(ModelEvent("drifted", spec.block.name, self.entity, row.time, "its errors have grown"))
-        standing.wild_run = standing.wild_run + 1 if score > _WILD else 0
+            status.drifts += 1
+            status.loss_before_drift = level if spec.relearns else None
+            self._events.append(ModelEvent("drifted", spec.block.name, self.entity, row.time, "its errors have grown"))
+        status.wild_run = status.wild_run + 1 if score > _WILD else 0
         # A regressor's lasting errors may be an input that had never moved before; a Gaussian's are not healthy.
-        is_glitch = 0 < standing.wild_run <= (math.inf if spec.info.kind == "gaussian" else _GLITCH_ROWS)
+        is_glitch = 0 < status.wild_run <= (math.inf if spec.info.kind == "gaussian" else _GLITCH_ROWS)
         if spec.learns and not is_glitch and not self._is_fault(score):
             inputs, targets = self._split([example])
             self.model.learner.learn(_within_reach(inputs, self.model) if spec.info.targets else inputs, targets)
             self.model.info.rows += 1
-            standing.problem = None
+            status.problem = None
 
     def _gather(self, example: list[float], loss: float | None) -> None:
         """Rows for a first model, or after drift for a new one. The old one answers meanwhile."""
-        standing = self.standing
-        standing.gathered.append(example)
-        standing.gathered_losses.append(loss or 0.0)
-        if len(standing.gathered) < self.spec.warm_up:
+        status = self.status
+        status.gathered.append(example)
+        status.gathered_losses.append(loss or 0.0)
+        if len(status.gathered) < self.spec.warm_up:
             return
-        rows, level = standing.gathered, standing.loss_before_drift
-        latest = standing.gathered_losses[len(rows) // 2 :]
-        standing.gathered, standing.gathered_losses, standing.loss_before_drift = [], [], None
+        rows, level = status.gathered, status.loss_before_drift
+        latest = status.gathered_losses[len(rows) // 2 :]
+        status.gathered, status.gathered_losses, status.loss_before_drift = [], [], None
         if level is not None and sum(latest) / len(latest) < level + _STILL_WORSE:
             return  # it was a passing fault
         model = self.spec.blank_model()
-        model.add_classes(standing.classes)
+        model.add_classes(status.classes)
         if len(sound := _without_glitches(rows)) >= model.learner.fewest_rows:
             rows = sound
         model.learner.fit([self._split(rows)])
         model.info.rows, self.model = len(rows), model
-        standing.errors, standing.problem, standing.alerted_seconds = 0, None, 0.0
+        status.errors, status.problem, status.alerted_seconds = 0, None, 0.0
 
     def _split(self, examples: list[list[float]]) -> tuple[Floats, Floats]:
         rows, width = np.array(examples), len(self.spec.info.features)

@@ -1,4 +1,4 @@
-"""The live models: batches in, notices out. No I/O and no clock; the result does not depend on the batching."""
+"""The live models: batches in, events out. No I/O and no clock; the result does not depend on the batching."""
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -49,7 +49,7 @@ class SavedModel(msgspec.Struct):
     entity: str
     digest: str
     info: ModelInfo | None = msgspec.field(name="card")
-    standing: LiveState
+    status: LiveState = msgspec.field(name="standing")
     memory: Memory
     shapes: dict[str, tuple[int, ...]]  # of its arrays, which lie one after another in "numbers"
 
@@ -92,7 +92,7 @@ class LiveModels:
         """`is_paused` takes an entity and a time, and says that its row is to be neither judged nor learned."""
         if not self.specs or self._unused.issuperset(batch.shapes):
             return []
-        notices: list[ModelEvent] = []
+        events: list[ModelEvent] = []
         times, values, first_row, first_value = np.frombuffer(batch.times), np.frombuffer(batch.values), 0, 0
         with np.errstate(all="ignore"):
             for shape, count in zip(batch.shapes, batch.rows, strict=True):
@@ -101,27 +101,27 @@ class LiveModels:
                     rows = values[first_value:end_value].reshape(count, len(shape.names))
                     for time, row in zip(times[first_row:end_row].tolist(), rows, strict=True):
                         for route in () if is_paused(shape.entity, batch.arrived if time != time else time) else routes:
-                            notices += self._take(route, shape.entity, time, row, batch)
+                            events += self._take(route, shape.entity, time, row, batch)
                 first_row, first_value = end_row, end_value
-        return notices
+        return events
 
     def keep_only(self, entities: Container[str], now: float) -> list[ModelEvent]:
         """Drop the models of entities that have expired or were forgotten."""
-        notices = []
+        events = []
         for running in self._running.values():
             for entity in [entity for entity in running if entity not in entities]:
-                notices += running.pop(entity)[1].close(now)
-        return notices
+                events += running.pop(entity)[1].close(now)
+        return events
 
     def close(self, entity: str, now: float) -> list[ModelEvent]:
         """End the entity's alerts, and keep its models."""
         lives = [running[entity][1] for running in self._running.values() if entity in running]
-        return [notice for live in lives for notice in live.close(now)]
+        return [event for live in lives for event in live.close(now)]
 
     def entities(self, model: str) -> list[str]:
         """Those that alert first, then the oldest."""
         running = self._running[model]
-        return sorted(running, key=lambda entity: not running[entity][1].standing.alerting)
+        return sorted(running, key=lambda entity: not running[entity][1].status.alerting)
 
     def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[ModelView]:
         """Of those that are still there. A model with more coefficients than that shows none."""
@@ -140,13 +140,13 @@ class LiveModels:
                 arrays += [array.ravel() for array in state.values()]
                 shapes = {part: array.shape for part, array in state.items()}
                 snapshot.saved.append(
-                    SavedModel(name, entity, live.spec.digest, info, live.standing, pairing.memory(), shapes)
+                    SavedModel(name, entity, live.spec.digest, info, live.status, pairing.memory(), shapes)
                 )
         return snapshot, {"numbers": np.concatenate(arrays)}
 
     def restore(self, snapshot: LiveModelsSnapshot, arrays: Mapping[str, Floats], now: float) -> list[ModelEvent]:
         """Take over a snapshot. A model whose block is gone, or now means another model, starts afresh."""
-        self.refused, notices, rest = snapshot.refused, [], arrays["numbers"]
+        self.refused, events, rest = snapshot.refused, [], arrays["numbers"]
         for saved in snapshot.saved:
             spec, state = self.specs.get(saved.model), {}
             for part, shape in saved.shapes.items():
@@ -159,17 +159,17 @@ class LiveModels:
             if spec and fits:
                 live = self._start(spec, saved.entity, model, saved)
                 if model and spec.learns:
-                    model.add_classes(saved.standing.classes)
+                    model.add_classes(saved.status.classes)
                 if not spec.alerts_on_error and not spec.alert_classes:
-                    notices += live.close(now)
-            elif saved.standing.alerting:
-                notices.append(ModelEvent("closed", saved.model, saved.entity, now))
-        return notices
+                    events += live.close(now)
+            elif saved.status.alerting:
+                events.append(ModelEvent("closed", saved.model, saved.entity, now))
+        return events
 
     def _start(self, spec: ModelSpec, entity: str, model: Model | None, saved: SavedModel | None = None) -> LiveModel:
         info, memory = spec.info, saved.memory if saved else None
         pairing = Pairing(len(info.features), bool(info.targets), spec.block.hold_seconds, memory)
-        live = LiveModel(spec, entity, model, saved.standing if saved else None)
+        live = LiveModel(spec, entity, model, saved.status if saved else None)
         self._running[spec.block.name][entity] = pairing, live
         return live
 
@@ -207,8 +207,8 @@ class LiveModels:
 
 
 def _view(live: LiveModel, most_coefficients: int) -> ModelView:
-    standing, grids = live.standing, live.model.grids() if live.model else []
-    typical = standing.mean_square if standing.classes else math.sqrt(standing.mean_square)
+    status, grids = live.status, live.model.grids() if live.model else []
+    typical = status.mean_square if status.classes else math.sqrt(status.mean_square)
     coefficients = {
         (grid.title, row, column): value
         for grid in (grids if sum(grid.values.size for grid in grids) <= most_coefficients else [])
@@ -218,12 +218,12 @@ def _view(live: LiveModel, most_coefficients: int) -> ModelView:
     return ModelView(
         entity=live.entity,
         rows=live.model.info.rows if live.model else 0,
-        prediction=standing.prediction,
+        prediction=status.prediction,
         label=live.label,
-        error=standing.error,
-        typical_error=typical if standing.errors else None,
-        alerting=standing.alerting,
-        drifts=standing.drifts,
-        problem=standing.problem,
+        error=status.error,
+        typical_error=typical if status.errors else None,
+        alerting=status.alerting,
+        drifts=status.drifts,
+        problem=status.problem,
         coefficients=[Coefficient(*place, value) for place, value in coefficients.items()],
     )

@@ -20,7 +20,7 @@ from sentinel.supervised.spec import DeclaredModels
 class Firing(msgspec.Struct, frozen=True):
     """A model whose errors call for an alert."""
 
-    notice: ModelEvent
+    event: ModelEvent = msgspec.field(name="notice")
     arrived: float
 
 
@@ -62,13 +62,13 @@ class Taught:
         engine = self._engine
         match command:
             case Tick(now) | Forget(_, now):
-                notices = [msgspec.structs.replace(notice, time=now) for notice in self._left_over]
-                notices += self.models.keep_only(engine.registry.entity_rows, now)
+                model_events = [msgspec.structs.replace(event, time=now) for event in self._left_over]
+                model_events += self.models.keep_only(engine.registry.entity_rows, now)
                 for entity in self._firing:
                     if engine.alerts.find(entity, "silence"):  # no row will come to close its alert
-                        notices += self.models.close(entity, now)
+                        model_events += self.models.close(entity, now)
                 self._left_over = []
-                return self._update_alerts(notices, now) + self._page(now)
+                return self._update_alerts(model_events, now) + self._page(now)
             case NameCause(alert_id, cause) if alert := engine.alerts.by_id(alert_id):
                 self.causes.teach(alert, cause)
                 changed = [other for other in engine.alerts.active() if self._guess(other) != other.likely_cause]
@@ -81,17 +81,17 @@ class Taught:
     def _guess(self, alert: Alert) -> str | None:
         return None if alert.cause else self.causes.likely(alert)
 
-    def _update_alerts(self, notices: list[ModelEvent], arrived: float) -> list[Event]:
+    def _update_alerts(self, model_events: list[ModelEvent], arrived: float) -> list[Event]:
         events = []
-        for notice in notices:
-            if notice.change != "drifted":
-                firing = self._firing.pop(notice.entity, {})
-                firing.pop(notice.model, None)
-                if notice.change == "opened":
-                    firing[notice.model] = Firing(notice, arrived)
+        for event in model_events:
+            if event.change != "drifted":
+                firing = self._firing.pop(event.entity, {})
+                firing.pop(event.model, None)
+                if event.change == "opened":
+                    firing[event.model] = Firing(event, arrived)
                 if firing:
-                    self._firing[notice.entity] = firing
-                events += self._engine.apply(_alert_of(notice.entity, firing, notice.time))
+                    self._firing[event.entity] = firing
+                events += self._engine.apply(_alert_of(event.entity, firing, event.time))
         return events
 
     def _page(self, now: float) -> list[Event]:
@@ -106,9 +106,9 @@ class Taught:
 
 
 def _alert_of(entity: str, firing: dict[str, Firing], time: float, pages: bool = False) -> ModelAlert:
-    notices = sorted((each.notice for each in firing.values()), key=lambda notice: -(notice.score or 0))
-    summary = "; ".join(f"model {printable(notice.model)}: {notice.summary}" for notice in notices)
-    blame = {blamed.series: blamed for notice in notices for blamed in notice.blame}
+    model_events = sorted((each.event for each in firing.values()), key=lambda event: -(event.score or 0))
+    summary = "; ".join(f"model {printable(event.model)}: {event.summary}" for event in model_events)
+    blame = {blamed.series: blamed for event in model_events for blamed in event.blame}
     return ModelAlert(
-        entity, time, summary, notices[0].score if notices else None, tuple(blame.values())[:BLAMED], pages
+        entity, time, summary, model_events[0].score if model_events else None, tuple(blame.values())[:BLAMED], pages
     )
