@@ -3,7 +3,6 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -146,9 +145,9 @@ def _read_environment(model: inspect.Type) -> dict[tuple[str, ...], object]:
             is_list = isinstance(leaves[paths[name]], inspect.VarTupleType)
             items, key = [item.strip() for item in text.split(",") if item.strip()], _MAIN_KEYS.get(paths[name])
             found[paths[name]] = [{key: item} if key else item for item in items] if is_list else text
-        elif name.startswith(_PREFIX) and (hint := _suggestion(name, paths, cutoff=0.88)):
+        elif name.startswith(_PREFIX) and (close := difflib.get_close_matches(name, paths, n=1, cutoff=0.88)):
             # Only near misses: Kubernetes and Redis Sentinel put variables of their own under this prefix.
-            raise UserError(f"unknown variable {name}{hint}")
+            raise UserError(f"unknown variable {name}; did you mean {close[0]}?")
     return found
 
 
@@ -171,7 +170,3 @@ def _refuse_unknown_keys(tree: object, model: inspect.Type, where: str) -> None:
                 hint = f"did you mean {known[close[0]]}?" if close else f"known here: {', '.join(fields)}"
                 raise UserError(f"unknown setting {where}{key}; {hint}")
             _refuse_unknown_keys(value, fields[key], f"{where}{key}.")
-
-
-def _suggestion(name: str, known: Iterable[str], cutoff: float) -> str:
-    return "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1, cutoff))

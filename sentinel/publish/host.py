@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 from contextlib import suppress
 from itertools import islice
 
@@ -15,6 +16,8 @@ from sentinel.publish.payload import topic_of
 
 log = logging.getLogger(__name__)
 
+_SELF_WATCH_INTERVAL = 2.0  # seconds: the first verdict comes within two minutes
+
 
 def publish_host(settings: BrokerSettings, entity: str | None, interval: float, count: int | None) -> None:
     """Sits out a broker's absence. Ctrl-C or SIGTERM ends it once all is acknowledged, and a second one at once."""
@@ -23,7 +26,21 @@ def publish_host(settings: BrokerSettings, entity: str | None, interval: float, 
     try:
         with Publisher(settings, patience=None) as publisher, suppress(KeyboardInterrupt):
             log.info("publishing %s to %s every %g s", topic, describe(settings), interval)
-            for reading in islice(host_readings(interval), count):
-                publisher.send(topic, msgspec.json.encode(reading))
+            _send_readings(publisher, topic, interval, count)
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def self_watch(settings: BrokerSettings) -> threading.Thread:
+    """For a daemon that was given no broker."""
+
+    def publish() -> None:
+        with Publisher(settings, patience=None) as publisher:
+            _send_readings(publisher, topic_of(host_name()), _SELF_WATCH_INTERVAL)
+
+    return threading.Thread(target=publish, name="self-watch", daemon=True)
+
+
+def _send_readings(publisher: Publisher, topic: str, interval: float, count: int | None = None) -> None:
+    for reading in islice(host_readings(interval), count):
+        publisher.send(topic, msgspec.json.encode(reading))

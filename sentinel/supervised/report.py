@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from sentinel.common.text import counted
+from sentinel.common.text import counted, printable
 from sentinel.supervised.cross_validation import Validation
 from sentinel.supervised.fit import Fitted
 from sentinel.supervised.learners.learner import NamedMatrix
@@ -42,7 +42,7 @@ def report(fitted: Fitted, f1: float | None = None) -> Iterator[str]:
 
 def shown(name: str) -> str:
     """A name from a file must not steer a terminal."""
-    name = name if name.isprintable() else repr(name)
+    name = printable(name)
     return name if len(name) <= 40 else name[:37] + "..."
 
 

@@ -1,4 +1,3 @@
-import sys
 from collections import deque
 from pathlib import Path
 from typing import Annotated, Any
@@ -97,5 +96,4 @@ def command(
     model_file.save(model, out)
     if plot:
         drawing.plot(fitted, plot)
-    text = "\n".join(report(fitted, f1))
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    print("\n".join(report(fitted, f1)))

@@ -57,7 +57,8 @@ def command(
 
     from dataclasses import replace
 
-    from sentinel.cli.progress import progress_bar
+    from sentinel.cli.progress import note, progress_bar
+    from sentinel.common.text import counted
     from sentinel.ingest.tables.history import file_histories
     from sentinel.ingest.tables.similar_names import similar_name_notes
     from sentinel.publish.history import HistoryPublisher
@@ -75,11 +76,11 @@ def command(
             publisher.publish(histories)
     finally:
         for problem in publisher.problems:
-            print(f"sentinel: {problem}", file=sys.stderr)
-    for note in similar_name_notes(publisher.entities) + similar_name_notes(publisher.series):
-        print(note, file=sys.stderr)
+            note(problem)
+    for remark in similar_name_notes(publisher.entities) + similar_name_notes(publisher.series):
+        print(remark, file=sys.stderr)
     if publisher.rows:
-        print(f"published {publisher.rows:,} row{'s' * (publisher.rows > 1)}", file=sys.stderr)
+        print(f"published {counted(publisher.rows, 'row')}", file=sys.stderr)
     if publisher.unheard:
         print(
             f"nobody is subscribed to {publisher.unheard:,} of the messages; start `sentinel run` first",

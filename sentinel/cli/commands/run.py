@@ -41,8 +41,8 @@ def command(
         store = stack.enter_context(closing(Store(settings.state))) if settings.state.enabled else None
         feeder, mqtt = None, settings.mqtt
         if mqtt.broker is None:
-            from sentinel.daemon.self_watch import self_watch
             from sentinel.ingest.mqtt.embedded_broker import embedded_broker
+            from sentinel.publish.host import self_watch
 
             stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
             feeder = self_watch(mqtt)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.cluster.partitions.log_reader import LogReader
@@ -14,7 +15,6 @@ from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
 from sentinel.config import Settings
-from sentinel.engine.alerts.alert import Event
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.runtime.entries import Entry, PlainEntry
 from sentinel.runtime.locked_state import LockedState, log_events
@@ -112,11 +112,10 @@ class Replica(LockedState):
         return tickets
 
     def _apply(self, entries: Iterable[Entry | IncidentUpdate], is_news: bool) -> None:
-        for entry in entries:
-            if not isinstance(entry, IncidentUpdate):
-                self._prepare(entry)
+        for entry in cast(Iterable[Entry], entries):  # a partition's state takes both
+            self._prepare(entry)
             try:
-                events = self._update_incident(entry) if isinstance(entry, IncidentUpdate) else self._change(entry)
+                events = self._change(entry)
             except MemoryError:
                 raise
             except Exception:  # it is in the log, and would stop every worker in turn
@@ -125,7 +124,3 @@ class Replica(LockedState):
             else:
                 if is_news:
                     log_events(events)
-
-    def _update_incident(self, update: IncidentUpdate) -> list[Event]:
-        with self._lock:
-            return self._state.update_incident(update)

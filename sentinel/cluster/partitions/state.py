@@ -23,13 +23,10 @@ class PartitionState(State):
     def parts(self) -> dict[str, Part]:
         return super().parts() | {"partition": Part(self.reader)}
 
-    def update_incident(self, update: IncidentUpdate) -> list[Event]:
-        self._grouping.apply(self.engine.alerts, update, self.reader.position.time)
-        events = self.taught.add_likely_causes(self._own_events(self.engine.alerts.take_events()))
-        self.outbox.post(events)
-        return events
-
-    def _apply(self, entry: Entry) -> list[Event]:
+    def _apply(self, entry: Entry | IncidentUpdate) -> list[Event]:
+        if isinstance(entry, IncidentUpdate):
+            self._grouping.apply(self.engine.alerts, entry, self.reader.position.time)
+            return self._own_events(self.engine.alerts.take_events())
         if isinstance(entry, Reroute):
             self.outbox.reroute(
                 entry, (a for a in self.engine.alerts.active() if self._coordinates or a.kind != "fleet")

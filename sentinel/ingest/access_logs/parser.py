@@ -38,10 +38,6 @@ class AccessParser:
         self._read_agent = partial(fields.read_agent, allowed=tuple(part.lower() for part in settings.allow_agents))
         self._json = JsonLines(needs_times=not live)
 
-    def warm_up(self) -> None:
-        """Load or compile the kernels, so that the first message does not wait for them."""
-        self.parse("", b'::1 - - [0] "-" 200 0', 0.0)
-
     def parse(self, site: str, block: bytes, arrived: float) -> Parsed:
         """Never raises."""
         data = np.frombuffer(block, np.uint8)
