@@ -28,7 +28,7 @@ def parse_moment(text: str, flag: str, now: float, zone: ZoneInfo) -> float:
     if re.fullmatch(f"({_DURATION_PART})+", text):
         return now - parse_duration(text, flag)
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-        return epoch_seconds(float(text))
+        return float(epoch_seconds(np.array([float(text)]))[0])
     seconds, zoneless = read_moment(text, DateOrder.YMD, zone)
     if math.isnan(seconds) or possible_orders(text):
         raise UserError(f"{flag} takes a time such as 2026-03-14T09:00, or how long ago, such as 14d; not {text!r}")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from sentinel.common.requests import MAX_CRAWLER_CHARS, Mark
 from sentinel.ingest.access_logs.spans import Coded
-from sentinel.ingest.formats.times import Clock, epoch_seconds_array
+from sentinel.ingest.formats.times import Clock, epoch_seconds
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?) ([+-]\d{4})", re.ASCII)
@@ -46,7 +46,7 @@ def read_times(times: Coded, clock: Clock) -> NDArray[np.float64]:
         numbers = np.fromiter(map(float, times.values), np.float64, len(times.values))
     except (ValueError, TypeError, OverflowError):
         numbers = np.array([_read_time(written, clock) for written in times.values])
-    seconds = epoch_seconds_array(numbers)
+    seconds = epoch_seconds(numbers)
     return np.where((seconds >= 0) & (seconds < _LATEST_TIME), seconds, np.nan)[times.indexes]
 
 

@@ -9,7 +9,7 @@ from sentinel.ingest.formats import bare, collectd, graphite, json_object, line_
 from sentinel.ingest.formats.reading import Readings, broken
 from sentinel.ingest.formats.times import Clock
 
-_READERS: dict[str | None, Callable[[bytes, Route, Clock], Readings]] = {
+_READERS: dict[str, Callable[[bytes, Route, Clock], Readings]] = {
     "json": json_object.read,
     "telegraf_json": json_object.read,
     "line_protocol": line_protocol.read,
@@ -46,9 +46,7 @@ def format_of(payload: bytes) -> str | None:
 def read_payload(payload: bytes, route: Route, clock: Clock) -> Readings:
     """Raises RejectedError, at once or while the readings are taken."""
     payload = payload.removeprefix(codecs.BOM_UTF8)
-    if route.rule and route.rule.format:
-        return _READERS[route.rule.format](payload, route, clock)
-    found = _FORMAT.match(payload)
-    if found is None:
+    name = (route.rule and route.rule.format) or format_of(payload)
+    if name is None:
         raise broken("not in any known format", payload)
-    return _READERS[found.lastgroup](payload, route, clock)
+    return _READERS[name](payload, route, clock)

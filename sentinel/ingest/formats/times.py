@@ -22,23 +22,15 @@ _LEAST_ZONE_ERROR = 10 * 60
 _GREATEST_ZONE_ERROR = 27 * 3600
 
 
-def epoch_seconds(number: float) -> float:
-    """An epoch time in any usual unit, which its magnitude tells."""
-    size = abs(number)
-    if size < UNIT_LIMITS[0]:
-        return float(number)
-    return number / UNITS_PER_SECOND[1 if size < UNIT_LIMITS[1] else 2 if size < UNIT_LIMITS[2] else 3]
-
-
-def epoch_seconds_array(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`epoch_seconds` of each element. NaN stays NaN."""
+def epoch_seconds(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Epoch times in any usual unit, which their magnitude tells. NaN stays NaN."""
     units = np.searchsorted(UNIT_LIMITS, np.abs(numbers), side="right")
     return numbers / np.array(UNITS_PER_SECOND, np.float64)[units]
 
 
 def live_times(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     """Epoch numbers from live senders as seconds, with NO_TIME for those who have no clock."""
-    seconds = epoch_seconds_array(numbers)
+    seconds = epoch_seconds(numbers)
     seconds[(seconds < CLOCKLESS_BEFORE) | (seconds == math.inf)] = NO_TIME
     return seconds
 

@@ -16,7 +16,7 @@ from sentinel.ingest.formats import json_object, line_protocol
 from sentinel.ingest.formats.limits import name_too_long
 from sentinel.ingest.formats.numbers import to_number
 from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings
-from sentinel.ingest.formats.times import Clock, epoch_seconds_array
+from sentinel.ingest.formats.times import Clock, epoch_seconds
 from sentinel.ingest.settings import IngestSettings
 from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.pivot import NO_ROW, Pivot
@@ -68,7 +68,7 @@ class TelegrafFile:
                 if times:
                     rows = np.full(len(values), NO_ROW)
                     rows[np.cumsum(widths) - widths] = np.arange(count, count := count + len(times))
-                    seconds = epoch_seconds_array(np.array(times, np.float64)).repeat(widths)
+                    seconds = epoch_seconds(np.array(times, np.float64)).repeat(widths)
                     pivot.add(rows, seconds, np.array(series), np.array(values))
             yield from pivot.batches(arrived)
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.formats.times import epoch_seconds_array
+from sentinel.ingest.formats.times import epoch_seconds
 from sentinel.ingest.tables.datetimes import possible_orders, read_moment
 from sentinel.ingest.tables.layout import CLOCK, DATE
 from sentinel.ingest.tables.numbers import NumberColumn
@@ -71,7 +71,7 @@ class TimeColumn:
         numbers, _ = NumberColumn(self._table.decimal).read(chunk.columns[self.names[0]])
         if self._serial:
             return np.round((numbers - _SERIAL_OF_1970) * 86400, 3), np.ones(len(chunk), bool)
-        return epoch_seconds_array(numbers), np.zeros(len(chunk), bool)
+        return epoch_seconds(numbers), np.zeros(len(chunk), bool)
 
     def _from_text(self, cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         for zone in (None, "UTC"):
@@ -149,7 +149,7 @@ def _holds_dates(table: Table, name: str) -> bool:
 
 
 def _holds_epochs(table: Table, name: str) -> bool:
-    seconds = epoch_seconds_array(_numbers(table, table.first.sample(name)))
+    seconds = epoch_seconds(_numbers(table, table.first.sample(name)))
     recent = (seconds > _RECENT[0]) & (seconds < _RECENT[1])
     return 2 * int(recent.sum()) > len(seconds)
 

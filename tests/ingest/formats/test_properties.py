@@ -12,7 +12,7 @@ from sentinel.config import Settings
 from sentinel.ingest.decode.decoder import REASONS
 from sentinel.ingest.decode.topic_rules import FormatName, TopicRule
 from sentinel.ingest.formats.names import valid_name
-from sentinel.ingest.formats.times import epoch_seconds, epoch_seconds_array
+from sentinel.ingest.formats.times import epoch_seconds
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
 from tests.support.payloads import ARRIVED, CASES, case_messages, decode, new_decoder, unpack
@@ -100,5 +100,4 @@ def test_line_protocol_reads_back_what_was_written(fields, note):
 @given(st.integers(10**8 + 1, 4 * 10**9))
 def test_every_unit_gives_the_same_instant(seconds):
     numbers = [seconds * 1000**power for power in range(4)]
-    assert [epoch_seconds(number) for number in numbers] == [seconds] * 4
-    assert epoch_seconds_array(np.array(numbers, np.float64)).tolist() == [seconds] * 4
+    assert epoch_seconds(np.array(numbers, np.float64)).tolist() == [seconds] * 4
