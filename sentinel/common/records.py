@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Rows = NDArray[Any]
@@ -9,3 +10,7 @@ Rows = NDArray[Any]
 Record: TypeAlias = Any
 
 NOBODY = -1  # in place of a row number
+
+
+def offset_of(dtype: np.dtype[Any], field: str) -> int:
+    return int((dtype.fields or {})[field][1])

@@ -1,23 +1,68 @@
-"""Tells a cumulative counter from a gauge, and turns it into a rate."""
+"""Tells a cumulative counter from a gauge, by its name and its behaviour together, and turns it into a rate."""
 
 import math
+import re
+from enum import IntEnum
+from functools import lru_cache
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record
+from sentinel.common.units import DAY
 
 # A series' `kind`. A guess can be revised; what a rule or a format declares cannot.
 GUESSED_GAUGE, GUESSED_COUNTER, GAUGE, COUNTER = range(4)
+# What its name suggests.
+NO_HINT, MEASURES, COUNTS, TOTALS = range(4)
 
 FIELDS = [
     ("reading", "f8"),  # the latest value as it arrived
+    ("calm_reading", "f8"),  # the latest before any trouble or reset
+    ("awaited", "u4"),  # samples within which a counter that was reset must rise again
     ("rises", "u2"),  # since it last fell
     ("falls", "u1"),  # those that no reset explains
     ("kind", "u1"),
+    ("hint", "u1"),
+    ("rose", "?"),  # with the latest reading
 ]
 
 _RISES_OF_A_COUNTER = 12  # noise rises this often in a row once in six billion samples
 _FALLS_OF_A_GAUGE = 2  # one may be two resets in quick succession
 _RISES_THAT_EXCUSE_FALLS = 60_000
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_MEASURES = re.compile(
+    "rate|mean|avg|average|median|min|max|stddev|ratio|percent|pct|per|temp|temperature|celsius|humidity|used|free"
+    "|available|usage|level|size|depth|length|lag|age|load|active|current|mem|memory|swap|disk"
+)
+_COUNTS = re.compile(
+    "err|errs|errors|failed|failures|faults|drops|dropped|discards|recv|received|sent|rx|tx|packets|octets|restarts"
+    "|resets|reconnects|retries|retrans|timeouts|counter|cumulative|total|sum|uptime|energy|kwh"
+)
+
+
+class Change(IntEnum):
+    """What a revised guess leaves of the past."""
+
+    NONE = 0
+    UNKNOWN = 1
+    STEADY = 2  # a rate of 0, or a gauge at `calm_reading`, so that what changed the guess is judged too
+
+
+@lru_cache(maxsize=4096)
+def hint_of(name: str) -> int:
+    """The last word that says anything decides, as in `errors_per_second` and `disk_errors`.
+
+    >>> [hint_of(name) for name in ("net.bytes_sent_rate", "InErrors", "http_requests_total{code=500}", "orders")]
+    [1, 2, 3, 0]
+    """
+    bare = name.partition("{")[0]
+    if bare.endswith("_total"):
+        return TOTALS
+    for word in reversed(_WORD.findall(bare)):
+        if _MEASURES.fullmatch(word.lower()):
+            return MEASURES
+        if _COUNTS.fullmatch(word.lower()):
+            return COUNTS
+    return NO_HINT
 
 
 def as_guess(kind: int) -> int:
@@ -30,23 +75,56 @@ def is_counter(series: Record) -> bool:
 
 
 @kernel
-def guess_kind(series: Record, reading: float, in_trouble: bool) -> bool:
-    """Revise the guess with a new reading. True if it changed."""
-    if series.kind >= GAUGE:
-        return False
+def guess_kind(series: Record, reading: float, is_calm: bool) -> Change:
+    """Revise the guess with a new reading."""
+    if series.kind >= GAUGE or (series.kind == GUESSED_GAUGE and series.hint == MEASURES):
+        return Change.NONE
+    if is_calm and series.awaited == 0:
+        series.calm_reading = series.reading
     rose, fell = reading > series.reading, reading < series.reading
-    was_reset = is_counter(series) and 0 <= reading < series.reading / 2
+    change = _doubt_counter(series, reading, rose, fell) if is_counter(series) else Change.NONE
     # Without branches: noise rises and falls at random, which no processor can predict.
-    series.rises = (series.rises + rose) * (not fell)
-    series.falls = min(series.falls + (fell & (not was_reset)), _FALLS_OF_A_GAUGE)
+    series.rises, series.rose = (series.rises + rose) * (not fell), rose
     if series.rises >= _RISES_THAT_EXCUSE_FALLS:
-        series.rises, series.falls = _RISES_OF_A_COUNTER, 0
-    before = series.kind
-    if series.falls >= _FALLS_OF_A_GAUGE or reading < 0:
-        series.kind = GUESSED_GAUGE
-    elif series.rises >= _RISES_OF_A_COUNTER and not in_trouble:
+        series.rises, series.falls = _RISES_THAT_EXCUSE_FALLS // 2, 0
+    if is_counter(series) or change != Change.NONE:
+        return change
+    series.falls = min(series.falls + fell, _FALLS_OF_A_GAUGE)
+    if series.falls < _FALLS_OF_A_GAUGE and rose and series.reading >= 0 and _counts(series, reading):
         series.kind = GUESSED_COUNTER
-    return bool(series.kind != before)
+        return Change.STEADY if series.rises <= 2 else Change.UNKNOWN
+    return Change.NONE
+
+
+@kernel
+def _counts(series: Record, reading: float) -> bool:
+    if series.hint != NO_HINT and series.falls == 0:
+        # A gauge of errors that leaps from zero must page as a gauge, for its rate would be zero again at once.
+        return bool(series.hint == TOTALS or series.rises > 1 or reading <= 2 * series.reading + 2)
+    if series.rises < _RISES_OF_A_COUNTER:
+        return False
+    if series.falls:
+        return bool(reading < series.calm_reading / 2)  # it was reset, and counts on
+    # A room that warms also rises with every sample, but in fractions, and not for a whole day.
+    is_steady = series.rises >= 0.9 * min(series.samples, _RISES_THAT_EXCUSE_FALLS // 2)
+    return bool(is_steady and (reading == math.floor(reading) or series.samples * series.cadence > DAY))
+
+
+@kernel
+def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Change:
+    is_proven = series.rises >= _RISES_OF_A_COUNTER
+    is_gross = abs(reading - series.calm_reading) > max(abs(reading), abs(series.calm_reading)) / 2 + 2
+    stays_down = series.awaited == 1 and not rose
+    series.awaited = 0 if rose else max(series.awaited - 1, 0)
+    if fell and 0 <= reading < series.reading / 2 and (is_proven or not series.rose):
+        series.awaited = 2 + 3 * series.samples // series.rises if is_proven else series.awaited
+    elif fell:
+        series.falls += 1 if is_proven and not is_gross else _FALLS_OF_A_GAUGE
+    if not (series.falls >= _FALLS_OF_A_GAUGE or stays_down or reading < 0 or series.hint == MEASURES):
+        return Change.NONE
+    series.kind, series.awaited = GUESSED_GAUGE, 0
+    series.calm_reading = series.calm_reading if is_gross else reading
+    return Change.STEADY if is_gross or not is_proven else Change.UNKNOWN
 
 
 @kernel

@@ -1,74 +1,148 @@
-"""Decides whether what a series is doing is worth waking someone."""
+"""The paging rule. A series pages after
 
-from sentinel.common.kernel import kernel
+- five minutes flagged, and off by a fifth; or
+- ten minutes out of bounds, flagged or not: beyond its usual range by twice that range's width, or under a third of
+  what is usual at this hour.
+
+The bounds come from the history's medians and quantiles alone, so neither training nor a bad past can hide an outage.
+"""
+
+import math
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from sentinel.common.kernel import flushed, kernel
 from sentinel.common.records import Record
-from sentinel.common.units import DAY, MINUTE, WEEK
-from sentinel.detector.evidence.residuals import VALUE
-from sentinel.detector.forecast import season
-from sentinel.detector.series_model import COLLAPSE, Moment, has_collapsed
+from sentinel.common.units import HOUR
+from sentinel.detector.clock import Moment, is_weekend
+from sentinel.detector.forecast import regressors
 
-SUSTAINED = 10 * MINUTE
-_MATERIAL = 0.2  # of the series' size, unless a rule says otherwise
-_SURGE = 2.5  # times its highest: like a collapse, gross enough for a first weekend
-_FIRST_DAYS = 5 * DAY  # by then the daily regressor has learned a nightly job
-_SLOTS_A_WEEK = 7 * season.SLOTS_A_DAY
-_EARLY_SLOTS, _JOB_SLOTS = 2, 16  # a weekly job may begin an hour early, and take eight
-_AS_FAR = 1.5
+_HARM = re.compile(
+    "err|fail|fault|drop|loss|lost|reject|refus|timeout|retr(y|ie|ans)|restart|exception|5[0x][0-9x]"
+    "|latenc|delay|duration|response.?time|wait|lag|queue|backlog|pending",
+    re.IGNORECASE,
+)
+NOISE_WIDTH = 4.0  # mean leaps: about three deviations
+_LULL = 0.8  # a collapse also lies under this share of the lows in the hours beside
 
-
-@kernel
-def advance(series: Record, model: Record, now: Moment, strays: bool) -> bool:
-    """Take a sample's verdict. True if the series has been materially off for long enough to page."""
-    pressing = strays and _is_material(series, model, now)
-    series.strayed = _tally(series, series.strayed, strays)
-    series.pressing = _tally(series, series.pressing, pressing)
-    urgent = pressing and series.pressing >= max(SUSTAINED, 1.5 * series.cadence)
-    return bool(urgent and not _is_weekly(model, now.slot, series.value - series.expected))
-
-
-@kernel
-def _is_weekly(model: Record, slot: int, deviation: float) -> bool:
-    """Note that it would page. True if it did the same at this time in both of the last two weeks."""
-    since = slot - model.weekly_slot
-    if -_EARLY_SLOTS <= since - _SLOTS_A_WEEK <= _JOB_SLOTS:
-        model.weekly_slot, model.weeks = model.weekly_slot + _SLOTS_A_WEEK, min(model.weeks + 1, 2)
-    elif not -_EARLY_SLOTS <= since < _SLOTS_A_WEEK:
-        model.weekly_slot, model.weeks, model.weekly_stray = slot, 0, deviation
-    at_its_time = model.weeks == 2 and slot - model.weekly_slot <= _JOB_SLOTS
-    return bool(at_its_time and abs(deviation) < _AS_FAR * abs(model.weekly_stray))
+PAGING = np.dtype(
+    [
+        ("upper", "f8"),  # the bounds for this hour
+        ("lower", "f8"),
+        ("level", "f8"),  # at which it became sustained
+        ("width", "f4"),  # of the usual range
+        ("seconds", "f4"),  # out of bounds, less twice those back inside
+        ("off_seconds", "f4"),  # the same for being off by a fifth
+        ("lasted", "f4"),  # the seconds out of bounds in all
+        ("bursts", "f4"),
+        ("hours", "u2"),  # for which it has been sustained
+        ("is_sustained", "?"),  # out of bounds for long enough
+        ("is_off", "?"),  # for long enough
+        ("is_gross", "?"),  # an hour of it was a collapse, a flood or garbage
+        ("was_flagged", "?"),
+    ],
+    align=True,
+)
 
 
-@kernel
-def _tally(series: Record, seconds: float, holds: bool) -> float:
-    if holds:
-        return float(min(seconds + series.cadence, 2 * max(SUSTAINED, series.min_duration, series.cadence)))
-    return float(max(seconds - 2 * series.cadence, 0))
+@lru_cache(maxsize=4096)
+def measures_harm(name: str) -> bool:
+    """Whether the name says that more of it is worse."""
+    return bool(_HARM.search(name))
 
 
 @kernel
-def _is_material(series: Record, model: Record, now: Moment) -> bool:
-    """Large, and not just a night or a weekend that the series has yet to learn."""
-    age, deviation, level = now.time - model.born, series.value - series.expected, model.season.start[season.LEVEL]
-    ruled = series.min_deviation > 0 or series.min_relative_deviation > 0
-    if age < DAY or abs(deviation) <= (0.0 if ruled else _MATERIAL * max(abs(series.expected), abs(level))):
-        return False
-    weekend = season.is_weekend(now.slot)
-    may_have_closed = weekend and age >= 2 * DAY  # on the second day, a failure must page whatever day it is
-    if age < _FIRST_DAYS and _strayed_on_first_day(model, now.slot, deviation):
-        return has_collapsed(series, model) and not may_have_closed
-    # A series that began between Thursday evening and Sunday noon has hardly seen a working day, either.
-    began_late = season.is_weekend(now.slot - int(age / season.SLOT) + season.SLOTS_A_DAY)
-    if age > WEEK + DAY * began_late or not (weekend or began_late):
-        return True
-    may_have_opened = began_late and 2 * DAY <= age < _FIRST_DAYS
-    collapsed = series.expected > 0 and series.value < COLLAPSE * series.expected
-    surged = abs(series.value) > _SURGE * (abs(level) + model.residuals.reach[VALUE])
-    return bool((collapsed and not may_have_closed) or (surged and not may_have_opened))
+def set_bounds(paging: Record, usual: Record, forecast: Record, residuals: Record, now: Moment, p: Record) -> None:
+    spread = usual.high - usual.low
+    paging.width = spread + NOISE_WIDTH * residuals.noise + residuals.quantum
+    highest, expected = (
+        max(usual.high, usual.ceiling, forecast.centre + forecast.above),
+        forecast.centre + forecast.below,
+    )
+    least_width = p.least_width * max(abs(usual.high), abs(usual.low))
+    # Once it pages, less keeps it paging, so that it does not flap.
+    margin = p.page_widths * max(paging.width, least_width) / (2 if paging.is_sustained else 1)
+    paging.upper, paging.lower = highest + margin, min(usual.low, usual.floor, expected) - margin
+    floor = usual.floor if usual.days > 1 else min(usual.floor, usual.low)  # one day may have been a flood
+    collapse = min(p.collapse * (1.5 if paging.is_sustained else 1) * expected, _LULL * floor)
+    if not regressors.keeps_hours(usual):  # any of its lows may come now
+        collapse = min(collapse, max(usual.low - spread / 2, p.total_collapse * min(expected, usual.low)))
+    if usual.days == 0:  # this hour may be the series' night, or that of its backup
+        paging.upper, paging.lower, collapse = math.inf, -math.inf, p.total_collapse * collapse
+    elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
+        paging.upper = max(paging.upper, highest / p.collapse)
+    elif usual.like_days < 2 and is_weekend(now, now.hour) and spread > 2 * least_width:  # or be about to have one
+        paging.lower, collapse = min(paging.lower, 0.0), min(collapse, _LULL * p.collapse * expected, usual.low)
+    # A noisy series must lose more, and only what stands clear of zero can collapse at all.
+    noise = max(NOISE_WIDTH * residuals.noise, math.sqrt(residuals.leap_variance))
+    collapse = min(collapse, max(expected - 1.5 * noise, p.total_collapse * expected))
+    if usual.low >= 0 and expected > 0.6 * noise and collapse > 0:
+        paging.lower = max(paging.lower, collapse)
 
 
 @kernel
-def _strayed_on_first_day(model: Record, slot: int, deviation: float) -> bool:
-    near = 0
-    for other in range(slot - 2, slot + 3):
-        near |= 1 << other % season.SLOTS_A_DAY
-    return bool(int(model.first_day_slots) & near and abs(deviation) < 2 * model.first_day_stray)
+def is_outside(paging: Record, value: float) -> bool:
+    return bool((value > paging.upper) | (value < paging.lower))
+
+
+@kernel
+def advance(paging: Record, series: Record, wanted: bool, is_off: bool, p: Record) -> None:
+    """Take a sample. `wanted` is False where a rule or feedback excuses it."""
+    value, cadence = series.value, series.cadence
+    outside = wanted and is_outside(paging, value)
+    if not (outside or is_off or paging.seconds > 0 or paging.off_seconds > 0):
+        return
+    # A collapse does not end because night has lowered the bounds.
+    outside |= wanted and paging.is_sustained and abs(value - paging.level) < abs(value - series.expected) / 4
+    # The time counts from the first sample to the last. They are three at least, or two if that takes longer.
+    needed = float(np.float32(max(p.outside_seconds + cadence / 2, 1.5 * cadence)))
+    off_needed = float(np.float32(min(max(p.flagged_seconds + cadence / 2, 2.5 * cadence), needed)))
+    paging.seconds = _count(paging.seconds, outside, cadence, needed)
+    paging.off_seconds = _count(paging.off_seconds, is_off, cadence, off_needed)
+    paging.is_off = paging.off_seconds >= off_needed or (paging.is_off and paging.off_seconds > 0)
+    paging.was_flagged &= paging.off_seconds > 0
+    paging.lasted += cadence * outside
+    if paging.seconds >= needed and not paging.is_sustained:
+        paging.is_sustained, paging.level = True, value
+    if paging.seconds == 0:
+        is_spike = paging.lasted <= max(min(1.5 * cadence, p.outside_seconds), p.flagged_seconds / 2)
+        paging.bursts += not is_spike and paging.lasted < max(0.8 * HOUR, 2.5 * cadence)
+        paging.is_sustained, paging.is_gross, paging.lasted = False, False, 0
+
+
+@kernel
+def _count(seconds: float, holds: bool, cadence: float, most: float) -> float:
+    return min(seconds + cadence, most) if holds else max(seconds - 2 * cadence, 0.0)
+
+
+@kernel
+def pages(paging: Record, is_flagged: bool, p: Record) -> bool:
+    """Take the verdict on the sample. A series whose nature is to burst out of bounds needs that, or to be gross."""
+    paging.was_flagged |= is_flagged and paging.off_seconds > 0
+    is_out = paging.is_sustained and paging.bursts < p.bursts
+    return bool(is_out or (paging.is_off and (paging.was_flagged or paging.is_gross)))
+
+
+@kernel
+def end_hour(paging: Record, series: Record, mean: float, expected: float, usual_miss: float, p: Record) -> bool:
+    """True if the hour was a collapse, a flood or garbage, which no length of time makes normal."""
+    was_out, size = paging.is_sustained or paging.hours > 0, abs(expected) + paging.width
+    paging.hours = min(paging.hours + 1, 1000) if paging.is_sustained else 0
+    paging.bursts = flushed(paging.bursts * (1 - 1 / p.tail_blocks))
+    # A load that grows tenfold may be a success, and one that rises from nothing a launch. Errors and waits are not.
+    is_garbage = abs(mean - expected) > p.wild_deviations * p.flood * size and abs(expected) > paging.width / 100
+    is_flood = series.is_harm and mean - expected > p.flood * size
+    share = 0.75 * p.collapse if usual_miss < expected / 20 else p.total_collapse
+    is_collapse = mean < min(share * expected, paging.lower) > 0 and not series.is_harm
+    is_gross = was_out and (is_garbage or is_flood or is_collapse)
+    paging.is_gross |= is_gross and paging.is_sustained
+    return bool(is_gross)
+
+
+@kernel
+def accept(paging: Record) -> None:
+    """The level that it is at has been taken for normal."""
+    paging.seconds = paging.off_seconds = paging.lasted = paging.hours = 0
+    paging.is_sustained = paging.is_off = paging.is_gross = paging.was_flagged = False

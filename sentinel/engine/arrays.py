@@ -13,14 +13,19 @@ Integers = NDArray[np.int32]
 
 class LoopArrays(NamedTuple):
     entities: Rows
-    entity_models: Rows
+    entity_evidence: Rows
     series: Rows
-    models: Rows
-    profiles: Rows
+    series_models: Rows
+    hourly_histories: Rows
     forecasts: Rows
     histories: Rows
+    parameters: Rows
+    network: Rows
     offsets: Floats
     windows: Rows
     constants: Floats
     stack: Floats  # scratch for derived series
     taken: Integers  # scratch: the series that the current row renewed
+    scratch: Floats  # for medians
+    features: Rows  # scratch: the evidence on one value
+    examples: Rows  # filled with that evidence, for training; otherwise empty

@@ -6,6 +6,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.prefetch import prefetch
 from sentinel.common.records import Record, Rows
 from sentinel.common.units import MINUTE
+from sentinel.detector import robust
 
 # Two rings, a fine one and a coarse one. Each place holds one sample of its span of time.
 _FINE, _COARSE = 18, 30
@@ -13,8 +14,9 @@ _FINE_SECONDS, _COARSE_SECONDS = 5.0, 20 * MINUTE
 _PLACES = _FINE + _COARSE
 _LONGEST_CHART = 240  # points kept with an alert
 
-_PLACE = np.dtype([("time", "u4"), ("value", "f4"), ("expected", "f4"), ("band", "f4")], align=True)
-_COLUMNS = _PLACE.names or ()
+# The miss and the band are packed into two bytes each.
+_PLACE = np.dtype([("time", "u4"), ("value", "f4"), ("miss", "u2"), ("band", "u2")], align=True)
+_COLUMNS = ("time", "value", "expected", "band")
 HISTORY = np.dtype(
     [
         ("origin", "f8"),  # values are kept relative to it, for 32 bits hold only seven digits
@@ -58,8 +60,8 @@ def record(history: Record, series: Record) -> None:
         history.worst[ring] = bands
         place.time = min(max(series.time, 0), 2.0**32 - 1)
         place.value = series.value - history.origin
-        place.expected = series.expected - history.origin if series.judged else np.nan
-        place.band = series.band if series.judged else np.nan
+        place.miss = robust.pack(series.value - series.expected if series.judged else np.nan)
+        place.band = robust.pack(series.band if series.judged else np.nan)
 
 
 def read(history: Record) -> Rows:
@@ -81,9 +83,8 @@ def _table(history: Record) -> Rows:
     """A column for each field of `POINT`, since numpy is many times slower with fields."""
     (fine, coarse), places = history["filled"].tolist(), history["places"]
     table = np.empty((_PLACES, len(_COLUMNS)))
-    for column, name in enumerate(_COLUMNS):
-        table[:, column] = places[name]
-    table[:, 1:3] += history["origin"]
+    table[:, 0], table[:, 1] = places["time"], places["value"] + history["origin"]
+    table[:, 2], table[:, 3] = table[:, 1] - robust.unpack_all(places["miss"]), robust.unpack_all(places["band"])
     return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
 
 

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from sentinel.common.records import Record, Rows
 from sentinel.common.samples import Batch, Shape
+from sentinel.common.units import HOUR
+from sentinel.detector import series_model, verdict
+from sentinel.detector.parameters import Parameters
 from sentinel.engine import chart_history, loop
 from sentinel.engine.alerts import explain, feedback
 from sentinel.engine.alerts.alert import Event
@@ -28,6 +31,8 @@ from sentinel.engine.settings import DetectionSettings
 from sentinel.engine.timers import Clock, Timers
 
 _UTC = ZoneInfo("UTC")
+_PARAMETERS = Parameters()
+_NO_EXAMPLES = np.zeros(0, loop.EXAMPLE)
 _NO_TRACE = np.zeros(0, loop.TRACE)
 _FORMULA_DEPTH = 512  # more terms than the longest formula allowed
 
@@ -38,6 +43,7 @@ class Verdicts:
 
     score: NDArray[np.float32]  # NaN while the entity is learning
     firing: NDArray[np.bool_]
+    paging: NDArray[np.bool_]
     blame: NDArray[np.int32]  # a row of up to five indexes into `names`, worst first, then -1
     names: list[str | None]  # valid until the engine's next tick or command
 
@@ -47,12 +53,22 @@ class Outcome:
     events: list[Event]
     verdicts: Verdicts | None = None
     points: Rows | None = None
+    examples: Rows | None = None
 
 
 class Engine:
     """Not thread-safe: a shell that reads it from other threads holds a lock."""
 
-    def __init__(self, settings: DetectionSettings, zone: ZoneInfo = _UTC) -> None:
+    def __init__(
+        self,
+        settings: DetectionSettings,
+        zone: ZoneInfo = _UTC,
+        parameters: Parameters = _PARAMETERS,
+        weights: verdict.Weights | None = None,
+    ) -> None:
+        self.zone, self.zone_change = zone, 0.0
+        self._parameters, self._network = parameters.as_record(), (weights or verdict.shipped_weights()).as_record()
+        self._scratch, self._features = np.zeros(series_model.SCRATCH), np.zeros(verdict.INPUTS, np.float32)
         self.registry = Registry(settings)
         self.alerts = AlertStore()
         self.clock = Clock()
@@ -69,6 +85,9 @@ class Engine:
     def configure(self, settings: DetectionSettings, zone: ZoneInfo, now: float) -> list[Event]:
         """Take new settings, and keep all state that they do not invalidate."""
         ignored = self.registry.configure(settings) if settings != self.registry.settings else []
+        if self.registry.entity_rows:  # what was learned stays at the moments at which it happened
+            latest = float(self.registry.entities["time"].max())
+            self.zone_change += calendar.offset_at(zone, latest) - calendar.offset_at(self.zone, latest)
         self.layouts, self.zone = Layouts(self.registry), zone
         self._offsets = calendar.offset_table(zone)
         self._windows = calendar.window_table(settings.maintenance, zone)
@@ -94,12 +113,15 @@ class Engine:
         local = calendar.local_time(self._offsets, time)
         return bool(calendar.in_maintenance(registry.entities[row], self._windows, time, local))
 
-    def feed(self, batch: Batch, trace: bool = False, detail: bool = False) -> Outcome:
-        """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value."""
+    def feed(self, batch: Batch, trace: bool = False, detail: bool = False, examples: bool = False) -> Outcome:
+        """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value, and `examples`
+        for the evidence on each value that the network was asked about.
+        """
         layouts = self.layouts.resolve(batch)
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
         rows = np.zeros(len(times), loop.TRACE) if trace else _NO_TRACE
         points = np.zeros(len(values) if detail else 0, chart_history.POINT)
+        kept = np.zeros(len(values), loop.EXAMPLE) if examples else _NO_EXAMPLES
         arguments = (
             self._run,
             layouts,
@@ -108,18 +130,27 @@ class Engine:
             values,
             rows,
             points,
-            *self._arrays(layouts),
+            *self._arrays(layouts, kept),
         )
         run = self._start_run(batch)
         while loop.advance(*arguments):
+            known = len(self.alerts.events)
             if run["change"] != Change.NONE:
                 explain.report_episode(self.registry, self.alerts, int(run["entity"]), Change(run["change"]))
             if run["forecast_changed"]:
                 explain.report_forecasts(self.registry, self.alerts, int(run["entity"]))
+            self.mark_paging(self._entities_of(self.alerts.events[known:]))
+            if trace:
+                rows["paging"][run["row"] - 1] = self.registry.entities["paging"][run["entity"]]
         self.fates += run["fates"]
         names = self.registry.series_table.names
-        verdicts = Verdicts(rows["score"], rows["firing"], rows["blame"], names) if trace else None
-        return Outcome(self.alerts.take_events(), verdicts, points if detail else None)
+        verdicts = Verdicts(rows["score"], rows["firing"], rows["paging"], rows["blame"], names) if trace else None
+        return Outcome(
+            self.alerts.take_events(),
+            verdicts,
+            points if detail else None,
+            kept[: run["examples"]] if examples else None,
+        )
 
     def apply(self, command: Command) -> list[Event]:
         """A command about an alert or an entity that is gone does nothing."""
@@ -129,7 +160,7 @@ class Engine:
                 Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):
-                    feedback.apply(registry, alerts, alert, word)
+                    feedback.apply(registry, alerts, alert, word, self._hour_of)
                     if word == "normal" and alert.active:
                         explain.stop_paging(registry, alerts, alerts.by_id(alert_id) or alert)
             case NameCause(alert_id, cause):
@@ -159,7 +190,24 @@ class Engine:
                         explain.stop_paging(registry, alerts, alert)
             case _:
                 assert_never(command)
+        self.mark_paging(self._entities_of(alerts.events))
         return self.alerts.take_events()
+
+    def _hour_of(self, time: float) -> int:
+        return int((time + calendar.offset_at(self.zone, time) - self.zone_change) // HOUR)
+
+    def mark_paging(self, entities: set[str]) -> None:
+        """Bring the flag that traces show up to date with the alert store."""
+        for name in entities & self.registry.entity_rows.keys():
+            self.registry.entities["paging"][self.registry.entity_rows[name]] = self.alerts.pages(name)
+
+    def _entities_of(self, events: list[Event]) -> set[str]:
+        changed = [
+            event.alert for event in events if event.alert.id in self.alerts.incidents and event.change != "updated"
+        ]
+        return {event.alert.entity for event in events}.union(
+            *(self.alerts.incidents[one.id].members for one in changed)
+        )
 
     def _start_run(self, batch: Batch) -> Record:
         settings = self.registry.settings
@@ -167,15 +215,21 @@ class Engine:
         run: Record = self._run[0]
         run["log_epsilon"], run["horizon"] = math.log(settings.epsilon), settings.exhaustion_horizon_seconds
         run["arrived"], run["listened"], run["catching_up"] = batch.arrived, self.clock.listened, batch.catching_up
+        run["zone_change"] = self.zone_change
         return run
 
-    def _arrays(self, layouts: NDArray[np.int32]) -> LoopArrays:
+    def _arrays(self, layouts: NDArray[np.int32], examples: Rows) -> LoopArrays:
         if len(self._taken) < len(layouts):
             self._taken = np.zeros(len(layouts), np.int32)
         return LoopArrays(
             **self.registry.entity_table.arrays,
             **self.registry.series_table.arrays,
             **self.registry.forecast_table.arrays,
+            parameters=self._parameters,
+            network=self._network,
+            scratch=self._scratch,
+            features=self._features,
+            examples=examples,
             offsets=self._offsets,
             windows=self._windows,
             constants=self.layouts.constants,

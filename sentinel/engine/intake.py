@@ -7,10 +7,8 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import Record
 from sentinel.common.units import DAY, MINUTE
 from sentinel.detector import counter
-from sentinel.detector.paging import SUSTAINED
 
 _CLOCK_SKEW = 5 * MINUTE
-_TIME_TO_PAGE = 2 * SUSTAINED
 _LARGEST = 1e30  # models keep 32-bit floats, which end at 3e38
 
 
@@ -54,14 +52,12 @@ def clock_was_wrong(latest: float, time: float, arrived: float) -> bool:
 
 
 @kernel
-def take(series: Record, reading: float, time: float, own_time: bool, catching_up: bool) -> bool:
-    """Record an accepted sample. True if it changes whether the series is taken for a counter."""
+def take(series: Record, reading: float, time: float, own_time: bool, catching_up: bool) -> counter.Change:
+    """Record an accepted sample, which may change whether the series is taken for a counter."""
     reading = min(max(reading, -_LARGEST), _LARGEST)
     first = series.samples == 0
     elapsed = 0.0 if first else time - series.time
-    # Taking it for a counter forgets all it knew, so a flat series that takes off must have time to page first.
-    in_trouble = 0 < series.strayed < _TIME_TO_PAGE and series.samples * series.cadence > DAY
-    changed = not first and counter.guess_kind(series, reading, in_trouble)
+    changed = counter.Change.NONE if first else counter.guess_kind(series, reading, series.strayed == 0)
     value = reading
     if counter.is_counter(series):
         # Arrival times measure nothing when messages were held up on their way.

@@ -6,7 +6,8 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Record, Rows
-from sentinel.detector import entity_score, series_model
+from sentinel.detector import clock, counter, judgement, series_model, verdict
+from sentinel.detector.clock import Moment
 from sentinel.detector.forecast import exhaustion
 from sentinel.engine import chart_history, intake, scoring
 from sentinel.engine.alerts import episode
@@ -26,6 +27,8 @@ RUN = np.dtype(
         ("horizon", "f8"),
         ("arrived", "f8"),
         ("listened", "f8"),
+        ("zone_change", "f8"),
+        ("examples", "i8"),
         ("layout_at", "i8"),
         ("group", "i8"),
         ("row_in_group", "i8"),
@@ -39,7 +42,8 @@ RUN = np.dtype(
     ],
     align=True,
 )
-TRACE = np.dtype([("score", "f4"), ("firing", "?"), ("blame", "i4", BLAMED)], align=True)
+TRACE = np.dtype([("score", "f4"), ("firing", "?"), ("paging", "?"), ("blame", "i4", BLAMED)], align=True)
+EXAMPLE = np.dtype([("row", "i4"), ("features", "f4", verdict.FEATURES)])
 
 
 @kernel
@@ -91,28 +95,26 @@ def _step(
     entity = state.entities[run.entity]
     own_time = math.isfinite(time)
     time = time if own_time else run.arrived
-    taken = _take_row(run, state, entity, slots, programs, time, own_time, values)
+    local = calendar.local_time(state.offsets, time)
+    now = clock.moment(time, local, run.zone_change)
+    taken = _take_row(run, state, entity, slots, programs, now, own_time, values)
     if taken == 0:
         return
     _keep_time(run, entity, time, state.series[state.taken[0]].cadence)
-    local = calendar.local_time(state.offsets, time)
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
-    now = series_model.moment(time, local)
-    scoring.score_series(state, run.entity, taken, now, excused, coming)
-    reaches = scoring.score_entity(state, run.entity, taken, run.log_epsilon)
+    teaches = not (paused or entity.confirmed)
+    scoring.observe(state, run.entity, taken, now, excused, coming)
+    scoring.judge(run, state, run.entity, taken, now, excused, teaches)
     if entity.judged_series > 0 or entity.severity != episode.QUIET:
-        run.change = episode.advance(entity, taken)
+        run.change = episode.advance(entity, taken, state.parameters[0])
     for slot in state.taken[:taken]:
         if state.series[slot].has_value:
             chart_history.record(state.histories[slot], state.series[slot])
     if entity.severity != episode.QUIET:
         _keep_charting(run, entity, state.series[state.taken[0]].cadence)
-    if entity.confirmed:
-        scoring.follow(state, taken)
-    elif not paused:
-        scoring.learn(state, run.entity, taken, now, reaches)
+    scoring.learn(state, run.entity, taken, now, teaches)
     for slot in state.taken[:taken]:
         series = state.series[slot]
         if not (math.isnan(series.limit) or excused):
@@ -127,12 +129,12 @@ def _take_row(
     entity: Record,
     slots: Integers,
     programs: Integers,
-    time: float,
+    now: Moment,
     own_time: bool,
     values: Floats,
 ) -> int:
     """Record the row's values, then the series derived from them. Lists them in `state.taken`, and counts them."""
-    taken = 0
+    taken, time = 0, now.time
     for column in range(len(slots)):
         slot = slots[column]
         if not math.isfinite(values[column]) or slot < NOBODY:
@@ -143,7 +145,7 @@ def _take_row(
             fate = intake.fate_of(state.series[slot], time, run.arrived) if own_time else Fate.ACCEPTED
         run.fates[fate.value] += 1
         if fate == Fate.ACCEPTED:
-            _take(run, state, entity, slot, values[column], time, own_time)
+            _take(run, state, entity, slot, values[column], now, own_time)
             state.taken[taken] = slot
             taken += 1
     at = 0
@@ -153,7 +155,7 @@ def _take_row(
         since = series.time if series.samples > 0 and series.time <= time else -math.inf
         value = derived.evaluate(programs[at + 2 : end], state.series, since, state.constants, state.stack)
         if math.isfinite(value):
-            _take(run, state, entity, slot, value, time, own_time)
+            _take(run, state, entity, slot, value, now, own_time)
             state.taken[taken] = slot
             taken += 1
         at = end
@@ -162,9 +164,9 @@ def _take_row(
 
 @kernel
 def _take(
-    run: Record, state: LoopArrays, entity: Record, slot: int, reading: float, time: float, own_time: bool
+    run: Record, state: LoopArrays, entity: Record, slot: int, reading: float, now: Moment, own_time: bool
 ) -> None:
-    series = state.series[slot]
+    series, time = state.series[slot], now.time
     if series.samples == 0:
         # It joins only now, so that the chain's order does not depend on how rows were batched.
         if entity.first == NOBODY:
@@ -178,8 +180,11 @@ def _take(
     series.heard = run.listened
     if own_time and intake.resumes(series, time) and series.time == entity.time:
         entity.time = time
-    if intake.take(series, reading, time, own_time, run.catching_up or jumped):
-        series_model.restart(state.models, state.profiles, slot, entity)
+    change = intake.take(series, reading, time, own_time, run.catching_up or jumped)
+    if change != counter.Change.NONE:
+        series_model.change_kind(
+            series, state.series_models, state.hourly_histories, slot, change, now, state.parameters[0]
+        )
         state.histories[slot].filled[0] = state.histories[slot].filled[1] = 0
 
 
@@ -216,8 +221,9 @@ def _trace(trace: Record, state: LoopArrays, row: int) -> None:
             trace.blame[place] = NOBODY
     else:
         trace.score = state.entities[row].score
-        entity_score.blame(state.entities, row, state.series, trace.blame)
+        judgement.blame(state.entities, row, state.series, trace.blame)
     trace.firing = row != NOBODY and (state.entities[row].severity != episode.QUIET or state.entities[row].exhausting)
+    trace.paging = row != NOBODY and state.entities[row].paging
 
 
 @kernel

@@ -32,6 +32,7 @@ class EngineSnapshot(msgspec.Struct):
     clock: Clock
     fates: list[int]
     pauses: list[Pause]
+    zone_change: float = 0.0
 
 
 def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
@@ -51,6 +52,7 @@ def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
         engine.clock,
         engine.fates.tolist(),
         engine.registry.pauses,
+        engine.zone_change,
     )
     arrays = {part: array[: len(table.names)] for table in tables for part, array in table.arrays.items()}
     return snapshot, arrays
@@ -63,6 +65,7 @@ def restore(snapshot: EngineSnapshot, arrays: Mapping[str, Rows]) -> Engine:
     """
     engine = Engine(snapshot.settings, ZoneInfo(snapshot.zone))
     engine.alerts, engine.clock, engine.registry.pauses = snapshot.alerts, snapshot.clock, snapshot.pauses
+    engine.zone_change = snapshot.zone_change
     engine.fates[: len(snapshot.fates)] = snapshot.fates
     for table, names, free in (
         (engine.registry.entity_table, snapshot.entity_names, snapshot.free_entities),
@@ -72,4 +75,5 @@ def restore(snapshot: EngineSnapshot, arrays: Mapping[str, Rows]) -> Engine:
         new = {part: np.zeros(len(names), array.dtype) for part, array in table.arrays.items() if part not in arrays}
         table.load(names, free, {**arrays, **new})
     engine.registry.index_names()
+    engine.mark_paging({alert.entity for alert in engine.alerts.active()})
     return engine

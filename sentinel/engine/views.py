@@ -7,9 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.records import NOBODY, Rows
-from sentinel.detector.evidence.residuals import WARM_UP
+from sentinel.detector.evidence import modes
+from sentinel.detector.parameters import Parameters
+from sentinel.detector.series_model import WARM_UP
 from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.registry.registry import Registry
+
+_MODE_SHARE = Parameters().mode_share
 
 Column = NDArray[np.float64]  # NaN where there is nothing to say yet
 RowNumbers = NDArray[np.intp]
@@ -36,16 +40,16 @@ class SeriesView:
     high: Column
     mean: Column  # of the Gaussian over its residuals
     deviation: Column
-    error: Column  # of its regressors: the mean absolute residual
+    error: Column  # of its regressors: the mean absolute miss of the best, for an hour's mean
     centres: Column  # a column per mode; NaN for one not in use
     seconds_left: Column  # NaN unless it measures capacity
 
 
 def view_entities(registry: Registry, rows: RowNumbers) -> EntityView:
     entities = registry.entities[rows]
-    sizes = registry.entity_table.arrays["entity_models"]["modes"]["sizes"][rows]
+    clusters = registry.entity_table.arrays["entity_evidence"]["modes"][rows]
     known = np.where(entities["judged_series"] > 0, 1.0, np.nan)
-    seen = registry.series_table.arrays["models"]["residuals"]["samples"][entities["first"]]
+    seen = registry.series_table.arrays["series_models"]["residuals"]["samples"][entities["first"]]
     names = registry.entity_table.names
     return EntityView(
         names=[names[row] or "" for row in rows.tolist()],
@@ -53,8 +57,8 @@ def view_entities(registry: Registry, rows: RowNumbers) -> EntityView:
         recent_score=known * entities["recent_scores"].max(axis=1),
         log_density=known * entities["log_density"],
         progress=np.fmax(known, np.minimum(seen / WARM_UP, 0.99)),
-        mode=known * registry.entity_table.arrays["entity_models"]["modes"]["current"][rows],
-        mode_sizes=np.where(sizes > 0, sizes, np.nan),
+        mode=known * clusters["current"],
+        mode_sizes=np.where(modes.established(clusters, _MODE_SHARE), clusters["sizes"], np.nan),
     )
 
 
@@ -66,9 +70,9 @@ def lower_bound(series: Rows) -> Column:
 
 def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
     arrays = registry.series_table.arrays
-    series, models = arrays["series"][slots], arrays["models"][slots]
+    series, models = arrays["series"][slots], arrays["series_models"][slots]
     known = np.where(series["judged"], 1.0, np.nan)
-    in_use = registry.entity_table.arrays["entity_models"]["modes"]["sizes"][series["entity"]] > 0
+    in_use = modes.established(registry.entity_table.arrays["entity_evidence"]["modes"][series["entity"]], _MODE_SHARE)
     forecasts = registry.forecasts_of(slots)
     return SeriesView(
         entities=[registry.entity_table.name(row) for row in series["entity"].tolist()],
@@ -79,7 +83,7 @@ def view_series(registry: Registry, slots: RowNumbers) -> SeriesView:
         high=known * (series["expected"] + series["band"]),
         mean=known * models["residuals"]["mean"],
         deviation=known * np.sqrt(models["residuals"]["variance"]),
-        error=known * (models["season"]["trust"] * arrays["profiles"]["error"][slots]).sum(axis=1),
+        error=known * models["regressors"]["error"].min(axis=1),
         centres=np.where(in_use, models["coordinates"]["centres"], np.nan),
         seconds_left=np.where(forecasts["started"] & ~np.isnan(series["limit"]), forecasts["seconds_left"], np.nan),
     )

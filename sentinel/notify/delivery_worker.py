@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 
 from sentinel.common.backoff import Backoff
 from sentinel.common.throttle import Throttle
-from sentinel.notify.outbox import AT_ONCE, Outbox, OutboxEntry, Settle
+from sentinel.notify.outbox import AT_ONCE, Acknowledge, Outbox, OutboxEntry
 from sentinel.notify.sender import Sender, SendError
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ class DeliveryWorker(threading.Thread):
                 self.stats.sent += len(some)
             self._refusals = 0
             if owner in self._owners():
-                owner.note(Settle(self._destination, [notification.id for notification in some]))
+                owner.note(Acknowledge(self._destination, [notification.id for notification in some]))
         return bool(notifications)
 
     def _remind(self, owner: OutboxOwner, sender: Sender) -> None:

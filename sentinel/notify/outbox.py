@@ -29,14 +29,14 @@ class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
     destinations: dict[str, Severity]
 
 
-class Settle(msgspec.Struct, array_like=True, tag="settle"):
+class Acknowledge(msgspec.Struct, array_like=True, tag="settle"):
     """These notifications need not be sent again."""
 
     destination: str
     notification_ids: list[str]
 
 
-OutboxEntry = Reroute | Settle
+OutboxEntry = Reroute | Acknowledge
 
 
 class _Notified(msgspec.Struct):
@@ -125,7 +125,7 @@ class Outbox(msgspec.Struct):
             for alert in (*gone, *alerts.values()):
                 queue.consider(alert, bool(alert.incident))
 
-    def settle(self, entry: Settle) -> None:
+    def acknowledge(self, entry: Acknowledge) -> None:
         if queue := self.queues.get(entry.destination):
             for notification_id in entry.notification_ids:
                 queue.waiting.pop(notification_id, None)

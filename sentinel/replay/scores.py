@@ -16,7 +16,7 @@ from sentinel.engine.engine import Verdicts
 from sentinel.ingest.tables.external_sort import Sorter
 from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch
 
-_COLUMNS = ["time", "entity", "score", "firing", "blame"]
+_COLUMNS = ["time", "entity", "score", "firing", "blame", "paging"]
 _HEADER = ",".join(_COLUMNS).encode() + b"\n"
 
 
@@ -37,7 +37,7 @@ def _holds_scores(file: Path) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as stream:
-        return stream.read(len(_HEADER)) == _HEADER
+        return stream.readline(100).startswith(b"time,entity,score,firing,")
 
 
 class ScoresWriter:
@@ -64,6 +64,7 @@ class ScoresWriter:
             "entity": entity_cells.take(entities.indices.to_numpy().repeat(batch.rows)),
             "score": pa.array(verdicts.score + 0, mask=np.isnan(verdicts.score)),  # + 0 turns -0 into 0
             "firing": verdicts.firing.astype(np.int8),
+            "paging": verdicts.paging.astype(np.int8),
             "blame": _blame_cells(verdicts),
         }
         table = pa.table(by_batch_row).take(pa.array(indexed.places, mask=indexed.places == UNUSED))
@@ -74,7 +75,7 @@ class ScoresWriter:
             file.write(_HEADER)
             for run in self._sorter.sorted():
                 cells = [_iso_times(run["time"]), run["entity"], run["score"], run["firing"].fill_null(0)]
-                table = pa.table([*cells, run["blame"]], names=_COLUMNS)
+                table = pa.table([*cells, run["blame"], run["paging"].fill_null(0)], names=_COLUMNS)
                 pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
 

@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch
 from sentinel.config import Settings
-from sentinel.engine import snapshot
+from sentinel.engine import format_1, snapshot
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.mqtt.subscriber import Session
-from sentinel.notify.outbox import Outbox, Reroute, Settle
+from sentinel.notify.outbox import Acknowledge, Outbox, Reroute
 from sentinel.runtime.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader, PlainEntry
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.store import Store
@@ -26,7 +26,7 @@ from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
 SCHEMAS = {
-    "engine": Schema(snapshot.EngineSnapshot, snapshot.DTYPES),
+    "engine": Schema(snapshot.EngineSnapshot, snapshot.DTYPES, format_1.upgrade),
     "outbox": Schema(Outbox),
     "session": Schema(Session | None),
     "taught": Schema(taught.TaughtSnapshot, live_models.DTYPES),
@@ -90,8 +90,8 @@ class State:
             case Reroute():
                 self.outbox.reroute(entry, self.engine.alerts.active())
                 return []
-            case Settle():
-                self.outbox.settle(entry)
+            case Acknowledge():
+                self.outbox.acknowledge(entry)
                 return []
             case _:
                 if isinstance(entry, Forget):

@@ -3,7 +3,7 @@
 After the title comes a frame that lists the parts. Then, for each part, a frame of its data and frames of rows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -26,6 +26,8 @@ class Schema(NamedTuple):
 
     data: Any
     arrays: Mapping[str, np.dtype[Any]] = {}
+    # For a part that has changed since format 1: takes its untyped data and its arrays as stored, and gives today's.
+    upgrade: Callable[[Any, Mapping[str, NDArray[Any]]], tuple[Any, Mapping[str, NDArray[Any]]]] | None = None
 
 
 class _Listing(msgspec.Struct):
@@ -60,12 +62,18 @@ def _bodies(parts: Mapping[str, Part]) -> Iterator[bytes | memoryview]:
 
 def decode(stream: BinaryIO, schemas: Mapping[str, Schema]) -> dict[str, Part]:
     """The stored parts, with today's types. Parts and arrays that were not stored are absent; new fields are zero."""
-    frames.read_title(stream, "checkpoint")
+    version = frames.read_title(stream, "checkpoint")
     parts = {}
     for name, listings in strict_msgpack.decode(frames.read_frame(stream), _Contents).items():
         if name not in schemas:
             raise NewerError(f"the part {name}")
         schema = schemas[name]
+        if version == 1 and schema.upgrade:
+            data = msgspec.msgpack.decode(frames.read_frame(stream))
+            stored = {key: _read_array(stream, key, one, dtypes.rebuild(one.dtype)) for key, one in listings.items()}
+            data, upgraded = schema.upgrade(data, stored)
+            parts[name] = Part(strict_msgpack.decode(msgspec.msgpack.encode(data), schema.data), upgraded)
+            continue
         if unknown := listings.keys() - schema.arrays.keys():
             raise NewerError(f"the array {name}.{min(unknown)}")
         data = strict_msgpack.decode(frames.read_frame(stream), schema.data)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from typing import BinaryIO
 
-VERSION = 1
+VERSION = 2
 _MARK = b"\xf7SNT"
 _HEAD = struct.Struct("<4sII")  # the mark, the body's length, the body's checksum
 HEAD_SIZE = _HEAD.size + 4  # with a checksum of its own, so that a length can be trusted
@@ -31,11 +31,12 @@ def title(kind: str, version: int = VERSION) -> bytes:
     return b"%s %08x\n" % (line, zlib.crc32(line))
 
 
-def read_title(stream: BinaryIO, kind: str) -> None:
-    line = stream.readline(64)
-    if line == title(kind):
-        return
-    if title(kind).startswith(line):
+def read_title(stream: BinaryIO, kind: str) -> int:
+    """Returns the version, which is this one or an earlier one."""
+    line, known = stream.readline(64), [title(kind, version) for version in range(1, VERSION + 1)]
+    if line in known:
+        return 1 + known.index(line)
+    if any(whole.startswith(line) for whole in known):
         raise CutShortError("it ends in its first line")
     if (found := re.match(rb"sentinel \w+ (\d+) ", line)) and line == title(kind, int(found[1])):
         raise NewerError(f"format {int(found[1])}")

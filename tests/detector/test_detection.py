@@ -63,13 +63,14 @@ def test_a_value_is_judged_by_its_day_of_the_week():
     assert [day_of(alert) for alert in run.pages()] == [24]
 
 
-@pytest.mark.parametrize(("zone", "pages"), [("Europe/Paris", 0), ("UTC", 1)])
-def test_a_daily_job_follows_the_zone_through_daylight_saving(zone, pages):
+@pytest.mark.parametrize(("zone", "follows"), [("Europe/Paris", True), ("UTC", False)])
+def test_a_daily_job_follows_the_zone_through_daylight_saving(zone, follows):
     w = World(28.5)
     local = w.t + np.where(w.after(27, 1), 2, 1) * HOUR  # Paris moved its clocks on 31 March
     job = (local % DAY >= 8 * HOUR) & (local % DAY < 10 * HOUR)
-    run = w.run(engine_with(zone), reads=20 + 60 * job + w.noise())
-    assert min(len(run.pages(20)), 1) == pages
+    run = w.run(engine_with(zone), rows=~w.after(28, 6.5), reads=20 + 60 * job + w.noise())
+    assert (run.engine.registry.series["expected"][0] > 65) == follows
+    assert not run.pages(20)  # an hour early or late is no outage
 
 
 @pytest.mark.parametrize("others", [0, 60])
@@ -106,12 +107,11 @@ def test_a_state_far_from_every_mode_is_flagged(state, seed):
         assert np.nanmin(np.abs(centres - mode).max(axis=1)) < 2
 
 
-def test_a_job_that_keeps_no_hours_becomes_a_known_mode():
+def test_trouble_that_keeps_no_hours_pages_however_often_it_comes():
     w = World(30)
     job = np.any([w.at(day, w.random.uniform(0, 22), 45) for day in range(5, 30, 2)], axis=0)
     run = w.run(**{f"m{n}": 20 + 500 * job + w.noise() for n in range(6)})
-    assert day_of(run.pages()[0]) == 5
-    assert not run.pages(18)
+    assert [day_of(alert) for alert in run.pages()] == list(range(5, 30, 2))
 
 
 def test_many_small_deviations_add_up():
@@ -178,11 +178,12 @@ def test_a_relation_that_changes_for_good_is_accepted():
     assert run.firing[w.after(10)].sum() < 9 * 60
 
 
-def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
+def test_a_job_of_two_minutes_alerts_at_first_and_is_then_learned():
     w = World(14)
     job = (w.t % DAY >= 3 * HOUR + 1200) & (w.t % DAY < 3 * HOUR + 1320) & w.after(4)
-    run = w.run(**{f"m{n}": 50 + w.noise() + 5 * (job | w.at(13, 15, 2)) for n in range(12)})
-    assert [day_of(alert) for alert in run.alerts(8)] == [13]
+    run = w.run(**{f"m{n}": 50 + w.noise() + 5 * job for n in range(12)})
+    assert day_of(run.alerts(1)[0]) == 4
+    assert not run.alerts(8)
 
 
 @pytest.mark.parametrize(("minutes", "alerts"), [(1, 1), (40, 2)])
@@ -190,7 +191,7 @@ def test_a_weaker_echo_of_an_incident_alerts_only_if_it_lasts(minutes, alerts):
     w = World(9)
     values = 20 + w.noise() + 9 * w.at(8, 12, minutes)
     assert len(w.run(x=values).alerts(8)) == 1
-    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == alerts
+    assert len(w.run(x=values + 12 * w.at(8, 11, 1)).alerts(8)) == alerts
 
 
 def test_an_incident_does_not_dull_a_series_for_good():
@@ -210,7 +211,7 @@ def test_a_flat_series_alerts_on_its_first_move_and_recovers():
 def test_units_do_not_matter(scale, offset):
     w = World(5)
     values = w.daily() + w.noise() + 30 * w.at(4, 3)
-    assert w.run(x=values * scale + offset).score[100:] == pytest.approx(w.run(x=values).score[100:], abs=0.25)
+    assert w.run(x=values * scale + offset).score[100:] == pytest.approx(w.run(x=values).score[100:], abs=0.15)
 
 
 def test_a_smaller_epsilon_flags_less():

@@ -95,13 +95,9 @@ def test_in_maintenance_nothing_pages_and_nothing_is_learned(window):
     if window is None:
         engine.apply(Pause("h*", MONDAY + 3 * DAY + 9 * HOUR, MONDAY + 3 * DAY + 13 * HOUR))
     values = 40 + w.noise() + 5000 * w.at(3, 9, 240) + 12 * w.at(4, 10)
-    before = (
-        w.run(engine, rows=~w.after(3, 9), cpu=values)
-        .engine.registry.series_table.arrays["models"]["residuals"][0]
-        .copy()
-    )
+    before = w.run(engine, rows=~w.after(3, 9), cpu=values).engine.registry.models["residuals"][0].copy()
     assert not w.run(engine, rows=w.at(3, 9, 240), cpu=values).events
-    after = engine.registry.series_table.arrays["models"]["residuals"][0]
+    after = engine.registry.models["residuals"][0]
     assert (after["samples"], after["variance"]) == (before["samples"], before["variance"])
     assert [day_of(alert) for alert in w.run(engine, rows=w.after(3, 13), cpu=values).pages()] == [4]
 
@@ -178,9 +174,11 @@ def test_a_flat_series_that_takes_off_pages(step):
 
 
 @pytest.mark.parametrize("first_day", [0, 1, 2])
-def test_an_office_that_closes_for_its_first_weekend_pages_nobody(first_day):
-    w = World(12)
-    assert not w.run(rows=w.after(first_day, 9), orders=(w.t // DAY % 7 < 5) * (w.daily() + w.noise())).pages()
+def test_an_office_that_closes_for_weekends_pages_only_until_it_has_done_so_twice(first_day):
+    """Its first Saturday cannot be told from an outage."""
+    w = World(35)
+    run = w.run(rows=w.after(first_day, 9), orders=(w.t // DAY % 7 < 5) * (w.daily() + w.noise()))
+    assert {5} <= {day_of(alert) for alert in run.pages()} <= {5, 6, 12, 13}
 
 
 @pytest.mark.parametrize("minutes", [20, 360])

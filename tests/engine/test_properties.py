@@ -89,8 +89,10 @@ def test_300_series_in_30_messages_at_different_rates():
                 values[3] += 60 * (group == 29 and time >= failure)
                 batch.add_row(shape, MONDAY + time + group / 100, values.tolist())
     events = [event for event in engine.feed(batch).events if event.alert.start > MONDAY + DAY]
-    assert [event.change for event in events if event.change != "updated"] == ["opened", "escalated", "closed"]
-    alert = events[-1].alert
+    changes = [event for event in events if event.change != "updated"]
+    assert [event.change for event in changes] == ["opened", "escalated", "closed", "opened"]
+    alert, stopped = changes[2].alert, changes[3].alert
+    assert {(blamed.finding, blamed.series[:3]) for blamed in stopped.blame} == {("absent", "g29")}
     assert alert.blame[0].series == "g29.m3"
     assert alert.start == pytest.approx(MONDAY + failure, abs=1)
     assert HOUR < alert.end - alert.start < 1.6 * HOUR

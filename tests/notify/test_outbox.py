@@ -5,7 +5,7 @@ import pytest
 from sentinel.engine.alerts.alert import FLEET
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.notify import outbox as module
-from sentinel.notify.outbox import AT_ONCE, Outbox, Reroute, Settle
+from sentinel.notify.outbox import AT_ONCE, Acknowledge, Outbox, Reroute
 
 BOTH = Reroute({"all": "warning", "pages": "critical"})
 
@@ -41,7 +41,7 @@ class Office:
 
     def take(self, name):
         notifications = list(self.outbox.queues[name].waiting.values())
-        self.outbox.settle(Settle(name, [notification.id for notification in notifications]))
+        self.outbox.acknowledge(Acknowledge(name, [notification.id for notification in notifications]))
         return notifications
 
     def heard(self, name):

@@ -11,7 +11,7 @@ from sentinel.engine.commands import Forget, Judge, Mute, NameCause, Pause, Tick
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
-from sentinel.notify.outbox import Reroute, Settle
+from sentinel.notify.outbox import Acknowledge, Reroute
 from sentinel.supervised.settings import ModelSettings
 from sentinel.visitors.settings import VisitorSettings
 from tests.support import traffic
@@ -53,7 +53,7 @@ def make():
         for command in (
             Tick(NOW, 1.0),
             Reroute({"mqtt": "warning", "webhook": "critical"}),
-            Settle("mqtt", [f"{closed.id}-1"]),
+            Acknowledge("mqtt", [f"{closed.id}-1"]),
             Judge(closed.id, "real"),
             NameCause(closed.id, "backup"),
             Forget("web3", NOW),

@@ -180,7 +180,9 @@ def test_requests_count_once_however_often_a_backlog_is_cut_off(folder):
 
 
 def _newer_title(file):
-    file.write_bytes(file.read_bytes().replace(frames.title("checkpoint"), frames.title("checkpoint", 2)))
+    file.write_bytes(
+        file.read_bytes().replace(frames.title("checkpoint"), frames.title("checkpoint", frames.VERSION + 1))
+    )
 
 
 @pytest.mark.parametrize(
@@ -191,7 +193,7 @@ def _newer_title(file):
         (lambda folder: damage(max(folder.glob("journal-*")), 100), "journal-0+3 is damaged"),
         (lambda folder: [file.unlink() for file in folder.glob("checkpoint-*")], "is missing"),
         (lambda folder: [damage(max(folder.glob("check*"))), min(folder.glob("journal-*")).unlink()], "is damaged"),
-        (lambda folder: _newer_title(max(folder.glob("checkpoint-*"))), "newer version.*format 2"),
+        (lambda folder: _newer_title(max(folder.glob("checkpoint-*"))), "newer version.*format 3"),
         (lambda folder: append(max(folder.glob("journal-*")), ["invention", 1]), "newer version.*invention"),
         (lambda folder: append(max(folder.glob("journal-*")), ["mute", "a", 1.0, "why"]), "newer version"),
     ],

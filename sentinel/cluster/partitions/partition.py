@@ -17,7 +17,7 @@ from sentinel.cluster.rabbitmq.lease import Lease, persist
 from sentinel.cluster.routing import records
 from sentinel.common.errors import UserError
 from sentinel.ingest.decode.rejections import Rejections
-from sentinel.notify.outbox import Outbox, OutboxEntry, Settle
+from sentinel.notify.outbox import Acknowledge, Outbox, OutboxEntry
 from sentinel.runtime.entries import PlainEntry
 from sentinel.store.frames import DamagedError, NewerError
 from sentinel.store.store import Status
@@ -190,7 +190,7 @@ class Ownership:
         return self.replica.outbox()
 
     def note(self, entry: OutboxEntry) -> None:
-        if isinstance(entry, Settle):
+        if isinstance(entry, Acknowledge):
             self.replica.apply_early(entry)
         with suppress(RuntimeError):  # the worker has stopped
             self._loop.call_soon_threadsafe(self.partition.post, [entry])

@@ -1,7 +1,8 @@
-"""An entity's operating modes: online k-means whose points arrive a few coordinates at a time.
+"""An entity's operating modes, such as idle and busy: online k-means that finds its own k.
 
-Each series holds its own coordinate of every centre, and its term of the distance to each. The entity holds the
-sums. A state that stays far from every centre founds a new one, which is on probation until it has recurred.
+Each series holds its coordinate of every centre, and the entity holds the rest. A state that stays further from every
+centre than noise explains founds a mode. A mode whose points crowd its border with a neighbour is half of one cloud:
+it joins that neighbour, which from then on reaches as far as both did.
 """
 
 import math
@@ -9,172 +10,129 @@ import math
 import numpy as np
 
 from sentinel.common.kernel import kernel
-from sentinel.common.records import Record
-from sentinel.common.units import MINUTE
-from sentinel.detector.evidence import gaussian, kmeans
+from sentinel.common.records import NOBODY, Record, Rows
+from sentinel.detector.evidence import gaussian, kmeans, relation
 
 COUNT = 6
-_LARGEST_TERM = 9.0  # one wild series is as far as any other
-_FAR = 5.0  # deviations above the usual distance
-_STAY = 5.0  # rounds that make a visit, and not a passage
-_AWAY = 30 * MINUTE  # between two visits that count as two
-_VISITS_OF_A_REGULAR = 4
-_SHARE_OF_A_REGULAR = 0.1
-_ALARMS_OF_A_HABIT = 5
-_SHARE_OF_A_HABIT = 0.01
-_SHARE_OF_A_LARGE = 0.05
-_MOST_ROAMING = 0.02
-_FADE = 1 - 1 / 336  # per block: two weeks
-_CENTRE_MEMORY = 300.0  # rounds
-_DISTANCE_MEMORY = 1000.0
+_LEAST_DISTANCE = 0.05  # squared widths, for a new mode: a quarter of one series' range
+_STAY = 4  # checks, so that a passage between two modes is none itself
+_MEMORY = 100.0  # checks, for a centre and its margin
+_CHECKS_TO_MERGE = 24
+_FADE = 1 - 1 / 4000  # a check: sizes and radii last about two weeks
 
-COORDINATES = np.dtype([("centres", "f8", COUNT), ("terms", "f4", COUNT), ("scale", "f4")], align=True)
+COORDINATES = np.dtype([("centres", "f8", COUNT), ("relation", relation.RELATION)], align=True)
 MODES = np.dtype(
     [
-        ("distances", "f8", COUNT),  # squared, in reaches of each series' value
-        ("seen_at", "f8", COUNT),
-        ("sizes", "f4", COUNT),  # in rounds: one value of each series
-        ("visits", "u2", COUNT),
-        ("alarms", "u2", COUNT),  # visits in a row that the regressors did not foresee
-        ("usual_distance", "f8"),
-        ("distance_variance", "f8"),
-        ("total", "f4"),
-        ("roaming", "f4"),  # rounds spent far from every centre
-        ("stay", "f4"),  # rounds in the current mode
-        ("astray", "f4"),  # rounds far from every centre
+        ("distances", "f4", COUNT),  # squared, in widths of each series' range
+        ("sizes", "f4", COUNT),  # in samples; 0 for a mode that is not in use
+        ("radii", "f4", COUNT),  # squared
+        ("margin", "f4", COUNT),  # the mean of how much further its neighbour's centre is than its own
+        ("margin_variance", "f4", COUNT),
+        ("checks", "u1", COUNT),
+        ("margin_checks", "u1", COUNT),
+        ("astray", "u1"),  # checks in a row that were far from every centre
+        ("noise", "f4"),  # the distance that noise alone gives, and its variance
+        ("noise_variance", "f4"),
         ("current", "i4"),
-        ("regular", "i4"),  # the nearest mode that is not on probation
-        ("alarmed", "?"),  # during this visit
-        ("counted", "?"),
-        ("settled", "?"),
+        ("normal", "i4"),  # the nearest of those that hold a fair share of the time
     ],
     align=True,
 )
 
 
+def established(modes: Rows, share: float) -> Rows:
+    """Which modes of each entity are worth showing: the current one, and those that hold a fair share of the time."""
+    sizes = modes["sizes"]
+    shown: Rows = (sizes > share * sizes.sum(axis=1, keepdims=True)) | (np.arange(COUNT) == modes["current"][:, None])
+    return shown & (sizes > 0)
+
+
 @kernel
-def join(coordinates: Record, value: float) -> None:
+def clear_distances(modes: Record) -> None:
+    modes.noise = modes.noise_variance = 0
     for mode in range(COUNT):
-        coordinates.centres[mode] = value
+        modes.distances[mode] = 0
 
 
 @kernel
-def move(modes: Record, coordinates: Record, value: float) -> None:
-    """Replace one series' terms in the distances."""
+def add_distances(modes: Record, coordinates: Record, value: float, deviation: float, width: float) -> None:
+    """Add one series, whose noise has this deviation. One wild series is as far as any other."""
     for mode in range(COUNT):
-        term = np.float32(min(((value - coordinates.centres[mode]) * coordinates.scale) ** 2, _LARGEST_TERM))
-        modes.distances[mode] += float(term) - coordinates.terms[mode]
-        coordinates.terms[mode] = term
+        modes.distances[mode] += min(((value - coordinates.centres[mode]) / width) ** 2, 1.0)
+    noise = min((deviation / width) ** 2, 1.0)
+    modes.noise += noise
+    modes.noise_variance += 2 * noise * noise
 
 
 @kernel
-def locate(modes: Record, time: float, rounds: float) -> None:
-    """Find the mode of a point that renewed this share of the entity's series."""
-    current = kmeans.nearest(modes.distances, modes.sizes)
-    if current != modes.current:
-        _leave(modes)
-        modes.current = current
-    modes.stay += rounds
-    modes.astray = modes.astray + rounds if modes.distances[current] > _far(modes) else 0
-    if modes.stay >= _STAY and modes.astray == 0:
-        if abs(time - modes.seen_at[current]) > _AWAY:
-            modes.visits[current] = min(modes.visits[current] + 1, 1000)
-            modes.counted = True
-        modes.seen_at[current] = time
-    modes.regular, least = current, math.inf
+def locate(modes: Record, p: Record) -> None:
+    modes.current = modes.normal = kmeans.nearest(modes.distances, modes.sizes)
+    total, least = 0.0, math.inf
     for mode in range(COUNT):
-        if _is_regular(modes, mode) and modes.distances[mode] < least:
-            modes.regular, least = mode, modes.distances[mode]
+        total += modes.sizes[mode]
+    for mode in range(COUNT):
+        if modes.sizes[mode] > p.mode_share * total and modes.distances[mode] < least:
+            modes.normal, least = mode, modes.distances[mode]
 
 
 @kernel
-def _leave(modes: Record) -> None:
-    if modes.counted:
-        modes.alarms[modes.current] = min(modes.alarms[modes.current] + 1, 1000) if modes.alarmed else 0
-    modes.stay, modes.alarmed, modes.counted = 0, False, False
+def is_near(modes: Record, coordinates: Record, value: float, near: float, p: Record) -> bool:
+    """Whether the entity has several normal modes, and a series is at its coordinate of one of them."""
+    total, normal, found = 0.0, 0, False
+    for mode in range(COUNT):
+        total += modes.sizes[mode]
+    for mode in range(COUNT):
+        if modes.sizes[mode] > p.mode_share * total:
+            normal, found = normal + 1, found or abs(value - coordinates.centres[mode]) <= near
+    return bool(found and normal > 1)
 
 
 @kernel
-def _far(modes: Record) -> float:
-    return float(modes.usual_distance + _FAR * math.sqrt(modes.distance_variance)) + 0.01
-
-
-@kernel
-def _is_regular(modes: Record, mode: int) -> bool:
-    return bool(modes.visits[mode] >= _VISITS_OF_A_REGULAR or modes.sizes[mode] > _SHARE_OF_A_REGULAR * modes.total)
-
-
-@kernel
-def is_at_home(modes: Record) -> bool:
-    """Near the centre of a regular mode."""
-    return bool(modes.astray == 0 and modes.regular == modes.current)
-
-
-@kernel
-def is_out_of_place(modes: Record) -> bool:
-    """In a new mode, though the entity keeps to a few regular ones. Of one that roams, this would say nothing."""
-    return bool(modes.settled and modes.regular != modes.current)
-
-
-@kernel
-def is_habit(modes: Record) -> bool:
-    """In a mode that comes often and follows no clock, such as a batch job that runs when there is work."""
-    often = modes.sizes[modes.current] > _SHARE_OF_A_HABIT * modes.total
-    return bool(modes.astray == 0 and modes.alarms[modes.current] >= _ALARMS_OF_A_HABIT and often)
-
-
-@kernel
-def learn(modes: Record, rounds: float) -> bool:
-    """Count the point. True if it founds a mode, whose centre the caller then sets with `found`."""
+def learn(modes: Record, samples: float, may_merge: bool, p: Record) -> tuple[float, int, float]:
+    """Count the point that was located. Returns what each series then does with `move`."""
+    mode, neighbour, smallest = modes.current, NOBODY, (modes.current + 1) % COUNT
+    for other in range(COUNT):
+        modes.sizes[other] *= _FADE if modes.sizes[other] > 1e-3 else 0
+        if other != mode and modes.sizes[other] < modes.sizes[smallest]:
+            smallest = other
+        is_nearer = neighbour == NOBODY or modes.distances[other] < modes.distances[neighbour]
+        if other != mode and modes.sizes[other] > 0 and is_nearer:
+            neighbour = other
+    reach = max(p.mode_deviations * math.sqrt(modes.noise_variance), modes.radii[mode], _LEAST_DISTANCE)
+    is_astray = modes.distances[mode] > 1.5 * modes.noise + reach and modes.checks[mode] > _STAY
+    modes.astray = modes.astray + 1 if is_astray else 0
     if modes.astray >= _STAY:
-        weakest = (modes.current + 1) % COUNT
-        for mode in range(COUNT):
-            if mode != modes.current and modes.sizes[mode] < modes.sizes[weakest]:
-                weakest = mode
-        modes.counted = False
-        _leave(modes)
-        modes.total += _STAY - modes.sizes[weakest]
-        modes.current, modes.astray, modes.stay, modes.sizes[weakest] = weakest, 0, _STAY, _STAY
-        modes.visits[weakest] = modes.alarms[weakest] = modes.distances[weakest] = modes.seen_at[weakest] = 0
-        return True
-    modes.sizes[modes.current] += rounds
-    modes.total += rounds
-    modes.roaming += rounds * (modes.astray > 0)
-    modes.usual_distance, modes.distance_variance = gaussian.learn(
-        modes.usual_distance,
-        modes.distance_variance,
-        min(modes.distances[modes.current], _far(modes)),
-        rounds / max(min(modes.total / 4, _DISTANCE_MEMORY), rounds, 1.0),
-    )
-    return False
+        modes.current, modes.astray, modes.sizes[smallest], modes.checks[smallest] = smallest, 0, samples, 1
+        modes.radii[smallest] = modes.margin_checks[smallest] = modes.margin_checks[mode] = 0
+        return 1.0, NOBODY, 0.0
+    modes.sizes[mode] += samples
+    modes.radii[mode] *= _FADE if modes.radii[mode] > 1e-3 else 0
+    modes.checks[mode] = min(modes.checks[mode] + 1, _MEMORY)
+    if is_astray or neighbour == NOBODY or not may_merge or _is_apart(modes, mode, neighbour, p):
+        return 0.0 if is_astray else 1 / modes.checks[mode], NOBODY, 0.0
+    share = modes.sizes[mode] / (modes.sizes[mode] + modes.sizes[neighbour])
+    # The mean margin is the squared distance between the two centres.
+    radius = math.sqrt(max(modes.radii[mode], modes.radii[neighbour], _LEAST_DISTANCE))
+    modes.radii[neighbour] = (radius + math.sqrt(max(modes.margin[mode], 0.0)) / 2) ** 2
+    modes.sizes[neighbour] += modes.sizes[mode]
+    modes.current, modes.sizes[mode], modes.margin_checks[neighbour] = neighbour, 0, 0
+    return 0.0, mode, share
 
 
 @kernel
-def accept(modes: Record) -> None:
-    """The current mode has held for so long that it is the new normal."""
-    modes.visits[modes.current] = max(modes.visits[modes.current], _VISITS_OF_A_REGULAR)
+def _is_apart(modes: Record, mode: int, neighbour: int, p: Record) -> bool:
+    checks = min(modes.margin_checks[mode] + 1, _MEMORY)
+    modes.margin_checks[mode] = checks
+    margin = modes.distances[neighbour] - modes.distances[mode]
+    mean, variance = gaussian.learn(modes.margin[mode], modes.margin_variance[mode], margin, 1 / checks)
+    modes.margin[mode], modes.margin_variance[mode] = mean, variance
+    return bool(checks < _CHECKS_TO_MERGE or mean * mean >= p.mode_separation**2 * variance)
 
 
 @kernel
-def found(modes: Record, coordinates: Record, value: float) -> None:
-    coordinates.centres[modes.current], coordinates.terms[modes.current] = value, 0
-
-
-@kernel
-def pull(modes: Record, coordinates: Record, value: float) -> None:
-    if modes.astray == 0:
-        rate = 1 / min(max(modes.sizes[modes.current], 1), _CENTRE_MEMORY)
-        kmeans.pull(coordinates.centres, modes.current, value, rate)
-
-
-@kernel
-def end_block(modes: Record) -> None:
-    modes.total = 0
-    for mode in range(COUNT):
-        modes.sizes[mode] *= _FADE
-        modes.total += modes.sizes[mode]
-    modes.roaming *= _FADE
-    large = 0
-    for mode in range(COUNT):
-        large += modes.sizes[mode] > _SHARE_OF_A_LARGE * modes.total
-    modes.settled = large >= 2 and modes.roaming < _MOST_ROAMING * modes.total
+def move(modes: Record, coordinates: Record, value: float, pull: float, merged: int, share: float) -> None:
+    """Move one coordinate of the current centre toward the value, or toward the centre of a mode that joined it."""
+    if merged == NOBODY:
+        kmeans.pull(coordinates.centres, modes.current, value, pull)
+    else:
+        kmeans.pull(coordinates.centres, modes.current, coordinates.centres[merged], share)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from sentinel.common.findings import Finding
 from sentinel.common.text import printable
 from sentinel.common.units import DAY, HOUR, MINUTE
 
@@ -25,14 +26,32 @@ class Blamed(msgspec.Struct, frozen=True):
     high: float
     is_rate: bool = False  # per second, of a counter
     seconds_left: float | None = None  # until it reaches its limit, which is `expected`
+    finding: Finding = "deviation"
+    sibling: str | None = None  # from which `expected` follows
+    per_day: float | None = None  # of a drift
+    seconds: float | None = None  # for which it has been frozen or absent
 
     def __str__(self) -> str:
         name, unit = printable(self.series), "/s" if self.is_rate else ""
         if self.seconds_left is not None:
             return f"{name} is {self.observed:.4g} and reaches {self.expected:g} in {duration(self.seconds_left)}"
         observed, expected, low, high = _distinct(self.observed, self.expected, self.low, self.high)
-        lasting = " but off for longer than usual" if self.low <= self.observed <= self.high else ""
-        return f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high}){lasting}"
+        usual = f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high})"
+        match self.finding:
+            case "frozen":
+                return f"{name} has been stuck at {observed}{unit} for {duration(self.seconds or 0)}"
+            case "absent":
+                return f"{name} has not reported for {duration(self.seconds or 0)}, though other series have"
+            case "drift":
+                return f"{name} is {observed}{unit} and drifts by {self.per_day or 0:+.3g} a day"
+            case "leap":
+                return f"{usual} from its last few values"
+            case "sibling":
+                return f"{usual} from {printable(self.sibling or '')}"
+            case "mode":
+                return f"{usual} from the nearest of its usual modes"
+            case _:
+                return usual + " but off for longer than usual" * (self.low <= self.observed <= self.high)
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,6 +71,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     feedback: Feedback | None = None
     cause: str | None = None  # as a person named it
     likely_cause: str | None = None  # without one, that of the alerts which it is like
+    accepted: bool = False  # it closed without recovering: what it saw is taken for normal now
 
     @property
     def story(self) -> str:

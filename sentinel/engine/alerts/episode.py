@@ -5,23 +5,9 @@ from enum import IntEnum
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record
-from sentinel.common.units import HOUR, MINUTE
-from sentinel.detector.paging import SUSTAINED
 
 QUIET, WARNING, CRITICAL = range(3)
 
-_PAGE = 1.5  # an episode that only grazed epsilon does not page
-_RELEASE = 0.9  # an open episode goes on while the score is above this
-# It ends after so many calm rounds; more where samples are seconds apart, fewer where they are hours apart.
-_CALM_ROUNDS = 7.0
-_SHORTEST_HOLD, _MOST_ROUNDS = 5 * MINUTE, 60
-_LONGEST_HOLD = HOUR
-# Trouble that keeps flaring up is one episode, so each flare lengthens the wait.
-_FLARE_MEMORY = 2.0 * HOUR
-_BACK_OFF = 2.0
-_AFTERSHOCK = 0.9  # of an episode's score
-_STRONGEST_SHOCK = 4.0
-_SHOCK_MEMORY = 21.0 * HOUR
 _NEW_PEAK = 1.25  # the blame is taken again when the score has grown by this factor
 
 
@@ -34,29 +20,24 @@ class Change(IntEnum):
 
 
 @kernel
-def is_aftershock(entity: Record) -> bool:
-    """A weaker echo of the last episode, and not worth a new alert unless it turns out sustained and material."""
-    if entity.score <= 1 or entity.severity != QUIET or entity.urgent_series > 0:
-        return False
-    faded = math.exp(-abs(entity.time - entity.last_flagged) / _SHOCK_MEMORY)
-    return bool(entity.score < _AFTERSHOCK * min(entity.peak, _STRONGEST_SHOCK) * faded)
-
-
-@kernel
-def advance(entity: Record, values: int) -> Change:
+def advance(entity: Record, values: int, p: Record) -> Change:
     """Take the score of a point that renewed this many of the entity's series."""
+    seconds = entity.time - entity.last_flagged
     if entity.score > 1 and (entity.severity == QUIET or entity.calm_points >= entity.series):
-        entity.flares = entity.flares * math.exp(-max(entity.time - entity.last_flagged, 0) / _FLARE_MEMORY) + 1
+        entity.flares = entity.flares * math.exp(-max(seconds, 0) / (2 * p.longest_calm)) + 1
     if entity.severity == QUIET:
         if entity.score <= 1:
             return Change.NONE
-        entity.severity, entity.peak, entity.calm_points = WARNING, entity.score, 0
-        entity.last_flagged, entity.page_after = entity.time, entity.time + SUSTAINED
+        entity.severity, entity.peak, entity.calm_points, entity.last_urgent = WARNING, entity.score, 0, 0
+        # Alerts that open together are known to be one incident before the first of them pages.
+        entity.last_flagged, entity.page_after = entity.time, entity.time + p.flagged_seconds * 2 / 3
         return Change.OPENED
-    if entity.score > _RELEASE:
+    # A page ends soon after its cause, whatever lesser trouble is left.
+    entity.last_urgent = entity.time if entity.urgent_series > 0 else entity.last_urgent
+    is_over = entity.last_urgent != 0 and entity.time - entity.last_urgent > max(p.longest_calm, 6 * entity.cadence)
+    if entity.score > p.release and not is_over:
         entity.last_flagged, entity.calm_points = entity.time, 0
-        is_clear = max(entity.peak, entity.score) > _PAGE
-        if entity.severity == WARNING and is_clear and entity.urgent_series > 0 and entity.time >= entity.page_after:
+        if entity.severity == WARNING and entity.urgent_series > 0 and entity.time >= entity.page_after:
             entity.severity, entity.peak = CRITICAL, max(entity.peak, entity.score)
             return Change.WORSENED
         if entity.score > _NEW_PEAK * entity.peak:
@@ -64,10 +45,9 @@ def advance(entity: Record, values: int) -> Change:
             return Change.WORSENED
         return Change.NONE
     entity.calm_points += values
-    rounds, seconds = entity.calm_points / entity.series, entity.time - entity.last_flagged
-    needed = (_CALM_ROUNDS if seconds >= _SHORTEST_HOLD else _MOST_ROUNDS) * entity.flares**_BACK_OFF
-    if rounds >= (1 if seconds >= _LONGEST_HOLD else needed):
-        entity.severity = QUIET
-        entity.confirmed = False
+    # Where samples are seconds apart, the calm must also last as long as it takes to page.
+    is_calm = entity.calm_points >= p.calm_samples * entity.flares * entity.series and seconds >= p.flagged_seconds
+    if is_calm or entity.calm_points >= 60 * entity.flares * entity.series or seconds >= p.longest_calm:
+        entity.severity, entity.confirmed = QUIET, False
         return Change.CLOSED
     return Change.NONE

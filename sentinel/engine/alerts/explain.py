@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY
 from sentinel.common.units import MINUTE
-from sentinel.detector import counter, entity_score
+from sentinel.detector import counter, findings, judgement
 from sentinel.detector.forecast import exhaustion
-from sentinel.engine import chart_history, views
+from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.engine.alerts.episode import Change
@@ -22,9 +23,10 @@ _ASK_AGAIN = 2 * MINUTE
 
 def suspects(registry: Registry, row: int, most: int) -> list[int]:
     worst = np.empty(most, np.int32)
-    entity_score.blame(registry.entities, row, registry.series, worst)
+    judgement.blame(registry.entities, row, registry.series, worst)
     slots = worst[worst != NOBODY]
-    notable = (registry.series["excess"][slots] > 0) | (registry.series["reaches"][slots] > 1)
+    weights = registry.series["blame"][slots]
+    notable = (weights > min(weights.max(initial=0) / 2, judgement.NOTABLE)) | (registry.series["standing"][slots] > 0)
     notable[:1] = True
     return [int(slot) for slot in slots[notable]]
 
@@ -35,11 +37,15 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
     if change in (Change.GOES_ON, Change.CLOSED):
         keep_charts(registry, alerts, alerts.open["anomaly"][name])
         if change == Change.CLOSED:
+            _note_acceptance(registry, alerts, alerts.open["anomaly"][name])
             alerts.close(name, "anomaly", time)
         return
     score, alert = float(entity["score"]), alerts.find(name, "anomaly")
     slots = suspects(registry, row, feedback.MOST_SUSPECTS)
-    if alert is None or (slots and score > (alert.score or 0)):
+    # What pages may be another series than the one that scored highest.
+    begins_to_page = alert and alert.severity != "critical" and entity["severity"] == episode.CRITICAL
+    if alert is None or (slots and (score > (alert.score or 0) or begins_to_page)):
+        score = max(score, (alert and alert.score) or 0)
         details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
         alerts.fire(name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details)
     keep_charts(registry, alerts, alerts.open["anomaly"][name])
@@ -96,16 +102,29 @@ def _explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
     return {"blame": blame, "summary": "; ".join(map(str, blame[:_IN_SUMMARY]))}
 
 
+def _note_acceptance(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
+    slot = registry.find(alert.entity, alert.blame[0].series) if alert.blame else NOBODY
+    if slot != NOBODY and findings.was_accepted(registry.models[slot], alert.blame[0].finding, alert.start):
+        # Without an event of its own, since the closing tells of it.
+        summary = f"not recovered, but accepted as the new normal: {alert.summary}"
+        alerts.open["anomaly"][alert.entity] = replace(alert, accepted=True, summary=summary)
+
+
 def _blamed(registry: Registry, slot: int) -> Blamed:
-    series = registry.series[slot]
-    expected = float(series["expected"])
+    series, name = registry.series[slot], registry.series_table.name
+    seen = findings.describe(series, registry.models[slot])
+    low = seen.expected - seen.band
     return Blamed(
-        registry.series_table.name(slot),
+        name(slot),
         observed=float(series["value"]),
-        expected=expected,
-        low=float(views.lower_bound(series)),
-        high=expected + float(series["band"]),
+        expected=seen.expected,
+        low=low if series["signed"] else max(low, 0.0),
+        high=seen.expected + seen.band,
         is_rate=counter.as_guess(int(series["kind"])) == counter.GUESSED_COUNTER,
+        finding=seen.finding,
+        sibling=None if seen.sibling == NOBODY else name(seen.sibling),
+        per_day=seen.per_day,
+        seconds=seen.seconds,
     )
 
 

@@ -15,10 +15,7 @@ HISTORY = 1000  # closed alerts that are kept
 class Suspect(msgspec.Struct, gc=False):
     """Notes on a series that took part in an anomaly, for when a person judges the alert."""
 
-    reach: list[float] = []  # these four as they were when it began to
-    gain: list[float] = []
-    variance: float = 0.0
-    shifted: float = 0.0
+    block: int = 0  # of its tails, when it began to
     below: float = 0.0  # how far it strayed
     above: float = 0.0
     lowest: float = 0.0  # its value when it was furthest below
@@ -46,6 +43,12 @@ class AlertStore(msgspec.Struct, dict=True):
     def active(self) -> list[Alert]:
         fleet = [incident.alert for incident in self.incidents.values()]
         return fleet + [alert for alerts in self.open.values() for alert in alerts.values()]
+
+    def pages(self, entity: str) -> bool:
+        """Whether one of the entity's alerts does, by itself or through its incident."""
+        own = [alerts[entity] for alerts in self.open.values() if entity in alerts]
+        shared = [self.incidents[alert.incident].alert for alert in own if alert.incident in self.incidents]
+        return any(alert.severity == "critical" for alert in own + shared)
 
     def by_id(self, alert_id: str) -> Alert | None:
         return next((alert for alert in (*self.active(), *self.closed) if alert.id == alert_id), None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sentinel.detector import counter
-from sentinel.detector.evidence import density, modes, recurrence
+from sentinel.detector.evidence import joint
 
 SERIES = np.dtype(
     [
@@ -17,11 +17,11 @@ SERIES = np.dtype(
         ("expected", "f8"),
         ("band", "f4"),  # the usual distance from the expected value
         ("strayed", "f4"),  # seconds out of the band, less those back inside
-        ("pressing", "f4"),  # the same for those in which it was materially so
-        # Its terms in its entity's sums; 0 where a rule says that they do not count.
-        ("excess", "f4"),
-        ("reaches", "f4"),
-        ("share", "f4"),  # of the blame
+        ("score", "f4"),  # at the default epsilon
+        ("blame", "f4"),  # its weight among those to blame; 0 unless it stands out
+        ("held", "f4"),  # the deviation at which it was flagged, until it is back
+        ("held_score", "f4"),
+        ("terms", "f4", joint.COUNT),  # in its entity's sums
         ("cadence", "f4"),  # the usual seconds between samples
         ("samples", "u4"),
         ("entity", "i4"),
@@ -40,7 +40,11 @@ SERIES = np.dtype(
         ("has_value", "u1"),  # 0 if the latest reading gave no rate
         ("waited", "?"),  # the latest sample had no time, and arrived late
         ("judged", "u1"),  # 0 while it is learning
-        ("urgent", "?"),
+        ("observed", "?"),  # the models have taken the latest value
+        ("counted", "?"),  # no rule or feedback excuses it
+        ("urgent", "?"),  # it pages
+        ("standing", "u1"),  # a `Finding` that lasts: it drifts, is frozen, or is absent; else 0
+        ("is_harm", "?"),  # its name says that more of it is worse
         ("signed", "?"),  # it has been below zero
         ("in_use", "u1"),
     ],
@@ -52,17 +56,12 @@ ENTITY = np.dtype(
         ("time", "f8"),
         ("born", "f8"),  # the time of its first sample
         ("heard", "f8"),
-        # Sums over its series, kept up to date as each one reports.
-        ("sums", density.SUMS),
-        ("shares", "f8"),
-        ("sensitive_shares", "f8"),  # each times its series' sensitivity
-        ("recount_at", "f8"),  # when the first of those terms goes stale
-        ("uncounted", "i4"),  # values taken since the sums were last made afresh
         ("judged_series", "i4"),
         ("urgent_series", "i4"),
         ("series", "i4"),
         ("first", "i4"),
         ("last", "i4"),
+        ("worst", "i4"),  # the series that gives it its score
         # Its latest verdict.
         ("log_density", "f4"),
         ("score", "f4"),
@@ -73,6 +72,7 @@ ENTITY = np.dtype(
         ("arrivals", "u4"),
         # The episode of flagged points, if there is one.
         ("last_flagged", "f8"),
+        ("last_urgent", "f8"),  # when a series last asked to page in it, or 0
         ("page_after", "f8"),
         ("charted_at", "f8"),  # when its alert last took a copy of the history
         ("flares", "f4"),  # how often it has been flagged anew of late
@@ -81,6 +81,7 @@ ENTITY = np.dtype(
         ("severity", "u1"),
         ("confirmed", "u1"),  # a person called this episode real, so it teaches nothing
         ("exhausting", "u1"),
+        ("paging", "?"),  # one of its alerts pages, by itself or through its incident
         ("silent", "u1"),
         # From the rules.
         ("ephemeral", "u1"),
@@ -90,8 +91,4 @@ ENTITY = np.dtype(
         ("paused_until", "f8"),
     ],
     align=True,
-)
-
-ENTITY_MODEL = np.dtype(
-    [("density", density.DENSITY), ("modes", modes.MODES), ("recurrence", recurrence.RECURRENCE)], align=True
 )

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from sentinel.common.records import NOBODY, Rows
-from sentinel.detector import counter, series_model
-from sentinel.detector.forecast import exhaustion, season
-from sentinel.detector.series_model import RECOUNT
+from sentinel.detector import counter, paging, series_model
+from sentinel.detector.entity_model import ENTITY_MODEL
+from sentinel.detector.forecast import exhaustion, history
 from sentinel.engine import chart_history
 from sentinel.engine.commands import Pause
-from sentinel.engine.registry.records import ENTITY, ENTITY_MODEL, SERIES
+from sentinel.engine.registry.records import ENTITY, SERIES
 from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
 from sentinel.engine.settings import DetectionSettings, Rule
@@ -22,9 +22,9 @@ _MOST_PAUSES = 100
 IGNORED = -2  # in place of the row of a series that a rule ignores
 
 # The arrays of the series table that hold what was learned.
-LEARNED = {"models": series_model.MODEL, "profiles": season.PROFILE}
+LEARNED = {"series_models": series_model.MODEL, "hourly_histories": history.HISTORY}
 SERIES_ARRAYS = {"series": SERIES, **LEARNED, "histories": chart_history.HISTORY}
-ENTITY_ARRAYS = {"entities": ENTITY, "entity_models": ENTITY_MODEL}
+ENTITY_ARRAYS = {"entities": ENTITY, "entity_evidence": ENTITY_MODEL}
 FORECAST_ARRAYS = {"forecasts": exhaustion.FORECAST}
 
 
@@ -47,6 +47,10 @@ class Registry:
     @property
     def series(self) -> Rows:
         return self.series_table.arrays["series"]
+
+    @property
+    def models(self) -> Rows:
+        return self.series_table.arrays["series_models"]
 
     def forecasts_of(self, slots: Rows | int) -> Rows:
         """Blank for a series that has none."""
@@ -110,6 +114,9 @@ class Registry:
         slot = self.members[row][name] = self.series_table.add(name)
         series = self.series[slot]
         series["in_use"], series["entity"] = True, row
+        series["hint"], series["is_harm"] = counter.hint_of(name), paging.measures_harm(name)
+        if len(self.members[row]) == 1:
+            self.entities["worst"][row] = slot
         return slot
 
     def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
@@ -127,7 +134,6 @@ class Registry:
         series["kind"] = kind
         if counter.as_guess(kind) != counter.as_guess(before):
             self.series_table.clear([slot], LEARNED)
-            self.entities["uncounted"][series["entity"]] = RECOUNT
 
     def configure(self, settings: DetectionSettings) -> list[int]:
         """Apply new rules, and keep what was learned. Returns the series that they now ignore."""
@@ -158,7 +164,10 @@ class Registry:
         links = np.array([*chain, NOBODY])
         self.series["next"][links[:-1]] = links[1:]
         entity["first"], entity["last"], entity["series"] = links[0], chain[-1] if chain else NOBODY, len(chain)
-        entity["uncounted"] = RECOUNT
+        entity["judged_series"], entity["urgent_series"] = (
+            self.series[field][chain].sum() for field in ("judged", "urgent")
+        )
+        entity["worst"] = chain[0] if chain else next(iter(members.values()))
 
     def _chain(self, row: int) -> Iterable[int]:
         following, slot = self.series["next"], int(self.entities["first"][row])

@@ -39,6 +39,11 @@ def offset_table(zone: ZoneInfo) -> NDArray[np.float64]:
     return np.ascontiguousarray(np.array(changes).T)
 
 
+def offset_at(zone: ZoneInfo, time: float) -> float:
+    changes, offsets = offset_table(zone)
+    return float(offsets[np.searchsorted(changes, time, side="right") - 1])
+
+
 @kernel
 def local_time(offsets: NDArray[np.float64], time: float) -> float:
     low, high = 0, offsets.shape[1]

@@ -1,20 +1,13 @@
-"""How often healthy entities alert and page: `python -m benchmarks.quiet epsilons|pages`.
+"""How often healthy entities alert and page: `python -m benchmarks.quiet epsilons|pages`."""
 
-`python -m benchmarks.quiet incidents FOLDER...` gives the other side: how many labelled incidents do.
-"""
-
-import json
 import sys
 from collections import Counter
-from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
-from sentinel.ingest.tables.history import FileHistory
 
 START, HOUR, DAY, WEEK = 1_700_000_000, 3600, 86_400, 604_800
 EPSILONS = [10.0**-power for power in (2, 3, 4, 6, 9, 12)]
@@ -94,29 +87,5 @@ def pages(hosts="8", days=90):
         print(f"host {seed}: {count['escalated']} pages and {count['opened']} alerts in {days} days", flush=True)
 
 
-def incidents(*folders):
-    """A folder holds NAME.csv.gz, and labels.json with each NAME's `incidents` as rows, from `first_scored` on."""
-    for folder in map(Path, folders):
-        count = Counter()
-        for name, label in json.loads((folder / "labels.json").read_text()).items():
-            engine, times, alerts = Engine(DetectionSettings()), [], {}
-            for indexed in FileHistory(folder / f"{name}.csv.gz", name).batches(ZoneInfo("UTC"), 2e9):
-                times += np.frombuffer(indexed.batch.times).tolist()
-                alerts |= {event.alert.id: event.alert for event in engine.feed(indexed.batch).events}
-            spans = [(times[first], times[last]) for first, last in label["incidents"] if last >= label["first_scored"]]
-            scored = [alert for alert in alerts.values() if (alert.end or np.inf) >= times[label["first_scored"]]]
-            paged = [alert for alert in scored if alert.severity == "critical"]
-            count["incidents"] += len(spans)
-            count["of them alert"] += sum(any(overlaps(alert, span) for alert in scored) for span in spans)
-            count["of them page"] += sum(any(overlaps(alert, span) for alert in paged) for span in spans)
-            count["other pages"] += sum(not any(overlaps(alert, span) for span in spans) for alert in paged)
-            count["days"] += (times[-1] - times[label["first_scored"]]) / DAY
-        print(f"{folder.name}: " + ", ".join(f"{number:.0f} {what}" for what, number in count.items()), flush=True)
-
-
-def overlaps(alert, span):
-    return alert.start <= span[1] and (alert.end or np.inf) >= span[0]
-
-
 if __name__ == "__main__":
-    {"epsilons": epsilons, "pages": pages, "incidents": incidents}[sys.argv[1]](*sys.argv[2:])
+    {"epsilons": epsilons, "pages": pages}[sys.argv[1]](*sys.argv[2:])

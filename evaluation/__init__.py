@@ -1,0 +1,1 @@
+"""How well Sentinel detects, and the training of its verdict."""

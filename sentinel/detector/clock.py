@@ -1,0 +1,31 @@
+"""A sample's time, in each form that the models need."""
+
+import math
+from typing import NamedTuple
+
+from sentinel.common.kernel import kernel
+from sentinel.common.units import HOUR, MINUTE
+
+PERIOD = 5 * MINUTE  # any ten minutes hold a whole one
+_EPOCH_WEEKDAY = 3  # 1970 began on a Thursday
+
+
+class Moment(NamedTuple):
+    time: float
+    hour: int  # the number of the local hour, which does not jump when the time zone is changed
+    passed: float  # the share of that hour
+    period: int
+    calendar_hours: int  # from `hour` to the hour on the wall
+
+
+@kernel
+def moment(time: float, local: float, zone_change: float) -> Moment:
+    """`zone_change` is how far changes of the time zone have moved the clock on the wall."""
+    hours = min(max((local - zone_change) / HOUR, -1e8), 1e8)
+    hour = math.floor(hours)
+    return Moment(time, hour, hours - hour, math.floor(hours * (HOUR / PERIOD)), round(zone_change / HOUR))
+
+
+@kernel
+def is_weekend(now: Moment, hour: int) -> bool:
+    return ((hour + now.calendar_hours) // 24 + _EPOCH_WEEKDAY) % 7 >= 5

@@ -1,0 +1,71 @@
+"""An entity's series taken together: the product of their Gaussians, and the sum of their misses beyond the usual.
+
+The series are neither independent nor Gaussian, so each sum is held to its own tail, as a series' residuals are.
+"""
+
+import math
+
+import numpy as np
+
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record
+from sentinel.detector.clock import Moment
+from sentinel.detector.evidence import recurrence, residuals, tails
+from sentinel.detector.evidence.residuals import LEAP, MISS
+
+LEAPS, MISSES = range(2)
+COUNT = 2
+RESOLUTION = 0.5  # differences under this mean nothing
+_LARGEST_TERM = 20.0  # deviations or typical peaks, so that one wild series does not outweigh many
+
+JOINT = np.dtype(
+    [
+        ("sums", "f8", COUNT),  # of the series' terms, kept up to date as each reports
+        ("latest", "f4", COUNT),
+        ("hour_peak", "f4"),  # of the leaps
+        ("recent", "f4", COUNT),  # the fading highest of the blocks before the last
+        ("tails", tails.record_type(COUNT, ranked=1)),
+        ("recurrence", recurrence.RECURRENCE),
+    ],
+    align=True,
+)
+
+
+@kernel
+def terms(model: Record) -> tuple[float, float]:
+    normal = model.residuals
+    resolution = residuals.resolution(normal)
+    square = float(np.float64(normal.latest[LEAP]) ** 2 / (normal.leap_variance + resolution * resolution))
+    peaks = abs(normal.latest[MISS]) / (1.5 * model.tails.typical[MISS] + resolution)
+    return min(square, _LARGEST_TERM**2), math.log(min(peaks, _LARGEST_TERM)) if peaks > 1 else 0.0
+
+
+@kernel
+def replace(joint: Record, series: Record, leap: float, miss: float) -> None:
+    """Put a series' new terms in the place of its old ones."""
+    joint.sums[LEAPS] += float(np.float32(leap)) - series.terms[LEAPS]
+    joint.sums[MISSES] += float(np.float32(miss)) - series.terms[MISSES]
+    series.terms[LEAPS], series.terms[MISSES] = leap, miss
+
+
+@kernel
+def measure(joint: Record, now: Moment) -> None:
+    if now.hour != joint.recurrence.hour:
+        recurrence.turn(joint.recurrence, now.hour, joint.hour_peak)
+        joint.hour_peak = 0
+    for reading in range(COUNT):
+        joint.latest[reading] = math.sqrt(max(joint.sums[reading], 0.0))
+
+
+@kernel
+def learn(joint: Record, now: Moment, rounds: float, p: Record) -> None:
+    """`rounds` is the share of the entity's series that the row renewed."""
+    joint.tails.in_block += rounds
+    joint.hour_peak = max(joint.hour_peak, joint.latest[LEAPS])
+    for reading in range(COUNT):
+        joint.tails.peak[reading] = max(joint.tails.peak[reading], joint.latest[reading])
+    if tails.block_is_over(joint.tails, now.time, p):
+        for reading in range(COUNT):
+            faded = joint.recent[reading] * 0.5 ** (1 / p.echo_blocks)
+            joint.recent[reading] = max(faded, joint.tails.previous[reading], joint.tails.typical[reading])
+        tails.end_block(joint.tails, now.time, RESOLUTION, p)

@@ -1,0 +1,123 @@
+"""Two weeks of a series, an hour to a cell. All that is asked of it is a median or a quantile, so a bad past is
+outvoted at once and gone in two weeks.
+
+A cell holds the hour's mean, and the highest and lowest level that the series held for five minutes on end.
+"""
+
+import math
+
+import numpy as np
+
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.detector import robust
+from sentinel.detector.clock import Moment, is_weekend
+
+MEAN, HIGH, LOW = range(3)
+DAYS = 14
+HOURS = 24 * DAYS + 2  # and the hour before the oldest, beside the present one
+# The state of a cell. One that was out of bounds is left out of the range, and a long outage out of the days too.
+UNKNOWN, SOUND, OUTAGE, OUT_OF_BOUNDS = range(4)
+_LIKE_DAYS = 5
+
+HISTORY = np.dtype(
+    [
+        ("origin", "f8"),  # cells are relative to it, since they keep only three digits
+        ("cells", "u2", (HOURS, 3)),
+    ],
+    align=True,
+)
+
+
+@kernel
+def state(history: Record, hour: int) -> int:
+    """It is kept in the last bit of the high and of the low, which the noise would fill otherwise."""
+    return int((history.cells[hour % HOURS, HIGH] & 1) + 2 * (history.cells[hour % HOURS, LOW] & 1))
+
+
+@kernel
+def read(history: Record, hour: int, part: int) -> float:
+    code = history.cells[hour % HOURS, part]
+    return float(history.origin + robust.unpack(code if part == MEAN else code & 0xFFFE))
+
+
+@kernel
+def write(history: Record, hour: int, mean: float, high: float, low: float, kind: int) -> None:
+    at = hour % HOURS
+    history.cells[at, MEAN] = robust.pack(mean - history.origin)
+    history.cells[at, HIGH] = robust.pack(high - history.origin) & 0xFFFE | kind & 1
+    history.cells[at, LOW] = robust.pack(low - history.origin) & 0xFFFE | kind >> 1
+
+
+@kernel
+def keep(history: Record, hour: int) -> None:
+    """In place of writing an hour, let the one of two weeks before stand for it."""
+    for part in range(3):
+        history.cells[hour % HOURS, part] = history.cells[(hour - 24 * DAYS) % HOURS, part]
+
+
+@kernel
+def move_origin(history: Record, origin: float) -> None:
+    before = history.origin
+    for hour in range(HOURS):
+        history.origin = before
+        mean, high, low = read(history, hour, MEAN), read(history, hour, HIGH), read(history, hour, LOW)
+        history.origin = origin
+        write(history, hour, mean, high, low, state(history, hour))
+
+
+@kernel
+def quantile(
+    history: Record, last: int, hours: int, part: int, share: float, slope: float, prior: float, scratch: Rows
+) -> float:
+    """Of the sound cells among so many hours up to `last`, less a slope about their middle; NaN if there are none."""
+    count = 0
+    for hour in range(last - hours + 1, last + 1):
+        scratch[count] = read(history, hour, part) - slope * (hour - last + (hours - 1) / 2)
+        count += state(history, hour) == SOUND
+    return robust.quantile(scratch, count, share, prior) if count else math.nan
+
+
+@kernel
+def usual(
+    history: Record, now: Moment, hour: int, part: int, prior: float, scratch: Rows
+) -> tuple[float, float, int, int]:
+    """What is usual at this hour of the day, and of the week; and how many days, and days of its kind, say so.
+
+    The week's value is the median of three: the last two weeks, and the recent days of the same kind, working or
+    weekend. So what came at this time in both weeks is usual, even if it paged.
+    """
+    days, like, like_days = 0, scratch[DAYS:], 0
+    last_week = week_before = math.nan
+    for day in range(1, DAYS + 1):
+        then = hour - 24 * day
+        kind = state(history, then)
+        if kind == UNKNOWN:
+            continue
+        value = _around(history, then, part, kind)
+        last_week, week_before = value if day == 7 else last_week, value if day == 14 else week_before
+        if kind != OUTAGE and days < 7:
+            days = robust.insert(scratch, days, value)
+        if kind != OUTAGE and like_days < _LIKE_DAYS and is_weekend(now, then) == is_weekend(now, hour):
+            like_days = robust.insert(like, like_days, value)
+    daily = robust.median(scratch, days, prior)
+    # One day may have been an accident: it can excuse a rise, but does not set what is expected.
+    weekly = robust.median(like, like_days if like_days > 1 or part == HIGH else 0, daily)
+    if not math.isnan(last_week + week_before):
+        weekly = min(max(weekly, min(last_week, week_before)), max(last_week, week_before))
+    return daily, weekly, days, like_days
+
+
+@kernel
+def _around(history: Record, hour: int, part: int, kind: int) -> float:
+    """A high or a low takes in the hours beside it, since jobs and mornings do not start on the minute."""
+    value = read(history, hour, part)
+    if part != MEAN:
+        for beside in (hour - 1, hour + 1):
+            other = (
+                read(history, beside, part)
+                if state(history, beside) & 1 == kind & 1 and state(history, beside)
+                else value
+            )
+            value = max(value, other) if part == HIGH else min(value, other)
+    return value
