@@ -18,6 +18,7 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     entity: str
     names: tuple[str, ...]
     counters: frozenset[str] = frozenset()  # the names that their format marks as cumulative
+    gauges: frozenset[str] = frozenset()  # those that it marks as not; of the rest it says nothing
 
 
 class Batch(msgspec.Struct, array_like=True, tag="batch"):

@@ -23,6 +23,7 @@ class Sample(NamedTuple):
     value: float
     time: float | None = None
     is_counter: bool = False
+    is_gauge: bool = False
 
 
 def case_messages(folder):
@@ -35,7 +36,14 @@ def unpack(batch):
     values = iter(np.frombuffer(batch.values).tolist())
     shapes = [shape for shape, rows in zip(batch.shapes, batch.rows, strict=True) for _ in range(rows)]
     samples = [
-        Sample(shape.entity, name, next(values), None if math.isnan(time) else time, name in shape.counters)
+        Sample(
+            shape.entity,
+            name,
+            next(values),
+            None if math.isnan(time) else time,
+            name in shape.counters,
+            name in shape.gauges,
+        )
         for shape, time in zip(shapes, np.frombuffer(batch.times).tolist(), strict=True)
         for name in shape.names
     ]

@@ -15,6 +15,7 @@ from sentinel.store.frames import NewerError
 FRAGMENT_BYTES = 500_000  # well within the broker's largest frame
 
 Ordered = PlainEntry | IncidentUpdate
+_Columns = tuple[tuple[str, ...], frozenset[str], frozenset[str]]  # a shape's names, counters and gauges
 
 
 class DataRecord(msgspec.Struct, array_like=True, tag="share"):
@@ -53,13 +54,14 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     column_numbers: list[int]  # likewise
     shape_numbers: list[int]
     batch: Batch  # without its shapes
+    gauges: list[frozenset[str]] = []  # for each of `columns`; empty in older records
 
 
 encode = msgspec.msgpack.Encoder().encode
 _decode_record = msgspec.msgpack.Decoder(DataRecord | ControlRecord).decode
 _decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests]).decode
 _MOST_COLUMNS = 10_000
-_known_columns: dict[tuple[tuple[str, ...], frozenset[str]], tuple[tuple[str, ...], frozenset[str]]] = {}
+_known_columns: dict[_Columns, _Columns] = {}
 
 
 def decode(message: bytes) -> DataRecord | ControlRecord:
@@ -83,18 +85,21 @@ def unpack(body: bytes) -> list[Batch | Requests]:
 
 
 def _number(batch: Batch) -> _Samples:
-    columns: dict[tuple[tuple[str, ...], frozenset[str]], int] = {}
+    columns: dict[_Columns, int] = {}
     distinct = dict(zip(dict.fromkeys(batch.shapes), itertools.count()))
-    numbers = [columns.setdefault((shape.names, shape.counters), len(columns)) for shape in distinct]
+    numbers = [columns.setdefault((shape.names, shape.counters, shape.gauges), len(columns)) for shape in distinct]
     entities, shapes = [shape.entity for shape in distinct], list(map(distinct.__getitem__, batch.shapes))
-    return _Samples(list(columns), entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]))
+    named, gauges = [each[:2] for each in columns], [each[2] for each in columns]
+    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges)
 
 
 def _name(samples: _Samples) -> Batch:
     # The engine keeps the shapes that it meets, so equal names had better be the same objects.
     if len(_known_columns) > _MOST_COLUMNS:
         _known_columns.clear()
-    columns = [_known_columns.setdefault(each, each) for each in samples.columns]
+    all_gauges = samples.gauges or [frozenset()] * len(samples.columns)
+    whole = ((*named, gauges) for named, gauges in zip(samples.columns, all_gauges, strict=True))
+    columns = [_known_columns.setdefault(each, each) for each in whole]
     pairs = zip(samples.entities, samples.column_numbers, strict=True)
     distinct = [Shape(entity, *columns[number]) for entity, number in pairs]
     samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))

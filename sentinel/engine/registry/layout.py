@@ -58,7 +58,8 @@ class Layouts:
         slots = []
         for name, present in zip(shape.names, np.logical_or.reduce(finite).tolist(), strict=True):
             exists = present or registry.find(shape.entity, name) != NOBODY
-            slots.append(registry.admit(shape.entity, name, name in shape.counters) if exists else NOBODY)
+            declared = name in shape.counters, name in shape.gauges
+            slots.append(registry.admit(shape.entity, name, *declared) if exists else NOBODY)
             if present and slots[-1] == NOBODY:
                 self.refused = shape.entity
         programs = self._programs(shape) if self._derived else []

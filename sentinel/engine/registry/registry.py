@@ -19,6 +19,7 @@ from sentinel.engine.rules.matching import Rules, declared_kind
 from sentinel.engine.settings import DetectionSettings, Rule
 
 _MOST_PAUSES = 100
+_RATES_OF_A_COUNTER, _RESETS = 0.8, 3  # the least share of its readings that give a rate, but for so many
 IGNORED = -2  # in place of the row of a series that a rule ignores
 
 # The arrays of the series table that hold what was learned.
@@ -73,7 +74,7 @@ class Registry:
         row = self.entity_rows.get(entity)
         return NOBODY if row is None else self.members[row].get(name, NOBODY)
 
-    def admit(self, entity: str, name: str, format_says_counter: bool) -> int:
+    def admit(self, entity: str, name: str, format_says_counter: bool, format_says_gauge: bool = False) -> int:
         """The series' row, made if need be: NOBODY past a limit, IGNORED if a rule says so."""
         rule = self._rules.for_series(entity, name)
         if rule.ignore:
@@ -85,7 +86,7 @@ class Registry:
                 return NOBODY
             slot = self._add_series(self._entity_row(entity), sys.intern(name))
             self._apply_rule(slot, name, rule)
-        self._declare(slot, declared_kind(rule, name, format_says_counter))
+        self._declare(slot, declared_kind(rule, name, format_says_counter, format_says_gauge))
         return slot
 
     def _entity_row(self, name: str) -> int:
@@ -127,13 +128,20 @@ class Registry:
 
     def _declare(self, slot: int, kind: int | None) -> None:
         before = self.series["kind"].item(slot)
-        kind = counter.as_guess(before) if kind is None else kind
+        if kind is None:
+            was_wrong = before == counter.COUNTER and self._seems_a_gauge(slot)
+            kind = counter.GUESSED_GAUGE if was_wrong else counter.as_guess(before)
         if kind == before:
             return
         series = self.series[slot]
         series["kind"] = kind
         if counter.as_guess(kind) != counter.as_guess(before):
-            self.series_table.clear([slot], LEARNED)
+            self.series_table.clear([slot], [*LEARNED, "histories"])
+
+    def _seems_a_gauge(self, slot: int) -> bool:
+        """Of a series that was declared a counter. A reading that fell gave no rate, so the models never saw it."""
+        series, rates = self.series[slot], self.models[slot]["residuals"]["samples"]
+        return bool(series["hint"] == counter.MEASURES or rates + _RESETS < _RATES_OF_A_COUNTER * series["samples"])
 
     def configure(self, settings: DetectionSettings) -> list[int]:
         """Apply new rules, and keep what was learned. Returns the series that they now ignore."""

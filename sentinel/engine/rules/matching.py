@@ -59,12 +59,12 @@ class Rules:
         entity["windows"] = sum(1 << number for number, window in windows if fnmatchcase(name, window.entity))
 
 
-def declared_kind(rule: Rule, name: str, format_says_counter: bool) -> int | None:
+def declared_kind(rule: Rule, name: str, format_says_counter: bool, format_says_gauge: bool) -> int | None:
     """None where the series' behaviour must tell."""
     if rule.kind:
         return counter.COUNTER if rule.kind == "counter" else counter.GAUGE
-    if format_says_counter:
-        return counter.COUNTER
+    if format_says_counter or format_says_gauge:
+        return counter.COUNTER if format_says_counter else counter.GAUGE
     return None if math.isnan(limit_by_name(name)) and not isinstance(rule.limit, float) else counter.GAUGE
 
 

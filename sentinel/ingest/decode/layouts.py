@@ -14,7 +14,7 @@ from sentinel.ingest.decode.topic_rules import TopicRule, fill
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags, series_name, tag_suffix, valid_name
-from sentinel.ingest.formats.reading import ALL_FIELDS, Format, Keys, Subject
+from sentinel.ingest.formats.reading import Format, Keys, Subject
 from sentinel.ingest.formats.telegraf import HOST_TAGS
 from sentinel.ingest.settings import IngestSettings
 
@@ -22,6 +22,7 @@ from sentinel.ingest.settings import IngestSettings
 _CACHE_BYTES = 48 << 20
 _LAYOUT_BYTES = 300
 _NAME_BYTES = 130  # the objects of a key and a name, beside their text
+_NO_NAMES = frozenset[str]()  # shared, since even an empty set takes 200 bytes
 _ENTITY_TAGS = frozenset({*HOST_TAGS, "instance"})
 
 
@@ -31,6 +32,7 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
     keys: Keys
     names: tuple[str, ...]
     counters: frozenset[str]
+    gauges: frozenset[str]
     pack: Callable[..., bytes]  # takes a value for each key, and gives a double for each name
     ignored: tuple[str, ...]
     too_long: bool  # some key was left out for that
@@ -70,14 +72,14 @@ class Layouts:
         entity = valid_name(subject.entity or topic)
         check_name_length(len(entity))
         columns = self._columns(subject, keys, route.rule)
-        layout = Layout(Shape(entity, columns.names, columns.counters), columns)
+        layout = Layout(Shape(entity, columns.names, columns.counters, columns.gauges), columns)
         size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr(head))
         self.cache.put((topic, kind, head, columns.keys), layout, size)
         return layout
 
     def _columns(self, subject: Subject, keys: Keys, rule: TopicRule | None) -> Columns:
         tags = subject.tags and tuple(t for t in subject.tags if t[0] not in _ENTITY_TAGS or t[1] != subject.entity)
-        key = (subject.measurement, tags, subject.fields, subject.counters, keys, rule)
+        key = (subject.measurement, tags, subject.fields, subject.types, keys, rule)
         columns: Columns | None = self.cache.entries.get(key)
         if columns is None:
             columns = self._name(subject, tags, keys, rule)
@@ -89,7 +91,7 @@ class Layouts:
         suffix = tag_suffix(tags)
         check_name_length(len(subject.measurement) + len(suffix))
         names: dict[str, None] = {}
-        counters, kept, ignored = [], [], []
+        counters, gauges, kept, ignored = [], [], [], []
         too_long = False
         for field in subject.fields:
             name = series_name(subject.measurement, field[: MAX_NAME_LENGTH + 1], suffix)
@@ -102,12 +104,15 @@ class Layouts:
                 ignored.append(name)
             else:
                 names[name] = None
-                is_known = subject.counters and subject.counters.fullmatch(field)
-                if is_known or (rule and name in self._rule_counters[rule]):
+                declared = subject.types.of_field(field)
+                if declared.counters or (rule and name in self._rule_counters[rule]):
                     counters.append(name)
+                elif declared.gauges:
+                    gauges.append(name)
             kept.append(len(names) > count)
         is_sound = bool(names) and not too_long
-        return Columns(keys, tuple(names), frozenset(counters), _packer(kept), tuple(ignored), too_long, is_sound)
+        types = frozenset(counters) or _NO_NAMES, frozenset(gauges) or _NO_NAMES
+        return Columns(keys, tuple(names), *types, _packer(kept), tuple(ignored), too_long, is_sound)
 
 
 def _packer(kept: list[bool]) -> Callable[..., bytes]:
@@ -128,8 +133,7 @@ def _apply_rule(rule: TopicRule, route: Route, subject: Subject, kind: Format, l
     else:
         return
     if is_bare or subject.fields == ("value",):
-        if subject.counters and subject.counters.fullmatch(subject.fields[0]):
-            subject.counters = ALL_FIELDS
+        subject.types = subject.types.of_field(subject.fields[0])
         subject.measurement, subject.fields = "", (path,)
     else:
         subject.measurement = path

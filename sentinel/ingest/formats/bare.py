@@ -6,7 +6,7 @@ from sentinel.common.samples import NO_TIME
 from sentinel.ingest.decode.topics import Family, Route, locate_value
 from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.numbers import parse_number
-from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
+from sentinel.ingest.formats.reading import UNTYPED, Format, Keys, Readings, Subject, broken
 from sentinel.ingest.formats.times import Clock
 
 
@@ -24,8 +24,8 @@ def _identify(topic: str, head: None, keys: Keys) -> Subject:
     entity, series = locate_value(topic)
     measurement, _, field = series.rpartition("/")
     if topic.startswith("telegraf/") and measurement:
-        counters = telegraf.COUNTERS.get(measurement.partition("/")[0])
-        return Subject(entity=entity, measurement=measurement, fields=(field,), counters=counters)
+        types = telegraf.TYPES.get(measurement.partition("/")[0], UNTYPED)
+        return Subject(entity=entity, measurement=measurement, fields=(field,), types=types)
     return Subject(entity=entity, fields=(series,))
 
 

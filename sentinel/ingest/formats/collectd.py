@@ -1,6 +1,6 @@
 """collectd: `1790000000.250:0.8:0.6:0.5` and a NUL, on `PREFIX/HOST/PLUGIN[-INSTANCE]/TYPE[-INSTANCE]`.
 
-By default collectd sends rates, so nothing here is a counter.
+By default collectd sends rates, so nothing here is a counter. The types that it never accumulates are gauges.
 """
 
 from sentinel.common.samples import NO_TIME
@@ -8,7 +8,7 @@ from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.limits import MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import to_text
-from sentinel.ingest.formats.reading import Format, Keys, Readings, Subject, broken
+from sentinel.ingest.formats.reading import ALL_GAUGES, UNTYPED, Format, Keys, Readings, Subject, broken
 from sentinel.ingest.formats.times import Clock
 
 # What the values of a type with several are called. Those of other types are numbered.
@@ -30,6 +30,15 @@ _VALUE_NAMES = {
     }.items()
     for kind in kinds.split()
 }
+# Common types whose values are all GAUGE in types.db. `uptime` is too, but it only grows.
+_GAUGES = frozenset(
+    {
+        *("gauge", "percent", "percent_bytes", "percent_inodes", "bytes", "count", "load", "users", "entropy"),
+        *("memory", "swap", "df", "df_complex", "df_inodes", "cpufreq", "queue_length", "pending_operations"),
+        *("ps_state", "ps_count", "ps_rss", "ps_vm", "tcp_connections", "current_connections", "latency", "ping"),
+        *("response_time", "temperature", "humidity", "pressure", "voltage", "current", "power", "fanspeed"),
+    }
+)
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
@@ -52,11 +61,12 @@ def _identify(topic: str, count: int, keys: Keys) -> Subject:
         raise RejectedError("malformed", "a collectd topic ends in HOST/PLUGIN/TYPE")
     check_name_length(len(topic))
     *_, host, plugin, kind = topic.split("/")
-    names = _VALUE_NAMES.get(kind.partition("-")[0], ())
+    type_name = kind.partition("-")[0]
+    names, types = _VALUE_NAMES.get(type_name, ()), ALL_GAUGES if type_name in _GAUGES else UNTYPED
     if len(names) == count:
         keys = tuple(names[int(key)] for key in keys)
     fields = (kind,) if count == 1 else tuple(f"{kind}.{key}" for key in keys)
-    return Subject(entity=host, measurement=plugin, tags=(("host", host),), fields=fields)
+    return Subject(entity=host, measurement=plugin, tags=(("host", host),), fields=fields, types=types)
 
 
 FORMAT = Format("collectd", _identify)

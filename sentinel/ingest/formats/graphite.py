@@ -7,7 +7,7 @@ from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import to_text
 from sentinel.ingest.formats.numbers import parse_number
 from sentinel.ingest.formats.reading import (
-    ALL_FIELDS,
+    UNTYPED,
     Format,
     Keys,
     Reading,
@@ -49,9 +49,8 @@ def _identify(topic: str, head: str, keys: Keys) -> Subject:
         entity = in_topic if in_topic in nodes[:-1] else nodes[0]
         nodes.remove(entity)
         tags = (("host", entity),)  # keeps hosts apart if a rule gives them one entity
-    known = telegraf.COUNTERS.get(nodes[-2]) if len(nodes) > 1 else None
-    counters = ALL_FIELDS if known and known.fullmatch(nodes[-1]) else None
-    return Subject(entity=entity or in_topic, tags=tags, fields=(".".join(nodes),), counters=counters)
+    known = telegraf.TYPES.get(nodes[-2], UNTYPED) if len(nodes) > 1 else UNTYPED
+    return Subject(entity=entity or in_topic, tags=tags, fields=(".".join(nodes),), types=known.of_field(nodes[-1]))
 
 
 FORMAT = Format("graphite", _identify)

@@ -10,7 +10,7 @@ from sentinel.ingest.formats import telegraf
 from sentinel.ingest.formats.json_values import flatten, load_documents
 from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import Tags
-from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, read_each
+from sentinel.ingest.formats.reading import UNTYPED, Format, Keys, Reading, Readings, Subject, Types, read_each
 from sentinel.ingest.formats.times import Clock
 
 # The first that is present is the time. None of them is a series.
@@ -22,9 +22,11 @@ _SERIES_KEYS = ("metric", "name")
 
 _LABELS = (str, int, float)
 
-_COUNTERS = {
-    Family.TASMOTA: re.compile(r"ENERGY\.(Total|Today)(\.\d+)?|COUNTER\.C\d+|MqttCount|Wifi\.LinkCount"),
-    Family.ZIGBEE: re.compile("(produced_)?energy"),
+_TYPES = {
+    Family.TASMOTA: Types(
+        counters=re.compile(r"ENERGY\.(Total|Today)(\.\d+)?|COUNTER\.C\d+|MqttCount|Wifi\.LinkCount")
+    ),
+    Family.ZIGBEE: Types(counters=re.compile("(produced_)?energy")),
 }
 
 
@@ -98,8 +100,8 @@ def _identify(topic: str, head: tuple[str | None, str | None, Tags] | None, keys
     if series:
         check_name_length(len(series))
         keys = tuple(series if key == "value" else f"{series}.{key}" for key in keys)
-    counters = _COUNTERS.get(family_of(topic))
-    return Subject(entity=entity, measurement=part, tags=tags, fields=keys, counters=counters)
+    types = _TYPES.get(family_of(topic), UNTYPED)
+    return Subject(entity=entity, measurement=part, tags=tags, fields=keys, types=types)
 
 
 FORMAT = Format("json", _identify)

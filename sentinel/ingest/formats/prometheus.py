@@ -8,7 +8,9 @@ from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import Tags, to_text
 from sentinel.ingest.formats.numbers import parse_number
 from sentinel.ingest.formats.reading import (
-    ALL_FIELDS,
+    ALL_COUNTERS,
+    ALL_GAUGES,
+    UNTYPED,
     Format,
     Keys,
     Reading,
@@ -27,7 +29,16 @@ _SAMPLE = re.compile(
 # A quoted name with no value is the metric's own, where that is no plain identifier.
 _LABEL = re.compile(rf'\s*+(?:([^\s=,"]++)|{_QUOTED})\s*+(?:=\s*+{_QUOTED}\s*+)?+(?:,|$)')
 _ESCAPE = re.compile(r'\\(["\\n])')
-_CUMULATIVE_PARTS = (b"total", b"sum", b"count", b"bucket")
+# By a family's type: the endings of its samples' names, and what those samples are.
+_PARTS = {
+    b"counter": ((b"total",), "counter"),
+    b"histogram": ((b"sum", b"count", b"bucket"), "counter"),
+    b"summary": ((b"sum", b"count"), "counter"),
+    b"gaugehistogram": ((b"gsum", b"gcount", b"bucket"), "gauge"),
+}
+# Likewise for the samples that bear the family's own name, which in a summary are its quantiles.
+_WHOLES = {b"counter": "counter", b"gauge": "gauge", b"summary": "gauge"}
+_TYPES = {"counter": ALL_COUNTERS, "gauge": ALL_GAUGES, "": UNTYPED}
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
@@ -54,25 +65,28 @@ def _read_sample(line: bytes, types: dict[bytes, bytes]) -> Reading:
     try:
         if sample := _SAMPLE.fullmatch(line):
             name, labels, value, time = sample.groups(b"")
-            head = (name, labels, _is_counter(name, types))
+            head = (name, labels, _declared(name, types))
             return FORMAT, head, {"value": parse_number(to_text(value))}, float(time) if time else NO_TIME
     except ValueError:
         pass
     raise broken("not a Prometheus sample", line)
 
 
-def _is_counter(name: bytes, types: dict[bytes, bytes]) -> bool:
+def _declared(name: bytes, types: dict[bytes, bytes]) -> str:
+    """A key of `_TYPES`, which is quicker to hash for every line than its value."""
     declared = types.get(name, b"untyped")
     if declared not in (b"untyped", b"unknown"):
-        return declared == b"counter"
+        return _WHOLES.get(declared, "")
     family, _, part = name.rpartition(b"_")
     if family in types:
-        return part in _CUMULATIVE_PARTS and types[family] in (b"counter", b"histogram", b"summary")
-    return part == b"total" and name not in types  # Telegraf declares gauges such as mem_total untyped
+        parts, of_parts = _PARTS.get(types[family], ((), ""))
+        return of_parts if part in parts else ""
+    # Telegraf declares gauges such as mem_total untyped.
+    return "counter" if part == b"total" and name not in types else ""
 
 
-def _identify(topic: str, head: tuple[bytes, bytes, bool], keys: Keys) -> Subject:
-    raw_name, raw_labels, is_counter = head
+def _identify(topic: str, head: tuple[bytes, bytes, str], keys: Keys) -> Subject:
+    raw_name, raw_labels, declared = head
     check_name_length(len(raw_name) + len(raw_labels))
     name, labels = to_text(raw_name), to_text(raw_labels).rstrip()
     found = []
@@ -88,7 +102,7 @@ def _identify(topic: str, head: tuple[bytes, bytes, bool], keys: Keys) -> Subjec
             found.append((key, _unescape(label[3])))
         position = label.end()
     tags = tuple(found)
-    return Subject(entity=_sender(topic, tags), tags=tags, fields=(name,), counters=ALL_FIELDS if is_counter else None)
+    return Subject(entity=_sender(topic, tags), tags=tags, fields=(name,), types=_TYPES[declared])
 
 
 def _sender(topic: str, tags: Tags) -> str:

@@ -6,7 +6,7 @@ says whose values those are, and runs only the first time that a topic brings th
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,6 +21,20 @@ Keys = tuple[str, ...]
 ALL_FIELDS = re.compile(".*", re.DOTALL)
 
 
+class Types(NamedTuple):
+    """What a format declares. Each pattern matches fields in full; a field that matches neither is guessed at."""
+
+    counters: re.Pattern[str] | None = None
+    gauges: re.Pattern[str] | None = None
+
+    def of_field(self, field: str) -> "Types":
+        """For a lone field that goes on under another name."""
+        return Types(*(ALL_FIELDS if pattern and pattern.fullmatch(field) else None for pattern in self))
+
+
+UNTYPED, ALL_COUNTERS, ALL_GAUGES = Types(), Types(counters=ALL_FIELDS), Types(gauges=ALL_FIELDS)
+
+
 class Subject(msgspec.Struct, kw_only=True, gc=False):
     """Whose values a reading holds, before topic rules have their say."""
 
@@ -28,7 +42,7 @@ class Subject(msgspec.Struct, kw_only=True, gc=False):
     fields: Keys  # one for each key
     measurement: str = ""
     tags: Tags = ()  # a tag whose value is the entity is left out of names
-    counters: re.Pattern[str] | None = None  # matches in full the fields that are cumulative
+    types: Types = UNTYPED
 
 
 class Format(msgspec.Struct, frozen=True, eq=False):

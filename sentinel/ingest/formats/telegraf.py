@@ -7,14 +7,33 @@ from sentinel.common.samples import NO_TIME
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.topics import Route, locate
 from sentinel.ingest.formats.names import Tags
-from sentinel.ingest.formats.reading import Format, Keys, Reading, Readings, Subject, first_tag, read_each
+from sentinel.ingest.formats.reading import (
+    ALL_COUNTERS,
+    ALL_GAUGES,
+    UNTYPED,
+    Format,
+    Keys,
+    Reading,
+    Readings,
+    Subject,
+    Types,
+    first_tag,
+    read_each,
+)
 from sentinel.ingest.formats.times import Clock
 
 HOST_TAGS = ("host", "hostname")
 
+# What aggregators append to a field's name. The second kind is cumulative or not, depending on their settings.
+_STATISTICS = r"min|max|mean|median|stdev|s2|(non_negative_)?(diff|rate)|percent_change|interval|\d{3}"
+_TALLIES = "count|sum|bucket"
+
 # No format of Telegraf's marks cumulative fields, so those of its common inputs are listed by measurement.
-COUNTERS = {
-    measurement: re.compile(fields)
+TYPES = {
+    measurement: Types(
+        counters=re.compile(f"(?!({fields})_({_STATISTICS}|{_TALLIES})$)({fields})"),
+        gauges=re.compile(f"({fields})_({_STATISTICS})"),
+    )
     for measurement, fields in {
         "cpu": "time_.*",
         "diskio": "reads|writes|.*_bytes|.*_time|merged_.*",
@@ -27,11 +46,22 @@ COUNTERS = {
         "procstat": "cpu_time_.*|(read|write)_(bytes|count)|.*_faults|.*_context_switches",
     }.items()
 }
+# Its prometheus input, at metric_version 1, names a lone field after the metric's type.
+_SCRAPED: dict[Keys, Types] = {("counter",): ALL_COUNTERS, ("gauge",): ALL_GAUGES}
+_BOUND = re.compile(r"[-+]?(\d[\d.e+-]*|Inf)")  # the field of a bucket or a quantile
+_SUMMARY = Types(counters=re.compile("sum|count"), gauges=_BOUND)
 
 
 def identify_metric(topic: str, measurement: str, tags: Tags, keys: Keys) -> Subject:
     entity = first_tag(tags, *HOST_TAGS) or locate(topic)[0]
-    return Subject(entity=entity, measurement=measurement, tags=tags, fields=keys, counters=COUNTERS.get(measurement))
+    return Subject(entity=entity, measurement=measurement, tags=tags, fields=keys, types=_types(measurement, keys))
+
+
+def _types(measurement: str, keys: Keys) -> Types:
+    bounds = set(keys) - {"sum", "count"}
+    if bounds and len(bounds) == len(keys) - 2 and all(map(_BOUND.fullmatch, bounds)):
+        return ALL_COUNTERS if "+Inf" in bounds else _SUMMARY
+    return _SCRAPED.get(keys) or TYPES.get(measurement, UNTYPED)
 
 
 def is_metric(item: Any) -> bool:

@@ -24,11 +24,13 @@ class Pivot(ExitStack):
         self._sorter = self.enter_context(Sorter("time"))
         self._ids: dict[tuple[str, str], int] = {}
         self._counters: set[int] = set()
+        self._gauges: set[int] = set()
 
     def series(self, shape: Shape) -> list[int]:
         """An id for each of the shape's names."""
         ids = [self._ids.setdefault((shape.entity, name), len(self._ids)) for name in shape.names]
         self._counters.update(self._ids[shape.entity, name] for name in shape.counters)
+        self._gauges.update(self._ids[shape.entity, name] for name in shape.gauges)
         return ids
 
     def add(self, rows: Ids, times: NDArray[np.float64], series: Ids, values: NDArray[np.float64]) -> None:
@@ -69,6 +71,7 @@ class Pivot(ExitStack):
         for row in examples.tolist():
             ids = series[starts[row] : ends[row]].tolist()
             counters = frozenset(keys[one][1] for one in self._counters.intersection(ids))
-            shapes.append(Shape(keys[ids[0]][0], tuple(keys[one][1] for one in ids), counters))
+            gauges = frozenset(keys[one][1] for one in self._gauges.intersection(ids)) - counters
+            shapes.append(Shape(keys[ids[0]][0], tuple(keys[one][1] for one in ids), counters, gauges))
         changes = np.flatnonzero(np.diff(kind_of_row, prepend=-1))
         return [shapes[kind] for kind in kind_of_row[changes].tolist()], np.diff(np.r_[changes, len(sums)]).tolist()

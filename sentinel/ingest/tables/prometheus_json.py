@@ -14,7 +14,6 @@ from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.pivot import NO_ROW, Pivot
 
 _ANSWER = re.compile(r'\s*\{.*?"(resultType"\s*:|errorType"\s*:|result"\s*:\s*\[\s*\{\s*"(metric|values)")', re.DOTALL)
-_COUNTER_ENDINGS = ("_total", "_count", "_sum", "_bucket")
 
 
 class RangeSeries(msgspec.Struct):
@@ -84,7 +83,9 @@ class RangeReader:
         labels = dict(metric)
         owner = self._entity_label or ("instance" if "instance" in labels else entity_column(list(labels)))
         entity = labels.pop(owner or "", self._entity)
-        is_counter = labels.get("__name__", "").endswith(_COUNTER_ENDINGS)
+        # An answer has no types, and gauges too end in _count or _sum.
+        own_name = labels.get("__name__", "")
+        is_counter = own_name.endswith("_total") or (own_name.endswith("_bucket") and "le" in labels)
         name, job = labels.pop("__name__", name), labels.pop("job", "")
 
         def shape(tags: dict[str, str]) -> Shape:

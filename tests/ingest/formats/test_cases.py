@@ -6,7 +6,8 @@ from tests.support.payloads import CASES, case_messages, decode
 
 def line(sample):
     time = [] if sample.time is None else [f"{sample.time:.15g}"]
-    return " | ".join([sample.entity, sample.series, f"{sample.value:.15g}", *time, *["counter"] * sample.is_counter])
+    declared = ["counter"] * sample.is_counter + ["gauge"] * sample.is_gauge
+    return " | ".join([sample.entity, sample.series, f"{sample.value:.15g}", *time, *declared])
 
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
