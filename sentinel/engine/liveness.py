@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from sentinel.common.records import Rows
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
+from sentinel.engine.alerts.alert import duration
 
 _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
-_SILENCE_THAT_PAGES = 5 * MINUTE
+SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
 
 
 def patience(entities: Rows) -> NDArray[np.float64]:
@@ -18,11 +19,15 @@ def patience(entities: Rows) -> NDArray[np.float64]:
     return np.where(entities["arrivals"] >= _ARRIVALS_FOR_A_RHYTHM, seconds, np.inf)
 
 
-def silence_pages(entities: Rows, listened: float) -> NDArray[np.bool_]:
+def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray[np.bool_]:
     """A device that reports when something happens must first have shown its nights and its weekend."""
     known = (entities["longest_gap"] < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
-    pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + _SILENCE_THAT_PAGES)
+    pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + SILENCE_THAT_PAGES)
     return pages
+
+
+def silence_summary(cadence: float) -> str:
+    return f"stopped reporting; it usually does every {duration(cadence)}"
 
 
 def expired(series: Rows, listened: float, expire_after: float, crowded: bool) -> NDArray[np.intp]:

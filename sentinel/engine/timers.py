@@ -9,7 +9,7 @@ from sentinel.common.records import Rows
 from sentinel.common.units import MINUTE
 from sentinel.engine import liveness
 from sentinel.engine.alerts import episode
-from sentinel.engine.alerts.alert import ITSELF, duration
+from sentinel.engine.alerts.alert import ITSELF
 from sentinel.engine.alerts.grouping import GROUP_WINDOW
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Tick
@@ -106,7 +106,7 @@ class Timers:
         self._alerts.close(name, "anomaly", float(entity["time"]))
         entity["severity"], entity["confirmed"], entity["silent"] = episode.QUIET, False, episode.WARNING
         idle = self._clock.listened - float(entity["heard"])
-        summary = f"stopped reporting; it usually does every {duration(float(entity['cadence']))}"
+        summary = liveness.silence_summary(float(entity["cadence"]))
         self._alerts.fire(
             name, "silence", now - idle, len(self._registry.entity_table), float(entity["cadence"]), summary=summary
         )

@@ -10,6 +10,7 @@ from sentinel.engine.intake import Fate
 from sentinel.ingest.tables.similar_names import similar_name_notes
 from sentinel.replay.incidents import Incident
 from sentinel.replay.run import Result
+from sentinel.replay.silences import MOST_SILENCES
 from sentinel.replay.tuning import covered, evaluate, recommend
 
 _SKIPPED = {
@@ -33,6 +34,9 @@ def print_result(result: Result, epsilon: float, with_alerts: bool) -> None:
 def notes_on(result: Result) -> Iterator[str]:
     for note in similar_name_notes(result.entities) + similar_name_notes(result.series):
         yield f"in {result.name!r}, {note}"
+    if result.silences_left_out:
+        left_out = counted(result.silences_left_out, "shorter one")
+        yield f"in {result.name!r}, only each entity's {MOST_SILENCES} longest silences are shown, and not {left_out}"
     if result.rows and not result.judged:
         yield f"{result.name!r} ended while Sentinel was still learning, so nothing was judged"
 

@@ -18,9 +18,11 @@ from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
 from sentinel.ingest.tables.history import History
 from sentinel.ingest.tables.source import Faults
+from sentinel.replay.gaps import GapFinder
 from sentinel.replay.report_data import Recorder, ReportData
 from sentinel.replay.scores import ScoresWriter
 from sentinel.replay.series_filter import SeriesFilter
+from sentinel.replay.silences import silence_alerts
 
 OnProgress = Callable[[float], None]
 
@@ -49,6 +51,7 @@ class Result:
     start: float = math.inf
     end: float = -math.inf
     step: float = 0.0  # the usual time between rows
+    silences_left_out: int = 0
     report_data: ReportData | None = None
 
     def note_extent(self, batch: Batch) -> None:
@@ -72,6 +75,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     engines = others | {detection.epsilon: engine}
     result.alerts = {epsilon: {} for epsilon in engines}
     recorder = Recorder(engine) if job.for_report else None
+    gaps = GapFinder(engine.registry)
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
             for indexed in job.history.batches(zone, job.started, faults):
@@ -86,6 +90,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
                         result.judged |= not np.isnan(verdicts.score).all()
                         if scores:
                             scores.add(indexed, verdicts)
+                gaps.add(indexed.batch)
                 result.rows += len(indexed.rows)
                 result.fates[Fate.DUPLICATE] += indexed.repeated
                 result.note_extent(indexed.batch)
@@ -94,6 +99,8 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
         result.problems.append(str(error))
     except OSError as error:
         result.problems.append(f"{error.filename or result.name}: {error.strerror}")
+    silences, result.silences_left_out = silence_alerts(gaps, engine)
+    result.alerts[detection.epsilon] |= silences
     result.report_data = recorder.finish() if recorder else None
     result.problems[:0] = faults.messages()
     result.fates.update(dict(zip(Fate, (engine.fates - fates_before).tolist(), strict=True)))

@@ -72,7 +72,7 @@ def evaluate(epsilon: float, incidents: list[Incident], results: list[Result]) -
     for result in results:
         slack = max(_SLACK, _SLACK_STEPS * result.step)
         for alert in result.alerts.get(epsilon, {}).values():
-            if alert.kind == "fleet":  # its members are counted
+            if alert.kind in ("fleet", "silence"):  # the first's members are counted, and no epsilon moves the second
                 continue
             end = result.end if alert.end is None else alert.end
             overlaps = np.minimum(ends + slack, end) - np.maximum(starts - slack, alert.start)
