@@ -44,9 +44,10 @@ class Alertmanager(Sender):
         start = min(max(alert.start, 0), now)
         end = now + self._lease if firing else now
         labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
+        accepted = {"accepted": "true"} if alert.accepted else {}  # as a label, it would make another alert of it
         return {
             "labels": {"alertname": f"Sentinel{alert.kind.title()}", **labels},
-            "annotations": {"summary": title(alert), "description": alert.story},
+            "annotations": {"summary": title(alert), "description": alert.story, **accepted},
             "generatorURL": link(self._page_url, alert),
             "startsAt": datetime.fromtimestamp(start, UTC),
             "endsAt": datetime.fromtimestamp(end, UTC),

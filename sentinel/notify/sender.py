@@ -33,7 +33,8 @@ class Sender(ABC):
 
 
 def title(alert: Alert) -> str:
-    return f"{alert.kind} on {printable(alert.entity)}"
+    """Many receivers show no more than this beside "resolved", which alone would read as a recovery."""
+    return f"{alert.kind} on {printable(alert.entity)}" + ", accepted as the new normal" * alert.accepted
 
 
 def link(page_url: str, alert: Alert) -> str:

@@ -32,7 +32,7 @@ _SERIES_GAUGES = {
     "high": ("series_upper_bound", "The upper edge of the expected band."),
     "mean": ("series_gaussian_mean", "The mean of the Gaussian over the residuals."),
     "deviation": ("series_gaussian_deviation", "The standard deviation of the Gaussian over the residuals."),
-    "error": ("series_regressor_error", "The regressors' mean absolute error."),
+    "error": ("series_regressor_error", "The best regressor's mean absolute miss of an hour's mean."),
 }
 _SITE_FAMILIES = {
     "visitors": ("visitors", "Visitors remembered."),

@@ -6,6 +6,7 @@ import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMo
 
 const MEMBERS_ON_A_CARD = 8;
 const KINDS = { fleet: "incident", model: "taught model" };
+const SPELLS = { frozen: "stuck", absent: "stopped reporting" }; // findings in which the value is not what is wrong
 
 const toneOf = (alert) => (alert.active ? alert.severity : "closed");
 const isAboutAnEntity = (alert) => !["fleet", "broker"].includes(alert.kind);
@@ -27,6 +28,16 @@ function where(alert) {
   return alert.members?.length ? counted(alert.members.length, "entity", "entities") : "Many entities";
 }
 
+/** What was seen in a blamed series, as words that follow its name. */
+function seen({ finding, sibling, observed, expected, per_day }) {
+  const isAbove = observed >= expected;
+  if (finding === "drift") return `drifting ${per_day < 0 ? "down" : "up"}`;
+  if (finding === "leap") return `jumped ${isAbove ? "up" : "down"}`;
+  if (finding === "sibling") return ["out of step with ", sibling ? nameOf(sibling) : "its sibling"];
+  if (finding === "mode") return "outside its usual modes";
+  return SPELLS[finding] ?? `${isAbove ? "above" : "below"} normal`;
+}
+
 function what(alert) {
   const [worst, ...others] = alert.blame;
   if (alert.kind === "fleet") return alert.members?.[0]?.kind === "silence" ? "fell silent together" : "went wrong together";
@@ -34,8 +45,7 @@ function what(alert) {
   if (alert.kind === "broker") return "lost the broker";
   if (alert.kind === "model" || !worst) return alert.kind === "model" ? "a taught model disagrees" : "unusual";
   if (worst.seconds_left != null) return [nameOf(worst.series), ` runs out in ${duration(worst.seconds_left)}`];
-  const side = worst.observed >= worst.expected ? "above" : "below";
-  return [nameOf(worst.series), ` ${side} normal`, others.length > 0 && `, with ${others.length} more series`];
+  return [nameOf(worst.series), " ", seen(worst), others.length > 0 && `, with ${others.length} more series`];
 }
 
 function headline(alert, place = nameOf(where(alert))) {
@@ -49,6 +59,7 @@ function when(alert) {
 function marks(alert) {
   return [
     pill(alert.active ? alert.severity : `${alert.severity}.faded`, alert.severity),
+    alert.accepted && pill("info", "accepted as the new normal"),
     alert.feedback && pill("plain", `marked ${alert.feedback}`),
     alert.cause ? pill("info", nameOf(alert.cause)) : alert.likely_cause && pill("plain", ["likely ", nameOf(alert.likely_cause)]),
   ];
@@ -102,8 +113,10 @@ function gauge({ observed, low, high }) {
   return h("span.gauge", { vars: { "--low": place(low), "--high": place(high), "--observed": place(observed) } });
 }
 
-function howFar({ observed, expected, high, seconds_left }) {
+function howFar({ observed, expected, high, seconds_left, seconds, per_day, is_rate }) {
   if (seconds_left != null) return `${duration(seconds_left)} left`;
+  if (seconds != null) return `for ${duration(seconds)}`;
+  if (per_day != null) return `${per_day > 0 ? "+" : ""}${number(per_day)}${is_rate ? "/s" : ""} a day`;
   const times = Math.abs(observed - expected) / (high - expected);
   return times < 1e4 ? `${number(times, 2)}× the usual distance` : "far outside";
 }
@@ -113,11 +126,11 @@ function blameTable(blame) {
   const unit = (one) => (one.is_rate ? "/s" : "");
   const isForecast = blame[0].seconds_left != null;
   const columns = [
-    ["Series", (one) => h("b", nameOf(one.series))],
+    ["Series", (one) => [h("b", nameOf(one.series)), !isForecast && h("p.marks", h("span", seen(one)))]],
     ["Observed", (one) => h("b.stray", texts(one)[0] + unit(one)), "number"],
     [isForecast ? "Limit" : "Expected", (one) => texts(one)[1] + unit(one), isForecast ? "number" : "number.wide"],
     !isForecast && ["Usual range", (one) => texts(one).slice(2).join(" to "), "number.wide"],
-    !isForecast && ["", gauge, "wide"],
+    !isForecast && ["", (one) => !SPELLS[one.finding] && gauge(one), "wide"],
     ["How far", howFar],
   ];
   return table(columns.filter(Boolean), blame, (one) => one.series);
@@ -135,10 +148,11 @@ export function alertView(alert, charts, ui, actions) {
       h("p.lead", nameOf(alert.summary)),
     ),
     alert.incident && note("info", "This is part of ", h("a", { href: alertLink(alert.incident) }, "an incident on many entities"), ", which pages in its place."),
+    alert.accepted && note("info", "This did not recover. It lasted, and was accepted as the new normal."),
     actions,
     tiles([
       ["Began", moment(alert.start)],
-      !alert.active && ["Ended", moment(alert.end)],
+      !alert.active && [alert.accepted ? "Accepted" : "Ended", moment(alert.end)],
       [alert.active && !isUnended ? "Open for" : "Lasted", isUnended ? "to the end" : lasted(alert)],
       alert.score != null && ["Worst score", number(alert.score)],
     ]),
