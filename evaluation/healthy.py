@@ -1,10 +1,11 @@
-"""How often healthy entities alert and page: `python -m benchmarks.quiet epsilons|pages`."""
+"""How often healthy entities alert and page. Their generator is none of those that the verdict is trained on."""
 
-import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
+from evaluation.report import in_parallel
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
@@ -73,7 +74,7 @@ def epsilons():
         (500, HOUR, 8, 14, 154),
     ):
         fleet = [HealthyHost(width, step, seed, weekends=learning >= 14) for seed in range(hosts)]
-        runs = [count_changes(host, days, EPSILONS, learning) for host in fleet]
+        runs = in_parallel(partial(count_changes, days=days, epsilons=EPSILONS, from_day=learning), fleet)
         weeks = hosts * (days - learning) / 7
         rates = [sum(run[column]["opened"] for run in runs) / weeks for column in range(len(EPSILONS))]
         print(
@@ -81,11 +82,10 @@ def epsilons():
         )
 
 
-def pages(hosts="8", days=90):
-    for seed in range(int(hosts)):
-        [count] = count_changes(HealthyHost(300, 10, seed), days, [DetectionSettings().epsilon])
-        print(f"host {seed}: {count['escalated']} pages and {count['opened']} alerts in {days} days", flush=True)
+def pages(hosts=8, days=90):
+    for seed, count in enumerate(in_parallel(partial(_wide_host, days), range(hosts))):
+        print(f"host {seed}: {count['escalated']} pages in {days} days, {7 * count['opened'] / days:.1f} alerts a week")
 
 
-if __name__ == "__main__":
-    {"epsilons": epsilons, "pages": pages}[sys.argv[1]](*sys.argv[2:])
+def _wide_host(days, seed):
+    return count_changes(HealthyHost(300, 10, seed), days, [DetectionSettings().epsilon])[0]

@@ -69,7 +69,7 @@ def steady(clock, _):
 
 
 def seasonal(clock, load):
-    noise = clock.log_uniform(0.01, 0.1) * clock.normal() * clock.random.choice([load, 1 + 0 * load])
+    noise = clock.log_uniform(0.005, 0.1) * clock.normal() * clock.random.choice([load, 1 + 0 * load])
     return Healthy(load + noise, noise + np.std(np.diff(load[:: max(int(HOUR / clock.step), 1)])) / 8 * clock.normal())
 
 
@@ -149,12 +149,12 @@ KINDS = [
     steady,
     *[seasonal] * 4,
     wandering,
-    *[skewed] * 4,
+    *[skewed] * 5,
     counts,
     constant,
     growing,
     rounded,
-    *[with_job] * 2,
+    with_job,
     *[bursty] * 2,
     on_and_off,
 ]

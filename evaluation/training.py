@@ -22,13 +22,12 @@ LINEAR = (
     "predictability",
     "joint_miss_recent",
 )
-BOUND = 2.6  # logits. Sets that were left out fared worse with more, and those that were not with less
-_NETWORKS = 3  # small ones from different starts are averaged, which makes the seed matter little
-_MISS_COST = 2.4  # beside a false alert's; F1 is highest where about a third of the doubtful cases are real
+BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
+_NETWORKS = 3  # small ones from different starts are averaged, which makes the seed matter less
+_MISS_COST = 3.2  # beside a false alert's
 _MADE_UP_WEIGHT = 0.75  # beside a real set's
-_POWER = 3
-_LEAST = 1
-_MADE_UP_ALERT_COST = 2.0
+_MADE_UP_ALERT_COST = 4.0  # an alert on a made-up healthy series is surely false, which one on a real series is not
+_HARDNESS_POWER = 3
 _DECAY = 1.5e-3
 _STEPS = 500
 # A second threshold, at which a miss costs far more, keeps the ranking sound for a larger epsilon.
@@ -41,11 +40,11 @@ def train(real, made_up, seed=0, without=()):
     with threadpool_limits(1):
         linear = _fit_linear(_weighted(real, np.ones(len(real))), [NAMES.index(name) for name in LINEAR], used)
         # The harder a set, the more it weighs, so that none is given up for the others' sake.
-        shares = np.array([1 - bags.f1(_linear_logits(linear, bags)) for bags in real]) ** _POWER
+        shares = np.array([1 - bags.f1(_linear_logits(linear, bags)) for bags in real]) ** _HARDNESS_POWER
         made_up = replace(
             made_up, stands_for=made_up.stands_for * np.where(made_up.is_incident, 1, _MADE_UP_ALERT_COST)
         )
-        bags = _weighted([*real, made_up], [*np.maximum(shares / shares.mean(), _LEAST), _MADE_UP_WEIGHT])
+        bags = _weighted([*real, made_up], [*np.maximum(shares / shares.mean(), 1), _MADE_UP_WEIGHT])
         # People's labels are sometimes wrong, so a confident disagreement with one counts for less.
         doubt = np.where(np.arange(len(bags.is_incident)) < len(bags.is_incident) - len(made_up.is_incident), 0.5, 0)
         networks = [_fit_network(bags, linear, doubt, used, [seed, number]) for number in range(_NETWORKS)]

@@ -13,4 +13,5 @@ NOBODY = -1  # in place of a row number
 
 
 def offset_of(dtype: np.dtype[Any], field: str) -> int:
-    return int((dtype.fields or {})[field][1])
+    assert dtype.fields
+    return int(dtype.fields[field][1])

@@ -12,7 +12,7 @@ from sentinel.detector.clock import PERIOD, Moment
 from sentinel.detector.evidence import drift, joint, modes, relation, residuals, sibling, stillness
 from sentinel.detector.evidence.residuals import MISS
 from sentinel.detector.findings import ABSENT, DRIFT, FROZEN
-from sentinel.detector.forecast.regressors import WEEKLY
+from sentinel.detector.forecast import regressors
 
 _FRESH_FOR = 3  # cadences, after which a series' evidence no longer counts
 _LARGEST_MEMORY = 3.0  # of a score, so that an alert ends soon after its cause however large that was
@@ -123,6 +123,8 @@ def _check_relations(
             relation.check(own.coordinates.relation, off_centre, typical, own.paging.width, resolution, p)
             sibling.sign(own.sibling, place, sign * robust.clip(series.value - own.level, own.paging.width))
             _check_sibling(all_series, models, slot, now, p)
+            # Where it keeps hours they say more, and it takes a week to see every mode.
+            own.coordinates.relation.excess *= regressors.is_erratic(own.regressors) and own.regressors.hours > 7 * 24
             own.unexplained = max(own.coordinates.relation.excess, own.sibling.relation.excess)
             if model.checks % _CHECKS_AN_HOUR == 0:
                 _seek_sibling(entity, all_series, models, slot, p)
@@ -131,7 +133,7 @@ def _check_relations(
 
 @kernel
 def _usual_miss(model: Record) -> float:
-    return float(max(model.tails.typical[MISS], model.regressors.error[WEEKLY]))
+    return float(max(model.tails.typical[MISS], model.regressors.error[regressors.WEEKLY]))
 
 
 @kernel

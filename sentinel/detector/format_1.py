@@ -81,7 +81,15 @@ def _played_out(season: Rows, profiles: Rows, hours: Rows, record: Rows) -> tupl
     spread = np.max(days, axis=0)
     job = np.where(spread > 2, spread * record[:, None], 0)
     mean = (expected[0] + 2 * expected[1] + expected[2]) / 4
-    return np.min(expected, axis=0), mean, np.max(expected, axis=0) + job
+    # Where the weekly knots turn sharply, they have smoothed a step.
+    bend = np.nan_to_num(np.abs(knots("weekly", hours - 1) - 2 * knots("weekly", hours) + knots("weekly", hours + 1)))
+    step = (
+        4
+        * np.maximum(bend - 3 * profiles["usual_bend"][:, None], 0)
+        * trust[:, _WEEKLY]
+        * (knots("weekly_visits", hours + 1) > 0)
+    )
+    return np.min(expected, axis=0), mean, np.max(expected, axis=0) + np.maximum(job, step)
 
 
 def _quantile(values: Rows, known: Rows, share: float) -> Rows:

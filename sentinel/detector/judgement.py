@@ -9,11 +9,12 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import paging, verdict
 from sentinel.detector.clock import Moment
-from sentinel.detector.evidence import features, joint, modes
-from sentinel.detector.evidence.residuals import LEAP, MISS
-from sentinel.detector.forecast.regressors import WEEKLY
+from sentinel.detector.evidence import features, gaussian, joint, modes, residuals
+from sentinel.detector.evidence.residuals import LASTING, LEAP, MISS
+from sentinel.detector.forecast import regressors
 
 NOTABLE = 6.0  # deviations: a series this far out is named, however much further another is
+_STILL = 0.01  # of the samples differ from the one before
 _FLAGGED = 2.0  # the least score of what pages, and that of a drift or a standstill
 
 
@@ -66,20 +67,32 @@ def _is_material(series: Record, model: Record, deviation: float, p: Record) -> 
 def screen(series: Record, model: Record, entity_modes: Record, now: Moment, p: Record) -> float:
     """How much of the network's score counts: none unless the value stands out, which spares most of the work."""
     prominence = features.prominence(model, now) if series.counted else 0.0
-    series.score, series.blame = min(prominence, p.gate) / 100, 0
+    series.score, series.blame = min(prominence, p.gate) / 100, series.strayed > series.cadence
     if prominence <= p.gate or _is_in_a_usual_mode(series, model, entity_modes, p):
         return 0.0
     normal, resolution = model.residuals, model.residuals.quantum / 2 + 1e-20
     leap = abs(normal.latest[LEAP]) / (math.sqrt(normal.leap_variance) + model.tails.typical[LEAP] / 30 + resolution)
     series.blame = min(max(leap, abs(normal.latest[MISS]) / (4 * model.tails.typical[MISS] + resolution)), 1e6)
-    return min(4 * (prominence - p.gate), 1.0)
+    return min(2.5 * (prominence - p.gate), 1.0)
+
+
+@kernel
+def cap(model: Record, entity_joint: Record) -> float:
+    """The score if the noise were Gaussian. No real noise has lighter tails, so no verdict may be higher."""
+    normal, resolution = model.residuals, residuals.resolution(model.residuals)
+    leap = abs(normal.latest[LEAP]) / (math.sqrt(math.pi / 2) * normal.usual_noise + resolution)
+    miss = max(abs(normal.latest[MISS]), 2 * abs(normal.latest[LASTING])) / (math.sqrt(normal.variance) + resolution)
+    # Many series at once are rarer than each.
+    usual = 1.5 * entity_joint.recent[joint.LEAPS] + joint.RESOLUTION
+    together = max(entity_joint.latest[joint.LEAPS] / usual, 1.0) if entity_joint.tails.blocks > 2 else 1.0
+    return gaussian.log_density(max(leap, miss) * together, 0.0, 1.0) / verdict.LOG_EPSILON
 
 
 @kernel
 def _is_in_a_usual_mode(series: Record, model: Record, entity_modes: Record, p: Record) -> bool:
     """A series that keeps no hours may switch between its entity's modes at any time."""
-    usual, near = model.regressors, min(2 * model.tails.typical[LEAP], model.paging.width / 8)
-    return usual.error[WEEKLY] > (usual.high - usual.low) / 5 and modes.is_near(
+    near = min(2 * model.tails.typical[LEAP], model.paging.width / 8)
+    return regressors.is_erratic(model.regressors) and modes.is_near(
         entity_modes, model.coordinates, series.value, near, p
     )
 
@@ -97,7 +110,8 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     if unexplained > 0.5 and series.counted:
         series.score = max(series.score, min(unexplained * unexplained, verdict.LARGEST_SCORE))
         series.blame = max(series.blame, NOTABLE * unexplained)
-    pages = paging.pages(model.paging, series.score > 1, p) and series.counted
+    is_rare = deviation * deviation > p.rare_deviations**2 * model.residuals.leap_variance
+    pages = paging.pages(model.paging, series.score > 1, is_rare, p) and series.counted
     entity.urgent_series += int(pages) - int(series.urgent)
     series.held, series.urgent = 0 if series.urgent and not pages else series.held, pages
     if pages and abs(deviation) <= series.band and not paging.is_outside(model.paging, series.value):
@@ -109,6 +123,9 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
             series.score, _FLAGGED, min(deviations / math.sqrt(-verdict.LOG_EPSILON), verdict.LARGEST_SCORE)
         )
         series.blame = max(series.blame, NOTABLE)
+    elif model.paging.is_off and model.paging.seconds > 0 and series.counted and model.residuals.motion < _STILL:
+        # What hardly ever moves has no tail for the network to go by, so its bounds alone flag it.
+        series.score, series.blame = max(series.score, _FLAGGED), max(series.blame, NOTABLE)
     elif series.held != 0 and series.counted and abs(deviation) > series.band:
         series.score = max(series.score, 1.0, series.held_score * min(deviation / series.held, 1.0))
         series.blame = max(series.blame, 1.0)

@@ -15,7 +15,6 @@ import numpy as np
 
 from sentinel.common.kernel import flushed, kernel
 from sentinel.common.records import Record
-from sentinel.common.units import HOUR
 from sentinel.detector.clock import Moment, is_weekend
 from sentinel.detector.forecast import regressors
 
@@ -40,7 +39,7 @@ PAGING = np.dtype(
         ("hours", "u2"),  # for which it has been sustained
         ("is_sustained", "?"),  # out of bounds for long enough
         ("is_off", "?"),  # for long enough
-        ("is_gross", "?"),  # an hour of it was a collapse, a flood or garbage
+        ("is_gross", "?"),  # it is a collapse, a flood or garbage
         ("was_flagged", "?"),
     ],
     align=True,
@@ -106,9 +105,10 @@ def advance(paging: Record, series: Record, wanted: bool, is_off: bool, p: Recor
     paging.lasted += cadence * outside
     if paging.seconds >= needed and not paging.is_sustained:
         paging.is_sustained, paging.level = True, value
+        paging.is_gross = value < p.total_collapse * series.expected > 0
     if paging.seconds == 0:
         is_spike = paging.lasted <= max(min(1.5 * cadence, p.outside_seconds), p.flagged_seconds / 2)
-        paging.bursts += not is_spike and paging.lasted < max(0.8 * HOUR, 2.5 * cadence)
+        paging.bursts += not is_spike and paging.lasted < max(p.burst_seconds, 2.5 * cadence)
         paging.is_sustained, paging.is_gross, paging.lasted = False, False, 0
 
 
@@ -118,11 +118,13 @@ def _count(seconds: float, holds: bool, cadence: float, most: float) -> float:
 
 
 @kernel
-def pages(paging: Record, is_flagged: bool, p: Record) -> bool:
-    """Take the verdict on the sample. A series whose nature is to burst out of bounds needs that, or to be gross."""
+def pages(paging: Record, is_flagged: bool, is_rare: bool, p: Record) -> bool:
+    """Take the verdict on the sample. `is_rare` says that it lies very many deviations out, its bursts counted in."""
     paging.was_flagged |= is_flagged and paging.off_seconds > 0
-    is_out = paging.is_sustained and paging.bursts < p.bursts
-    return bool(is_out or (paging.is_off and (paging.was_flagged or paging.is_gross)))
+    # A series whose nature is to burst out of bounds needs more than that.
+    is_no_burst = paging.is_off and (is_rare or paging.is_gross)
+    is_out = paging.is_sustained and (paging.bursts < p.bursts or is_no_burst)
+    return bool(is_out or (paging.is_off and paging.was_flagged))
 
 
 @kernel

@@ -26,7 +26,6 @@ class Parameters:
     wild_deviations: float = 30  # beyond these a leap is garbage, and teaches as if it were there
     block_samples: float = 60  # peaks are taken over so many, and at least an hour, so the pace sets no alert rate
     tail_blocks: float = 336  # a peak is forgotten after so many: two weeks at a sample a minute
-    echo_blocks: float = 17  # half-life of an entity's latest peak, beside which a weaker one is an echo
     relation_gain: float = 0.5  # a sibling or a mode has a say if it leaves at most this share of the residual
     sibling_unexplained: float = 0.2  # unrelated series come this close about once in a million pairs
     broken_relation: float = 4  # times what it leaves once in a hundred checks; chance stays under two
@@ -36,7 +35,7 @@ class Parameters:
     stuck_factor: float = 4  # frozen or absent for this many times the longest so far, and an hour
 
     # Verdict
-    gate: float = 1.4  # typical peaks, from which the network is asked: about 3.4 deviations of Gaussian noise
+    gate: float = 1.6  # typical peaks, from which the network is asked: about 4 deviations of Gaussian noise
     afterglow_samples: float = 6  # an entity's score falls over so many, since trouble seldom ends at once
     echo_samples: float = 150  # over which the last high score fades; a lower one meanwhile opens no alert
     largest_echo: float = 8  # a score above it is never an echo
@@ -51,7 +50,9 @@ class Parameters:
     collapse: float = 0.35  # of the expected value; weekends keep more, and outages less
     total_collapse: float = 0.1  # of it: a collapse even for a series that is hard to predict
     flood: float = 3  # times its usual size, by which errors or waits must rise never to be accepted
-    bursts: float = 1.5  # in two weeks, out of bounds and back within the hour, show that this is its nature
+    bursts: float = 1.5  # in two weeks, out of bounds and soon back, show that this is its nature
+    burst_seconds: float = 37 * MINUTE  # what lasts longer is an outage, however often it comes
+    rare_deviations: float = 20  # of its leaps, bursts and all: what lies further out is no burst
     longest_job_hours: float = 8  # what is out of bounds for longer is no job, and is kept out of the forecast
 
     # Episodes

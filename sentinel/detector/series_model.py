@@ -15,7 +15,7 @@ from sentinel.detector.forecast import history, hourly, regressors
 
 WARM_UP = 48  # samples before the first verdict; fewer say too little about a tail
 SCRATCH = history.HOURS + 8
-_WEEK_OF_HOURS = 168
+_HOURS_OF_AN_OUTAGE = 6 * 24  # that are written down; in a second week they would look like a weekly job
 
 MODEL = np.dtype(
     [
@@ -144,7 +144,7 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
     # Until its kind of day has been seen, a morning is a climb too.
     miss = regressors.beyond(model.forecast, deviation) if usual.like_days > 1 else 0.0
     drift.learn_hour(model.drift, mean, deviation, miss, typical, p)
-    if page.hours > _WEEK_OF_HOURS:  # or its second week would make it a weekly job
+    if page.hours > _HOURS_OF_AN_OUTAGE:
         history.keep(past, hour)
     else:
         kind = (
@@ -175,8 +175,9 @@ def learn(series: Record, model: Record, now: Moment, teaches: bool, p: Record) 
     if teaches:
         hourly.add(model.summary, value, normal.previous, now.period, series.cadence)
     # Neither a long outage nor what a rule calls harmless may widen the scales by which the next trouble is judged.
+    # Nor may an hour in which they are discounted narrow them.
     is_harmless = series.judged and -normal.latest[MISS] * series.direction > series.band
-    if teaches and model.paging.hours < p.longest_job_hours and not is_harmless:
+    if teaches and model.paging.hours < p.longest_job_hours and not is_harmless and normal.gain > 0.5:
         residuals.learn(normal, model.tails, value, model.paging.seconds > 0, p)
         model.hour_peak = max(model.hour_peak, abs(normal.latest[LEAP]))
         if tails.block_is_over(model.tails, now.time, p):

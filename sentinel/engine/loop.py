@@ -100,7 +100,7 @@ def _step(
     taken = _take_row(run, state, entity, slots, programs, now, own_time, values)
     if taken == 0:
         return
-    _keep_time(run, entity, time, state.series[state.taken[0]].cadence)
+    keep_time(run, entity, time, state.series[state.taken[0]].cadence)
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
@@ -189,7 +189,7 @@ def _take(
 
 
 @kernel
-def _keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
+def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
     if entity.arrivals == 0 or intake.clock_was_wrong(entity.time, time, run.arrived):
         entity.time = time
         entity.born = time if entity.arrivals == 0 else min(entity.born, time)

@@ -61,7 +61,8 @@ def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, exc
                 features.of_entity(state.features, shared.joint, entity.series)
                 knows_entity = True
             features.of_series(state.features, series, model, p)
-            series.score = max(series.score, weight * verdict.score(state.network[0], state.features))
+            score = min(verdict.score(state.network[0], state.features), judgement.cap(model, shared.joint))
+            series.score = max(series.score, weight * score)
             if run.examples < len(state.examples):
                 _keep_example(state.examples[run.examples], state, run.row)
                 run.examples += 1

@@ -101,4 +101,4 @@ def _follow(
         pace = min(interval, shape.interval)  # so that one gap is no slower pace
         shape.time, shape.interval = time, interval
         run.listened = max(time, rhythm.heard) if rhythm.arrivals else time
-        loop._keep_time(run, rhythm, time, pace)
+        loop.keep_time(run, rhythm, time, pace)

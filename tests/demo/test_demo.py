@@ -43,9 +43,7 @@ class Rehearsal:
 def test_the_past_is_quiet_and_the_first_incident_is_seen_at_once(hours):
     start = MONDAY + 3600 * hours
     demo = Rehearsal(start)
-    assert not demo.engine.alerts.active()
-    assert {alert.severity for alert in demo.engine.alerts.closed} <= {"warning"}
-    assert len([alert for alert in demo.of_the_past if alert.start > start - 10 * 86_400]) <= 3
+    assert demo.of_the_past == []
     [alert] = demo.opened_by(start + np.arange(INTERVAL, 20, INTERVAL))
     assert (alert.entity, alert.blame[0].series) == ("web-1", "cpu_percent")
 

@@ -1,8 +1,13 @@
 import shutil
 
+import numpy as np
+import pytest
+
+from sentinel.common.samples import Batch, Shape
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.visitors import views
 from tests.store.make_first_format import FOLDER, HITS, KEPT, NOW, SETTINGS, STREAM
+from tests.support import weeks
 from tests.support.stream import opened, points
 
 
@@ -34,3 +39,33 @@ def test_its_outbox_still_holds_what_was_not_sent(tmp_path):
     with opened(shutil.copytree(FOLDER, tmp_path / "state")) as (pipeline, _), pipeline.outbox() as outbox:
         assert set(outbox.queues) == {"mqtt", "webhook"}
         assert [notice.change for notice in outbox.queues["mqtt"].oldest()] == ["resolved", "opened"]
+
+
+@pytest.fixture
+def upgraded(tmp_path):
+    """An engine that format 1 stored after 18 days, and a function that goes on with the readings of some days."""
+    times, values = weeks.readings()
+    with opened(shutil.copytree(FOLDER.with_name("state-1-weeks"), tmp_path / "state")) as (pipeline, _):
+
+        def go_on(until, **broken):
+            days = (times - weeks.MONDAY) / weeks.DAY
+            for name, (first, last, factor) in broken.items():
+                values[(days >= first) & (days < last), weeks.NAMES.index(name)] *= factor
+            rows, batch = (days >= weeks.STORED_DAYS) & (days < until), Batch(2e9)
+            batch.add_table(Shape("host", weeks.NAMES), times[rows], values[rows])
+            with pipeline.reading() as engine:
+                return engine.feed(batch, trace=True)
+
+        yield go_on
+
+
+def test_its_days_and_weeks_are_known_and_nothing_alerts_while_the_rest_warms_up(upgraded):
+    outcome = upgraded(28)  # with two weekends, and the job on each night
+    assert not np.isnan(outcome.verdicts.score).any()
+    assert outcome.events == []
+
+
+@pytest.mark.parametrize(("name", "factor"), [("visitors", 0.2), ("volts", 0.83), ("latency", 10)])
+def test_an_outage_in_the_first_hour_after_the_upgrade_pages(upgraded, name, factor):
+    events = upgraded(18.6, **{name: (18.42, 18.45, factor)}).events
+    assert [event.alert.blame[0].series for event in events if event.change == "escalated"] == [name]

@@ -50,7 +50,8 @@ class World:
         values = np.column_stack(list(columns.values()))
         batch.add_table(Shape(entity, tuple(columns)), MONDAY + self.t[rows], values[rows])
         outcome = engine.feed(batch, trace=True)
-        return Run(engine, self.t[rows], outcome.events, outcome.verdicts.score, outcome.verdicts.firing)
+        verdicts = outcome.verdicts
+        return Run(engine, self.t[rows], outcome.events, verdicts.score, verdicts.firing, verdicts.paging)
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Run:
     events: list
     score: np.ndarray
     firing: np.ndarray
+    paging: np.ndarray
 
     def alerts(self, from_day=0, kind="anomaly"):
         """The last state of each."""

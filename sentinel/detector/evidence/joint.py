@@ -15,6 +15,7 @@ from sentinel.detector.evidence.residuals import LEAP, MISS
 
 LEAPS, MISSES = range(2)
 COUNT = 2
+_HALF_LIFE = 17.0  # blocks, of the latest peak: by the next day it has mostly faded
 RESOLUTION = 0.5  # differences under this mean nothing
 _LARGEST_TERM = 20.0  # deviations or typical peaks, so that one wild series does not outweigh many
 
@@ -66,6 +67,6 @@ def learn(joint: Record, now: Moment, rounds: float, p: Record) -> None:
         joint.tails.peak[reading] = max(joint.tails.peak[reading], joint.latest[reading])
     if tails.block_is_over(joint.tails, now.time, p):
         for reading in range(COUNT):
-            faded = joint.recent[reading] * 0.5 ** (1 / p.echo_blocks)
+            faded = joint.recent[reading] * 0.5 ** (1 / _HALF_LIFE)
             joint.recent[reading] = max(faded, joint.tails.previous[reading], joint.tails.typical[reading])
         tails.end_block(joint.tails, now.time, RESOLUTION, p)

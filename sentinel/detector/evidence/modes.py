@@ -66,10 +66,11 @@ def add_distances(modes: Record, coordinates: Record, value: float, deviation: f
 
 @kernel
 def locate(modes: Record, p: Record) -> None:
-    modes.current = modes.normal = kmeans.nearest(modes.distances, modes.sizes)
-    total, least = 0.0, math.inf
+    modes.current, total = kmeans.nearest(modes.distances, modes.sizes), 0.0
     for mode in range(COUNT):
         total += modes.sizes[mode]
+    # A state half way between two is held to one of them throughout.
+    least = 0.8 * modes.distances[modes.normal] if modes.sizes[modes.normal] > p.mode_share * total else math.inf
     for mode in range(COUNT):
         if modes.sizes[mode] > p.mode_share * total and modes.distances[mode] < least:
             modes.normal, least = mode, modes.distances[mode]
@@ -103,7 +104,8 @@ def learn(modes: Record, samples: float, may_merge: bool, p: Record) -> tuple[fl
     modes.astray = modes.astray + 1 if is_astray else 0
     if modes.astray >= _STAY:
         modes.current, modes.astray, modes.sizes[smallest], modes.checks[smallest] = smallest, 0, samples, 1
-        modes.radii[smallest] = modes.margin_checks[smallest] = modes.margin_checks[mode] = 0
+        modes.radii[smallest] = 0
+        _forget_margins(modes)
         return 1.0, NOBODY, 0.0
     modes.sizes[mode] += samples
     modes.radii[mode] *= _FADE if modes.radii[mode] > 1e-3 else 0
@@ -115,8 +117,16 @@ def learn(modes: Record, samples: float, may_merge: bool, p: Record) -> tuple[fl
     radius = math.sqrt(max(modes.radii[mode], modes.radii[neighbour], _LEAST_DISTANCE))
     modes.radii[neighbour] = (radius + math.sqrt(max(modes.margin[mode], 0.0)) / 2) ** 2
     modes.sizes[neighbour] += modes.sizes[mode]
-    modes.current, modes.sizes[mode], modes.margin_checks[neighbour] = neighbour, 0, 0
+    modes.current, modes.sizes[mode] = neighbour, 0
+    _forget_margins(modes)
     return 0.0, mode, share
+
+
+@kernel
+def _forget_margins(modes: Record) -> None:
+    """The neighbours have changed."""
+    for mode in range(COUNT):
+        modes.margin_checks[mode] = 0
 
 
 @kernel

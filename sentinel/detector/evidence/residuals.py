@@ -116,9 +116,10 @@ def learn(model: Record, scales: Record, value: float, is_out: bool, p: Record) 
     rate, quantum, leap = max(young, model.variance_rate), np.float64(model.quantum), np.float64(model.latest[LEAP])
     model.motion = flushed(model.motion + ((step > 0) - model.motion) * max(young, 10 * model.variance_rate))
     most = min(p.wild_deviations**2, 4 + model.samples / 2) * (model.leap_variance + quantum * quantum * young)
-    model.leap_variance += (min(leap * leap, most) - model.leap_variance) * rate
+    usual = np.float64(scales.typical[LEAP]) * (scales.blocks > 1)  # for a series that began with hardly any noise
+    model.leap_variance += (min(leap * leap, max(most, usual * usual)) - model.leap_variance) * rate
     size = (
-        model.noise if is_out else min(abs(leap), p.outlier * model.noise + quantum)
+        model.noise if is_out else min(abs(leap), max(p.outlier * model.noise + quantum, usual))
     )  # an outage must not widen its bounds
     model.noise = flushed(model.noise + (size - model.noise) * max(young, 1 / p.noise_samples))
     model.usual_noise = flushed(model.usual_noise + (size - model.usual_noise) * max(young, 7 * model.variance_rate))

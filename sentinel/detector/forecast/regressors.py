@@ -117,6 +117,12 @@ def keeps_hours(model: Record) -> bool:
 
 
 @kernel
+def is_erratic(model: Record) -> bool:
+    """Whether it moves about its range by no clock."""
+    return bool(model.error[WEEKLY] > (model.high - model.low) / 5)
+
+
+@kernel
 def accept_level(model: Record, mean: float) -> None:
     """From now on the series may be at the level to which it strayed, at the old one, or in between."""
     model.shift, model.new_level, model.stray, model.stray_hours = model.stray, mean, 0, 0
@@ -181,4 +187,5 @@ def lay_out(model: Record, forecast: Record, past: Record, now: Moment, scratch:
     forecast.above = max(week, day, level, trend, 0.0) + max(model.shift, 0.0)
     span = max(daily_ones[3] - daily_ones[4], weeks[3] - weeks[4] if model.like_days != 1 else 0.0)
     smooth = min(1.5 * abs(weeks[2] - weeks[0]), 0.7 * (model.high - model.low))  # what a day's own curve explains
-    forecast.swing = max(span - smooth, abs(weeks[0] + weeks[2] - 2 * weeks[1]))
+    swing = max(span - smooth, abs(weeks[0] + weeks[2] - 2 * weeks[1])) - (model.high - model.low) / 8
+    forecast.swing = max(swing, 0.0) if model.days else 0.0

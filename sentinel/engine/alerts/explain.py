@@ -25,8 +25,9 @@ def suspects(registry: Registry, row: int, most: int) -> list[int]:
     worst = np.empty(most, np.int32)
     judgement.blame(registry.entities, row, registry.series, worst)
     slots = worst[worst != NOBODY]
-    weights = registry.series["blame"][slots]
-    notable = (weights > min(weights.max(initial=0) / 2, judgement.NOTABLE)) | (registry.series["standing"][slots] > 0)
+    series = registry.series[slots]
+    notable = series["blame"] > min(series["blame"].max(initial=0) / 2, judgement.NOTABLE)
+    notable |= (series["standing"] > 0) | (abs(series["value"] - series["expected"]) > 1.5 * series["band"])
     notable[:1] = True
     return [int(slot) for slot in slots[notable]]
 

@@ -1,0 +1,49 @@
+"""Whether a series is taken for a counter, and that a wrong guess hides no failure."""
+
+import numpy as np
+import pytest
+
+from sentinel.detector import counter
+from tests.support.world import DAY, World, day_of
+
+
+def is_counter(run):
+    return bool(counter.as_guess(run.engine.registry.series["kind"][0]))
+
+
+@pytest.mark.parametrize("name", ["InErrors", "errors_total", "rx_dropped"])
+def test_a_rare_counter_is_quiet_and_its_flood_pages(name):
+    w = World(20)
+    steps = w.random.poisson(np.where(w.at(18, 9, 60), 300, 60 / DAY))
+    [alert] = w.run(**{name: np.cumsum(steps)}).alerts()
+    assert (day_of(alert), alert.severity, alert.blame[0].is_rate) == (18, "critical", True)
+
+
+@pytest.mark.parametrize("name", ["subscribers", "pg_stat_activity_count", "subscribers_total"])
+@pytest.mark.parametrize("seconds_a_step", [20, 1200])
+def test_a_gauge_that_only_grows_pages_when_it_empties(name, seconds_a_step):
+    w = World(6)
+    run = w.run(**{name: np.round(1000 + w.t / seconds_a_step) * ~w.at(5, 9, 240)})
+    assert run.paging[w.at(5, 10.5, 150)].all()
+    assert not run.paging[~w.after(5, 9)].any()
+
+
+@pytest.mark.parametrize("name", ["temperature", "room", "net.bytes_sent_rate", "cpu.time_user_mean"])
+def test_what_rises_for_hours_in_fractions_is_no_counter(name):
+    w = World(0.5)
+    assert not is_counter(w.run(**{name: 18.3 + w.t / 1001}))
+
+
+def test_a_counter_whose_name_says_nothing_is_known_by_its_behaviour():
+    w = World(4)
+    total = np.cumsum(w.random.poisson(500, len(w.t)))
+    run = w.run(hits=np.where(w.after(3), total - total[~w.after(3)][-1], total))
+    assert is_counter(run)
+    assert not run.alerts(0.2)
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_gauge_of_errors_pages_though_its_name_is_a_counter_s(noisy):
+    w = World(4)
+    flood = w.random.poisson(200, len(w.t)) if noisy else 200
+    assert w.run(errors=np.where(w.at(3, 9, 120), flood, 0)).paging[w.at(3, 9.25, 105)].all()

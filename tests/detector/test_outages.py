@@ -1,0 +1,92 @@
+"""A gross failure pages, whatever the series' age and past, and goes on until it ends."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from sentinel.engine.commands import Judge
+from tests.support.world import DAY, HOUR, MONDAY, NOW, World, day_of, engine_with
+
+# Each gives a series' name, its healthy values and its broken ones.
+FAILURES = {
+    "traffic stops": lambda w: ("requests", w.daily(500, 300) * (1 + w.noise(0.04)), 0),
+    "orders fall": lambda w: ("orders", (orders := w.daily(500, 300) * (1 + w.noise(0.04))), orders / 5),
+    "supply sags": lambda w: ("volts", 230 + w.noise(0.5), 192 + w.noise(0.5)),
+    "signal fades": lambda w: ("rssi", -60 + w.noise(1.5), -95 + w.noise(1.5)),
+    "errors flood": lambda w: ("errors", w.random.poisson(0.02, len(w.t)), w.random.poisson(200, len(w.t))),
+    "latency grows": lambda w: ("latency", (latency := 80 * np.exp(w.noise(0.3))), 10 * latency),
+    "a flag drops": lambda w: ("up", np.ones(len(w.t)), 0),
+    "a probe reads garbage": lambda w: ("celsius", 21 + w.noise(0.2), 65535),
+}
+PASTS = {
+    "clean": lambda w, healthy, broken: healthy,
+    "a wild first reading": lambda w, healthy, broken: np.where(w.t == 0, 4e9, healthy),
+    "a surge on the first day": lambda w, healthy, broken: np.where(w.at(0, 3, 90), 5 * healthy, healthy),
+    "hours of garbage": lambda w, healthy, broken: np.where(w.at(1, 2, 420), 4e9, healthy),
+    "the same every other day": lambda w, healthy, broken: np.where(
+        (w.t - 30 * HOUR) % (53 * HOUR) < HOUR, broken, healthy
+    ),
+}
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("past", PASTS)
+@pytest.mark.parametrize(("day", "step"), [(3, 60), (5, 300), (16, 120)])
+def test_a_gross_failure_pages_within_15_minutes_and_to_its_end(failure, past, day, step):
+    w = World(day + 1, step)
+    name, healthy, broken = FAILURES[failure](w)
+    before = np.where(w.after(day, 7), healthy, PASTS[past](w, healthy, broken))
+    run = w.run(**{name: np.where(w.at(day, 19, 150), broken, before)})
+    assert run.paging[w.at(day, 19.25, 135)].all()
+    assert not run.paging[w.at(day, 18, 60) | w.after(day, 23)].any()
+
+
+@pytest.mark.parametrize(
+    "failure", ["traffic stops", "orders fall", "errors flood", "latency grows", "a probe reads garbage"]
+)
+@pytest.mark.parametrize("days", [1, 4, 20])
+def test_an_outage_does_not_become_normal_by_lasting(failure, days):
+    w = World(12 + days, 300)
+    name, healthy, broken = FAILURES[failure](w)
+    run = w.run(**{name: np.where(w.at(9, 10, days * 1440), broken, healthy)})
+    [page] = run.pages()
+    assert run.paging[w.at(9, 10.25, days * 1440 - 15)].all()
+    assert page.end - page.start < days * DAY + 2 * HOUR
+    assert not page.accepted
+
+
+def test_a_person_can_accept_a_collapse():
+    w, engine = World(12), engine_with()
+    values = np.where(w.after(8), 5, 500) * (1 + w.noise(0.03))
+    [page] = w.run(engine, rows=~w.after(9), requests=values).pages()
+    engine.apply(Judge(page.id, "normal"))
+    run = w.run(engine, rows=w.after(9), requests=values)
+    assert not run.pages()
+    assert not run.firing[120:].any()
+
+
+def test_an_alert_says_whether_it_recovered_or_its_level_was_accepted():
+    w = World(9)
+    recovered, accepted = w.run(memory=40 + w.noise() + 30 * (w.at(3, 9) | w.after(7))).alerts(1)
+    assert (recovered.accepted, accepted.accepted) == (False, True)
+    assert "accepted as the new normal" in accepted.summary
+
+
+def test_an_outage_on_the_first_day_pages():
+    w = World(1)
+    assert w.run(requests=np.where(w.at(0, 9), 0, 500 + w.noise(20))).pages()
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kolkata", "Pacific/Auckland"])
+def test_changing_the_time_zone_pages_nobody_and_forgets_nothing(zone):
+    w, engine = World(32, 120), engine_with()
+    office = (w.t % DAY >= 8 * HOUR) & (w.t % DAY < 18 * HOUR) & (w.t // DAY % 7 < 5)
+    columns = {
+        "logins": (20 + 300 * office + w.noise()) * ~w.at(17, 12),
+        "reads": 10 + 200 * (w.t % DAY < HOUR) + w.noise(),
+    }
+    w.run(engine, rows=~w.after(16, 5), **columns)
+    engine.configure(engine.registry.settings, ZoneInfo(zone), NOW)
+    pages = w.run(engine, rows=w.after(16, 5) & ~w.after(27), **columns).pages()  # before any of them moves its clocks
+    assert [(day_of(page), (page.start - MONDAY) % DAY // HOUR) for page in pages] == [(17, 12)]
