@@ -24,9 +24,9 @@ LINEAR = (
 )
 BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
 _NETWORKS = 3  # small ones from different starts are averaged, which makes the seed matter less
-_MISS_COST = 3.2  # beside a false alert's
+_MISS_COST = 3.4  # beside a false alert's
 _MADE_UP_WEIGHT = 0.75  # beside a real set's
-_MADE_UP_ALERT_COST = 4.0  # an alert on a made-up healthy series is surely false, which one on a real series is not
+_MADE_UP_ALERT_COST = 4.5  # an alert on a made-up healthy series is surely false, which one on a real series is not
 _HARDNESS_POWER = 3
 _DECAY = 1.5e-3
 _STEPS = 500

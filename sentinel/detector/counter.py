@@ -22,11 +22,13 @@ FIELDS = [
     ("falls", "u1"),  # those that no reset explains
     ("kind", "u1"),
     ("hint", "u1"),
+    ("is_proven", "?"),  # as a counter, it has risen often enough for any deep fall to be a reset
     ("rose", "?"),  # with the latest reading
 ]
 
 _RISES_OF_A_COUNTER = 12  # noise rises this often in a row once in six billion samples
-_FALLS_OF_A_GAUGE = 2  # one may be two resets in quick succession
+_FALLS_OF_A_GAUGE = 2  # one may be a late sample
+_RISES_OF_A_FLOOD = 5
 _RISES_THAT_EXCUSE_FALLS = 60_000
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _MEASURES = re.compile(
@@ -34,8 +36,8 @@ _MEASURES = re.compile(
     "|available|usage|level|size|depth|length|lag|age|load|active|current|mem|memory|swap|disk"
 )
 _COUNTS = re.compile(
-    "err|errs|errors|failed|failures|faults|drops|dropped|discards|recv|received|sent|rx|tx|packets|octets|restarts"
-    "|resets|reconnects|retries|retrans|timeouts|counter|cumulative|total|sum|uptime|energy|kwh"
+    "err|errs|errors|failed|failures|faults|drop|drops|dropped|reads|writes|forked|pgfault|discards|recv|received|sent|rx|tx|packets|octets|restarts"
+    "|resets|reconnects|retries|retrans|timeouts|counter|cumulative|sum|uptime|energy|kwh"
 )
 
 
@@ -55,7 +57,7 @@ def hint_of(name: str) -> int:
     [1, 2, 3, 0]
     """
     bare = name.partition("{")[0]
-    if bare.endswith("_total"):
+    if bare.endswith("_total") and not bare.endswith(("mem_total", "memory_total", "swap_total", "disk_total")):
         return TOTALS
     for word in reversed(_WORD.findall(bare)):
         if _MEASURES.fullmatch(word.lower()):
@@ -90,9 +92,14 @@ def guess_kind(series: Record, reading: float, is_calm: bool) -> Change:
     if is_counter(series) or change != Change.NONE:
         return change
     series.falls = min(series.falls + fell, _FALLS_OF_A_GAUGE)
-    if series.falls < _FALLS_OF_A_GAUGE and rose and series.reading >= 0 and _counts(series, reading):
+    if (
+        (series.falls < _FALLS_OF_A_GAUGE or series.is_proven)
+        and rose
+        and series.reading >= 0
+        and _counts(series, reading)
+    ):
         series.kind = GUESSED_COUNTER
-        return Change.STEADY if series.rises <= 2 else Change.UNKNOWN
+        return Change.STEADY if series.rises <= _RISES_OF_A_FLOOD and not series.is_proven else Change.UNKNOWN
     return Change.NONE
 
 
@@ -100,24 +107,26 @@ def guess_kind(series: Record, reading: float, is_calm: bool) -> Change:
 def _counts(series: Record, reading: float) -> bool:
     if series.hint != NO_HINT and series.falls == 0:
         # A gauge of errors that leaps from zero must page as a gauge, for its rate would be zero again at once.
-        return bool(series.hint == TOTALS or series.rises > 1 or reading <= 2 * series.reading + 2)
+        return bool(series.hint == TOTALS or series.rises >= _RISES_OF_A_FLOOD or reading <= 2 * series.reading + 2)
     if series.rises < _RISES_OF_A_COUNTER:
         return False
     if series.falls:
         return bool(reading < series.calm_reading / 2)  # it was reset, and counts on
     # A room that warms also rises with every sample, but in fractions, and not for a whole day.
-    is_steady = series.rises >= 0.9 * min(series.samples, _RISES_THAT_EXCUSE_FALLS // 2)
+    share = 0.9 if series.rises < 200 else 0.4  # of the samples, since a counter may idle
+    is_steady = series.rises >= share * min(series.samples, _RISES_THAT_EXCUSE_FALLS // 2)
     return bool(is_steady and (reading == math.floor(reading) or series.samples * series.cadence > DAY))
 
 
 @kernel
 def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Change:
-    is_proven = series.rises >= _RISES_OF_A_COUNTER
+    is_proven = series.is_proven = series.is_proven or series.rises >= _RISES_OF_A_COUNTER
     is_gross = abs(reading - series.calm_reading) > max(abs(reading), abs(series.calm_reading)) / 2 + 2
     stays_down = series.awaited == 1 and not rose
     series.awaited = 0 if rose else max(series.awaited - 1, 0)
-    if fell and 0 <= reading < series.reading / 2 and (is_proven or not series.rose):
-        series.awaited = 2 + 3 * series.samples // series.rises if is_proven else series.awaited
+    if fell and 0 <= reading < series.reading / 2 and (is_proven or series.hint == TOTALS or not series.rose):
+        if series.rises >= _RISES_OF_A_COUNTER:  # or its pace is not known
+            series.awaited = (2 if series.hint == NO_HINT else 12) + 3 * series.samples // series.rises
     elif fell:
         series.falls += 1 if is_proven and not is_gross else _FALLS_OF_A_GAUGE
     if not (series.falls >= _FALLS_OF_A_GAUGE or stays_down or reading < 0 or series.hint == MEASURES):

@@ -59,9 +59,7 @@ def is_due(model: Record, now: Moment, more_rounds: float) -> bool:
 
 
 @kernel
-def check(
-    entity: Record, model: Record, all_series: Rows, models: Rows, now: Moment, excused: bool, teaches: bool, p: Record
-) -> None:
+def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Moment, excused: bool, p: Record) -> None:
     """Make the joint sums afresh, find the mode, and hold each series against it, its sibling and its own rhythm."""
     # The entity's own silence is not its series'.
     seconds = min(abs(now.time - model.checked_at), 2 * max(PERIOD, entity.cadence))
@@ -89,7 +87,7 @@ def check(
         slot = series.next
     modes.locate(model.modes, p)
     if not excused:
-        _check_relations(entity, model, all_series, models, now, teaches, is_out, p)
+        _check_relations(entity, model, all_series, models, now, is_out, p)
     model.checked_at, model.checks, model.rounds = now.time, model.checks + 1, 0
 
 
@@ -106,11 +104,11 @@ def _check_rhythm(series: Record, model: Record, fresh: bool, seconds: float, p:
 
 @kernel
 def _check_relations(
-    entity: Record, model: Record, all_series: Rows, models: Rows, now: Moment, teaches: bool, is_out: bool, p: Record
+    entity: Record, model: Record, all_series: Rows, models: Rows, now: Moment, is_out: bool, p: Record
 ) -> None:
     normal_mode, (place, sign) = model.modes.normal, sibling.projection(model.checks)
     pull, merged, share = 0.0, NOBODY, 0.0
-    if teaches and not is_out:  # an outage is no mode
+    if not is_out:  # an outage is no mode
         # Until a day has passed, the widths by which distances go are still changing.
         pull, merged, share = modes.learn(model.modes, model.rounds, models[entity.first].regressors.days > 0, p)
     slot = entity.first

@@ -110,6 +110,7 @@ def _upgrade_scales(series: Rows, old: Rows, models: Rows) -> None:
         1,
     )
     normal["leap_variance"], normal["noise"], normal["usual_noise"] = (leap / 3.5) ** 2, leap / 5, leap / 5
+    normal["rounding"] = 1e-14 * abs(series["expected"]) + 1e-20
     normal["records"], normal["samples"] = records[:, [residuals.EXCURSION] * 2], old["samples"]
     normal["is_fractional"], normal["motion"] = (
         series["reading"] % 1 != 0,

@@ -31,10 +31,10 @@ def weigh(shared: Record, series: Record, model: Record, counts: bool, p: Record
         series.strayed = min(series.strayed + series.cadence, 2 * max(p.outside_seconds, series.min_duration))
     else:
         series.strayed = max(series.strayed - 2 * series.cadence, 0)
-    is_off = wanted and is_out and (is_outside or _is_material(series, model, deviation, p))
+    is_astray = wanted and is_out and (is_outside or _is_material(series, model, deviation, p))
     if model.unexplained > p.broken_relation and wanted:
-        is_off |= _is_material(series, model, _worse_relation(model).residual, p)
-    paging.advance(model.paging, series, wanted, is_off, p)
+        is_astray |= _is_material(series, model, _worse_relation(model).residual, p)
+    paging.advance(model.paging, series, wanted, is_astray, p)
     series.counted = wanted and series.strayed >= series.min_duration
     leap, miss = joint.terms(model) if series.counted else (0.0, 0.0)
     joint.replace(shared.joint, series, leap, miss)
@@ -123,7 +123,7 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
             series.score, _FLAGGED, min(deviations / math.sqrt(-verdict.LOG_EPSILON), verdict.LARGEST_SCORE)
         )
         series.blame = max(series.blame, NOTABLE)
-    elif model.paging.is_off and model.paging.seconds > 0 and series.counted and model.residuals.motion < _STILL:
+    elif model.paging.is_astray and model.paging.seconds > 0 and series.counted and model.residuals.motion < _STILL:
         # What hardly ever moves has no tail for the network to go by, so its bounds alone flag it.
         series.score, series.blame = max(series.score, _FLAGGED), max(series.blame, NOTABLE)
     elif series.held != 0 and series.counted and abs(deviation) > series.band:

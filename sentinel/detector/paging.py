@@ -38,7 +38,7 @@ PAGING = np.dtype(
         ("bursts", "f4"),
         ("hours", "u2"),  # for which it has been sustained
         ("is_sustained", "?"),  # out of bounds for long enough
-        ("is_off", "?"),  # for long enough
+        ("is_astray", "?"),  # for long enough
         ("is_gross", "?"),  # it is a collapse, a flood or garbage
         ("was_flagged", "?"),
     ],
@@ -53,7 +53,9 @@ def measures_harm(name: str) -> bool:
 
 
 @kernel
-def set_bounds(paging: Record, usual: Record, forecast: Record, residuals: Record, now: Moment, p: Record) -> None:
+def set_bounds(
+    paging: Record, usual: Record, forecast: Record, residuals: Record, is_harm: bool, now: Moment, p: Record
+) -> None:
     spread = usual.high - usual.low
     paging.width = spread + NOISE_WIDTH * residuals.noise + residuals.quantum
     highest, expected = (
@@ -69,7 +71,8 @@ def set_bounds(paging: Record, usual: Record, forecast: Record, residuals: Recor
     if not regressors.keeps_hours(usual):  # any of its lows may come now
         collapse = min(collapse, max(usual.low - spread / 2, p.total_collapse * min(expected, usual.low)))
     if usual.days == 0:  # this hour may be the series' night, or that of its backup
-        paging.upper, paging.lower, collapse = math.inf, -math.inf, p.total_collapse * collapse
+        paging.upper = highest + p.wild_deviations * p.flood * (abs(highest) + paging.width) if is_harm else math.inf
+        paging.lower, collapse = -math.inf, p.total_collapse * collapse
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
     elif usual.like_days < 2 and is_weekend(now, now.hour) and spread > 2 * least_width:  # or be about to have one
@@ -87,11 +90,11 @@ def is_outside(paging: Record, value: float) -> bool:
 
 
 @kernel
-def advance(paging: Record, series: Record, wanted: bool, is_off: bool, p: Record) -> None:
+def advance(paging: Record, series: Record, wanted: bool, is_astray: bool, p: Record) -> None:
     """Take a sample. `wanted` is False where a rule or feedback excuses it."""
     value, cadence = series.value, series.cadence
     outside = wanted and is_outside(paging, value)
-    if not (outside or is_off or paging.seconds > 0 or paging.off_seconds > 0):
+    if not (outside or is_astray or paging.seconds > 0 or paging.off_seconds > 0):
         return
     # A collapse does not end because night has lowered the bounds.
     outside |= wanted and paging.is_sustained and abs(value - paging.level) < abs(value - series.expected) / 4
@@ -99,8 +102,8 @@ def advance(paging: Record, series: Record, wanted: bool, is_off: bool, p: Recor
     needed = float(np.float32(max(p.outside_seconds + cadence / 2, 1.5 * cadence)))
     off_needed = float(np.float32(min(max(p.flagged_seconds + cadence / 2, 2.5 * cadence), needed)))
     paging.seconds = _count(paging.seconds, outside, cadence, needed)
-    paging.off_seconds = _count(paging.off_seconds, is_off, cadence, off_needed)
-    paging.is_off = paging.off_seconds >= off_needed or (paging.is_off and paging.off_seconds > 0)
+    paging.off_seconds = _count(paging.off_seconds, is_astray, cadence, off_needed)
+    paging.is_astray = paging.off_seconds >= off_needed or (paging.is_astray and paging.off_seconds > 0)
     paging.was_flagged &= paging.off_seconds > 0
     paging.lasted += cadence * outside
     if paging.seconds >= needed and not paging.is_sustained:
@@ -122,9 +125,9 @@ def pages(paging: Record, is_flagged: bool, is_rare: bool, p: Record) -> bool:
     """Take the verdict on the sample. `is_rare` says that it lies very many deviations out, its bursts counted in."""
     paging.was_flagged |= is_flagged and paging.off_seconds > 0
     # A series whose nature is to burst out of bounds needs more than that.
-    is_no_burst = paging.is_off and (is_rare or paging.is_gross)
+    is_no_burst = paging.is_astray and (is_rare or paging.is_gross)
     is_out = paging.is_sustained and (paging.bursts < p.bursts or is_no_burst)
-    return bool(is_out or (paging.is_off and paging.was_flagged))
+    return bool(is_out or (paging.is_astray and paging.was_flagged))
 
 
 @kernel
@@ -147,4 +150,4 @@ def end_hour(paging: Record, series: Record, mean: float, expected: float, usual
 def accept(paging: Record) -> None:
     """The level that it is at has been taken for normal."""
     paging.seconds = paging.off_seconds = paging.lasted = paging.hours = 0
-    paging.is_sustained = paging.is_off = paging.is_gross = paging.was_flagged = False
+    paging.is_sustained = paging.is_astray = paging.is_gross = paging.was_flagged = False

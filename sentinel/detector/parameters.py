@@ -1,4 +1,4 @@
-"""Every number that shapes a verdict or a page, with its reason. Kernels read them at run time."""
+"""The numbers that shape a verdict or a page most, each with its reason. Kernels read them at run time."""
 
 from dataclasses import astuple, dataclass, fields
 

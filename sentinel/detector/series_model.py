@@ -6,7 +6,7 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows, offset_of
-from sentinel.common.units import HOUR
+from sentinel.common.units import DAY, HOUR
 from sentinel.detector import counter, paging, robust
 from sentinel.detector.clock import Moment
 from sentinel.detector.evidence import drift, modes, recurrence, residuals, sibling, stillness, tails
@@ -96,14 +96,15 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
             return False
         middle = min(max(value, min(first, second)), max(first, second))
         _begin(model, past, middle, min(abs(first - second), abs(value - first), abs(value - second)), now)
-        residuals.keep_pace(normal, series.cadence, p)
+        residuals.keep_pace(normal, series.cadence, model.level, p)
     residuals.note_reading(normal, series.reading, 1 / max(series.cadence, 1e-3) if counter.is_counter(series) else 1.0)
     if now.hour != forecast.hour:
         _turn_hour(series, model, past, now, scratch, p)
     model.has_moved |= value != normal.previous
-    deviation = value - regressors.line(forecast, now.passed, series.cadence)
+    line = regressors.line(forecast, now.passed, series.cadence)
+    deviation = value - line
     residuals.measure(normal, model.tails.typical, forecast, value, deviation, model.level, p)
-    expected = value - deviation + min(max(deviation, forecast.below), forecast.above)
+    expected = line + min(max(deviation, forecast.below), forecast.above)
     series.expected, series.band = expected if series.signed else max(expected, 0.0), residuals.band(normal)
     series.judged = normal.samples >= WARM_UP - 2
     return True
@@ -122,15 +123,17 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
     forecast.hour = now.hour
     recurrence.turn(model.recurrence, now.hour, model.hour_peak)
     model.hour_peak = 0
-    residuals.keep_pace(normal, series.cadence, p)
+    residuals.keep_pace(normal, series.cadence, model.level, p)
     if usual.hours == 0:
         return
     model.has_forecast = True
     regressors.lay_out(usual, forecast, past, now, scratch, p)
     model.level = usual.predicted[regressors.TREND]
+    follows_trend = usual.days > 3 and usual.error[regressors.TREND] < usual.error[regressors.DAILY] / 2
+    normal.growth = usual.slope * series.cadence / HOUR * follows_trend
     noise = 2 * model.tails.typical[MISS] + residuals.resolution(normal)
     normal.gain = noise / (noise + 2 * max(forecast.swing - noise, 0.0))
-    paging.set_bounds(page, usual, forecast, normal, now, p)
+    paging.set_bounds(page, usual, forecast, normal, series.is_harm, now, p)
 
 
 @kernel
@@ -155,6 +158,10 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
             else history.SOUND
         )
         history.write(past, hour, mean, high, low, kind)
+    if page.hours == p.longest_job_hours + 1:  # so its first hours were no job either
+        for earlier in range(hour - page.hours + 1, hour):
+            if history.state(past, earlier) != history.UNKNOWN:
+                history.mark(past, earlier, history.OUTAGE)
     regressors.learn(
         usual, model.forecast, mean, residuals.resolution(model.residuals), not was_out and page.seconds == 0, p
     )
@@ -172,6 +179,10 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
 def learn(series: Record, model: Record, now: Moment, teaches: bool, p: Record) -> None:
     """Learn the value that was last observed."""
     value, normal = series.value, model.residuals
+    # What a person called a real incident teaches nothing until the series is most of the way back.
+    if series.confirmed != 0 and (value - series.expected) / series.confirmed < 0.25:
+        series.confirmed = 0
+    teaches &= series.confirmed == 0
     if teaches:
         hourly.add(model.summary, value, normal.previous, now.period, series.cadence)
     # Neither a long outage nor what a rule calls harmless may widen the scales by which the next trouble is judged.
@@ -203,3 +214,10 @@ def unlearn(model: Record, past: Record, hours: range, first_block: int) -> None
     model["residuals"]["recent_deviation"] -= usual["shift"]
     usual["shift"] = usual["stray_hours"] = usual["bias"] = 0
     model["forecast"]["below"] = model["forecast"]["above"] = 0
+
+
+def accept_standstill(model: Record) -> None:
+    """A person called it normal that the series is frozen or absent, if it is."""
+    for spell in (model["frozen"], model["absent"]):
+        if spell["seconds"] > max(spell["longest"], HOUR):
+            spell["seconds"] += DAY

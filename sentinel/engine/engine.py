@@ -114,7 +114,7 @@ class Engine:
         return bool(calendar.in_maintenance(registry.entities[row], self._windows, time, local))
 
     def feed(self, batch: Batch, trace: bool = False, detail: bool = False, examples: bool = False) -> Outcome:
-        """`trace` asks for a verdict on each row, `detail` for a `history.POINT` for each value, and `examples`
+        """`trace` asks for a verdict on each row, `detail` for a `chart_history.POINT` for each value, and `examples`
         for the evidence on each value that the network was asked about.
         """
         layouts = self.layouts.resolve(batch)

@@ -28,6 +28,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     names = [name or "" for name in data["series_names"]]
     series["hint"], series["is_harm"] = list(map(counter.hint_of, names)), list(map(paging.measures_harm, names))
     series["calm_reading"] = series["reading"]
+    series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]
     entities["worst"] = np.maximum(entities["first"], 0)
     evidence["checked_at"], evidence["afterglow"] = entities["time"], np.minimum(entities["score"], 2)
     _copy_shared_fields(stored["entity_models"]["modes"][["sizes", "current"]], evidence["modes"])

@@ -104,9 +104,8 @@ def _step(
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
-    teaches = not (paused or entity.confirmed)
     scoring.observe(state, run.entity, taken, now, excused, coming)
-    scoring.judge(run, state, run.entity, taken, now, excused, teaches)
+    scoring.judge(run, state, run.entity, taken, now, excused)
     if entity.judged_series > 0 or entity.severity != episode.QUIET:
         run.change = episode.advance(entity, taken, state.parameters[0])
     for slot in state.taken[:taken]:
@@ -114,7 +113,7 @@ def _step(
             chart_history.record(state.histories[slot], state.series[slot])
     if entity.severity != episode.QUIET:
         _keep_charting(run, entity, state.series[state.taken[0]].cadence)
-    scoring.learn(state, run.entity, taken, now, teaches)
+    scoring.learn(state, run.entity, taken, now, not paused)
     for slot in state.taken[:taken]:
         series = state.series[slot]
         if not (math.isnan(series.limit) or excused):

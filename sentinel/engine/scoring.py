@@ -47,11 +47,11 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
 
 
 @kernel
-def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, excused: bool, teaches: bool) -> None:
+def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, excused: bool) -> None:
     """Set the score of each series, and that of the entity, which is its worst."""
     entity, shared, p = state.entities[row], state.entity_evidence[row], state.parameters[0]
     if entity_model.is_due(shared, now, 0.0):
-        entity_model.check(entity, shared, state.series, state.series_models, now, excused, teaches, p)
+        entity_model.check(entity, shared, state.series, state.series_models, now, excused, p)
     knows_entity = False
     for slot in state.taken[:taken]:
         series, model = state.series[slot], state.series_models[slot]

@@ -104,7 +104,7 @@ class Timers:
         entity, name = self._registry.entities[row], self._registry.entity_table.name(row)
         # Nothing more will come to close an anomaly, and the silence says all there is to say.
         self._alerts.close(name, "anomaly", float(entity["time"]))
-        entity["severity"], entity["confirmed"], entity["silent"] = episode.QUIET, False, episode.WARNING
+        entity["severity"], entity["silent"] = episode.QUIET, episode.WARNING
         idle = self._clock.listened - float(entity["heard"])
         summary = liveness.silence_summary(float(entity["cadence"]))
         self._alerts.fire(

@@ -47,3 +47,26 @@ def test_a_gauge_of_errors_pages_though_its_name_is_a_counter_s(noisy):
     w = World(4)
     flood = w.random.poisson(200, len(w.t)) if noisy else 200
     assert w.run(errors=np.where(w.at(3, 9, 120), flood, 0)).paging[w.at(3, 9.25, 105)].all()
+
+
+@pytest.mark.parametrize("name", ["http_requests_total", "net.bytes_recv", "hits"])
+@pytest.mark.parametrize("minutes", [1, 10])
+def test_restarts_in_quick_succession_page_nobody(name, minutes):
+    w = World(5)
+    total, at = np.cumsum(w.random.poisson(600, len(w.t))), 3 * 1440
+    total[at:] -= total[at] - 500
+    total[at + minutes :] -= total[at + minutes] - 100
+    run = w.run(**{name: total})
+    assert is_counter(run)
+    assert not run.pages()
+
+
+def test_a_counter_that_often_idles_is_known_before_its_reboot():
+    w = World(5)
+    total = 1e8 + np.cumsum(4096 * w.random.poisson(5, len(w.t)) * (w.random.random(len(w.t)) < 0.5))
+    assert not w.run(swapped=np.where(w.after(4), total - total[4 * 1440], total)).pages()
+
+
+def test_errors_that_rise_in_two_steps_and_hold_page():
+    w = World(4)
+    assert w.run(errors=100 * w.at(3, 9, 1) + 500 * w.after(3, 9.01)).pages()

@@ -61,3 +61,8 @@ def test_a_host_that_is_busy_eight_hours_a_day_has_two_modes(width, responding, 
     columns = {f"m{n}": 10 + 50 * busy * (n < responding * width) + w.noise(2) for n in range(width)}
     [sizes] = views.view_entities(w.run(**columns).engine.registry, np.arange(1)).mode_sizes
     assert np.sort(sizes[sizes > 0]) / np.nansum(sizes) == pytest.approx([1 / 3, 2 / 3], abs=0.03)
+
+
+def test_a_gauge_that_grows_by_chance_steps_is_quiet():
+    w = World(20)
+    assert len(w.run(disk_used=1e9 + np.cumsum(w.random.poisson(600, len(w.t)))).alerts(5)) <= 1

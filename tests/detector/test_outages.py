@@ -90,3 +90,32 @@ def test_changing_the_time_zone_pages_nobody_and_forgets_nothing(zone):
     engine.configure(engine.registry.settings, ZoneInfo(zone), NOW)
     pages = w.run(engine, rows=w.after(16, 5) & ~w.after(27), **columns).pages()  # before any of them moves its clocks
     assert [(day_of(page), (page.start - MONDAY) % DAY // HOUR) for page in pages] == [(17, 12)]
+
+
+def test_a_flood_of_errors_on_the_first_day_pages_until_it_ends():
+    w = World(3)
+    assert w.run(errors=w.random.poisson(np.where(w.after(0.6), 5000, 2))).paging[w.after(0.62)].all()
+
+
+def test_an_hour_of_an_unsigned_underflow_blinds_nothing():
+    w = World(12)
+    values = np.where(w.at(8, 3, 60), 2.0**64, (w.daily() + w.noise()) * ~w.at(10, 12, 60))
+    garbage, outage = w.run(x=values).pages()
+    assert (garbage.blame[0].expected, day_of(outage)) == (pytest.approx(33, abs=6), 10)
+
+
+def test_a_warning_that_was_called_normal_hides_no_other_series_outage():
+    w, engine = World(10), engine_with()
+    columns = {"x": np.where(w.after(9), np.nan, 50 + w.noise()), "y": (50 + w.noise()) * ~w.at(9, 2.05, 120)}
+    [warning] = w.run(engine, rows=~w.after(9, 2), **columns).alerts(9)
+    engine.apply(Judge(warning.id, "normal"))
+    [page] = w.run(engine, rows=w.after(9, 2), **columns).pages()
+    assert page.blame[0].series == "y"
+
+
+def test_an_outage_that_was_called_real_ends_though_the_series_comes_back_higher():
+    w, engine = World(12), engine_with()
+    values = (100 + w.noise() + 40 * w.after(9, 1)) * ~w.at(9, 0, 60)
+    [page] = w.run(engine, rows=~w.after(9, 0.5), x=values).pages()
+    engine.apply(Judge(page.id, "real"))
+    assert not w.run(engine, rows=w.after(9, 0.5), x=values).firing[9 * 60 :].any()

@@ -32,6 +32,8 @@ RESIDUALS = np.dtype(
         ("noise", "f4"),  # the mean size of the latest leaps
         ("usual_noise", "f4"),  # the same over days
         ("quantum", "f4"),  # the least step that the value has made
+        ("rounding", "f4"),  # the least that its level's digits can show
+        ("growth", "f4"),  # a sample, of a series that follows its trend
         ("motion", "f4"),  # the share of samples that differ from the one before
         ("gain", "f4"),  # under 1 in hours when the series usually jumps
         ("leap_rate", "f4"),
@@ -51,8 +53,9 @@ def begin(model: Record, value: float, noise: float) -> None:
 
 
 @kernel
-def keep_pace(model: Record, cadence: float, p: Record) -> None:
+def keep_pace(model: Record, cadence: float, level: float, p: Record) -> None:
     """The averages span so many samples, but few where those are hours apart."""
+    model.rounding = 1e-14 * abs(level) + 1e-20
     model.leap_rate = min(max(cadence / HOUR, 1 / p.leap_samples), 0.7)
     model.lasting_rate = min(max(cadence / (4 * HOUR), 1 / p.lasting_samples), 0.35)
     model.variance_rate = min(cadence / (p.variance_days * DAY), 1e-3)
@@ -69,7 +72,7 @@ def note_reading(model: Record, reading: float, unit: float) -> None:
 @kernel
 def resolution(model: Record) -> float:
     """Differences under this mean nothing, so that two errors after one are no record."""
-    return float(model.quantum / 3 + 1e-14 * abs(model.previous) + 1e-20)
+    return float(model.quantum / 3 + model.rounding)
 
 
 @kernel
@@ -101,7 +104,7 @@ def follow(model: Record, value: float, p: Record) -> None:
     # Garbage would take dozens of samples to fade from an average.
     is_wild = abs(value - model.recent_value) > p.wild_deviations * (math.sqrt(model.leap_variance) + model.quantum)
     rate = 1.0 if is_wild else model.leap_rate
-    model.recent_value = flushed(model.recent_value + (value - model.recent_value) * rate)
+    model.recent_value = flushed(model.recent_value + (value - model.recent_value) * rate + model.growth)
     model.recent_deviation = flushed(model.recent_deviation + (model.deviation - model.recent_deviation) * rate)
     model.previous, model.lasting = value, flushed(model.latest[LASTING])
 

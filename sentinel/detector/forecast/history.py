@@ -50,6 +50,11 @@ def write(history: Record, hour: int, mean: float, high: float, low: float, kind
 
 
 @kernel
+def mark(history: Record, hour: int, kind: int) -> None:
+    write(history, hour, read(history, hour, MEAN), read(history, hour, HIGH), read(history, hour, LOW), kind)
+
+
+@kernel
 def keep(history: Record, hour: int) -> None:
     """In place of writing an hour, let the one of two weeks before stand for it."""
     for part in range(3):

@@ -48,6 +48,6 @@ def advance(entity: Record, values: int, p: Record) -> Change:
     # Where samples are seconds apart, the calm must also last as long as it takes to page.
     is_calm = entity.calm_points >= p.calm_samples * entity.flares * entity.series and seconds >= p.flagged_seconds
     if is_calm or entity.calm_points >= 60 * entity.flares * entity.series or seconds >= p.longest_calm:
-        entity.severity, entity.confirmed = QUIET, False
+        entity.severity = QUIET
         return Change.CLOSED
     return Change.NONE

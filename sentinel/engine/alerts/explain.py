@@ -42,6 +42,10 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
             alerts.close(name, "anomaly", time)
         return
     score, alert = float(entity["score"]), alerts.find(name, "anomaly")
+    if alert and alert.feedback == "normal" and entity["severity"] == episode.CRITICAL and not alert.incident:
+        # What was called normal no longer counts, so this is other trouble.
+        alerts.close(name, "anomaly", time)
+        alert = None
     slots = suspects(registry, row, feedback.MOST_SUSPECTS)
     # What pages may be another series than the one that scored highest.
     begins_to_page = alert and alert.severity != "critical" and entity["severity"] == episode.CRITICAL
@@ -121,7 +125,7 @@ def _blamed(registry: Registry, slot: int) -> Blamed:
         expected=seen.expected,
         low=low if series["signed"] else max(low, 0.0),
         high=seen.expected + seen.band,
-        is_rate=counter.as_guess(int(series["kind"])) == counter.GUESSED_COUNTER,
+        is_rate=int(series["kind"]) in (counter.GUESSED_COUNTER, counter.COUNTER),
         finding=seen.finding,
         sibling=None if seen.sibling == NOBODY else name(seen.sibling),
         per_day=seen.per_day,

@@ -40,14 +40,14 @@ def apply(
         row = registry.entity_rows.get(judged.entity)
         if judged.kind != "anomaly" or row is None:
             continue
-        if judged.active:
-            registry.entities["confirmed"][row] = word == "real"
         for name, suspect in alerts.suspects.get(judged.id, _from_blame(judged)).items():
             slot = registry.find(judged.entity, name)
             if slot != NOBODY and word == "normal":
                 _accept(registry, slot, suspect)
             elif slot != NOBODY:
-                registry.series[slot]["accepted_below"] = registry.series[slot]["accepted_above"] = 0
+                series = registry.series[slot]
+                series["accepted_below"] = series["accepted_above"] = 0
+                series["confirmed"] = (series["value"] - series["expected"]) * judged.active
                 hours = range(hour_of(judged.start), hour_of(judged.end or registry.series["time"][slot]) + 1)
                 past = registry.series_table.arrays["hourly_histories"][slot]
                 series_model.unlearn(registry.models[slot], past, hours, suspect.block)
@@ -61,6 +61,8 @@ def _from_blame(alert: Alert) -> dict[str, Suspect]:
 
 def _accept(registry: Registry, slot: int, suspect: Suspect) -> None:
     series = registry.series[slot]
+    series["confirmed"] = series["standing"] = 0
+    series_model.accept_standstill(registry.models[slot])
     below = _LEEWAY * suspect.below
     if suspect.lowest > _OUTAGE * (suspect.lowest + suspect.below):  # the leeway on a dip must not cover an outage
         below = min(below, suspect.below + suspect.lowest / 2)

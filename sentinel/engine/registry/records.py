@@ -21,6 +21,7 @@ SERIES = np.dtype(
         ("blame", "f4"),  # its weight among those to blame; 0 unless it stands out
         ("held", "f4"),  # the deviation at which it was flagged, until it is back
         ("held_score", "f4"),
+        ("confirmed", "f4"),  # the deviation that a person called real, until it is back
         ("terms", "f4", joint.COUNT),  # in its entity's sums
         ("cadence", "f4"),  # the usual seconds between samples
         ("samples", "u4"),
@@ -79,7 +80,6 @@ ENTITY = np.dtype(
         ("peak", "f4"),  # the score when the blame was last taken
         ("calm_points", "u4"),
         ("severity", "u1"),
-        ("confirmed", "u1"),  # a person called this episode real, so it teaches nothing
         ("exhausting", "u1"),
         ("paging", "?"),  # one of its alerts pages, by itself or through its incident
         ("silent", "u1"),
