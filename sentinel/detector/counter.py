@@ -41,7 +41,7 @@ _COUNTS = re.compile(
 )
 
 
-class Change(IntEnum):
+class Revision(IntEnum):
     """What a revised guess leaves of the past."""
 
     NONE = 0
@@ -77,19 +77,19 @@ def is_counter(series: Record) -> bool:
 
 
 @kernel
-def guess_kind(series: Record, reading: float, is_calm: bool) -> Change:
+def guess_kind(series: Record, reading: float, is_calm: bool) -> Revision:
     """Revise the guess with a new reading."""
     if series.kind >= GAUGE or (series.kind == GUESSED_GAUGE and series.hint == MEASURES):
-        return Change.NONE
+        return Revision.NONE
     if is_calm and series.awaited == 0:
         series.calm_reading = series.reading
     rose, fell = reading > series.reading, reading < series.reading
-    change = _doubt_counter(series, reading, rose, fell) if is_counter(series) else Change.NONE
+    change = _doubt_counter(series, reading, rose, fell) if is_counter(series) else Revision.NONE
     # Without branches: noise rises and falls at random, which no processor can predict.
     series.rises, series.rose = (series.rises + rose) * (not fell), rose
     if series.rises >= _RISES_THAT_EXCUSE_FALLS:
         series.rises, series.falls = _RISES_THAT_EXCUSE_FALLS // 2, 0
-    if is_counter(series) or change != Change.NONE:
+    if is_counter(series) or change != Revision.NONE:
         return change
     series.falls = min(series.falls + fell, _FALLS_OF_A_GAUGE)
     if (
@@ -99,8 +99,8 @@ def guess_kind(series: Record, reading: float, is_calm: bool) -> Change:
         and _counts(series, reading)
     ):
         series.kind = GUESSED_COUNTER
-        return Change.STEADY if series.rises <= _RISES_OF_A_FLOOD and not series.is_proven else Change.UNKNOWN
-    return Change.NONE
+        return Revision.STEADY if series.rises <= _RISES_OF_A_FLOOD and not series.is_proven else Revision.UNKNOWN
+    return Revision.NONE
 
 
 @kernel
@@ -119,7 +119,7 @@ def _counts(series: Record, reading: float) -> bool:
 
 
 @kernel
-def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Change:
+def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Revision:
     is_proven = series.is_proven = series.is_proven or series.rises >= _RISES_OF_A_COUNTER
     is_gross = abs(reading - series.calm_reading) > max(abs(reading), abs(series.calm_reading)) / 2 + 2
     stays_down = series.awaited == 1 and not rose
@@ -130,10 +130,10 @@ def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Ch
     elif fell:
         series.falls += 1 if is_proven and not is_gross else _FALLS_OF_A_GAUGE
     if not (series.falls >= _FALLS_OF_A_GAUGE or stays_down or reading < 0 or series.hint == MEASURES):
-        return Change.NONE
+        return Revision.NONE
     series.kind, series.awaited = GUESSED_GAUGE, 0
     series.calm_reading = series.calm_reading if is_gross else reading
-    return Change.STEADY if is_gross or not is_proven else Change.UNKNOWN
+    return Revision.STEADY if is_gross or not is_proven else Revision.UNKNOWN
 
 
 @kernel

@@ -47,12 +47,12 @@ _BLANK_MODEL, _BLANK_HISTORY = np.zeros(1, MODEL), np.zeros(1, history.HISTORY)
 
 @kernel
 def change_kind(
-    series: Record, models: Rows, histories: Rows, slot: int, change: counter.Change, now: Moment, p: Record
+    series: Record, models: Rows, histories: Rows, slot: int, change: counter.Revision, now: Moment, p: Record
 ) -> None:
     """The series is now taken for a counter, or no longer is, so what was learned is of another quantity."""
     hours = models[slot].regressors.hours
     models[slot], histories[slot] = _BLANK_MODEL[0], _BLANK_HISTORY[0]
-    if change == counter.Change.STEADY and hours > 0:
+    if change == counter.Revision.STEADY and hours > 0:
         _assume_steady(
             models[slot], histories[slot], 0.0 if counter.is_counter(series) else series.calm_reading, hours, now, p
         )

@@ -52,12 +52,12 @@ def clock_was_wrong(latest: float, time: float, arrived: float) -> bool:
 
 
 @kernel
-def take(series: Record, reading: float, time: float, own_time: bool, catching_up: bool) -> counter.Change:
+def take(series: Record, reading: float, time: float, own_time: bool, catching_up: bool) -> counter.Revision:
     """Record an accepted sample, which may change whether the series is taken for a counter."""
     reading = min(max(reading, -_LARGEST), _LARGEST)
     first = series.samples == 0
     elapsed = 0.0 if first else time - series.time
-    changed = counter.Change.NONE if first else counter.guess_kind(series, reading, series.strayed == 0)
+    changed = counter.Revision.NONE if first else counter.guess_kind(series, reading, series.strayed == 0)
     value = reading
     if counter.is_counter(series):
         # Arrival times measure nothing when messages were held up on their way.

@@ -180,7 +180,7 @@ def _take(
     if own_time and intake.resumes(series, time) and series.time == entity.time:
         entity.time = time
     change = intake.take(series, reading, time, own_time, run.catching_up or jumped)
-    if change != counter.Change.NONE:
+    if change != counter.Revision.NONE:
         series_model.change_kind(
             series, state.series_models, state.hourly_histories, slot, change, now, state.parameters[0]
         )

@@ -186,12 +186,20 @@ def test_a_job_of_two_minutes_alerts_at_first_and_is_then_learned():
     assert not run.alerts(8)
 
 
+@pytest.mark.xfail(strict=True, reason="The nightly job dulls the detector at other hours too")
+def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
+    w = World(14)
+    job = (w.t % DAY >= 3 * HOUR + 1200) & (w.t % DAY < 3 * HOUR + 1320) & w.after(4)
+    run = w.run(**{f"m{n}": 50 + w.noise() + 5 * (job | w.at(13, 15, 2)) for n in range(12)})
+    assert [day_of(alert) for alert in run.alerts(8)] == [13]
+
+
 @pytest.mark.parametrize(("minutes", "alerts"), [(1, 1), (40, 2)])
 def test_a_weaker_echo_of_an_incident_alerts_only_if_it_lasts(minutes, alerts):
     w = World(9)
     values = 20 + w.noise() + 9 * w.at(8, 12, minutes)
     assert len(w.run(x=values).alerts(8)) == 1
-    assert len(w.run(x=values + 12 * w.at(8, 11, 1)).alerts(8)) == alerts
+    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == alerts
 
 
 def test_an_incident_does_not_dull_a_series_for_good():
