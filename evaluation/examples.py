@@ -21,7 +21,7 @@ _RANKINGS = (
     "leap_typical",
     "leap_noise",
     "leap_record",
-    "excursion_record miss_rarity",
+    "excursion_typical miss_rarity",
     "miss_typical",
     "miss_record miss_range",
     "lasting_typical",

@@ -19,13 +19,12 @@ MECHANISMS = {
     "The Gaussian on leaps": ({}, ("leap_gaussian", "kurtosis")),
     "The highest peaks": ({}, ("leap_rarity", "leap_record", "miss_rarity", "miss_record")),
     "The lasting miss and the excursion": ({}, ("lasting", "excursion")),
-    "Peaks at the same hour": ({}, ("leap_recurrence", "joint_recurrence")),
-    "The series' nature": ({}, ("predictability", "kurtosis", "spikiness", "motion", "age", "cadence")),
+    "Discounting brief daily jobs": ({"job_discount": 1}, ()),
+    "The series' nature": ({}, ("predictability", "kurtosis", "spikiness", "motion", "age")),
     "The joint evidence": ({}, ("joint",)),
     "Siblings and modes": ({"broken_relation": _NEVER}, ()),
     "Drift by the day, and standstills": ({"drift_steps": _NEVER, "stuck_factor": _NEVER}, ()),
     "The afterglow": ({"afterglow_samples": 1}, ()),
-    "Holding back echoes": ({"echo_samples": 1}, ()),
     "Excusing bursts": ({"bursts": _NEVER}, ()),
 }
 _EPSILONS = (1e-2, 3e-3, 1e-3, 1e-4)

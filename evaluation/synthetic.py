@@ -116,9 +116,7 @@ def with_job(clock, load):
     base, period = clock.random.choice([steady, seasonal])(clock, load), clock.random.choice([DAY, DAY, WEEK])
     job = clock.every(period, clock.log_uniform(1 if period == DAY else 15, 120) * MINUTE)
     clock.unjudged |= _lengthened(job, clock) & (clock.age < 2.1 * period)
-    return Healthy(
-        base.values + job * base.deviation * clock.log_uniform(4, 30 if job.mean() < 0.007 else 200), base.noise
-    )
+    return Healthy(base.values + job * base.deviation * clock.log_uniform(4, 200), base.noise)
 
 
 def bursty(clock, load):
@@ -171,7 +169,8 @@ def random_rows(clock):
 
 
 def spike(clock, start, healthy):
-    return clock.during(start, random_rows(clock)) * healthy.reach * clock.log_uniform(3.5, 12)
+    least = 1.9 if healthy.reach < 5 * healthy.deviation else 3.5  # a light tail leaves no doubt sooner
+    return clock.during(start, random_rows(clock)) * healthy.reach * clock.log_uniform(least, 4 * least)
 
 
 def shift(clock, start, healthy):
@@ -251,6 +250,31 @@ def related(seed, step, days):
     return _recording(f"related-{seed}", clock, values, np.zeros(len(apart), bool))
 
 
+def young(seed, step):
+    """A few hundred samples of one series, with a spike at their end."""
+    random = np.random.default_rng(seed)
+    clock = Clock(random, step, random.integers(70, 400) * step / DAY)
+    healthy = random.choice([steady, constant, rounded])(clock, 1)
+    clock.unjudged, last = np.zeros(len(clock.t), bool), clock.age == clock.age[-1]
+    values = healthy.values + last * healthy.reach * clock.log_uniform(7, 30)
+    return _recording(f"young-{seed[-1]}", clock, values[:, None], last)
+
+
+def together(seed, step):
+    """Many series, most of which move at once by too little to count alone."""
+    random = np.random.default_rng(seed)
+    width = int(6 * 66 ** random.random() ** 1.5)
+    clock = Clock(random, step, days := random.integers(5, 6 + 600 // (width + 40)))
+    values = 50 + random.standard_normal((len(clock.t), width))
+    starts = (days - np.arange(1, 4) + random.random(3) / 2) * DAY
+    broken = np.any([clock.during(start, 2 * step) for start in starts], axis=0)
+    for start in starts - DAY / 4:  # a twentieth of them is no incident
+        values[clock.during(start, 2 * step), : width // 20] += 4
+    values[broken] += random.uniform(1, 1.3) * max(14 / width**0.5, 3.5) * (random.random(width) < 0.9)
+    clock.unjudged = _lengthened(broken, clock)
+    return _recording(f"together-{seed[-1]}", clock, values, broken)
+
+
 def _recording(name, clock, values, broken):
     names = tuple(f"level{n}" for n in range(values.shape[1]))
     incidents, unjudged = spans_of(broken).tolist(), spans_of(clock.unjudged & ~broken).tolist()
@@ -258,11 +282,13 @@ def _recording(name, clock, values, broken):
 
 
 def made_up(seed=0):
-    """About 25 million values."""
+    """About 50 million values."""
     random, recordings = np.random.default_rng(seed), []
     for number in range(700):
         step = int(random.choice([10, 60, 60, 60, 120, 300, 300, 900, 3600]))
         width = 1 if number % 4 else int(np.exp(random.uniform(np.log(2), np.log(60 if step < 120 else 400))))
         days = float(np.clip(random.uniform(3, 40), 1, min(200_000 / width**0.6 * step / DAY, 60)))
         recordings.append(entity([seed, number], step, width, days, random.choice([0, 0.5, 1, 3])))
+    recordings += [young([seed, 1, n], (1, 10, 60, 300)[n % 4]) for n in range(40)]
+    recordings += [together([seed, 2, n], (60, 120, 300)[n % 3]) for n in range(60)]
     return recordings + [related(1000 * seed + n, (60, 120, 300)[n % 3], 14) for n in range(40)]

@@ -23,15 +23,16 @@ LINEAR = (
     "joint_miss_recent",
 )
 BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
-_NETWORKS = 3  # small ones from different starts are averaged, which makes the seed matter less
-_MISS_COST = 3.4  # beside a false alert's
-_MADE_UP_WEIGHT = 0.75  # beside a real set's
-_MADE_UP_ALERT_COST = 4.5  # an alert on a made-up healthy series is surely false, which one on a real series is not
-_HARDNESS_POWER = 3
-_DECAY = 1.5e-3
-_STEPS = 500
+_NETWORKS = 3  # from different starts. They are averaged, which makes the seed matter less
+_MISS_COST = 3.0  # beside a false alert's
+_MADE_UP_WEIGHT = 1.5  # beside a real set's
+_MADE_UP_ALERT_COST = 2.5  # an alert on a made-up healthy series is surely false, which one on a real series is not
+_HARDNESS_POWER = 4
+_DECAY = 1e-3
+_STEPS = 700
+_LEAK = 0.2
 # A second threshold, at which a miss costs far more, keeps the ranking sound for a larger epsilon.
-_LENIENT_LOGIT, _LENIENT_MISS_COST, _LENIENT_WEIGHT = -LOGIT_SCALE * np.log(2), 6.0, 1.0
+_LENIENT_LOGIT, _LENIENT_MISS_COST, _LENIENT_WEIGHT = -LOGIT_SCALE * np.log(2), 6.0, 0.7
 
 
 def train(real, made_up, seed=0, without=()):
@@ -49,11 +50,9 @@ def train(real, made_up, seed=0, without=()):
         doubt = np.where(np.arange(len(bags.is_incident)) < len(bags.is_incident) - len(made_up.is_incident), 0.5, 0)
         networks = [_fit_network(bags, linear, doubt, used, [seed, number]) for number in range(_NETWORKS)]
     hidden, hidden_bias, output, output_bias = (np.hstack(parts) for parts in zip(*networks, strict=True))
+    network = hidden, hidden_bias, output / _NETWORKS, output_bias.mean()
     return Weights(
-        list(NAMES),
-        *(np.round(part.astype(float), 4).tolist() for part in (linear[-1], linear[:-1], hidden, hidden_bias)),
-        *(np.round(part.astype(float), 4).tolist() for part in (output / _NETWORKS, output_bias.mean())),
-        BOUND,
+        list(NAMES), *(np.round(part.astype(float), 4).tolist() for part in (linear[-1], linear[:-1], *network)), BOUND
     )
 
 
@@ -124,7 +123,9 @@ def _fit_network(bags, linear, doubt, used, seed):
         logits, active, squashed = forward(rows)
         level = doubt * (step > _STEPS // 4)
         lenient = np.where(labels, _LENIENT_MISS_COST, 1) * _slope(logits - _LENIENT_LOGIT, labels, level)
-        slope = (costs * (_slope(logits, labels, level) + _LENIENT_WEIGHT * lenient) * (1 - squashed**2)).astype("f4")
+        slope = costs * (_slope(logits, labels, level) + _LENIENT_WEIGHT * lenient)
+        # A correction that is stuck at the wrong bound must still feel its error.
+        slope = (slope * np.maximum(1 - squashed**2, _LEAK * (slope * squashed > 0))).astype("f4")
         back = np.outer(slope, output) * (active > 0)
         gradients = (
             inputs[rows].T @ back + _DECAY * hidden,

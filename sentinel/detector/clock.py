@@ -7,6 +7,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.units import HOUR, MINUTE
 
 PERIOD = 5 * MINUTE  # any ten minutes hold a whole one
+PERIODS_AN_HOUR = 12
 _EPOCH_WEEKDAY = 3  # 1970 began on a Thursday
 
 
@@ -23,7 +24,7 @@ def moment(time: float, local: float, zone_change: float) -> Moment:
     """`zone_change` is how far changes of the time zone have moved the clock on the wall."""
     hours = min(max((local - zone_change) / HOUR, -1e8), 1e8)
     hour = math.floor(hours)
-    return Moment(time, hour, hours - hour, math.floor(hours * (HOUR / PERIOD)), round(zone_change / HOUR))
+    return Moment(time, hour, hours - hour, math.floor(hours * PERIODS_AN_HOUR), round(zone_change / HOUR))
 
 
 @kernel

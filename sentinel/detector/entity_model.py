@@ -8,7 +8,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import judgement, robust
-from sentinel.detector.clock import PERIOD, Moment
+from sentinel.detector.clock import PERIOD, PERIODS_AN_HOUR, Moment
 from sentinel.detector.evidence import drift, joint, modes, relation, residuals, sibling, stillness
 from sentinel.detector.evidence.residuals import MISS
 from sentinel.detector.findings import ABSENT, DRIFT, FROZEN
@@ -17,7 +17,6 @@ from sentinel.detector.forecast import regressors
 _FRESH_FOR = 3  # cadences, after which a series' evidence no longer counts
 _LARGEST_MEMORY = 3.0  # of a score, so that an alert ends soon after its cause however large that was
 _CANDIDATES = 16  # siblings tried an hour
-_CHECKS_AN_HOUR = 12
 
 ENTITY_MODEL = np.dtype(
     [
@@ -25,7 +24,6 @@ ENTITY_MODEL = np.dtype(
         ("checks", "u4"),
         ("rounds", "f4"),  # since then; a round is a value of each series
         ("afterglow", "f4"),  # the average of its latest scores
-        ("echo", "f4"),  # the highest of them, fading slowly
         ("joint", joint.JOINT),
         ("modes", modes.MODES),
     ],
@@ -39,16 +37,10 @@ def is_fresh(series: Record, time: float) -> bool:
 
 
 @kernel
-def score(model: Record, worst: float, threshold: float, rounds: float, p: Record) -> float:
-    """That of its worst series. It falls gradually, and never rises above what one of them has had.
-
-    A score that is only a weaker echo of a recent one is held at `threshold`, so that one incident is one alert.
-    """
-    echo = model.echo * (1 - rounds / p.echo_samples)
-    model.echo = max(echo, min(worst, p.largest_echo), 1e-6)
-    worst = min(worst, threshold) if worst < echo else worst
+def score(model: Record, worst: float, rounds: float, p: Record) -> float:
+    """That of its worst series. It falls gradually, and never rises above what one of them has had."""
     model.afterglow += (min(max(worst, 1e-6), _LARGEST_MEMORY) - model.afterglow) * rounds / p.afterglow_samples
-    return float(max(worst, model.afterglow, min(model.echo, _LARGEST_MEMORY) / 10))
+    return float(max(worst, model.afterglow))
 
 
 @kernel
@@ -73,7 +65,10 @@ def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Mo
         is_out |= own.paging.is_sustained
         fresh = is_fresh(series, now.time)
         if not fresh:
-            series.terms[joint.LEAPS] = series.terms[joint.MISSES] = series.score = series.blame = series.urgent = 0
+            series.terms[joint.LEAPS] = series.terms[joint.MISSES] = 0
+            # Falling silent is no recovery, unless the series comes and goes anyway.
+            if excused or not (series.urgent and stillness.is_unusual(own.absent)):
+                series.score = series.blame = series.urgent = 0
         entity.judged_series += series.judged
         entity.urgent_series += series.urgent
         for reading in range(joint.COUNT):
@@ -124,7 +119,7 @@ def _check_relations(
             # Where it keeps hours they say more, and it takes a week to see every mode.
             own.coordinates.relation.excess *= regressors.is_erratic(own.regressors) and own.regressors.hours > 7 * 24
             own.unexplained = max(own.coordinates.relation.excess, own.sibling.relation.excess)
-            if model.checks % _CHECKS_AN_HOUR == 0:
+            if model.checks % PERIODS_AN_HOUR == 0:
                 _seek_sibling(entity, all_series, models, slot, p)
         slot = series.next
 

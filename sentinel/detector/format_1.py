@@ -103,15 +103,16 @@ def _upgrade_scales(series: Rows, old: Rows, models: Rows) -> None:
     leap = np.maximum(records[:, residuals.LEAP], np.sqrt(old["variance"]) * (old["blocks"] == 0))
     # From what was expected, so that trouble which is under way is seen as a leap.
     normal["previous"] = normal["recent_value"] = series["expected"]
-    normal["mean"], normal["variance"], normal["quantum"], normal["gain"] = (
+    normal["mean"], normal["variance"], normal["quantum"], normal["hour_gain"] = (
         old["mean"],
         old["variance"],
         old["quantum"],
         1,
     )
+    normal["gain"] = 1
     normal["leap_variance"], normal["noise"], normal["usual_noise"] = (leap / 3.5) ** 2, leap / 5, leap / 5
     normal["rounding"] = 1e-14 * abs(series["expected"]) + 1e-20
-    normal["records"], normal["samples"] = records[:, [residuals.EXCURSION] * 2], old["samples"]
+    normal["samples"] = old["samples"]
     normal["is_fractional"], normal["motion"] = (
         series["reading"] % 1 != 0,
         old["steps"] / np.clip(old["samples"], 1, 255),

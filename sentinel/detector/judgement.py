@@ -72,7 +72,8 @@ def screen(series: Record, model: Record, entity_modes: Record, now: Moment, p: 
         return 0.0
     normal, resolution = model.residuals, model.residuals.quantum / 2 + 1e-20
     leap = abs(normal.latest[LEAP]) / (math.sqrt(normal.leap_variance) + model.tails.typical[LEAP] / 30 + resolution)
-    series.blame = min(max(leap, abs(normal.latest[MISS]) / (4 * model.tails.typical[MISS] + resolution)), 1e6)
+    miss = abs(normal.latest[MISS]) / (10 * model.tails.typical[MISS] + resolution)
+    series.blame = min(max(leap, miss) / normal.gain, 1e6)  # what stands out despite a discount counts in full
     return min(2.5 * (prominence - p.gate), 1.0)
 
 

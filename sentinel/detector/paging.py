@@ -16,7 +16,7 @@ import numpy as np
 from sentinel.common.kernel import flushed, kernel
 from sentinel.common.records import Record
 from sentinel.detector.clock import Moment, is_weekend
-from sentinel.detector.forecast import regressors
+from sentinel.detector.forecast import history, regressors
 
 _HARM = re.compile(
     "err|fail|fault|drop|loss|lost|reject|refus|timeout|retr(y|ie|ans)|restart|exception|5[0x][0-9x]"
@@ -135,7 +135,7 @@ def end_hour(paging: Record, series: Record, mean: float, expected: float, usual
     """True if the hour was a collapse, a flood or garbage, which no length of time makes normal."""
     was_out, size = paging.is_sustained or paging.hours > 0, abs(expected) + paging.width
     paging.hours = min(paging.hours + 1, 1000) if paging.is_sustained else 0
-    paging.bursts = flushed(paging.bursts * (1 - 1 / p.tail_blocks))
+    paging.bursts = flushed(paging.bursts * (1 - 1 / (24 * history.DAYS)))
     # A load that grows tenfold may be a success, and one that rises from nothing a launch. Errors and waits are not.
     is_garbage = abs(mean - expected) > p.wild_deviations * p.flood * size and abs(expected) > paging.width / 100
     is_flood = series.is_harm and mean - expected > p.flood * size

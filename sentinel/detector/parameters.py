@@ -26,6 +26,10 @@ class Parameters:
     wild_deviations: float = 30  # beyond these a leap is garbage, and teaches as if it were there
     block_samples: float = 60  # peaks are taken over so many, and at least an hour, so the pace sets no alert rate
     tail_blocks: float = 336  # a peak is forgotten after so many: two weeks at a sample a minute
+    recent_blocks: float = 25  # over which an entity's latest peak fades: by the next day it has mostly gone
+    job_discount: float = (
+        7  # the most by which a brief daily spike is discounted; operators label larger ones incidents
+    )
     relation_gain: float = 0.5  # a sibling or a mode has a say if it leaves at most this share of the residual
     sibling_unexplained: float = 0.2  # unrelated series come this close about once in a million pairs
     broken_relation: float = 4  # times what it leaves once in a hundred checks; chance stays under two
@@ -36,9 +40,7 @@ class Parameters:
 
     # Verdict
     gate: float = 1.6  # typical peaks, from which the network is asked: about 4 deviations of Gaussian noise
-    afterglow_samples: float = 6  # an entity's score falls over so many, since trouble seldom ends at once
-    echo_samples: float = 150  # over which the last high score fades; a lower one meanwhile opens no alert
-    largest_echo: float = 8  # a score above it is never an echo
+    afterglow_samples: float = 5  # an entity's score falls over so many, since trouble seldom ends at once
 
     # Paging
     flagged_seconds: float = 5 * MINUTE  # restarts and spikes are over by then

@@ -25,13 +25,13 @@ MODEL = np.dtype(
         ("paging", paging.PAGING),
         ("level", "f8"),
         ("unexplained", "f4"),  # the larger excess of its two relations
-        ("hour_peak", "f4"),  # of its leaps
         ("accepted_at", "u4"),  # when it last took a new level for normal
         ("first_values", "u1"),  # how many of the three from which it begins have come
         ("has_forecast", "?"),  # from a history, which takes an hour
         ("has_moved", "?"),  # since its entity's last check
+        ("job", recurrence.JOB),
         ("tails", residuals.TAILS),
-        ("recurrence", recurrence.RECURRENCE),
+        ("hourly_peaks", recurrence.PEAKS),
         ("frozen", stillness.SPELL),
         ("absent", stillness.SPELL),
         ("sibling", sibling.SIBLING),
@@ -102,7 +102,10 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
         _turn_hour(series, model, past, now, scratch, p)
     model.has_moved |= value != normal.previous
     line = regressors.line(forecast, now.passed, series.cadence)
-    deviation = value - line
+    deviation, normal.gain = value - line, normal.hour_gain
+    if recurrence.is_due(model.job, now):
+        noise = model.tails.typical[LEAP] + residuals.resolution(normal)
+        normal.gain = min(normal.gain, max(recurrence.discount(model.job.size, noise), 1 / p.job_discount))
     residuals.measure(normal, model.tails.typical, forecast, value, deviation, model.level, p)
     expected = line + min(max(deviation, forecast.below), forecast.above)
     series.expected, series.band = expected if series.signed else max(expected, 0.0), residuals.band(normal)
@@ -121,8 +124,7 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
     for hour in range(max(ended + 1, now.hour - history.HOURS), now.hour):
         history.write(past, hour, past.origin, past.origin, past.origin, history.UNKNOWN)
     forecast.hour = now.hour
-    recurrence.turn(model.recurrence, now.hour, model.hour_peak)
-    model.hour_peak = 0
+    recurrence.turn(model.job, model.hourly_peaks, now.hour)
     residuals.keep_pace(normal, series.cadence, model.level, p)
     if usual.hours == 0:
         return
@@ -131,8 +133,7 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
     model.level = usual.predicted[regressors.TREND]
     follows_trend = usual.days > 3 and usual.error[regressors.TREND] < usual.error[regressors.DAILY] / 2
     normal.growth = usual.slope * series.cadence / HOUR * follows_trend
-    noise = 2 * model.tails.typical[MISS] + residuals.resolution(normal)
-    normal.gain = noise / (noise + 2 * max(forecast.swing - noise, 0.0))
+    normal.hour_gain = recurrence.discount(forecast.swing, 2 * model.tails.typical[MISS] + residuals.resolution(normal))
     paging.set_bounds(page, usual, forecast, normal, series.is_harm, now, p)
 
 
@@ -185,12 +186,12 @@ def learn(series: Record, model: Record, now: Moment, teaches: bool, p: Record) 
     teaches &= series.confirmed == 0
     if teaches:
         hourly.add(model.summary, value, normal.previous, now.period, series.cadence)
+        recurrence.learn(model.job, abs(normal.latest[LEAP]) / normal.gain, now)
     # Neither a long outage nor what a rule calls harmless may widen the scales by which the next trouble is judged.
     # Nor may an hour in which they are discounted narrow them.
     is_harmless = series.judged and -normal.latest[MISS] * series.direction > series.band
     if teaches and model.paging.hours < p.longest_job_hours and not is_harmless and normal.gain > 0.5:
         residuals.learn(normal, model.tails, value, model.paging.seconds > 0, p)
-        model.hour_peak = max(model.hour_peak, abs(normal.latest[LEAP]))
         if tails.block_is_over(model.tails, now.time, p):
             tails.end_block(model.tails, now.time, residuals.resolution(normal), p)
     if teaches and not model.has_forecast:  # until there is a history, the forecast is the mean so far
@@ -209,6 +210,7 @@ def unlearn(model: Record, past: Record, hours: range, first_block: int) -> None
     if first_block:
         scales["highest"][(scales["highest_block"].astype(int) - first_block - 1) % 0x10000 < len(hours)] = 0
         scales["peak"] *= scales["blocks"] >= first_block + len(hours)
+    model["job"]["peak"] = model["hourly_peaks"] = 0
     # If its level was accepted, that is a leap again.
     model["residuals"]["recent_value"] -= usual["shift"]
     model["residuals"]["recent_deviation"] -= usual["shift"]

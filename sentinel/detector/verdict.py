@@ -13,8 +13,8 @@ from sentinel.detector.evidence.features import NAMES
 
 LOG_EPSILON = math.log(1e-6)  # the default, at which a logit of 0 is a score of 1
 FEATURES = len(NAMES)
-INPUTS = 32  # the features, and zeros to fill the processor's vectors
-UNITS = 24
+INPUTS = 24  # the features, and zeros to fill the processor's vectors
+UNITS = 72
 LOGIT_SCALE = 4.0  # logits for each factor e in the score
 LARGEST_SCORE = 50.0  # a density of 1e-300
 

@@ -1,7 +1,5 @@
 """Takes a row through the detector. The first `taken` series in `state.taken` have new values."""
 
-import math
-
 from sentinel.common.kernel import kernel
 from sentinel.common.prefetch import prefetch
 from sentinel.common.records import Record
@@ -10,7 +8,6 @@ from sentinel.detector.clock import Moment
 from sentinel.detector.evidence import features, joint
 from sentinel.detector.forecast import history
 from sentinel.engine import chart_history
-from sentinel.engine.alerts import episode
 from sentinel.engine.arrays import Integers, LoopArrays
 from sentinel.engine.registry.records import SERIES
 
@@ -43,7 +40,7 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
         if series.has_value:
             judgement.weigh(shared, series, state.series_models[slot], series.judged and not excused, p)
     shared.rounds += taken / entity.series
-    joint.measure(shared.joint, now)
+    joint.measure(shared.joint, now, p)
 
 
 @kernel
@@ -73,11 +70,7 @@ def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, exc
     for slot in state.taken[:taken]:
         ours = judgement.own_score(state.series[slot])
         worst, most = slot if ours > most else worst, max(ours, most)
-    # An echo is no reason to open an alert, though it keeps one open.
-    may_be_echo = entity.severity == episode.QUIET and entity.urgent_series == 0
-    may_be_echo &= state.series[worst].strayed < 2.5 * state.series[worst].cadence  # or it is more than an echo
-    threshold = run.log_epsilon / verdict.LOG_EPSILON if may_be_echo else math.inf
-    most = entity_model.score(shared, most, threshold, taken / entity.series, p)
+    most = entity_model.score(shared, most, taken / entity.series, p)
     entity.worst, entity.log_density = worst, most / state.series[worst].sensitivity * verdict.LOG_EPSILON
     entity.score = most * verdict.LOG_EPSILON / run.log_epsilon
     entity.recent_scores[0] = max(entity.recent_scores[0], entity.score)

@@ -186,7 +186,6 @@ def test_a_job_of_two_minutes_alerts_at_first_and_is_then_learned():
     assert not run.alerts(8)
 
 
-@pytest.mark.xfail(strict=True, reason="The nightly job dulls the detector at other hours too")
 def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
     w = World(14)
     job = (w.t % DAY >= 3 * HOUR + 1200) & (w.t % DAY < 3 * HOUR + 1320) & w.after(4)
@@ -194,12 +193,21 @@ def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
     assert [day_of(alert) for alert in run.alerts(8)] == [13]
 
 
-@pytest.mark.parametrize(("minutes", "alerts"), [(1, 1), (40, 2)])
-def test_a_weaker_echo_of_an_incident_alerts_only_if_it_lasts(minutes, alerts):
+@pytest.mark.parametrize("struck", [1, 3, 10])
+def test_a_large_brief_job_is_quiet_at_its_minutes_and_flagged_at_others(struck):
+    w = World(14)
+    job = (w.t % DAY >= 3 * HOUR + 600) & (w.t % DAY < 3 * HOUR + 720) & w.after(4)
+    stray = w.at(12, 3.75, 2)  # in the job's own hour
+    run = w.run(**{f"m{n}": 50 + w.noise() + 30 * (n < struck) * (job | stray) for n in range(20)})
+    assert [alert.start for alert in run.alerts(7)] == [MONDAY + w.t[stray][0]]
+
+
+@pytest.mark.parametrize("minutes", [1, 40])
+def test_weaker_trouble_soon_after_an_incident_alerts_too(minutes):
     w = World(9)
     values = 20 + w.noise() + 9 * w.at(8, 12, minutes)
     assert len(w.run(x=values).alerts(8)) == 1
-    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == alerts
+    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == 2
 
 
 def test_an_incident_does_not_dull_a_series_for_good():

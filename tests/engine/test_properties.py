@@ -83,16 +83,15 @@ def test_300_series_in_30_messages_at_different_rates():
     failure = 2 * DAY + 12 * HOUR
     for time in range(0, 3 * DAY, 30):
         for group, shape in enumerate(shapes):
-            # The last group goes wrong, and then stops reporting: its evidence must expire.
+            # The last group goes wrong, and then stops reporting: that is no recovery.
             if time % (30 * (1 + group % 5)) == 0 and (group < 29 or time < failure + HOUR):
                 values = 50 + 10 * math.sin(2 * math.pi * time / DAY + group) + random.normal(0, 1, 10)
                 values[3] += 60 * (group == 29 and time >= failure)
                 batch.add_row(shape, MONDAY + time + group / 100, values.tolist())
     events = [event for event in engine.feed(batch).events if event.alert.start > MONDAY + DAY]
     changes = [event for event in events if event.change != "updated"]
-    assert [event.change for event in changes] == ["opened", "escalated", "closed", "opened"]
-    alert, stopped = changes[2].alert, changes[3].alert
-    assert {(blamed.finding, blamed.series[:3]) for blamed in stopped.blame} == {("absent", "g29")}
+    assert [event.change for event in changes] == ["opened", "escalated"]
+    (alert,) = engine.alerts.active()
     assert alert.blame[0].series == "g29.m3"
     assert alert.start == pytest.approx(MONDAY + failure, abs=1)
-    assert HOUR < alert.end - alert.start < 1.6 * HOUR
+    assert alert.severity == "critical"

@@ -7,7 +7,6 @@ import math
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
-from sentinel.common.units import MINUTE
 from sentinel.detector.clock import Moment
 from sentinel.detector.evidence import joint, residuals, tails
 from sentinel.detector.evidence.residuals import EXCURSION, LASTING, LEAP, MISS
@@ -22,14 +21,13 @@ _OF_TAILS = (
     "miss_rarity",
     "miss_record",
 )
-_OF_THE_VALUE = ("leap_gaussian", "leap_noise", "leap_recurrence", "miss_range", "duration", "excursion_record")
-_OF_THE_SERIES = ("predictability", "kurtosis", "spikiness", "motion", "age", "cadence")
+_OF_THE_VALUE = ("leap_gaussian", "leap_noise", "miss_range", "duration")
+_OF_THE_SERIES = ("predictability", "kurtosis", "spikiness", "motion", "age")
 _OF_THE_ENTITY = (
     "joint_leap_typical",
     "joint_leap_recent",
     "joint_miss_typical",
     "joint_miss_recent",
-    "joint_recurrence",
     "width",
     "crowd",
 )
@@ -41,7 +39,7 @@ _WIDEST = 40  # series, of the real entities that are trained on; beyond that, w
 
 @kernel
 def _log(size: float, scale: float, resolution: float) -> float:
-    return math.log(min(max((size + resolution) / (scale + resolution), 0.01), 100.0))
+    return math.log(min(max((size + resolution) / (scale + resolution), 0.01), 1000.0))
 
 
 @kernel
@@ -73,17 +71,13 @@ def of_series(out: Rows, series: Record, model: Record, p: Record) -> None:
     leap, deviation = abs(normal.latest[LEAP]), math.sqrt(normal.leap_variance)
     out[_VALUE_AT] = _log(leap, deviation, resolution)
     out[_VALUE_AT + 1] = _log(leap, normal.noise + typical[LEAP] / 6, resolution)
-    out[_VALUE_AT + 2] = _log(leap, max(model.recurrence.usual, typical[LEAP]), resolution)
-    out[_VALUE_AT + 3] = _log(abs(normal.latest[MISS]), model.paging.width + 3 * deviation, resolution)
-    out[_VALUE_AT + 4] = _log(min(series.strayed, 8 * series.cadence), 0.0, series.cadence + 1e-9)
-    excursion = normal.latest[EXCURSION]
-    out[_VALUE_AT + 5] = 3 * math.tanh(_log(abs(excursion), normal.records[int(excursion < 0)], resolution))
+    out[_VALUE_AT + 2] = _log(abs(normal.latest[MISS]), model.paging.width + 3 * deviation, resolution)
+    out[_VALUE_AT + 3] = _log(min(series.strayed, 8 * series.cadence), 0.0, series.cadence + 1e-9)
     out[_SERIES_AT] = _log(typical[EXCURSION], typical[MISS], resolution)
     out[_SERIES_AT + 1] = _log(deviation, typical[LEAP] / 2.5, resolution)
     out[_SERIES_AT + 2] = 3 * _log(typical[LEAP] / 3, normal.usual_noise, resolution)
     out[_SERIES_AT + 3] = _log(normal.motion, 1.0, 0.02)
     out[_SERIES_AT + 4] = _log(min(scales.blocks, p.tail_blocks), p.tail_blocks, 1.0)
-    out[_SERIES_AT + 5] = _log(min(max(series.cadence, MINUTE), 60 * MINUTE), MINUTE, 0.0)
 
 
 @kernel
@@ -95,8 +89,6 @@ def of_entity(out: Rows, model: Record, width: int) -> None:
         for reading in range(joint.COUNT):
             out[_ENTITY_AT + 2 * reading] = _log(model.latest[reading], model.tails.typical[reading], joint.RESOLUTION)
             out[_ENTITY_AT + 2 * reading + 1] = _log(model.latest[reading], model.recent[reading], joint.RESOLUTION)
-        usual = max(model.recurrence.usual, model.tails.typical[joint.LEAPS])
-        out[_ENTITY_AT + 4] = _log(model.latest[joint.LEAPS], usual, joint.RESOLUTION)
-    for at in range(_ENTITY_AT, _ENTITY_AT + 5):
+    for at in range(_ENTITY_AT, _ENTITY_AT + 4):
         out[at] *= 1 - 1 / width
-    out[_ENTITY_AT + 5], out[_ENTITY_AT + 6] = math.log(min(width, _WIDEST)), math.log(max(width / _WIDEST, 1))
+    out[_ENTITY_AT + 4], out[_ENTITY_AT + 5] = math.log(min(width, _WIDEST)), math.log(max(width / _WIDEST, 1))

@@ -15,7 +15,6 @@ from sentinel.detector.evidence.residuals import LEAP, MISS
 
 LEAPS, MISSES = range(2)
 COUNT = 2
-_HALF_LIFE = 17.0  # blocks, of the latest peak: by the next day it has mostly faded
 RESOLUTION = 0.5  # differences under this mean nothing
 _LARGEST_TERM = 20.0  # deviations or typical peaks, so that one wild series does not outweigh many
 
@@ -23,10 +22,10 @@ JOINT = np.dtype(
     [
         ("sums", "f8", COUNT),  # of the series' terms, kept up to date as each reports
         ("latest", "f4", COUNT),
-        ("hour_peak", "f4"),  # of the leaps
         ("recent", "f4", COUNT),  # the fading highest of the blocks before the last
         ("tails", tails.record_type(COUNT, ranked=1)),
-        ("recurrence", recurrence.RECURRENCE),
+        ("job", recurrence.JOB),
+        ("hourly_peaks", recurrence.PEAKS),
     ],
     align=True,
 )
@@ -50,23 +49,24 @@ def replace(joint: Record, series: Record, leap: float, miss: float) -> None:
 
 
 @kernel
-def measure(joint: Record, now: Moment) -> None:
-    if now.hour != joint.recurrence.hour:
-        recurrence.turn(joint.recurrence, now.hour, joint.hour_peak)
-        joint.hour_peak = 0
+def measure(joint: Record, now: Moment, p: Record) -> None:
+    if now.hour != joint.job.hour:
+        recurrence.turn(joint.job, joint.hourly_peaks, now.hour)
+    job = joint.job.size * recurrence.is_due(joint.job, now)
+    gain = max(recurrence.discount(job, joint.tails.typical[LEAPS] + RESOLUTION), 1 / p.job_discount)
     for reading in range(COUNT):
-        joint.latest[reading] = math.sqrt(max(joint.sums[reading], 0.0))
+        joint.latest[reading] = gain * math.sqrt(max(joint.sums[reading], 0.0))
 
 
 @kernel
 def learn(joint: Record, now: Moment, rounds: float, p: Record) -> None:
     """`rounds` is the share of the entity's series that the row renewed."""
     joint.tails.in_block += rounds
-    joint.hour_peak = max(joint.hour_peak, joint.latest[LEAPS])
+    recurrence.learn(joint.job, math.sqrt(max(joint.sums[LEAPS], 0.0)), now)
     for reading in range(COUNT):
         joint.tails.peak[reading] = max(joint.tails.peak[reading], joint.latest[reading])
     if tails.block_is_over(joint.tails, now.time, p):
         for reading in range(COUNT):
-            faded = joint.recent[reading] * 0.5 ** (1 / _HALF_LIFE)
+            faded = joint.recent[reading] * (1 - 1 / p.recent_blocks)
             joint.recent[reading] = max(faded, joint.tails.previous[reading], joint.tails.typical[reading])
         tails.end_block(joint.tails, now.time, RESOLUTION, p)

@@ -1,25 +1,65 @@
-"""Remembers a residual's peak in each hour of the last two days, for jobs that are too brief for the forecast."""
+"""Knows a job that is too brief for the forecast: a peak that came at the same minutes on both of the last two days."""
 
 import numpy as np
 
 from sentinel.common.kernel import kernel
-from sentinel.common.records import Record
+from sentinel.common.records import Record, Rows
 from sentinel.detector import robust
+from sentinel.detector.clock import PERIODS_AN_HOUR, Moment
 
 _HOURS = 50  # two days, and room for the hours beside
+_PERIOD_BITS = 4  # the last of a packed peak hold its period within the hour
+_SLACK = 2  # periods, by which a job may come early or late
 
-RECURRENCE = np.dtype([("hour", "i4"), ("usual", "f4"), ("peaks", "u2", _HOURS)], align=True)
+PEAKS = np.dtype(("u2", _HOURS))
+JOB = np.dtype(
+    [
+        ("peak", "f4"),  # in this hour, and the period in which it came
+        ("peak_period", "i4"),
+        ("size", "f4"),  # of the peak that is due in this hour, and the periods that it may take
+        ("first_period", "i4"),
+        ("last_period", "i4"),
+        ("hour", "i4"),
+    ],
+    align=True,
+)
 
 
 @kernel
-def turn(model: Record, hour: int, peak: float) -> None:
-    """Move on to an hour after one with this peak, and set `usual` to what was reached about now on both days."""
-    for past in range(max(model.hour, hour - _HOURS), hour):
-        model.peaks[past % _HOURS] = robust.pack(peak) if past == model.hour else 0
-    model.hour = hour
-    model.usual = robust.unpack(min(_around(model, hour - 24), _around(model, hour - 48)))
+def discount(usual: float, noise: float) -> float:
+    """The factor that brings a usual jump well within the noise."""
+    return noise / (noise + 2 * max(usual - noise, 0.0))
 
 
 @kernel
-def _around(model: Record, hour: int) -> int:
-    return int(max(model.peaks[(hour - 1) % _HOURS], model.peaks[hour % _HOURS], model.peaks[(hour + 1) % _HOURS]))
+def is_due(job: Record, now: Moment) -> bool:
+    return bool((job.first_period <= now.period) & (now.period <= job.last_period))
+
+
+@kernel
+def learn(job: Record, size: float, now: Moment) -> None:
+    job.peak_period, job.peak = now.period if size > job.peak else job.peak_period, max(job.peak, size)
+
+
+@kernel
+def turn(job: Record, peaks: Rows, hour: int) -> None:
+    """Move on to an hour, and find the largest job that reaches into it."""
+    for past in range(max(job.hour, hour - _HOURS), hour):
+        code = (robust.pack(job.peak) >> _PERIOD_BITS - 1 << _PERIOD_BITS) + job.peak_period % PERIODS_AN_HOUR
+        peaks[past % _HOURS] = code if past == job.hour else 0
+    job.hour, job.peak, job.size, job.last_period = hour, 0, 0, job.first_period - 1
+    for one in range(hour - 1, hour + 2):
+        size, period = _peak(peaks, one, 1)
+        for other in range(hour - 1, hour + 2):
+            other_size, other_period = _peak(peaks, other, 2)
+            first, last = max(period, other_period) - _SLACK, min(period, other_period) + _SLACK + 1
+            reaches = first // PERIODS_AN_HOUR <= hour <= last // PERIODS_AN_HOUR
+            if abs(period - other_period) <= _SLACK and reaches and min(size, other_size) > job.size:
+                job.size, job.first_period, job.last_period = min(size, other_size), first, last
+
+
+@kernel
+def _peak(peaks: Rows, hour: int, days: int) -> tuple[float, int]:
+    """That of so many days before this hour, and the period at which it would come again."""
+    code = int(peaks[(hour - 24 * days) % _HOURS])
+    return robust.unpack(code >> _PERIOD_BITS << _PERIOD_BITS - 1), hour * PERIODS_AN_HOUR + code % (1 << _PERIOD_BITS)

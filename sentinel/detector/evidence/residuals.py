@@ -28,14 +28,14 @@ RESIDUALS = np.dtype(
         ("variance", "f8"),
         ("latest", "f4", COUNT),
         ("lasting", "f4"),
-        ("records", "f4", 2),  # the furthest excursions above and below the level, which fade within weeks
         ("noise", "f4"),  # the mean size of the latest leaps
         ("usual_noise", "f4"),  # the same over days
         ("quantum", "f4"),  # the least step that the value has made
         ("rounding", "f4"),  # the least that its level's digits can show
         ("growth", "f4"),  # a sample, of a series that follows its trend
         ("motion", "f4"),  # the share of samples that differ from the one before
-        ("gain", "f4"),  # under 1 in hours when the series usually jumps
+        ("hour_gain", "f4"),  # under 1 in hours when the series usually jumps
+        ("gain", "f4"),  # the same, or less while a brief job is due
         ("leap_rate", "f4"),
         ("lasting_rate", "f4"),
         ("variance_rate", "f4"),
@@ -49,7 +49,7 @@ RESIDUALS = np.dtype(
 @kernel
 def begin(model: Record, value: float, noise: float) -> None:
     model.previous = model.recent_value = value
-    model.noise, model.leap_variance, model.gain = noise, noise * noise, 1
+    model.noise, model.leap_variance, model.hour_gain = noise, noise * noise, 1
 
 
 @kernel
@@ -130,10 +130,6 @@ def learn(model: Record, scales: Record, value: float, is_out: bool, p: Record) 
     miss = robust.clip(model.latest[MISS], limit)
     model.mean, model.variance = gaussian.learn(model.mean, model.variance, miss, max(young, 7 * model.variance_rate))
     scales.in_block += 1
-    excursion, fade = model.latest[EXCURSION], 1 - model.variance_rate
-    furthest = p.wild_deviations * (scales.typical[EXCURSION] + model.noise + quantum)
-    model.records[0] = max(model.records[0] * fade, min(excursion, max(furthest, 2 * model.records[0])), 1e-30)
-    model.records[1] = max(model.records[1] * fade, min(-excursion, max(furthest, 2 * model.records[1])), 1e-30)
     # Where the forecast's doubt covers most misses, the noise still says how large they would be.
     scales.peak[MISS] = max(scales.peak[MISS], 0.7 * abs(leap))
     scales.peak[LASTING] = max(scales.peak[LASTING], 0.1 * abs(leap))

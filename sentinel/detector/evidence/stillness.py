@@ -25,5 +25,11 @@ def extend(spell: Record, holds: bool, seconds: float, cadence: float, p: Record
 
 
 @kernel
+def is_unusual(spell: Record) -> bool:
+    """Whether it has never lasted long before, and is not the new normal yet."""
+    return bool(spell.longest < HOUR and spell.seconds < HOUR + DAY)
+
+
+@kernel
 def _patience(spell: Record, cadence: float, p: Record) -> float:
     return float(max(p.stuck_factor * spell.longest, _LEAST_SAMPLES * cadence, HOUR))

@@ -61,7 +61,8 @@ def _from_blame(alert: Alert) -> dict[str, Suspect]:
 
 def _accept(registry: Registry, slot: int, suspect: Suspect) -> None:
     series = registry.series[slot]
-    series["confirmed"] = series["standing"] = 0
+    registry.entities["urgent_series"][series["entity"]] -= series["urgent"]
+    series["confirmed"] = series["standing"] = series["urgent"] = series["score"] = 0
     series_model.accept_standstill(registry.models[slot])
     below = _LEEWAY * suspect.below
     if suspect.lowest > _OUTAGE * (suspect.lowest + suspect.below):  # the leeway on a dip must not cover an outage

@@ -169,6 +169,8 @@ class Registry:
             del self.members[row], self.entity_rows[self.entity_table.name(row)]
             self.entity_table.remove([row])
             return
+        siblings = self.models["sibling"]["slot"]  # a new series may get the row of one that has left
+        siblings[[slot for slot in chain if siblings[slot] - 1 in leaving]] = 0
         links = np.array([*chain, NOBODY])
         self.series["next"][links[:-1]] = links[1:]
         entity["first"], entity["last"], entity["series"] = links[0], chain[-1] if chain else NOBODY, len(chain)

@@ -34,7 +34,7 @@ class Table:
         for array in self.arrays.values():
             if row == len(array):
                 # In place, which moves pages instead of copying them, so small steps are cheap.
-                array.resize(row + max(16, row // 32), refcheck=False)
+                array.resize(row + max(16, row // 256), refcheck=False)
         return row
 
     def clear(self, rows: list[int], parts: Iterable[str]) -> None:
