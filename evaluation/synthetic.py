@@ -146,7 +146,7 @@ def _with_unjudged_records(clock, values):
 KINDS = [
     steady,
     *[seasonal] * 4,
-    wandering,
+    *[wandering] * 3,
     *[skewed] * 5,
     counts,
     constant,
@@ -282,7 +282,7 @@ def _recording(name, clock, values, broken):
 
 
 def made_up(seed=0):
-    """About 50 million values."""
+    """About 95 million values."""
     random, recordings = np.random.default_rng(seed), []
     for number in range(700):
         step = int(random.choice([10, 60, 60, 60, 120, 300, 300, 900, 3600]))

@@ -30,7 +30,7 @@ _MADE_UP_ALERT_COST = 2.5  # an alert on a made-up healthy series is surely fals
 _HARDNESS_POWER = 4
 _DECAY = 1e-3
 _STEPS = 700
-_LEAK = 0.2
+_LEAK = 0.15
 # A second threshold, at which a miss costs far more, keeps the ranking sound for a larger epsilon.
 _LENIENT_LOGIT, _LENIENT_MISS_COST, _LENIENT_WEIGHT = -LOGIT_SCALE * np.log(2), 6.0, 0.7
 

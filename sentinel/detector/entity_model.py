@@ -59,7 +59,7 @@ def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Mo
     entity.judged_series = entity.urgent_series = 0
     entity.worst = entity.first
     modes.clear_distances(model.modes)
-    slot, is_out = entity.first, False
+    slot, is_out, most = entity.first, False, 0.0
     while slot != NOBODY:
         series, own = all_series[slot], models[slot]
         is_out |= own.paging.is_sustained
@@ -77,8 +77,8 @@ def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Mo
         modes.add_distances(model.modes, own.coordinates, series.value, noise, max(own.paging.width, 4 * noise))
         series.standing = _check_rhythm(series, own, fresh, 0.0 if excused else seconds, p) if series.judged else 0
         series.standing *= not excused
-        if judgement.own_score(series) > judgement.own_score(all_series[entity.worst]):
-            entity.worst = slot
+        ours = judgement.own_score(series)
+        entity.worst, most = slot if ours > most else entity.worst, max(ours, most)
         slot = series.next
     modes.locate(model.modes, p)
     if not excused:

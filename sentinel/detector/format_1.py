@@ -7,6 +7,7 @@ ones start wide and narrow as they learn.
 
 import numpy as np
 
+from sentinel.common.kernel import kernel
 from sentinel.common.records import Rows
 from sentinel.common.units import HOUR
 from sentinel.detector import robust
@@ -31,10 +32,7 @@ def upgrade(series: Rows, old: Rows, profiles: Rows, models: Rows, histories: Ro
 
     level = np.where(known.any(axis=1), _quantile(mean[:, -72:], known[:, -72:], 0.5), season["start"][:, _LEVEL])
     histories["origin"] = level
-    cells = np.stack([robust.pack_all(part - level[:, None]) for part in (mean, high, low)], axis=2)
-    cells[:, :, history.HIGH] = cells[:, :, history.HIGH] & 0xFFFE | known  # which makes them sound
-    cells[:, :, history.LOW] &= 0xFFFE
-    histories["cells"][np.arange(len(old))[:, None], hours % history.HOURS] = cells
+    _write_all(histories, hours.astype(np.int64), mean, high, low, known)
 
     usual = models["regressors"]
     usual["level"], usual["level_hour"], usual["hours"] = level, hour - np.minimum(age, 72) / 2, age
@@ -53,6 +51,14 @@ def upgrade(series: Rows, old: Rows, profiles: Rows, models: Rows, histories: Ro
     models["paging"]["seconds"] = p.outside_seconds * series["urgent"]
     models["coordinates"]["centres"] = old["coordinates"]["centres"]
     _upgrade_scales(series, normal, models)
+
+
+@kernel
+def _write_all(histories: Rows, hours: Rows, mean: Rows, high: Rows, low: Rows, known: Rows) -> None:
+    for row in range(len(histories)):
+        for at in range(history.HOURS):
+            kind = history.SOUND if known[row, at] else history.UNKNOWN
+            history.write(histories[row], hours[row, at], mean[row, at], high[row, at], low[row, at], kind)
 
 
 def _played_out(season: Rows, profiles: Rows, hours: Rows, record: Rows) -> tuple[Rows, Rows, Rows]:

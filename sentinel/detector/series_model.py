@@ -103,7 +103,7 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
     model.has_moved |= value != normal.previous
     line = regressors.line(forecast, now.passed, series.cadence)
     deviation, normal.gain = value - line, normal.hour_gain
-    if recurrence.is_due(model.job, now):
+    if recurrence.is_due(model.job, now.period):
         noise = model.tails.typical[LEAP] + residuals.resolution(normal)
         normal.gain = min(normal.gain, max(recurrence.discount(model.job.size, noise), 1 / p.job_discount))
     residuals.measure(normal, model.tails.typical, forecast, value, deviation, model.level, p)
@@ -147,7 +147,8 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
     deviation, typical = mean - model.forecast.centre, model.tails.typical[MISS] + model.residuals.quantum
     # Until its kind of day has been seen, a morning is a climb too.
     miss = regressors.beyond(model.forecast, deviation) if usual.like_days > 1 else 0.0
-    drift.learn_hour(model.drift, mean, deviation, miss, typical, p)
+    # What grows by chance steps wanders about its trend, but by less than it grows in an hour.
+    drift.learn_hour(model.drift, mean, deviation, miss, typical + abs(usual.slope), p)
     if page.hours > _HOURS_OF_AN_OUTAGE:
         history.keep(past, hour)
     else:

@@ -28,6 +28,7 @@ _OF_THE_ENTITY = (
     "joint_leap_recent",
     "joint_miss_typical",
     "joint_miss_recent",
+    "joint_leap_record",
     "width",
     "crowd",
 )
@@ -89,6 +90,8 @@ def of_entity(out: Rows, model: Record, width: int) -> None:
         for reading in range(joint.COUNT):
             out[_ENTITY_AT + 2 * reading] = _log(model.latest[reading], model.tails.typical[reading], joint.RESOLUTION)
             out[_ENTITY_AT + 2 * reading + 1] = _log(model.latest[reading], model.recent[reading], joint.RESOLUTION)
-    for at in range(_ENTITY_AT, _ENTITY_AT + 4):
+        _, record = tails.rank(model.tails, joint.LEAPS, model.latest[joint.LEAPS], joint.RESOLUTION)
+        out[_ENTITY_AT + 4] = _log(model.latest[joint.LEAPS], record, joint.RESOLUTION)
+    for at in range(_ENTITY_AT, _ENTITY_AT + 5):
         out[at] *= 1 - 1 / width
-    out[_ENTITY_AT + 4], out[_ENTITY_AT + 5] = math.log(min(width, _WIDEST)), math.log(max(width / _WIDEST, 1))
+    out[_ENTITY_AT + 5], out[_ENTITY_AT + 6] = math.log(min(width, _WIDEST)), math.log(max(width / _WIDEST, 1))

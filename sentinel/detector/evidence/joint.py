@@ -52,7 +52,7 @@ def replace(joint: Record, series: Record, leap: float, miss: float) -> None:
 def measure(joint: Record, now: Moment, p: Record) -> None:
     if now.hour != joint.job.hour:
         recurrence.turn(joint.job, joint.hourly_peaks, now.hour)
-    job = joint.job.size * recurrence.is_due(joint.job, now)
+    job = joint.job.size * recurrence.is_due(joint.job, now.period)
     gain = max(recurrence.discount(job, joint.tails.typical[LEAPS] + RESOLUTION), 1 / p.job_discount)
     for reading in range(COUNT):
         joint.latest[reading] = gain * math.sqrt(max(joint.sums[reading], 0.0))

@@ -58,7 +58,8 @@ def clear_distances(modes: Record) -> None:
 def add_distances(modes: Record, coordinates: Record, value: float, deviation: float, width: float) -> None:
     """Add one series, whose noise has this deviation. One wild series is as far as any other."""
     for mode in range(COUNT):
-        modes.distances[mode] += min(((value - coordinates.centres[mode]) / width) ** 2, 1.0)
+        if modes.sizes[mode] > 0:
+            modes.distances[mode] += min(((value - coordinates.centres[mode]) / width) ** 2, 1.0)
     noise = min((deviation / width) ** 2, 1.0)
     modes.noise += noise
     modes.noise_variance += 2 * noise * noise

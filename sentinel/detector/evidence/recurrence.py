@@ -32,13 +32,15 @@ def discount(usual: float, noise: float) -> float:
 
 
 @kernel
-def is_due(job: Record, now: Moment) -> bool:
-    return bool((job.first_period <= now.period) & (now.period <= job.last_period))
+def is_due(job: Record, period: int) -> bool:
+    return bool((job.first_period <= period) & (period <= job.last_period))
 
 
 @kernel
 def learn(job: Record, size: float, now: Moment) -> None:
-    job.peak_period, job.peak = now.period if size > job.peak else job.peak_period, max(job.peak, size)
+    """The job that was due keeps its place as the hour's peak, unless another is clearly larger."""
+    takes_over = size * (1 + is_due(job, now.period) / 2) > job.peak * (1 + is_due(job, job.peak_period) / 2)
+    job.peak_period, job.peak = now.period if takes_over else job.peak_period, size if takes_over else job.peak
 
 
 @kernel

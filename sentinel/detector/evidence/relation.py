@@ -1,7 +1,5 @@
 """What is left of a value once its sibling or its entity's mode is known, and how large that usually is."""
 
-import math
-
 import numpy as np
 
 from sentinel.common.kernel import kernel
@@ -28,7 +26,8 @@ def check(relation: Record, residual: float, typical_miss: float, width: float, 
     relation.checks = min(relation.checks + 1, 1e6)
     step = max(20 / relation.checks, _SLOWEST_STEP)
     if relation.checks < _CHECKS_TO_TRUST / 2:  # from above, it would take weeks to come down
-        relation.scale = size if relation.scale == 0 else scale * math.exp(step / 4 * ((size > scale) - 0.5))
+        factor = 1 + step / 8
+        relation.scale = size if relation.scale == 0 else scale * (1 / factor + (size > scale) * (factor - 1 / factor))
     else:
         relation.scale = scale * (1 + step * ((size > scale) - (1 - _QUANTILE)))
 

@@ -13,7 +13,7 @@ from sentinel.common.records import Record, Rows
 from sentinel.detector import robust
 from sentinel.detector.clock import Moment, is_weekend
 
-MEAN, HIGH, LOW = range(3)
+HIGH, LOW, MEAN = range(3)
 DAYS = 14
 HOURS = 24 * DAYS + 2  # and the hour before the oldest, beside the present one
 # The state of a cell. One that was out of bounds is left out of the range, and a long outage out of the days too.
@@ -23,7 +23,8 @@ _LIKE_DAYS = 5
 HISTORY = np.dtype(
     [
         ("origin", "f8"),  # cells are relative to it, since they keep only three digits
-        ("cells", "u2", (HOURS, 3)),
+        ("cells", "u2", (HOURS, 2)),  # the high and the low
+        ("means", "u1", HOURS),  # as a place between those two
     ],
     align=True,
 )
@@ -37,28 +38,44 @@ def state(history: Record, hour: int) -> int:
 
 @kernel
 def read(history: Record, hour: int, part: int) -> float:
-    code = history.cells[hour % HOURS, part]
-    return float(history.origin + robust.unpack(code if part == MEAN else code & 0xFFFE))
+    at = hour % HOURS
+    if part != MEAN:
+        return float(history.origin + robust.unpack(history.cells[at, part] & 0xFFFE))
+    first, step = _places(history, at)
+    return float(history.origin + (first + step * history.means[at]))
+
+
+@kernel
+def _places(history: Record, at: int) -> tuple[float, float]:
+    """The first, and the step between them. They reach beyond the high and the low by what rounding took off those."""
+    high, low = robust.unpack(history.cells[at, HIGH] & 0xFFFE), robust.unpack(history.cells[at, LOW] & 0xFFFE)
+    rounding = (abs(high) + abs(low)) / 64
+    return low - rounding, (high - low + 2 * rounding) / 255
 
 
 @kernel
 def write(history: Record, hour: int, mean: float, high: float, low: float, kind: int) -> None:
     at = hour % HOURS
-    history.cells[at, MEAN] = robust.pack(mean - history.origin)
-    history.cells[at, HIGH] = robust.pack(high - history.origin) & 0xFFFE | kind & 1
-    history.cells[at, LOW] = robust.pack(low - history.origin) & 0xFFFE | kind >> 1
+    history.cells[at, HIGH] = robust.pack(high - history.origin)
+    history.cells[at, LOW] = robust.pack(low - history.origin)
+    mark(history, hour, kind)
+    first, step = _places(history, at)
+    history.means[at] = min(max((mean - history.origin - first) / step + 0.5, 0), 255) if step > 0 else 0
 
 
 @kernel
 def mark(history: Record, hour: int, kind: int) -> None:
-    write(history, hour, read(history, hour, MEAN), read(history, hour, HIGH), read(history, hour, LOW), kind)
+    at = hour % HOURS
+    history.cells[at, HIGH] = history.cells[at, HIGH] & 0xFFFE | kind & 1
+    history.cells[at, LOW] = history.cells[at, LOW] & 0xFFFE | kind >> 1
 
 
 @kernel
 def keep(history: Record, hour: int) -> None:
     """In place of writing an hour, let the one of two weeks before stand for it."""
-    for part in range(3):
-        history.cells[hour % HOURS, part] = history.cells[(hour - 24 * DAYS) % HOURS, part]
+    at, before = hour % HOURS, (hour - 24 * DAYS) % HOURS
+    history.cells[at, HIGH], history.cells[at, LOW] = history.cells[before, HIGH], history.cells[before, LOW]
+    history.means[at] = history.means[before]
 
 
 @kernel
