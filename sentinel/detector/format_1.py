@@ -18,6 +18,7 @@ from sentinel.detector.parameters import Parameters
 _LEVEL, _TREND, _DAILY, _WEEKLY = range(4)
 _VIEWS = [2, 0, 1, 3]  # format 1's numbers of the leap, the miss, its average and the excursion
 _RECORD_IN_PEAKS = 1.5  # about, for Gaussian noise; heavier tails only make the start more careful
+_HIGHEST = 1.3  # a scale fell short of the true record by about this where the tail is heavy
 _BLOCKS = 24  # that the scales count as having seen, so that they still adapt within days
 
 
@@ -124,5 +125,5 @@ def _upgrade_scales(series: Rows, old: Rows, models: Rows) -> None:
         old["steps"] / np.clip(old["samples"], 1, 255),
     )
     scales["typical"], scales["blocks"] = records / _RECORD_IN_PEAKS, np.minimum(old["blocks"], _BLOCKS)
-    scales["highest"][:, :, :3] = robust.pack_all(records[:, : scales["highest"].shape[1], None])
+    scales["highest"][:, :, :3] = robust.pack_all(_HIGHEST * records[:, : scales["highest"].shape[1], None])
     scales["block_start"] = series["time"]
