@@ -117,7 +117,8 @@ def _upgrade_scales(series: Rows, old: Rows, models: Rows) -> None:
         1,
     )
     normal["gain"] = 1
-    normal["leap_variance"], normal["noise"], normal["usual_noise"] = (leap / 3.5) ** 2, leap / 5, leap / 5
+    deviation = np.minimum(leap / 3.5, 1.2 * np.sqrt(old["variance"]))  # or a heavy tail would pass for a light one
+    normal["leap_variance"], normal["noise"], normal["usual_noise"] = deviation**2, leap / 5, 0.7 * deviation
     normal["rounding"] = 1e-14 * abs(series["expected"]) + 1e-20
     normal["samples"] = old["samples"]
     normal["is_fractional"], normal["motion"] = (
