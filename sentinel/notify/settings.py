@@ -10,6 +10,7 @@ from msgspec import Meta
 from sentinel.common.address import split_address
 from sentinel.common.secret import Secret
 from sentinel.common.settings_section import Section, Text
+from sentinel.common.tls import client_context
 from sentinel.engine.alerts.alert import Severity
 
 _UNREAD = "sentinel/"  # no daemon takes input from under this
@@ -43,7 +44,7 @@ class HttpDestination(Destination, frozen=True):
 
     def tls_context(self) -> ssl.SSLContext:
         try:
-            return ssl.create_default_context(cafile=self.ca_file)
+            return client_context(self.ca_file)
         except ssl.SSLError:
             raise ValueError(f"cannot use ca_file {self.ca_file}: it must be PEM") from None
         except OSError as error:

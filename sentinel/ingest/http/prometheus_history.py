@@ -3,6 +3,7 @@
 import base64
 import http.client
 import math
+import ssl
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
 from sentinel.common.errors import UserError
+from sentinel.common.tls import client_context
 from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.prometheus_json import RangeReader, RangeSeries, decode_answer
 from sentinel.ingest.tables.source import OnFault, refuse
@@ -61,14 +63,14 @@ class PrometheusHistory:
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
 
     def batches(self, zone: ZoneInfo, arrived: float, on_fault: OnFault = refuse) -> Iterator[IndexedBatch]:
-        reader = RangeReader(self.address, self.name, self.entity_label)
+        reader, tls = RangeReader(self.address, self.name, self.entity_label), client_context()
         # Times are multiples of the step, so that two runs ask for the same samples.
         first, stop = math.ceil(self.start / self.step), math.floor(self.end / self.step) + 1
         at, steps, most_steps = first, _FIRST_STEPS, _MAX_STEPS
         while at < stop:
             steps = min(steps, stop - at)
             try:
-                answers = [(query, self._ask(query, at, at + steps - 1)) for query in self.queries]
+                answers = [(query, self._ask(query, at, at + steps - 1, tls)) for query in self.queries]
             except _TooMuchError:
                 if steps == 1:
                     raise
@@ -82,14 +84,14 @@ class PrometheusHistory:
         if not reader.rows:
             raise UserError(f"{self.address} has no samples for {' or '.join(self.queries)} in that period")
 
-    def _ask(self, query: str, first: int, last: int) -> list[RangeSeries]:
+    def _ask(self, query: str, first: int, last: int, tls: ssl.SSLContext) -> list[RangeSeries]:
         period = {"start": f"{first * self.step:.3f}", "end": f"{last * self.step:.3f}", "step": f"{self.step:.3f}"}
         request = urllib.request.Request(f"{self.address}/api/v1/query_range?{urlencode({'query': query} | period)}")
         if (url := urlsplit(self.url)).username:
             secret = base64.b64encode(f"{unquote(url.username or '')}:{self.password}".encode())
             request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
         try:
-            with urllib.request.urlopen(request, timeout=_TIMEOUT) as response:
+            with urllib.request.urlopen(request, timeout=_TIMEOUT, context=tls) as response:
                 body = response.read(_MAX_PAGE_BYTES)
         except urllib.error.HTTPError as error:
             with error:

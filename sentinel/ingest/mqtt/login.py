@@ -4,6 +4,7 @@ import ssl
 
 from sentinel.common.secret import Secret
 from sentinel.common.settings_section import Section, Text
+from sentinel.common.tls import client_context
 
 
 class Login(Section, frozen=True, kw_only=True):
@@ -29,7 +30,7 @@ class Login(Section, frozen=True, kw_only=True):
         """Reads the files afresh, so a renewed certificate serves from the next connection on."""
         setting = f"ca_file {self.ca_file}"
         try:
-            context = ssl.create_default_context(cafile=self.ca_file)
+            context = client_context(self.ca_file)
             if self.cert_file:
                 setting = f"cert_file {self.cert_file} with its key"
                 context.load_cert_chain(self.cert_file, self.key_file, password="")  # never ask at the terminal
