@@ -10,6 +10,8 @@ COPY sentinel sentinel
 RUN uv sync --locked --no-dev --all-extras --no-editable
 
 FROM python:3.11-slim
+# uv has compiled the packages. The base image has no bytecode for the standard library, and the user cannot write it.
+RUN python -m compileall -q -x '/(site-packages|tests?)/' /usr/local/lib/python3*
 RUN useradd --uid 10001 --no-create-home --home-dir /var/lib/sentinel sentinel \
     && install -d -m 700 -o sentinel -g sentinel /var/lib/sentinel /var/cache/sentinel
 COPY --from=build /opt/sentinel /opt/sentinel

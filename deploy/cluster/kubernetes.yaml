@@ -55,6 +55,7 @@ spec:
             - { name: RABBITMQ_USE_LONGNAME, value: "true" }
             - { name: RABBITMQ_ADVANCED_CONFIG_FILE, value: /etc/sentinel/advanced.config }
             - { name: RABBITMQ_ENABLED_PLUGINS_FILE, value: /etc/sentinel/enabled_plugins }
+            - { name: MEMORY_LIMIT, valueFrom: { resourceFieldRef: { resource: limits.memory } } } # for memory.conf
             - { name: DEFINITIONS, value: /tmp/definitions.json }
             - { name: ERLANG_COOKIE, valueFrom: { secretKeyRef: { name: sentinel, key: ERLANG_COOKIE } } }
             - { name: WORKER_PASSWORD, valueFrom: { secretKeyRef: { name: sentinel, key: WORKER_PASSWORD } } }
@@ -76,6 +77,7 @@ spec:
             - { name: files, mountPath: /etc/sentinel }
             - { name: files, mountPath: /etc/rabbitmq/conf.d/20-sentinel.conf, subPath: rabbitmq.conf }
             - { name: files, mountPath: /etc/rabbitmq/conf.d/30-nodes.conf, subPath: nodes.conf }
+            - { name: files, mountPath: /etc/rabbitmq/conf.d/40-memory.conf, subPath: memory.conf }
       volumes:
         - { name: files, configMap: { name: rabbitmq } }
   volumeClaimTemplates:

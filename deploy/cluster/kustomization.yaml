@@ -7,7 +7,7 @@ images:
   - name: sentinel # built from deploy/Dockerfile; add newName and newTag for your registry
 configMapGenerator:
   - name: rabbitmq
-    files: [rabbitmq.conf, advanced.config, enabled_plugins, definitions.json, start-rabbitmq.sh]
+    files: [rabbitmq.conf, memory.conf, advanced.config, enabled_plugins, definitions.json, start-rabbitmq.sh]
     literals:
       - |
         nodes.conf=cluster_formation.peer_discovery_backend = classic_config

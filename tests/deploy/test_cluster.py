@@ -12,7 +12,7 @@ import yaml
 
 from sentinel.config import load_settings
 from tests.support.programs import find_program
-from tests.support.rabbitmq import SHIPPED
+from tests.support.rabbitmq import SHIPPED, RabbitMq
 
 MANIFESTS = {
     (m["kind"], m["metadata"]["name"]): m for m in yaml.safe_load_all((SHIPPED / "kubernetes.yaml").read_text())
@@ -45,6 +45,20 @@ def test_compose_is_valid_private_and_points_the_workers_at_its_nodes(monkeypatc
 @pytest.mark.parametrize("name", MANIFESTS, ids="-".join)
 def test_a_manifest_fits_its_schema(name):
     kubernetes_validate.validate(MANIFESTS[name], "1.34", strict=True)
+
+
+@pytest.mark.cluster
+def test_a_node_holds_publishers_back_below_its_containers_memory_limit(tmp_path, monkeypatch):
+    [container] = MANIFESTS["StatefulSet", "rabbitmq"]["spec"]["template"]["spec"]["containers"]
+    limit = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
+    for variable in container["env"]:
+        if variable.get("valueFrom") == {"resourceFieldRef": {"resource": "limits.memory"}}:
+            monkeypatch.setenv(variable["name"], str(limit))
+    mounted = {mount["subPath"] for mount in container["volumeMounts"] if "/conf.d/" in mount["mountPath"]}
+    config = "".join((SHIPPED / name).read_text() for name in mounted - {"rabbitmq.conf", "nodes.conf"})
+    with RabbitMq(tmp_path, 1, config=config) as broker:
+        status = json.loads(broker.nodes[0].control("status", "--formatter=json"))
+    assert limit / 3 < status["vm_memory_high_watermark_limit"] < limit * 0.8
 
 
 def test_the_manifests_fit_together(tmp_path, monkeypatch):

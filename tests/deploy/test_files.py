@@ -1,8 +1,10 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
 from tests.support.listening import receive, until_subscribed
-from tests.support.programs import find_program
+from tests.support.programs import Mosquitto, find_program
 from tests.support.prometheus import promtool
 
 ROOT = Path(__file__).parents[2]
@@ -110,6 +112,24 @@ def test_the_files_for_compose_are_sound(tmp_path):
         for name in ("mosquitto.conf", "compose/mosquitto.conf")
     )
     assert contained == own | {"listener": "1883", "persistence_location": "/mosquitto/data/"}
+
+
+def test_mosquitto_starts_with_the_shipped_file_in_conf_d_and_saves_where_debian_says(tmp_path):
+    with Mosquitto.as_shipped(tmp_path):
+        pass
+    assert (tmp_path / "mosquitto.db").exists()
+
+
+def test_the_image_has_bytecode_for_the_packages_and_the_standard_library(tmp_path):
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["uv"]["compile-bytecode"]
+    as_root = text_of("Dockerfile").rpartition("\nFROM")[2].partition("\nUSER")[0]
+    [arguments] = re.findall(r"^RUN python (-m compileall .*) /usr/local/lib/python3\*$", as_root, re.MULTILINE)
+    library, environment = sysconfig.get_path("stdlib"), os.environ | {"PYTHONPYCACHEPREFIX": str(tmp_path)}
+    subprocess.run([sys.executable, *shlex.split(arguments), library], env=environment, check=True)
+    script = "import asyncio, ssl, sys; print(*(vars(m).get('__cached__') or '' for m in sys.modules.values()))"
+    wanted = subprocess.check_output([sys.executable, "-BSc", script], env=environment, text=True).split()
+    assert len(wanted) > 50
+    assert [file for file in wanted if not Path(file).exists()] == []
 
 
 def test_the_image_is_built_from_files_that_it_is_given_and_is_not_root():

@@ -62,9 +62,11 @@ class Mosquitto:
 
     @classmethod
     def as_shipped(cls, folder):
-        """With deploy/mosquitto.conf, but for its port and its folder."""
+        """With deploy/mosquitto.conf in a conf.d like Debian's, but for its port and its folder."""
         text = (Path(__file__).parents[2] / "deploy/mosquitto.conf").read_text()
-        return cls(folder, text.replace("listener 1883 127.0.0.1", "").replace("/var/lib/mosquitto", str(folder)))
+        (folder / "conf.d").mkdir(exist_ok=True)
+        (folder / "conf.d/sentinel.conf").write_text(text.replace("listener 1883 127.0.0.1", ""))
+        return cls(folder, f"persistence true\npersistence_location {folder}/\ninclude_dir {folder}/conf.d")
 
     def start(self):
         self.process = subprocess.Popen([find_program("mosquitto"), "-c", self.config])

@@ -35,9 +35,9 @@ class Node:
         self.name, self.folder = f"rabbit{number}@localhost", folder / f"rabbit{number}"
         self.amqp_port, self.mqtt_port, self.stream_port, self.erlang_port = (next(_ports) for _ in range(4))
         self.amqps_port, self.stream_tls_port = next(_ports), next(_ports)
-        self.process = None
+        self.process = self._environment = None
 
-    def start(self, peers, environment, tls):
+    def start(self, peers, environment, tls, more):
         self.folder.mkdir(exist_ok=True)
         own = [
             f"listeners.tcp.1 = 127.0.0.1:{self.amqp_port}",
@@ -47,6 +47,7 @@ class Node:
             f"cluster_formation.target_cluster_size_hint = {len(peers)}",
             "cluster_formation.peer_discovery_backend = classic_config",
             *(f"cluster_formation.classic_config.nodes.{at} = {peer.name}" for at, peer in enumerate(peers, 1)),
+            more,
         ]
         if tls:
             own += [
@@ -65,7 +66,7 @@ class Node:
         (self.folder / "enabled_plugins").write_text(
             plugins.replace("[", "[rabbitmq_auth_mechanism_ssl, " if tls else "[")
         )
-        environment = environment | {
+        environment = self._environment = environment | {
             "RABBITMQ_NODENAME": self.name,
             "RABBITMQ_DIST_PORT": str(self.erlang_port),
             "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
@@ -83,6 +84,10 @@ class Node:
                 [SHIPPED / "start-rabbitmq.sh"], env=environment, stdout=log, stderr=log, start_new_session=True
             )
 
+    def control(self, *arguments):
+        command = [find_program("rabbitmqctl"), "--node", self.name, *arguments]
+        return subprocess.run(command, env=self._environment, check=True, capture_output=True, text=True).stdout
+
     def is_up(self):
         log = (self.folder / "log").read_text()
         assert self.process.poll() is None, log[-5000:]
@@ -99,10 +104,10 @@ class Node:
 
 
 class RabbitMq:
-    """`tls` gives the files of RabbitMQ's `ssl_options`, which adds listeners for TLS."""
+    """`tls` gives the files of RabbitMQ's `ssl_options`, which adds listeners for TLS. `config` is more of it."""
 
-    def __init__(self, folder, size=3, tls=None):
-        self.folder, self._tls = folder, tls
+    def __init__(self, folder, size=3, tls=None, config=""):
+        self.folder, self._tls, self._config = folder, tls, config
         self.nodes = [Node(folder, number) for number in range(size)]
         self._port_mapper = None
 
@@ -121,7 +126,7 @@ class RabbitMq:
             self._port_mapper = subprocess.Popen(["epmd"], env=environment, stderr=subprocess.DEVNULL)
             wait_for(lambda: listening(port))
             for node in self.nodes:
-                node.start(self.nodes, environment, self._tls)
+                node.start(self.nodes, environment, self._tls, self._config)
             wait_for(lambda: all(node.is_up() for node in self.nodes), timeout=240)
         except BaseException:
             self.__exit__()
