@@ -107,12 +107,14 @@ class Daemon(Service):
             subscriber = self._subscribe(new)
             self._subscriber.close(acknowledge=True)
             self._subscriber = subscriber
+        self._subscriber.configure(new.ingest)
         self._pipeline.configure(new, declared)
         self._configure_notifier(new)
 
     def _subscribe(self, settings: Settings) -> Subscriber:
         session, max_bytes = self._pipeline.session(settings.mqtt), settings.ingest.max_message_bytes
-        return Subscriber(settings.mqtt, session, max_bytes, self._losses if settings.mqtt.broker else None)
+        losses = self._losses if settings.mqtt.broker else None
+        return Subscriber(settings.mqtt, session, max_bytes, losses, settings.ingest)
 
     def _read_clock(self) -> float:
         now, steady = time.time(), time.monotonic()

@@ -26,6 +26,13 @@ def receive(subscriber, count):
     return poll_until(subscriber, lambda payloads: len(payloads) >= count)
 
 
+def receive_topics(subscriber, count):
+    deadline, topics = time.monotonic() + 30, []
+    while len(topics) < count and time.monotonic() < deadline:
+        topics += [message.topic for message in subscriber.poll(0.05)]
+    return topics
+
+
 def receive_backlog(subscriber, payloads):
     """These must come in order and marked as having waited, and then the marking must end."""
     marked = []

@@ -5,24 +5,21 @@ from rstream import amqp_decoder
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.config import Settings
 from sentinel.ingest.decode.cache import BoundedCache
-from sentinel.ingest.decode.topic_rules import filters_pattern
 from sentinel.ingest.formats.names import to_text
 from sentinel.ingest.mqtt.message import Message
-from sentinel.ingest.mqtt.routing_keys import TopicCandidates, TopicResolver
+from sentinel.ingest.mqtt.routing_keys import UNWANTED, TopicCandidates, TopicResolver
 
 _CACHE_BYTES = 48 << 20
 _ANNOTATIONS, _DATA = 0x72, 0x75  # kinds of section
 _SHORT, _LONG = (0xA0, 0xC0, 0xC1), (0xB0, 0xD0, 0xD1)  # values whose size takes one byte, and four
 _NO_DATA = b"\x00Su\xa0\x00"
-_BODY, _JSON = b"\x00Su", (b"{", b"[")
-_UNWANTED = ""
-_NO_TOPIC = TopicCandidates(_UNWANTED, _UNWANTED, _UNWANTED)
+_BODY = b"\x00Su"
+_NO_TOPIC = TopicCandidates(UNWANTED, UNWANTED, UNWANTED)
 
 
 class Envelopes:
     def __init__(self, settings: Settings) -> None:
-        self._resolver = TopicResolver(settings.ingest)
-        self._wanted = filters_pattern(settings.mqtt.topics).fullmatch
+        self._resolver = TopicResolver(settings.ingest, settings.mqtt.topics)
         # By the annotations, which hold the routing key; and by all that precedes the body, if nothing else does.
         self._topics = BoundedCache(_CACHE_BYTES)
 
@@ -36,7 +33,7 @@ class Envelopes:
                     payload = body[2:] if body[0] == _SHORT[0] else body[5:]
                 else:
                     candidates, payload = self._open_with_care(envelope, head)
-                if topic := candidates.usual if payload[:1] in _JSON else candidates.of(payload):
+                if topic := candidates.of(payload):
                     messages.append(Message(topic, payload))
         return messages
 
@@ -55,10 +52,7 @@ class Envelopes:
     def _learn(self, annotations: bytes) -> TopicCandidates:
         found = amqp_decoder(annotations + _NO_DATA).message_annotations or {}
         key = to_text(found.get(b"x-routing-key", b""))
-        # A filter that was written for more levels than the layout has is served as it was written.
-        fallback = slashed if self._wanted(slashed := key.replace(".", "/")) else _UNWANTED
-        topics = self._resolver.candidates(key)
-        candidates = TopicCandidates(*(topic if self._wanted(topic) else fallback for topic in topics))
+        candidates = self._resolver.candidates(key)
         self._topics.put(annotations, candidates, len(annotations) + 3 * len(key) + 250)
         return candidates
 

@@ -30,7 +30,7 @@ class _Unlogged(Rejections):
 def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, seconds: float) -> Survey:
     """Survey `seconds` of traffic, or less after Ctrl-C. Nothing is learned or published."""
     survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
-    subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes)
+    subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes, ingest=settings)
     with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
         deadline, untried = time.monotonic() + _CONNECT_SECONDS, subscriber.problem
         while subscriber.problem:

@@ -6,8 +6,10 @@ In a known layout the other levels are counted off, and what remains is a name w
 import re
 from typing import NamedTuple
 
+from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.topic_rules import TopicRule, filters_pattern, levels_in
 from sentinel.ingest.formats.detect import format_of
+from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
 
 # By the first level: how many levels follow the name, for a message that names its series and for a bare value.
@@ -44,6 +46,8 @@ _COLLECTD_ENDINGS = [
     )
 ]
 _LONGEST_KEY = 1000  # for the patterns, which go back and forth; no sender's host and series need more
+_CACHE_BYTES = 16 << 20
+UNWANTED = ""  # stands for the topic of a message that no filter asks for
 
 
 class TopicCandidates(NamedTuple):
@@ -54,12 +58,16 @@ class TopicCandidates(NamedTuple):
     collectd: str
 
     def of(self, payload: bytes) -> str:
+        if payload[:1] in (b"{", b"["):  # the commonest, and the quickest to tell
+            return self.usual
         kind = format_of(payload)
         return self.bare if kind == "bare" else self.collectd if kind == "collectd" else self.usual
 
 
 class TopicResolver:
-    def __init__(self, settings: IngestSettings) -> None:
+    def __init__(self, settings: IngestSettings, filters: tuple[str, ...] = ("#",)) -> None:
+        self._wanted = filters_pattern([*filters, *(each.replace(".", "/") for each in filters)]).fullmatch
+        self._cache = BoundedCache(_CACHE_BYTES)
         self._ignored = filters_pattern(settings.ignore_topics + settings.also_ignore_topics)
         self._rules = [(pattern, rule) for rule in settings.rules for pattern in _rule_patterns(rule)]
         self._rules.sort(key=lambda pair: "(?P<name>" in pair[0].pattern)
@@ -67,7 +75,31 @@ class TopicResolver:
     def candidates(self, key: str) -> TopicCandidates:
         slashed, ignored = key.replace(".", "/"), self._ignored.fullmatch
         topics = self._guess(key) if len(key) <= _LONGEST_KEY else [slashed] * len(TopicCandidates._fields)
-        return TopicCandidates(*(slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics))
+        topics = [slashed if ignored(slashed) and not ignored(topic) else topic for topic in topics]
+        # A filter that was written for more levels than the layout has is served as it was written.
+        fallback = slashed if self._wanted(slashed) else UNWANTED
+        return TopicCandidates(*(topic if self._wanted(topic) else fallback for topic in topics))
+
+    def restore(self, messages: list[Message]) -> list[Message]:
+        """The wanted ones of the messages from RabbitMQ's MQTT plugin, which makes a slash of every dot."""
+        known = self._cache.entries.get
+        for message in messages:
+            if (candidates := known(message.topic)) is None:
+                candidates = self.candidates(message.topic.replace("/", "."))
+                self._cache.put(message.topic, candidates, 4 * len(message.topic) + 250)
+            message.topic = candidates.of(message.payload)
+        return [message for message in messages if message.topic != UNWANTED]
+
+    def binding_for(self, topic_filter: str) -> str:
+        """What to subscribe to: RabbitMQ's `+` matches no name with dots, so where one may stand, it takes a `#`."""
+        levels = topic_filter.split("/")
+        for dotted in (at for at, level in enumerate(levels) if level == "+"):
+            example = [
+                "a.b" if at == dotted else "a" if level in ("+", "#") else level for at, level in enumerate(levels)
+            ]
+            if "/".join(example) in self._guess(".".join(example)):
+                return widened(topic_filter)
+        return topic_filter
 
     def _guess(self, key: str) -> TopicCandidates:
         for pattern, rule in self._rules:
@@ -81,6 +113,12 @@ class TopicResolver:
                 applies = filters_pattern([rule.topic]).fullmatch
                 return TopicCandidates(*(each if not rule.entity and applies(each) else topic for each in known))
         return _by_layout(key.split("."))
+
+
+def widened(topic_filter: str) -> str:
+    """With a `#` in place of its first `+` and all that follows."""
+    before, plus, _ = topic_filter.partition("+")
+    return before + "#" if plus else before
 
 
 def _by_layout(levels: list[str]) -> TopicCandidates:

@@ -10,18 +10,20 @@ from typing import Any
 
 import msgspec
 from paho.mqtt.client import Client, ConnectFlags, WebsocketConnectionError, topic_matches_sub
-from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sentinel.common.backoff import Backoff
-from sentinel.ingest.mqtt.backlog import Backlog
+from sentinel.ingest.mqtt.backlog import SMALLEST_WINDOW, Backlog
 from sentinel.ingest.mqtt.bulk_client import BulkClient
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 from sentinel.ingest.mqtt.losses import DROPS_TOPIC, Losses
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.packets import LARGEST_PACKET, Packets
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriptions import Subscriptions
+from sentinel.ingest.mqtt.terms import Terms, ask_terms, expiring_after
+from sentinel.ingest.settings import IngestSettings
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ _LARGEST_BATCH_BYTES = 1 << 19  # decoding takes several times as much, which th
 _IN_FLIGHT = 4000  # what MQTT 5 lets a client ask for, where Mosquitto would otherwise allow 20
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0
 _MQTT5_PATIENCE = 3.0  # seconds; a broker that lacks MQTT 5 may say so, hang up, or wait for ever
+_TERMS_PATIENCE = 1.0  # seconds, beyond ten times as long as the first login took
 _STEADY = 10.0  # seconds: longer than a rival with the same client id takes to come back
 _SHORT_LIVES_OF_A_RIVALRY = 3
 _AWAY = 2.0  # seconds between two polls, after which messages have waited
@@ -55,6 +58,7 @@ class Subscriber:
         session: Session | None = None,
         max_bytes: int = LARGEST_PACKET,
         losses: Losses | None = None,
+        ingest: IngestSettings | None = None,
     ) -> None:
         check_address(settings)
         self.problem: str | None = "not connected yet"  # None while subscribed
@@ -68,8 +72,10 @@ class Subscriber:
         self._backlog: Backlog | None = None
         self._accepted_at: float | None = None  # when the broker took the present login
         self._answered = False  # whether it said anything to it
-        self._asked: dict[int | None, tuple[str, ...]] = {}  # topics, by the id of their request
-        self._refused: tuple[str, ...] = ()
+        self._terms: Terms | None = None  # the latest that it stated
+        watches_drops = losses is not None and settings.watch_drops
+        earlier = session.topics if session else ()
+        self._subscriptions = Subscriptions(settings.topics, earlier, ingest or IngestSettings(), watches_drops)
         self._backoff, self._short_lives = Backoff(_FIRST_RETRY, _LAST_RETRY), 0
         self._polled = self._renewed = self._connected_at = time.monotonic()
         self._client_lock, self._closed = threading.RLock(), threading.Event()
@@ -90,19 +96,31 @@ class Subscriber:
             return []
         self._acknowledge(client)
         known = len(client.packets.acknowledgements)
-        is_readable = client.wait(timeout)
+        is_readable = (self._backlog or client).wait(timeout)
         self._notice_absence(client, timeout)
         if is_readable and self._read(client) and client.packets.messages and not self._is_held_up(client):
             time.sleep(_LINGER)
             self._read(client)
         messages = client.packets.take_messages()
-        self.catching_up = self.catching_up or self._backlog is not None
+        at_qos1 = len(client.packets.acknowledgements) - known
+        if self._backlog:
+            self._backlog.count_qos0(len(messages) - at_qos1)
+            self.catching_up = True
         self._maintain(client)
-        return self._without_broker_topics(messages, len(client.packets.acknowledgements) - known)
+        return self._subscriptions.restore(self._without_broker_topics(messages, at_qos1))
+
+    def configure(self, ingest: IngestSettings) -> None:
+        """Topic rules say where a name has dots."""
+        with self._client_lock:
+            self._subscriptions.configure(ingest)
 
     @property
     def owes_acknowledgements(self) -> bool:
         return bool(self._client and self._client.packets.acknowledgements)
+
+    @property
+    def _is_rabbitmq(self) -> bool:
+        return self._terms is not None and self._terms.is_rabbitmq
 
     @property
     def _is_trying_mqtt5(self) -> bool:
@@ -137,17 +155,18 @@ class Subscriber:
         """Messages wait, too, while the process is suspended or starved."""
         before, self._polled = self._polled, time.monotonic()
         if self._accepted_at and not self._backlog and self._polled - before > timeout + _AWAY:
-            self._backlog = Backlog(client)
+            self._backlog = Backlog(client, self._is_rabbitmq)
 
     def _is_held_up(self, client: BulkClient) -> bool:
         """Whether the broker may be waiting for acknowledgements, so that lingering would bring nothing."""
-        return self._backlog is not None or len(client.packets.acknowledgements) >= (_IN_FLIGHT if self._mqtt5 else 20)
+        window = SMALLEST_WINDOW if self._is_rabbitmq else _IN_FLIGHT if self._mqtt5 else 20
+        return self._backlog is not None or len(client.packets.acknowledgements) >= window
 
     def _read(self, client: BulkClient) -> bool:
-        """Read a batch. True if the socket ran dry first."""
+        """Read a batch, or a backlog's round. True if the socket ran dry first."""
         deadline = time.monotonic() + _LONGEST_READ
         while not _is_full(client.packets) and time.monotonic() < deadline:
-            if not client.wait(0):
+            if not (self._backlog.wait(max(0, deadline - time.monotonic())) if self._backlog else client.wait(0)):
                 return True
             client.receive()
         return False
@@ -175,16 +194,16 @@ class Subscriber:
         if self._is_trying_mqtt5 and now - self._connected_at > _MQTT5_PATIENCE:
             client.disconnect()
         if self._accepted_at and now - self._renewed >= _RENEWAL:
-            self._short_lives = 0
-            self._subscribe(client, self._refused)
+            self._short_lives, self._renewed = 0, now
             self._update_problem()
+            self._subscriptions.renew()
 
     def _connect(self, timeout: float) -> BulkClient | None:
         time.sleep(max(0, min(timeout, self._backoff.remaining)))
         if self._backoff.remaining:
             return None
         self._backoff.next_delay()
-        self._client, self._answered, self._asked, self._refused = None, False, {}, ()
+        self._client, self._answered = None, False
         try:
             self._client, self._connected_at = self._open_connection(), time.monotonic()
         except (OSError, ValueError, WebsocketConnectionError) as error:
@@ -195,35 +214,26 @@ class Subscriber:
     def _open_connection(self) -> BulkClient:
         settings, session = self._settings, self._session
         options: dict[str, Any] = {"client_id": session.client_id if session else "", "reconnect_on_failure": False}
-        terms: dict[str, Any] = {}
+        wishes: dict[str, Any] = {}
         if self._mqtt5:
-            properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties = expiring_after(settings.session_expiry_seconds if session else 0)
             properties.ReceiveMaximum = _IN_FLIGHT
-            properties.SessionExpiryInterval = settings.session_expiry_seconds if session else 0
             if settings.websocket_path:  # paho holds a whole WebSocket frame, so the broker must hold back giants
                 properties.MaximumPacketSize = min(2 * self._max_bytes + (1 << 20), LARGEST_PACKET - 5)
-            terms = {"clean_start": not session, "properties": properties}
+            wishes = {"clean_start": not session, "properties": properties}
         else:
             options["clean_session"] = not session
         client = make_client(BulkClient, settings, self._mqtt5, **options)
         client.packets = Packets(self._mqtt5, self._max_bytes)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_disconnect = self._on_disconnect
-        client.connect(*settings.address, keepalive=settings.keep_alive_seconds, **terms)
+        client.connect(*settings.address, keepalive=settings.keep_alive_seconds, **wishes)
         return client
 
-    def _subscribe(self, client: Client, topics: tuple[str, ...]) -> None:
-        self._renewed = time.monotonic()
-        if topics:
-            self._asked[client.subscribe([(topic, 1) for topic in topics])[1]] = topics
-        # The report of drops is dropped with the rest, but subscribing again fetches the retained one.
-        if self._losses and self._settings.watch_drops:
-            client.subscribe(DROPS_TOPIC, 0)
-
     def _update_problem(self) -> None:
-        if self._refused:
-            self._report(f"the broker refused the subscription to {', '.join(self._refused)}")
-        elif self.problem and not self._asked and self._short_lives < _SHORT_LIVES_OF_A_RIVALRY:
+        if refusal := self._subscriptions.refusal:
+            self._report(refusal)
+        elif self.problem and self._subscriptions.are_granted and self._short_lives < _SHORT_LIVES_OF_A_RIVALRY:
             self.problem = None
             self._backoff.reset()
             topics, version = ", ".join(self._settings.topics), "5" if self._mqtt5 else "3.1.1"
@@ -234,32 +244,59 @@ class Subscriber:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_connect(self, client: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
+    def _on_connect(
+        self, client: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, stated: Properties | None
+    ) -> None:
         self._answered = not (reason == "Unsupported protocol version" and self._settings.version == "auto")
         if reason.is_failure:
             if self._answered:
                 self._report(f"the broker at {describe(self._settings)} refused the login: {reason}")
+            else:
+                self._terms = Terms()  # it lacks MQTT 5, and need not be asked again
             return
-        self._accepted_at = time.monotonic()
-        if self._session and (stale := [old for old in self._session.topics if old not in self._settings.topics]):
-            client.unsubscribe(stale)
-        self._subscribe(client, self._settings.topics)
+        if self._mqtt5:
+            self._accept(Terms.of(stated))
+        elif self._terms is None and self._settings.broker:
+            self._accept(ask_terms(self._settings, _TERMS_PATIENCE + 10 * (time.monotonic() - self._connected_at)))
+        self._accepted_at = self._renewed = time.monotonic()
+        self._subscriptions.begin(client, self._is_rabbitmq)
+        if refusal := self._subscriptions.refusal:
+            self._report(refusal)
         if flags.session_present:
-            self._backlog, self.catching_up, self.resumed = Backlog(client), True, True
+            self._backlog, self.catching_up, self.resumed = Backlog(client, self._is_rabbitmq), True, True
         elif self._session:
             log.info("the broker had no session %r, so it kept nothing for Sentinel", self._session.client_id)
 
+    def _accept(self, terms: Terms | None) -> None:
+        before, self._terms, asked = self._terms, terms, self._settings.session_expiry_seconds
+        if (
+            self._session
+            and terms
+            and terms != before
+            and terms.session_expiry is not None
+            and terms.session_expiry < asked
+        ):
+            log.warning(
+                "the broker keeps messages for a Sentinel that is away for %d s, not the %d s of "
+                "mqtt.session_expiry_seconds; raise its %s",
+                terms.session_expiry,
+                asked,
+                "mqtt.max_session_expiry_interval_seconds" if terms.is_rabbitmq else "limit on a session's expiry",
+            )
+
     def _on_subscribe(self, _: Client, __: Any, request: int, reasons: list[ReasonCode], ___: Any) -> None:
-        if topics := self._asked.pop(request, ()):
-            self._refused = tuple(topic for topic, reason in zip(topics, reasons, strict=False) if reason.is_failure)
-            self._update_problem()
+        self._subscriptions.note_answer(request, reasons)
+        self._update_problem()
 
     def _on_disconnect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         accepted_at, self._accepted_at, self._backlog = self._accepted_at, None, None
         if accepted_at is not None:
             self._mqtt5 = self._prefers_mqtt5
-            self._short_lives = self._short_lives + 1 if time.monotonic() - accepted_at < _STEADY else 0
-            self._report(self._explain_loss(reason))
+            # A rival ends a connection on which nothing went wrong.
+            is_cut_short = self._subscriptions.is_settled and time.monotonic() - accepted_at < _STEADY
+            self._short_lives = self._short_lives + 1 if is_cut_short else 0
+            self._subscriptions.note_hang_up()
+            self._report(self._subscriptions.refusal or self._explain_loss(reason))
         elif not self._answered:
             was_a_try = self._is_trying_mqtt5
             if self._settings.version == "auto":

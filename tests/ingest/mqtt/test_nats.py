@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from sentinel.ingest.mqtt import backlog
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
@@ -40,9 +39,7 @@ def test_the_servers_own_traffic_is_not_taken_for_metrics(nats):
     assert losses.at_qos0 == 0
 
 
-def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(nats, monkeypatch):
-    monkeypatch.setattr(backlog, "_WAIT_AT_FIRST", 2.0)  # for a loaded machine
-    monkeypatch.setattr(backlog, "_WAIT_A_MESSAGE", 2e-3)
+def test_a_session_keeps_what_came_meanwhile_and_marks_all_of_it(nats):
     with closing(Subscriber(nats, SESSION)) as subscriber:
         until_subscribed(subscriber)
     publish(nats, NUMBERS)

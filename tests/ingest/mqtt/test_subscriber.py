@@ -1,8 +1,13 @@
 import json
+import logging
+import select
 import signal
+import socket
+import socketserver
 import subprocess
+import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +18,15 @@ from sentinel.ingest.mqtt.embedded_broker import embedded_broker
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
-from tests.support.listening import poll_until, publish, receive, receive_backlog, until_subscribed, until_told
+from tests.support.listening import (
+    poll_until,
+    publish,
+    receive,
+    receive_backlog,
+    receive_topics,
+    until_subscribed,
+    until_told,
+)
 from tests.support.programs import Mosquitto, find_program, free_port
 
 SESSION = Session("sentinel-test", ("#",))
@@ -128,16 +141,80 @@ def test_a_frozen_broker_is_noticed(mosquitto):
 
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
-def test_a_refused_subscription_is_named(tmp_path, version):
+@pytest.mark.parametrize(("topic", "ending"), [("a/#", "to a/#"), ("#", "as in --topic 'metrics/#'")])
+def test_a_refused_subscription_is_named(tmp_path, version, topic, ending):
     plugin = next(Path("/usr/lib").glob("**/mosquitto_dynamic_security.so"), None)
     plugin = plugin or find_program("mosquitto_dynamic_security.so")
     (tmp_path / "rules.json").write_text(json.dumps({"defaultACLAccess": {"subscribe": False}}))
     config = f"allow_anonymous true\nplugin {plugin}\nplugin_opt_config_file {tmp_path}/rules.json"
     with Mosquitto(tmp_path, config) as broker:
-        settings = BrokerSettings(broker=broker.url, topics=("a/#",), version=version)
+        settings = BrokerSettings(broker=broker.url, topics=(topic,), version=version)
         with closing(Subscriber(settings, SESSION, losses=Losses())) as subscriber:
             until_told(subscriber, "refused the subscription")
-            assert subscriber.problem.endswith("to a/#")
+            assert subscriber.problem.endswith(ending)
+
+
+@contextmanager
+def hanging_up_on(words, broker):
+    """The URL of a relay that ends a connection, without an answer, when the client sends these words."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", broker.port)) as upstream, suppress(OSError):
+                other = {self.request: upstream, upstream: self.request}
+                while True:
+                    for source in select.select(list(other), [], [])[0]:
+                        if not (data := source.recv(1 << 16)) or words in data:
+                            return
+                        other[source].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"mqtt://127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+
+
+def test_a_broker_that_hangs_up_on_its_own_topics_is_read_without_them(mosquitto, caplog):
+    with caplog.at_level(logging.INFO), hanging_up_on(b"$SYS", mosquitto) as url:
+        settings = BrokerSettings(broker=url)
+        with closing(Subscriber(settings, SESSION, losses=Losses())) as subscriber:
+            poll_until(subscriber, lambda _: "its drops are not counted" in caplog.text)
+            until_subscribed(subscriber)
+            publish(settings, [b"1"])
+            assert (receive(subscriber, 1), subscriber.problem) == ([b"1"], None)
+    assert "client_id" not in caplog.text
+
+
+def test_a_filter_that_costs_the_connection_is_named_and_the_others_are_read(mosquitto, caplog):
+    with hanging_up_on(b"forbidden", mosquitto) as url:
+        settings = BrokerSettings(broker=url, topics=("forbidden", "t"))
+        with closing(Subscriber(settings, SESSION)) as subscriber:
+            until_told(subscriber, "refused the subscription to forbidden")
+            poll_until(subscriber, lambda payloads: payloads or publish(settings, [b"1"]))
+            assert subscriber.problem == "the broker refused the subscription to forbidden"
+    assert "client_id" not in caplog.text
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_broker_that_keeps_dots_has_its_topics_left_alone(tmp_path, version):
+    with Mosquitto(tmp_path, "allow_anonymous true\nmax_qos 1") as broker:  # in this it is like RabbitMQ
+        settings = BrokerSettings(broker=broker.url, version=version)
+        with closing(Subscriber(settings, SESSION)) as subscriber:
+            until_subscribed(subscriber)
+            publish(settings, [b"{}"], "metrics/rack/7")
+            assert receive_topics(subscriber, 1) == ["metrics/rack/7"]
+
+
+def test_asking_for_the_terms_spares_a_session_that_is_named_after_its_user(tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\nuse_username_as_clientid true") as broker:
+        settings = BrokerSettings(broker=broker.url, version="3.1.1", username="sentinel")
+        with closing(Subscriber(settings, SESSION)) as subscriber:
+            until_subscribed(subscriber)
+        publish(replace(settings, username="other"), NUMBERS[:100])
+        with closing(Subscriber(settings, SESSION)) as subscriber:
+            assert set(poll_until(subscriber, lambda payloads: NUMBERS[99] in payloads)) == set(NUMBERS[:100])
 
 
 def test_two_daemons_with_one_client_id_both_say_so_until_one_leaves(mosquitto, monkeypatch):
