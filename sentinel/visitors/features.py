@@ -93,9 +93,9 @@ ACTIVITY = np.dtype(
 
 
 @kernel
-def observe(activity: Record, request: Record, time: float) -> None:
-    """Take in one request. One that is logged late weighs what it would by now."""
-    if activity.requests == 0 or activity.last - time > HOUR:
+def observe(activity: Record, request: Record, time: float, horizon: float) -> None:
+    """Take in one request. One that is logged late weighs what it would by now. A time past `horizon` was wrong."""
+    if activity.requests == 0 or activity.last > min(time + HOUR, horizon):
         activity.first = min(activity.first, time) if activity.requests else time
         activity.last, activity.last_action = time, -math.inf
         activity.visits = 1

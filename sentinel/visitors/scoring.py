@@ -8,7 +8,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.common.requests import MAX_CRAWLER_CHARS, Mark
-from sentinel.common.units import DAY, HOUR
+from sentinel.common.units import DAY, HOUR, MINUTE
 from sentinel.visitors import clustering, features, tails
 from sentinel.visitors import population as people
 from sentinel.visitors import rates as rate
@@ -113,7 +113,7 @@ def advance(runs: Rows, requests: Rows, rows: Rows, numbers: Rows, slots: Rows, 
             activity.first, activity.last = activity.first or time, max(activity.last, time)
             activity.exempt_requests += 1
             continue
-        features.observe(activity, request, time)
+        features.observe(activity, request, time, max(rates.clock, time) + rate.SLACK)
         for index in range(first_number, run.number):
             value, slot = numbers[index].value, slots[numbers[index].name]
             if slot >= 0:
@@ -146,15 +146,28 @@ def could_be_a_crowd(site: Record, population: Record, activity: Record) -> bool
 
 @kernel
 def _keep_time(run: Record, site: Record, population: Record, rates: Record, written: float, closed: Rows) -> float:
-    if site.requests == 0:
-        rate.start(rates, written)
+    """The request's time. One line alone never takes the site's clock far: a leap waits for the next to bear it out."""
+    if site.requests == 0 or (site.requests == 1 and written < rates.clock - rate.SLACK):
+        rate.start(rates, min(written, run.arrived))
     time = rate.believed_time(rates, written, run.arrived)
+    idle, rates.idle = rates.idle, 0
+    if rates.leap and not rate.would_close(rates.leap, time):
+        _move_clock(run, site, population, rates, rates.leap, closed)
+    rate.release(rates, int(rates.clock // MINUTE))
+    if rate.would_close(time, max(rates.clock + idle, rates.minute * MINUTE)):
+        rates.leap = time
+    else:
+        _move_clock(run, site, population, rates, time, closed)
+    return time
+
+
+@kernel
+def _move_clock(run: Record, site: Record, population: Record, rates: Record, time: float, closed: Rows) -> None:
     if time > rates.clock:
         people.pass_time(population, time - rates.clock)
         site.volume *= math.exp((rates.clock - time) / DAY)
         rates.clock = time
         run.closed = rate.close(rates, time, closed, run.closed)
-    return time
 
 
 @kernel

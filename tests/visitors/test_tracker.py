@@ -233,7 +233,7 @@ def test_the_state_holds_no_key_and_no_address_from_before_hashing():
 
 
 def test_rates_count_each_minute_and_wait_for_late_lines():
-    times = [(0, "a"), (61, "a"), (125, "b"), (62, "b"), (63, "a"), (300, "a"), (70, "a")]
+    times = [(0, "a"), (61, "a"), (125, "b"), (62, "b"), (63, "a"), (300, "a"), (301, "a"), (70, "a")]
     tracker = Tracker(VisitorSettings())
     batch = feed(tracker, [Hit(START + at, name, status=500 if at == 62 else 200, size=10) for at, name in times])
     assert minutes(batch) == [[START + 120, 3, 2, 1, 30], [START + 180, 1, 1, 0, 10], [START + 240, 0, 0, 0, 0]]
