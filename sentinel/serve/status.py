@@ -1,10 +1,13 @@
 """How a running daemon is doing, as `sentinel status` prints it."""
 
+import time
 from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import msgspec
+
+from sentinel.common.units import HOUR
 
 if TYPE_CHECKING:  # the command loads this module, and must not wait for the engine's libraries
     from sentinel.queries.metrics import Totals
@@ -17,12 +20,15 @@ class Status(msgspec.Struct):
     messages: int
     points: int
     rejected: dict[str, int]  # by reason, the most frequent first
+    dropped: int = 0  # messages, by the broker
 
 
 def status_of(health: "Health", states: Collection["Totals"]) -> Status:
+    dropped, drop_time = _drops(health)
     checks = {
         health.problem or "": health.problem is None,
         "what is learned cannot be written to disk": all(store.problem is None for store in health.stores.values()),
+        "the broker has dropped messages": not dropped or time.time() - drop_time > HOUR,
         "notifications cannot be delivered": health.delivering,
         "the latest reload failed, so the old settings are in force": health.reloaded,
     }
@@ -35,4 +41,15 @@ def status_of(health: "Health", states: Collection["Totals"]) -> Status:
         messages=health.messages,
         points=sum(state.points for state in states),
         rejected=dict((+rejected).most_common()),
+        dropped=dropped,
     )
+
+
+def _drops(health: "Health") -> tuple[int, float]:
+    """How many, and when the latest were noticed."""
+    if cluster := health.cluster:
+        times = [cluster.loss_times[partition] for partition, count in cluster.lost.items() if count]
+        return sum(cluster.lost.values()), max(times, default=0.0)
+    if (broker := health.broker) and broker.dropped > 0:
+        return int(broker.dropped), broker.drop_time
+    return 0, 0.0

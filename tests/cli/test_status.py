@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from sentinel.cli import build_app
 from sentinel.common.errors import UserError
 from sentinel.common.secret import Secret
 from sentinel.engine.commands import NameCause
+from sentinel.serve.source import ClusterHealth
 from sentinel.store.store import Status
 from tests.support.programs import free_port
 from tests.support.source import AWKWARD_NAMES, HEALTHY, EngineSource
@@ -75,6 +77,20 @@ def test_trouble_is_named_and_sets_the_exit_status(source, change, words):
     result = status()
     assert result.exit_code == 1 and words in result.stdout.splitlines()[0]
     assert not json.loads(status("--json").stdout)["healthy"]
+
+
+@pytest.mark.parametrize("in_a_cluster", [False, True])
+@pytest.mark.parametrize(("age", "exit_code"), [(60, 1), (4000, 0)])
+def test_drops_are_always_shown_and_are_trouble_for_an_hour(source, in_a_cluster, age, exit_code):
+    health, then = source.health(), time.time() - age
+    if in_a_cluster:
+        cluster = ClusterHealth({}, {}, {}, {}, lost={0: 0, 1: 1500}, loss_times={0: float("nan"), 1: then})
+        health = replace(health, broker=None, cluster=cluster)
+    else:
+        health.broker.dropped, health.broker.drop_time = 1500, then
+    source.health = lambda: health
+    result = status()
+    assert result.exit_code == exit_code and "  Dropped   1,500 by the broker" in result.stdout
 
 
 def test_a_missing_daemon_is_an_error():

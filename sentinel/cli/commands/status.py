@@ -35,6 +35,8 @@ def command(
         print(f"  Messages  {status.messages:,}")
         print(f"  Values    {status.points:,}")
         print(f"  Rejected  {printable(rejected) or 'nothing'}")
+        if status.dropped:
+            print(f"  Dropped   {status.dropped:,} by the broker")
         _print_alerts(alerts)
     raise typer.Exit(1 if status.troubles else 0)
 

@@ -1,6 +1,7 @@
 """What is known of messages that may never reach Sentinel."""
 
 import logging
+import time
 
 from sentinel.common.throttle import Throttle
 from sentinel.ingest.mqtt.message import Message
@@ -15,6 +16,7 @@ class Losses:
     def __init__(self) -> None:
         self.at_qos0 = 0
         self.dropped = float("nan")  # by the broker's own count, for all its clients, since it started
+        self.drop_time = 0.0  # when that count was last seen to have risen
         self._log_throttle = Throttle(_LOG_INTERVAL)
 
     def count_qos0(self, count: int) -> None:
@@ -26,7 +28,10 @@ class Losses:
         if not (message.payload.isdigit() and len(message.payload) < 20):
             return
         before, self.dropped = self.dropped, int(message.payload)
-        if self.dropped not in (0, before) and self._log_throttle.allows():
+        if self.dropped in (0, before):
+            return
+        self.drop_time = time.time()
+        if self._log_throttle.allows():
             log.warning(
                 "the broker has dropped %d messages since it started, for Sentinel or another client that was "
                 "away or too slow; see its max_queued_messages",
