@@ -32,6 +32,23 @@ class Login(BaseAuthPlugin):  # type: ignore[misc]
         return wanted.password.matches(session.password or "") and bool(session.username == wanted.username)
 
 
+class _HoldingBroker(Broker):  # type: ignore[misc]
+    """Holds messages until the daemon, which starts later than its broker, has subscribed."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        super().__init__(config)
+        self._has_subscriber = asyncio.Event()
+
+    async def add_subscription(self, *arguments: Any) -> Any:
+        granted = await super().add_subscription(*arguments)
+        self._has_subscriber.set()
+        return granted
+
+    async def _run_broadcast(self, *arguments: Any) -> None:
+        await self._has_subscriber.wait()
+        await super()._run_broadcast(*arguments)
+
+
 @contextmanager
 def embedded_broker(listen: str, username: str | None = None, password: Secret | None = None) -> Iterator[None]:
     if password is None and not is_loopback(split_address(listen, "embedded_listen")[0]):
@@ -44,7 +61,7 @@ def embedded_broker(listen: str, username: str | None = None, password: Secret |
     }
 
     async def start() -> Broker:
-        broker = Broker(config)
+        broker = _HoldingBroker(config)
         await broker.start()
         return broker
 

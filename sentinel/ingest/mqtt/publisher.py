@@ -71,6 +71,14 @@ class Publisher:
         with self._changed:
             self._wait_until_at_most(0)
 
+    def deliver(self, topic: str, payload: bytes) -> bool:
+        """Send one message and wait. False if the broker says that it had no subscriber, and so threw it away."""
+        self.flush()
+        before = self.unheard
+        self.send(topic, payload)
+        self.flush()
+        return self.unheard == before
+
     def _log_in(self, mqtt5: bool, patience: float) -> ReasonCode | None:
         """The broker's answer, if it gives one. The connection stays only if that is a welcome."""
         self._login, self._hung_up = None, False

@@ -1,0 +1,55 @@
+"""Finds the bookmark of a log on its way to a broker, however the broker is spelt.
+
+A bookmark is named after the first spelling. The broker's other names and addresses are links to it.
+"""
+
+import fcntl
+import hashlib
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from sentinel.common.address import is_loopback, reachable_at
+from sentinel.common.errors import UserError
+from sentinel.ingest.mqtt.connection import check_address
+from sentinel.ingest.mqtt.settings import BrokerSettings
+
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_STANDARD_PORTS = (1883, 8883)  # of one broker, without and with TLS
+
+
+@contextmanager
+def claim_bookmark(state: Path, settings: BrokerSettings, topic: str, log: Path) -> Iterator[Path]:
+    """Its file may not exist yet. A second publisher on it is refused, since each line would count twice."""
+    folder = state / "bookmarks"
+    routes = (f"{broker} {topic} {log.parent.resolve() / log.name}" for broker in _spellings(settings))
+    names = [folder / f"{hashlib.sha256(os.fsencode(route)).hexdigest()[:16]}.json" for route in routes]
+    bookmark = next(filter(os.path.lexists, names), names[0]).resolve()
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    with bookmark.with_suffix(".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another publisher is sending {log} to {topic} on this broker") from None
+        for name in names:
+            if name.name != bookmark.name:
+                with suppress(FileExistsError):
+                    name.symlink_to(bookmark.name)
+        yield bookmark
+
+
+def _spellings(settings: BrokerSettings) -> list[str]:
+    """HOST:PORT, the given one first."""
+    check_address(settings)
+    host, port = settings.address
+    addresses = [reachable_at(str(found[4][0])) for found in socket.getaddrinfo(host, port)]
+    own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
+    is_here = any(is_loopback(address) or address in own for address in addresses)
+    hosts = (host, *addresses, *(_THIS_MACHINE if is_here else ()))
+    ports = (port, *(_STANDARD_PORTS if port in _STANDARD_PORTS else ()))
+    return list(dict.fromkeys(f"{host}:{port}" for port in ports for host in hosts))
