@@ -53,7 +53,7 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     packed: bytes = b""  # a REQUEST each
     number_names: list[str] = []
     packed_numbers: bytes = b""  # a NUMBER each, request after request
-    digests: bytes = b""  # DIGEST_BYTES for each MQTT message that they came in
+    digests: bytes = b""  # a receipt of DIGEST_BYTES for each message of QoS 1 that they came in
 
     def __len__(self) -> int:
         return len(self.packed) // REQUEST.itemsize

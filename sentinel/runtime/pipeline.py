@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
+from sentinel.ingest.access_logs.repeats import Repeats
 from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
@@ -78,8 +79,11 @@ class Pipeline(LockedState):
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
         tracker = self._state.tracker
-        if catching_up != self._expects_repeats and tracker.turn:
-            self.dispatcher.access.expect_repeats(bytes(tracker.digests) if catching_up else b"")
+        if tracker.turn:
+            access = self.dispatcher.access
+            if catching_up != self._expects_repeats:
+                access.repeats = Repeats(bytes(tracker.digests) if catching_up else b"")
+            access.repeats.notice_numbering(messages)
         self._expects_repeats = catching_up
         with self._reporting_limits(self.dispatcher.rejections):
             for entry in self.dispatcher.decode(messages, arrived, catching_up):

@@ -45,7 +45,6 @@ def test_models_and_visitors_learn_each_message_once_through_kills(tmp_path, mos
         f"[state]\nmax_journal_bytes = 20000\n[visitors]\nblock_list = true\n{LOAD}page_after_seconds = 0"
     )
     hits = sorted(traffic.people(60, 600, start=time.time() - 1200) + traffic.scanner(SCANNER, time.time() - 500, 80))
-    hits = list({str(hit): hit for hit in hits}.values())  # after a restart, a line's twin passes for its repeat
     metrics = readings("web1", len(hits), broken=range(len(hits) - 2, len(hits)))
     stream = [message for pair in zip(metrics, lines(hits), strict=True) for message in pair]
     unbroken = EngineSource()

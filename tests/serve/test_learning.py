@@ -120,8 +120,8 @@ def test_visitors_by_site_and_by_name():
 
 
 def test_requests_that_are_delivered_again_count_once_unless_they_have_no_time(tmp_path):
-    hits = [Message("visitors/shop", str(hit).encode()) for hit in traffic.flood("203.0.113.9", time.time(), 6)]
-    untimed = [Message("visitors/shop", b'{"visitor": "ann", "posts": 1}')]
+    hits = traffic.at_qos1(traffic.flood("203.0.113.9", time.time(), 6))
+    untimed = traffic.at_qos1(['{"visitor": "ann", "posts": 1}'], first_id=50)
     with opened(tmp_path) as (pipeline, _):
         pipeline.take(hits[:4] + untimed, time.time())
     with opened(tmp_path) as (pipeline, _):

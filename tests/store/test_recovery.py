@@ -169,7 +169,7 @@ def test_a_forgotten_visitor_does_not_stay_in_a_damaged_checkpoint(folder):
 
 
 def test_requests_count_once_however_often_a_backlog_is_cut_off(folder):
-    lines = [Message("visitors/shop", str(hit).encode()) for hit in traffic.scanner("203.0.113.9", NOW - 600, 30)]
+    lines = traffic.at_qos1(traffic.scanner("203.0.113.9", NOW - 600, 30))
     with opened(folder) as (pipeline, _):
         for end in (10, 20, 30):
             pipeline.note_reconnection()

@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.ingest.mqtt.message import Message
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
@@ -84,6 +85,12 @@ ODD_ONES = (scraper, scanner, guesser, flood, asset_flood)
 
 def log_of(lines):
     return "".join(f"{line}\n" for line in lines).encode()
+
+
+def at_qos1(lines, first_id=2):
+    """As a broker delivers them in the course of a session."""
+    numbered = enumerate(lines, first_id)
+    return [Message("visitors/shop", str(line).encode(), packet_id=number.to_bytes(2)) for number, line in numbered]
 
 
 def feed(tracker, lines, site="shop", arrived=NOW, settings=None):

@@ -1,15 +1,15 @@
 """Turns the MQTT messages on `visitors/SITE` into a batch of requests for each site."""
 
-import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import tzinfo
 
 import msgspec
 
-from sentinel.common.requests import DIGEST_BYTES, TOPIC_PREFIX, Requests
+from sentinel.common.requests import TOPIC_PREFIX, Requests
 from sentinel.ingest.access_logs.parser import AccessParser
+from sentinel.ingest.access_logs.repeats import Repeats, receipt_for
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.formats.limits import MAX_READINGS
 from sentinel.ingest.formats.names import valid_name
@@ -27,28 +27,21 @@ class AccessDecoder:
         self._parser = AccessParser(settings, zone)
         self._rejections = rejections
         self._max_bytes = max_bytes
-        self._repeats = Counter[bytes]()
-        self._key = settings.hash_key or ""  # a short message could be guessed from its digest
-
-    def expect_repeats(self, digests: bytes) -> None:
-        """After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not."""
-        self._repeats = Counter(digests[at : at + DIGEST_BYTES] for at in range(0, len(digests), DIGEST_BYTES))
+        self._key = settings.hash_key or ""
+        # After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not.
+        self.repeats = Repeats()
 
     def decode(self, messages: Iterable[Message], arrived: float) -> list[Requests]:
         """Messages on other topics are passed over. Never raises: what is bad is counted, and the rest goes on."""
         by_topic, digests = defaultdict(list), defaultdict(list)
         for message in messages:
             if message.topic.startswith(TOPIC_PREFIX) and self._is_acceptable(message):
-                lines = _as_lines(message.payload)
-                digest = hashlib.sha256((self._key + message.topic).encode(errors="replace") + lines).digest()[
-                    :DIGEST_BYTES
-                ]
-                if self._repeats.get(digest) and self._is_timed(lines, arrived):
-                    self._repeats[digest] -= 1
+                lines, receipt = _as_lines(message.payload), receipt_for(message, self._key)
+                if self.repeats.claim(message, receipt) and self._is_timed(lines, arrived):
                     self._rejections.count("repeated_requests", message.topic, "delivered again, and learned already")
                 else:
                     by_topic[message.topic].append(lines)
-                    digests[message.topic].append(digest)
+                    digests[message.topic].append(receipt)
         batches = []
         for topic, payloads in by_topic.items():
             site = valid_name(topic.removeprefix(TOPIC_PREFIX))
@@ -63,7 +56,7 @@ class AccessDecoder:
         return batches
 
     def _is_timed(self, lines: bytes, arrived: float) -> bool:
-        """Without times, the same text can well be news."""
+        """Without times, the same text can well come again under an identifier that is used anew."""
         return bool((self._parser.parse("", lines, arrived)[0].columns["time"] != arrived).all())
 
     def _is_acceptable(self, message: Message) -> bool:

@@ -7,7 +7,7 @@ nearly all of the traffic, so they are taken apart here, and only the rest goes 
 from sentinel.ingest.mqtt.message import Message
 
 LARGEST_PACKET = (1 << 28) + 4
-_PUBLISH, _QOS, _RETAIN = 3, 0b110, 1
+_PUBLISH, _DUP, _QOS, _RETAIN = 3, 0b1000, 0b110, 1
 _PUBACK = b"\x40\x02"
 _HEADERS = 1 << 18  # room for a topic, which may be 64 KB long, and properties
 
@@ -78,9 +78,10 @@ class Packets:
                 topic = data[start + 2 : topic_end].decode("utf-8", "backslashreplace")
                 # Properties may be so long that too little is left of a cut payload; then any bytes stand in for it.
                 payload = data[body:end] if length <= longest else data[start:end]
-                keep(Message(topic, payload, flags & _RETAIN == _RETAIN))
-                if flags & _QOS:
-                    self.acknowledgements.append(_PUBACK + data[topic_end : topic_end + 2])
+                packet_id = data[topic_end : topic_end + 2] if flags & _QOS else b""
+                keep(Message(topic, payload, flags & _RETAIN == _RETAIN, packet_id, flags & _DUP == _DUP))
+                if packet_id:
+                    self.acknowledgements.append(_PUBACK + packet_id)
             at = start + length
         self._to_skip = max(self._to_skip, at - size)
         return at

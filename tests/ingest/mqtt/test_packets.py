@@ -26,7 +26,11 @@ def test_packets_come_out_whole_however_the_bytes_arrive(mqtt5):
         payload = chance.randbytes(chance.choice([0, 1, 120, 130, 17_000]))
         message, number = Message(f"é/{number}", payload, chance.random() < 0.5), chance.choice([None, number])
         properties = chance.randbytes(chance.choice([0, 5, 200])) if mqtt5 else None
-        data += head(message.topic, len(payload), number, message.retained, properties) + payload + PINGRESP
+        packet = bytearray(head(message.topic, len(payload), number, message.retained, properties))
+        if number:
+            message.packet_id, message.redelivered = number.to_bytes(2), chance.random() < 0.5
+            packet[0] |= 8 * message.redelivered
+        data += packet + payload + PINGRESP
         messages.append(message)
         numbers += [number] * bool(number)
     for largest in (3, 500, len(data)):

@@ -1,0 +1,46 @@
+import random
+
+import pytest
+
+from sentinel.config import Settings
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
+from tests.support import traffic
+
+LINES = [str(hit).encode() for hit in traffic.scanner("203.0.113.9", traffic.START, 3)]
+
+
+def delivered(line, number, again=False):
+    return Message("visitors/shop", line, packet_id=number.to_bytes(2), redelivered=again)
+
+
+def counted(pipeline):
+    with pipeline.visitors() as tracker:
+        return tracker.turn
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_twins_count_once_each_wherever_connections_break(seed):
+    chance, pipeline = random.Random(seed), Pipeline(Settings())
+    queue = [chance.choice(LINES) for _ in range(200)]
+    acknowledged = sent = 0
+    while acknowledged < len(queue):
+        taken = min(acknowledged + chance.randint(1, 20), len(queue))
+        pipeline.note_reconnection()
+        window = [delivered(queue[at], at + 1, again=at < sent) for at in range(acknowledged, taken)]
+        pipeline.take(window, traffic.NOW, catching_up=True)
+        acknowledged, sent = chance.randint(acknowledged, taken), max(sent, taken + chance.randint(0, 5))
+    assert counted(pipeline) == len(queue)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "again", "expected"),
+    [((1, 2), True, 4), ((1, 2), False, 6), ((3, 4), False, 4), ((5, 6), True, 6)],
+    ids=["renumbered repeats", "renumbered twins", "from a broker's older snapshot", "twins that were under way"],
+)
+def test_the_brokers_numbering_tells_repeats_from_twins(numbers, again, expected):
+    pipeline = Pipeline(Settings())
+    pipeline.take([delivered(LINES[0], number) for number in (1, 2, 3, 4)], traffic.NOW)
+    pipeline.note_reconnection()
+    pipeline.take([delivered(LINES[0], number, again) for number in numbers], traffic.NOW, catching_up=True)
+    assert counted(pipeline) == expected
