@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from sentinel.common.signals import Signals
@@ -55,6 +56,12 @@ class Daemon(Service):
 
     def inputs(self) -> Inputs:
         return self._dispatcher.inputs()
+
+    def backup(self) -> AbstractContextManager[Iterator[bytes]]:
+        return self._pipeline.backup()
+
+    def loss(self) -> str | None:
+        return self._store.loss if self._store else None
 
     def health(self) -> Health:
         subscriber = self._subscriber

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
@@ -18,6 +18,7 @@ from sentinel.notify.outbox import OutboxEntry
 from sentinel.runtime.entries import Entry, EntryWriter
 from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import State, recover
+from sentinel.store import writer
 from sentinel.store.store import Store
 from sentinel.supervised.live_models import LiveModels
 from sentinel.supervised.spec import DeclaredModels, declare
@@ -113,6 +114,14 @@ class Pipeline(LockedState):
                 self._checkpoints_begun = self._store.status.checkpoints + 1
                 self._store.checkpoint(self._state.parts(), background)
                 self._entries = EntryWriter()
+
+    @contextmanager
+    def backup(self) -> Iterator[Iterator[bytes]]:
+        """A checkpoint of this moment. It comes from memory, so it needs no disk and names nobody forgotten."""
+        with ExitStack() as cleanup:
+            with self._changing:
+                blocks = cleanup.enter_context(writer.streaming(self._state.parts()))
+            yield blocks
 
     def leave(self) -> None:
         """The last checkpoint, and as many more as leave no forgotten visitor on disk."""

@@ -3,8 +3,10 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
+from http import HTTPStatus
 from operator import attrgetter
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -14,6 +16,7 @@ from sentinel.common.signals import Signals
 from sentinel.config import Settings
 from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.notify.notifier import Notifier
+from sentinel.queries.query import QueryError
 from sentinel.serve.app import make_app
 from sentinel.serve.server import bind, serve_in_background
 from sentinel.serve.source import Health, Source
@@ -46,6 +49,13 @@ class Service(Source, ABC):
     @abstractmethod
     def _adopt(self, new: Settings, declared: DeclaredModels) -> None:
         """It may raise UserError, but only before it changes anything."""
+
+    def loss(self) -> str | None:
+        """What would be lost if the process ended now."""
+        return None
+
+    def backup(self) -> AbstractContextManager[Iterator[bytes]]:
+        raise QueryError("a cluster's state is kept by RabbitMQ, and no worker has it all", HTTPStatus.NOT_IMPLEMENTED)
 
     def answer(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """Serves HTTP by the settings now in force."""
@@ -90,8 +100,10 @@ def run_service(make: Callable[[], Service], settings: Settings, load: Loader | 
         service = make()
         http = serve_in_background(service.answer, listener, service.http_threads)
         log.info("serving http://%s", settings.http.listen)
-        signals.stop_gently()
+        signals.stop_gently(service.loss)
         service.run(partial(_supervise, service, load, signals, http))
+        if loss := service.loss():
+            raise UserError(loss)
         log.info("stopped")
 
 

@@ -2,7 +2,8 @@
 
 import http.client
 from base64 import b64encode
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,6 +14,7 @@ from sentinel.common.errors import UserError
 from sentinel.serve.settings import HttpSettings
 
 _PATIENCE = 30  # seconds
+_BLOCK_BYTES = 1 << 20
 
 
 class Client:
@@ -29,27 +31,56 @@ class Client:
         except UnicodeEncodeError:
             raise UserError("bad body: a name or cause must be valid UTF-8") from None
 
+    @contextmanager
+    def download(self, path: str) -> Iterator[Iterator[bytes]]:
+        """The answer to a POST, in blocks."""
+
+        def read() -> bytes:
+            try:
+                return response.read(_BLOCK_BYTES)
+            except (http.client.HTTPException, OSError):
+                raise UserError(f"Sentinel at {self.address} broke off its answer") from None
+
+        with self._request("POST", path, b"{}") as response:
+            yield iter(read, b"")
+
     def _ask(self, method: str, path: str, body: bytes | None) -> Any:
-        (host, port), where = self._settings.address, self._settings.listen
+        with self._request(method, path, body) as response, self._explaining():
+            return msgspec.json.decode(response.read())
+
+    @contextmanager
+    def _request(self, method: str, path: str, body: bytes | None) -> Iterator[http.client.HTTPResponse]:
+        """Raises UserError unless the status is 200."""
+        host, port = self._settings.address
         headers = {"Content-Type": "application/json"}
         if token := self._settings.token:
             # As a password, which can hold any character.
             headers["Authorization"] = "Basic " + b64encode(f":{token.reveal()}".encode()).decode()
-        try:
-            with closing(http.client.HTTPConnection(reachable_at(host), port, _PATIENCE)) as connection:
+        with ExitStack() as cleanup:
+            with self._explaining():
+                connection = http.client.HTTPConnection(reachable_at(host), port, _PATIENCE)
+                cleanup.callback(connection.close)
                 connection.request(method, f"/api/{path}", body, headers)
-                response = connection.getresponse()
-                answer = msgspec.json.decode(response.read())
+                response = cleanup.enter_context(connection.getresponse())
+                if response.status != http.HTTPStatus.OK:
+                    raise self._refusal(response.status, msgspec.json.decode(response.read()))
+            yield response
+
+    def _refusal(self, status: int, answer: object) -> UserError:
+        where = self.address
+        if status == http.HTTPStatus.UNAUTHORIZED:
+            return UserError(f"Sentinel at {where} wants its token; set SENTINEL_HTTP_TOKEN_FILE, or pass its --config")
+        said = answer.get("error") if isinstance(answer, dict) else None
+        return UserError(said or f"{where} answered with status {status}")
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except (http.client.HTTPException, ConnectionResetError, ValueError):
-            raise UserError(f"what answers at {where} is not Sentinel's API") from None
+            raise UserError(f"what answers at {self.address} is not Sentinel's API") from None
         except OSError as error:
             cause = error.strerror or error
             raise UserError(
-                f"cannot reach Sentinel at {where} ({cause}); if it runs elsewhere, pass --daemon"
+                f"cannot reach Sentinel at {self.address} ({cause}); if it runs elsewhere, pass --daemon"
             ) from None
-        if response.status == http.HTTPStatus.UNAUTHORIZED:
-            raise UserError(f"Sentinel at {where} wants its token; set SENTINEL_HTTP_TOKEN_FILE, or pass its --config")
-        if response.status != http.HTTPStatus.OK:
-            said = answer.get("error") if isinstance(answer, dict) else None
-            raise UserError(said or f"{where} answered with status {response.status}")
-        return answer

@@ -1,6 +1,7 @@
 """What the HTTP side may ask of whichever shell runs the engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -57,3 +58,6 @@ class Source(Protocol):
     def inputs(self) -> Inputs: ...
 
     def health(self) -> Health: ...
+
+    def backup(self) -> AbstractContextManager[Iterator[bytes]]:
+        """A checkpoint of the moment of entry, in blocks. Raises QueryError."""

@@ -82,6 +82,16 @@ def decode(stream: BinaryIO, schemas: Mapping[str, Schema]) -> dict[str, Part]:
     return parts
 
 
+def verify(stream: BinaryIO) -> None:
+    """Raises unless every listed part and row is there and sound. It holds one frame at a time."""
+    frames.read_title(stream, "checkpoint")
+    for listings in strict_msgpack.decode(frames.read_frame(stream), _Contents).values():
+        frames.read_frame(stream)
+        owed = sum(listing.rows * dtypes.rebuild(listing.dtype).itemsize for listing in listings.values())
+        while owed > 0:
+            owed -= len(frames.read_frame(stream))
+
+
 def _read_array(stream: BinaryIO, name: str, listing: _Listing, dtype: np.dtype[Any]) -> NDArray[Any]:
     # Memory from np.zeros is marked for huge pages, and would be copied whole when the array next grows.
     array = np.zeros(0, dtype)

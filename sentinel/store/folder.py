@@ -13,10 +13,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from sentinel.common.errors import UserError
-from sentinel.store import checkpoint, files
+from sentinel.store import checkpoint, files, frames, manifest
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError
-from sentinel.store.journal import read_journal
+from sentinel.store.journal import Journal, read_journal
+from sentinel.store.manifest import Extent, Manifest
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +27,15 @@ _KEPT = 2  # checkpoints: the newest, and one to fall back on
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path, self.draft = path, path / _DRAFT
+    def __init__(self, path: Path, advice: str = "choose another folder with --state") -> None:
+        self.path, self.draft, self._advice = path, path / _DRAFT, advice
+        self._manifest: Manifest = {}
         self._base = 0  # the checkpoint that was loaded
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)
         except OSError as error:
-            raise UserError(f"cannot keep state in {path}: {error.strerror}; choose a folder with --state") from None
+            raise UserError(f"cannot keep state in {path}: {error.strerror}; {advice}") from None
         try:
             self._claim()
         except UserError:
@@ -44,11 +46,11 @@ class Folder:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"another Sentinel is using {self.path}; give each its own folder with --state") from None
+            raise UserError(f"another Sentinel is using {self.path}; {self._advice}") from None
         if not os.access(self.path, os.W_OK | os.X_OK):
-            raise UserError(f"cannot keep state in {self.path}: it is not writable; choose a folder with --state")
+            raise UserError(f"cannot keep state in {self.path}: it is not writable; {self._advice}")
         # A folder that holds other things is not Sentinel's to close. Its own files are private in any case.
-        if all(file.name.startswith(("checkpoint-", "journal-")) for file in self.path.iterdir()):
+        if all(file.name.startswith(("checkpoint-", "journal-", manifest.NAME)) for file in self.path.iterdir()):
             with contextlib.suppress(PermissionError):
                 self.path.chmod(0o700)
 
@@ -62,12 +64,21 @@ class Folder:
         found = (_NUMBERED.fullmatch(file.name) for file in self.path.iterdir())
         return sorted(int(match[2]) for match in found if match and match[1] == kind)
 
-    def latest(self) -> int | None:
-        return max(self.numbers("checkpoint") + self.numbers("journal"), default=None)
+    def first_free_journal(self) -> int:
+        """A checkpoint that is alone still lacks its own."""
+        return max([0, *self.numbers("checkpoint"), *(number + 1 for number in self.numbers("journal"))])
+
+    def next_checkpoint(self) -> int:
+        return max([0, *self.numbers("checkpoint"), *self.numbers("journal"), *self._manifest]) + 1
 
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
         """The parts of the newest sound checkpoint. Nothing on disk changes."""
         stored, causes = self.numbers("checkpoint"), []
+        try:
+            with self._explaining(self.path / manifest.NAME):
+                self._manifest = manifest.read_manifest(self.path / manifest.NAME)
+        except DamagedError as error:
+            raise self._unreadable(f"{manifest.NAME} is damaged: {error}") from None
         for number in (*reversed(stored), 0):
             if missing := self._missing_journal(number, stored):
                 causes.append(f"{missing.name} is missing")
@@ -89,19 +100,45 @@ class Folder:
         size = 0
         for number in self.numbers("journal"):
             if number >= self._base:
-                path = self.file("journal", number)
-                try:
-                    with self._explaining(path):
-                        for record in read_journal(path):
-                            apply(record)
-                            size += len(record)
-                except DamagedError as error:
-                    raise self._unreadable(f"{path.name} is damaged: {error}") from None
+                size += self._replay_journal(number, apply)
         for number in self.numbers("checkpoint"):
             if number > self._base:
                 self.file("checkpoint", number).replace(self.path / _DAMAGED)
         self.draft.unlink(missing_ok=True)
         return size
+
+    def _replay_journal(self, number: int, apply: Callable[[memoryview], object]) -> int:
+        path, extent = self.file("journal", number), self._manifest.get(number, Extent(0))
+        size = count = 0
+        try:
+            with self._explaining(path):
+                for record in read_journal(path, extent.size):
+                    apply(record)
+                    size, count = size + len(record), count + 1
+                files.sync_path(path)  # a killed process may have left it in the page cache
+        except DamagedError as error:
+            raise self._unreadable(f"{path.name} is damaged: {error}") from None
+        if extent.gap_follows:
+            log.error("what was learned between %s and the next journal is lost, since it could not be written", path)
+        sound = len(frames.title("journal")) + count * frames.HEAD_SIZE + size if count else 0
+        self._manifest[number] = Extent(sound, extent.gap_follows)
+        return size
+
+    def start_journal(self, number: int, previous_bytes: int | None, after_gap: bool) -> Journal:
+        """`previous_bytes` are synced in the journal before it, if this process wrote that one."""
+        extents = {old: self._manifest[old] for old in self.numbers("journal") if old in self._manifest}
+        if last := extents.get(number - 1):
+            extents[number - 1] = Extent(previous_bytes or last.size, last.gap_follows or after_gap)
+        extents[number] = Extent(0)
+        journal = Journal(self.file("journal", number))
+        try:
+            manifest.write_manifest(self.path / manifest.NAME, extents)
+        except OSError:
+            journal.close()
+            self.file("journal", number).unlink()
+            raise
+        self._manifest = extents
+        return journal
 
     def discard_damaged(self) -> None:
         (self.path / _DAMAGED).unlink(missing_ok=True)
@@ -109,7 +146,7 @@ class Folder:
     def commit(self, number: int) -> None:
         """Make the finished draft a checkpoint, and delete what is no longer needed."""
         self.draft.replace(self.file("checkpoint", number))
-        files.sync_folder(self.path)
+        files.sync_path(self.path)
         oldest = [0, *self.numbers("checkpoint")][-_KEPT]
         for kind in ("checkpoint", "journal"):
             for old in self.numbers(kind):
@@ -119,7 +156,7 @@ class Folder:
     def _missing_journal(self, base: int, checkpoints: list[int]) -> Path | None:
         """The first gap between a checkpoint and the present. The newest checkpoint alone is a whole state."""
         journals = self.numbers("journal")
-        end = max([*checkpoints, *(number + 1 for number in journals)], default=0)
+        end = max([*checkpoints, *(number + 1 for number in (*journals, *self._manifest))], default=0)
         return next((self.file("journal", number) for number in range(base, end) if number not in journals), None)
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What both kinds of file are made of: a line that names kind and version, then checksummed frames."""
+"""What all the files are made of: a line that names kind and version, then checksummed frames."""
 
 import re
 import struct

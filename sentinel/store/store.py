@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 
 from sentinel.common.backoff import Backoff
 from sentinel.common.throttle import Throttle
@@ -51,6 +52,15 @@ class Store:
         self._started = time.monotonic()  # the latest checkpoint
         self._backoff, self._log_throttle = Backoff(_FIRST_RETRY, _LAST_RETRY), Throttle(_LOG_INTERVAL)
         self._checkpoint_failed = False
+        self._synced_bytes: int | None = None  # of the latest journal, once it is closed
+        self._unsaved_since: datetime | None = None  # from when the disk lacks something
+
+    @property
+    def loss(self) -> str | None:
+        """What would be lost if the process ended now. A failed checkpoint loses nothing while the journal is whole."""
+        if self._unsaved_since is None:
+            return None
+        return f"what was learned since {self._unsaved_since:%Y-%m-%dT%H:%M:%S%z} is lost: {self.status.problem}"
 
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
         return self._folder.load(schemas)
@@ -62,10 +72,9 @@ class Store:
 
     def start_journal(self) -> None:
         try:
-            latest = self._folder.latest()
-            self._journal = Journal(self._folder.file("journal", 0 if latest is None else latest + 1))
+            self._switch_journal(self._folder.first_free_journal())
         except OSError as error:
-            self._fail("the journal", error)
+            self._lose_journal(error)
 
     def append(self, record: bytes, work: float) -> None:
         """`work` is the seconds that applying the record took."""
@@ -105,7 +114,7 @@ class Store:
         self._started, self._work, self._covered_bytes = time.monotonic(), 0.0, self.status.journal_bytes
         try:
             self._check_room(parts)
-            number = self._next_journal()
+            self._switch_journal(number := self._folder.next_checkpoint())
             self._writing = self._helper.submit(self._commit, self._write_draft(parts, background), number)
         except OSError as error:
             self._fail_checkpoint(error)
@@ -134,13 +143,13 @@ class Store:
         if shutil.disk_usage(self._folder.path).free <= size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def _next_journal(self) -> int:
+    def _switch_journal(self, number: int) -> None:
         self.sync()
-        number = (self._folder.latest() or 0) + 1
-        previous, self._journal = self._journal, Journal(self._folder.file("journal", number))
+        previous = self._journal
+        size = previous.synced_bytes if previous else self._synced_bytes
+        self._journal = self._folder.start_journal(number, size, after_gap=bool(self._unsaved_since and not previous))
         if previous:
             previous.close()
-        return number
 
     def _write_draft(self, parts: Mapping[str, Part], background: bool) -> int | None:
         """Returns the process that is writing it, if it is not written yet."""
@@ -178,15 +187,16 @@ class Store:
         self._checkpoint_failed = False
         if status.problem and self._journal:
             log.info("the state in %s is complete again", self._folder.path)
-            status.problem = None
+            status.problem = self._unsaved_since = None
             self._backoff.reset()
             self._log_throttle.reset()
 
     def _lose_journal(self, error: OSError) -> None:
         """Nothing may follow a broken record. The next checkpoint starts a new file, and closes the gap."""
         if self._journal:
+            self._synced_bytes = self._journal.synced_bytes
             self._journal.close()
-        self._journal = None
+        self._journal, self._unsaved_since = None, self._unsaved_since or datetime.now().astimezone()
         self._fail("the journal", error)
 
     def _fail_checkpoint(self, error: OSError) -> None:

@@ -10,8 +10,11 @@ import gc
 import mmap
 import os
 import signal
+import stat
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from sentinel.store.checkpoint import Part
 _FLUSH_BYTES = 16 << 20
 _SYNC_BYTES = 256 << 20  # a sync of the journal may have to wait for all that is unsynced here
 _STUCK_SECONDS = 300
+_BLOCK_BYTES = 1 << 20
 
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
@@ -28,11 +32,12 @@ _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memoryview], None] | None = None) -> None:
     size = flushed = synced = 0
+    is_on_disk = stat.S_ISREG(os.fstat(file).st_mode)
     for block in checkpoint.encode(parts):
         files.write_all(file, block)
         if written:
             written(block)
-        size += len(block)
+        size += len(block) if is_on_disk else 0
         if size - flushed >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
             # This sets the disk to work without waiting for it.
             os.posix_fadvise(file, flushed, size - flushed, os.POSIX_FADV_DONTNEED)
@@ -40,7 +45,8 @@ def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memor
         if size - synced >= _SYNC_BYTES:
             files.sync(file)
             synced = size
-    files.sync(file)
+    if is_on_disk:
+        files.sync(file)
 
 
 def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
@@ -70,6 +76,22 @@ def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
         status = error.errno or status
     finally:
         os._exit(status)
+
+
+@contextmanager
+def streaming(parts: Mapping[str, Part]) -> Iterator[Iterator[bytes]]:
+    """The checkpoint in blocks, through a pipe. The parts may change once it is entered. A failure cuts it short."""
+    outlet, inlet = os.pipe()
+    with os.fdopen(outlet, "rb") as pipe:
+        try:
+            child = fork_writer(inlet, parts)
+        finally:
+            os.close(inlet)
+        try:
+            yield iter(partial(pipe.read, _BLOCK_BYTES), b"")
+        finally:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
 
 
 def wait_for_writer(child: int) -> None:

@@ -106,8 +106,8 @@ def test_a_forked_checkpoint_holds_the_moment_of_the_fork(folder):
         then = learned(pipeline)
         pipeline.checkpoint(background=True)
         pipeline.take(minutes(4, hosts=[f"host{number}" for number in range(6000)]), NOW)
-    for journal in folder.glob("journal-*"):
-        journal.unlink()
+    for file in set(folder.iterdir()) - set(folder.glob("checkpoint-*")):
+        file.unlink()
     with opened(folder) as (pipeline, _):
         assert learned(pipeline) == then
 
@@ -193,6 +193,8 @@ def _newer_title(file):
         (lambda folder: damage(max(folder.glob("journal-*")), 100), "journal-0+3 is damaged"),
         (lambda folder: [file.unlink() for file in folder.glob("checkpoint-*")], "is missing"),
         (lambda folder: [damage(max(folder.glob("check*"))), min(folder.glob("journal-*")).unlink()], "is damaged"),
+        (lambda folder: max(folder.glob("journal-*")).unlink(), "journal-0+3 is missing"),
+        (lambda folder: damage(folder / "state-manifest"), "state-manifest is damaged"),
         (lambda folder: _newer_title(max(folder.glob("checkpoint-*"))), "newer version.*format 3"),
         (lambda folder: append(max(folder.glob("journal-*")), ["invention", 1]), "newer version.*invention"),
         (lambda folder: append(max(folder.glob("journal-*")), ["mute", "a", 1.0, "why"]), "newer version"),
@@ -204,6 +206,64 @@ def test_state_that_cannot_be_used_is_left_untouched(folder, expected, harm, cau
     with pytest.raises(UserError, match=cause), opened(folder):
         pass
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whichever_journal_is_removed_or_cut_it_is_named_or_nothing_is_lost(folder, tmp_path, seed):
+    chance = random.Random(seed)
+    for first in range(0, 40, 10):
+        with opened(folder) as (pipeline, _):
+            if chance.random() < 0.3:
+                pipeline.checkpoint()
+            pipeline.take(STREAM[first : first + 10], NOW)
+    journals, named = sorted(folder.glob("journal-*")), 0
+    for journal in journals:
+        data = journal.read_bytes()
+        cuts = [] if journal == journals[-1] else [0, data.rindex(b"\xf7SNT"), chance.randrange(len(data))]
+        for cut in (None, *cuts):
+            copy = shutil.copytree(folder, tmp_path / f"{journal.name}-{cut}", dirs_exist_ok=True)
+            (copy / journal.name).unlink() if cut is None else os.truncate(copy / journal.name, cut)
+            before = contents(copy)
+            try:
+                with opened(copy) as (pipeline, _):
+                    outcome = points(pipeline)
+            except UserError as error:
+                outcome, named = str(error), named + 1
+            assert outcome == 80 or (journal.name in outcome and contents(copy) == before)
+    assert named
+
+
+def test_the_only_journal_is_missed_too_until_the_manifest_is_deleted(folder):
+    with opened(folder) as (pipeline, _):
+        pipeline.take(STREAM[:10], NOW)
+    max(folder.glob("journal-*")).unlink()
+    with pytest.raises(UserError, match=r"journal-0+ is missing"), opened(folder):
+        pass
+    (folder / "state-manifest").unlink()
+    with opened(folder) as (pipeline, _):
+        assert points(pipeline) == 0
+
+
+def test_a_gap_that_a_full_disk_left_between_journals_is_told_and_stops_no_start(folder, caplog):
+    with opened(folder) as (pipeline, store):
+        with files_no_larger_than(1000):
+            pipeline.take(STREAM[:500], NOW)
+            pipeline.checkpoint()
+        pipeline.take(STREAM[500:510], NOW)
+        assert "is lost" in store.loss
+    with opened(folder) as (pipeline, _):
+        assert points(pipeline) == 20
+        assert "journal-0000000000 and the next journal is lost" in caplog.text
+
+
+def test_a_failed_checkpoint_is_no_loss_while_the_journal_is_whole(folder):
+    with opened(folder) as (pipeline, store):
+        pipeline.take(STREAM, NOW)
+        with files_no_larger_than(1000):
+            pipeline.leave()
+        assert store.status.problem and store.loss is None
+    with opened(folder) as (pipeline, _):
+        assert points(pipeline) == 2 * len(STREAM)
 
 
 def test_an_unknown_part_means_a_newer_version_and_no_fallback(folder, expected):
@@ -242,7 +302,7 @@ def test_disk_use_is_bounded(folder):
             wait_for(store.checkpoint_is_due)
             pipeline.checkpoint_if_due()
     assert store.status.checkpoints == 10
-    assert len(contents(folder)) == 4
+    assert len(contents(folder)) == 5
 
 
 def test_the_journal_is_bounded_while_checkpoints_fail(folder):
@@ -266,7 +326,7 @@ def test_when_writes_fail_it_goes_on_and_later_closes_the_gap(folder):
         assert store.status.failures == 3
         assert not (folder / "checkpoint-draft").exists()
         pipeline.checkpoint()
-        assert store.status.problem is None
+        assert (store.status.problem, store.loss) == (None, None)
         expected = learned(pipeline)
     with opened(folder) as (pipeline, _):
         assert learned(pipeline) == expected

@@ -1,0 +1,138 @@
+"""Nothing is lost or counted twice on its way into a real daemon and onto its disk, unless it is said."""
+
+import json
+import resource
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
+from tests.daemon.test_survival import BROKEN, has_points, kill, send
+from tests.support import traffic
+from tests.support.daemon import Daemon
+from tests.support.programs import SENTINEL, Mosquitto, free_port, listening, run_sentinel, wait_for
+
+
+def has_requests(daemon, count):
+    wait_for(lambda: (daemon.metric("sentinel_visitor_requests_total") or 0) >= count)
+    return daemon.metric("sentinel_visitor_requests_total") == count
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_equal_lines_all_count_across_a_stop_and_a_crash(tmp_path, mosquitto, monkeypatch, version):
+    monkeypatch.setenv("SENTINEL_MQTT_VERSION", version)
+    ten = [Message("visitors/shop", str(traffic.Hit(time.time(), "203.0.113.9")).encode())] * 10
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        send(mosquitto, ten)
+        assert has_requests(daemon, 10)
+        assert daemon.stop() == 0
+        send(mosquitto, ten)
+        daemon.start()
+        assert has_requests(daemon, 20)
+        daemon.process.send_signal(signal.SIGSTOP)  # so that the next ten are sent to it, and come again as DUP
+        send(mosquitto, ten)
+        kill(daemon)
+        daemon.start()
+        assert has_requests(daemon, 30)
+
+
+@contextmanager
+def following(log, *arguments):
+    """Gives a function that reads the publisher's own log."""
+    said = log.with_name("publisher.txt")
+    command = [*SENTINEL, "publish", "--follow", log, *arguments]
+    with said.open("w") as file, subprocess.Popen(command, stderr=file) as publisher:
+        try:
+            wait_for(lambda: "following" in said.read_text())
+            yield said.read_text
+        finally:
+            publisher.terminate()
+    assert publisher.returncode == 0
+
+
+def test_a_log_that_is_followed_before_the_first_run_waits_even_through_a_stop_and_a_rotation(tmp_path, mosquitto):
+    log, hits = tmp_path / "shop.log", traffic.scanner("203.0.113.9", time.time() - 60, 30)
+    log.write_bytes(traffic.log_of(hits[:20]))
+    with following(log, "--broker", mosquitto.url) as said:
+        wait_for(lambda: "nobody is subscribed" in said())
+    log.rename(tmp_path / "shop.log.1")
+    log.write_bytes(traffic.log_of(hits[20:]))
+    with following(log, "--broker", mosquitto.url), Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        assert has_requests(daemon, 30)
+
+
+def test_lines_that_reach_the_embedded_broker_before_its_daemon_listens_arrive(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENTINEL_MQTT_EMBEDDED_LISTEN", f"127.0.0.1:{(port := free_port())}")
+    lines = traffic.at_qos1(traffic.scanner("203.0.113.9", time.time() - 60, 10))
+
+    def send_at_once():
+        wait_for(lambda: listening(port))
+        with Publisher(BrokerSettings(embedded_listen=f"127.0.0.1:{port}")) as publisher:
+            for line in lines:
+                publisher.send(line.topic, line.payload)
+
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(send_at_once)
+        with Daemon(tmp_path) as daemon:
+            sent.result()
+            assert has_requests(daemon, 10)
+
+
+def test_respelling_the_broker_repeats_nothing(tmp_path, mosquitto):
+    log, hits = tmp_path / "shop.log", traffic.scanner("203.0.113.9", time.time() - 60, 30)
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        for end, host in ((10, "127.0.0.1"), (20, "localhost"), (30, "127.0.0.1")):
+            with log.open("ab") as file:
+                file.write(traffic.log_of(hits[end - 10 : end]))
+            with following(log, "--broker", f"mqtt://{host}:{mosquitto.port}"):
+                assert has_requests(daemon, end)
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGTERM, signal.SIGINT]], ids=["once", "twice"])
+def test_a_stop_on_a_full_disk_fails_and_names_the_loss(tmp_path, mosquitto, signals):
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
+        send(mosquitto, BROKEN)
+        assert has_points(daemon, 2 * len(BROKEN))
+        for number in signals:
+            daemon.process.send_signal(number)
+        assert daemon.process.wait(30) == 1
+        last = daemon.log.splitlines()[-1]
+        assert last.startswith("sentinel: what was learned since 20") and last.endswith("File too large")
+        assert "stopped" not in daemon.log
+
+
+def test_status_tells_of_what_the_broker_dropped_while_the_daemon_was_away(tmp_path):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 100\nsys_interval 1") as broker,
+        Daemon(tmp_path, "--broker", broker.url) as daemon,
+    ):
+        assert daemon.stop() == 0
+        send(broker, BROKEN[:300])
+        daemon.start()
+        wait_for(lambda: json.loads(daemon.get("/api/status"))["dropped"] >= 200)
+        result = run_sentinel("status", "--daemon", f"127.0.0.1:{daemon.port}")
+    assert result.returncode == 1 and "the broker has dropped messages" in result.stdout
+    assert "  Dropped   2" in result.stdout
+
+
+def test_a_backup_of_a_young_daemon_is_current_even_on_a_full_disk(tmp_path, mosquitto):
+    copy = tmp_path / "backups/today"
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        for first, end in ((0, 100), (100, len(BROKEN))):
+            send(mosquitto, BROKEN[first:end])
+            assert has_points(daemon, 2 * end)
+            result = run_sentinel("backup", copy, "--daemon", f"127.0.0.1:{daemon.port}")
+            assert (result.returncode, result.stderr) == (0, "")
+            psutil.Process(daemon.process.pid).rlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
+        [alert] = daemon.alerts()
+        assert psutil.Process(daemon.process.pid).children() == []
+    with Daemon(tmp_path, "--broker", mosquitto.url, "--state", copy) as restored:
+        assert (restored.alerts(), restored.metric("sentinel_points_total")) == ([alert], 2 * len(BROKEN))
