@@ -79,13 +79,8 @@ class Pipeline(LockedState):
 
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
-        tracker = self._state.tracker
-        if tracker.turn:
-            access = self.dispatcher.access
-            if catching_up != self._expects_repeats:
-                access.repeats = Repeats(bytes(tracker.digests) if catching_up else b"")
-            access.repeats.notice_numbering(messages)
-        self._expects_repeats = catching_up
+        if self._state.tracker.turn:
+            self._watch_for_repeats(messages, catching_up)
         with self._reporting_limits(self.dispatcher.rejections):
             for entry in self.dispatcher.decode(messages, arrived, catching_up):
                 self._apply(entry)
@@ -131,6 +126,14 @@ class Pipeline(LockedState):
             self.checkpoint()
             while self._erasure_is_owed():
                 self.checkpoint()
+
+    def _watch_for_repeats(self, messages: list[Message], catching_up: bool) -> None:
+        """They come with the backlog, or from NATS once their acknowledgement is overdue."""
+        access, expected = self.dispatcher.access, catching_up or any(message.redelivered for message in messages)
+        if expected != self._expects_repeats:
+            access.repeats = Repeats(bytes(self._state.tracker.digests) if expected else b"")
+        self._expects_repeats = expected
+        access.repeats.notice_numbering(messages)
 
     def _erasure_is_owed(self) -> bool:
         status = self._store.status if self._store else None

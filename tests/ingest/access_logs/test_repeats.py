@@ -44,3 +44,10 @@ def test_the_brokers_numbering_tells_repeats_from_twins(numbers, again, expected
     pipeline.note_reconnection()
     pipeline.take([delivered(LINES[0], number, again) for number in numbers], traffic.NOW, catching_up=True)
     assert counted(pipeline) == expected
+
+
+def test_a_repeat_that_comes_after_the_backlog_counts_once():
+    pipeline = Pipeline(Settings())
+    for message in (delivered(LINES[0], 2), delivered(LINES[0], 3), delivered(LINES[0], 2, again=True)):
+        pipeline.take([message], traffic.NOW)
+    assert counted(pipeline) == 2
