@@ -5,7 +5,7 @@ groups:
   - name: sentinel-alerts
     rules:
       - alert: SentinelAnomaly
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="anomaly"})
+        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="anomaly", historical=""})
         keep_firing_for: 2m
         annotations:
           summary: anomaly on {{ $labels.entity }}
@@ -27,7 +27,7 @@ groups:
           description: It has stopped reporting. If it is retired, `sentinel forget` it.
 
       - alert: SentinelExhaustion
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="exhaustion"})
+        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="exhaustion", historical=""})
         keep_firing_for: 2m
         annotations:
           summary: exhaustion on {{ $labels.entity }}
@@ -38,14 +38,14 @@ groups:
 
       # Its members stay warnings, so the incident pages once.
       - alert: SentinelFleet
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="fleet"})
+        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="fleet", historical=""})
         keep_firing_for: 2m
         annotations:
           summary: alerts on many entities at once
           description: Look for a cause that they share. Sentinel's page lists them.
 
       - alert: SentinelModel
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="model"})
+        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="model", historical=""})
         keep_firing_for: 2m
         annotations:
           summary: a taught model alerts on {{ $labels.entity }}

@@ -219,8 +219,8 @@ def unlearn(model: Record, past: Record, hours: range, first_block: int) -> None
     model["forecast"]["below"] = model["forecast"]["above"] = 0
 
 
-def accept_standstill(model: Record) -> None:
-    """A person called it normal that the series is frozen or absent, if it is."""
+def accept_standstill(model: Record, accepted: bool) -> None:
+    """A person called it normal that the series is frozen or absent, if it is; or took that back."""
     for spell in (model["frozen"], model["absent"]):
-        if spell["seconds"] > max(spell["longest"], HOUR):
-            spell["seconds"] += DAY
+        if spell["seconds"] > max(spell["longest"], HOUR) + DAY * (not accepted):
+            spell["seconds"] += DAY if accepted else -DAY

@@ -68,7 +68,7 @@ def of_alert(engine: Engine, alert: Alert, now: float) -> AlertCharts:
         points = points[points["time"] <= until]
         if len(points) and (alert.kind == "silence" or points["time"][-1] > alert.start - 1):
             charts.append(as_chart(name, points, _leading_up_to(points, alert.start)))
-    return AlertCharts(charts, entity_views.if_ahead(engine.alerts.muted_until.get(alert.entity, 0), now))
+    return AlertCharts(charts, entity_views.if_ahead(engine.alerts.excuses.muted_until(alert) or 0, now))
 
 
 def of_entity(engine: Engine, entity: str, text: str, limit: int, now: float) -> EntityCharts:

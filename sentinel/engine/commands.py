@@ -14,10 +14,10 @@ class Tick(msgspec.Struct, array_like=True, tag="tick"):
 
 
 class Judge(msgspec.Struct, array_like=True, tag="judge"):
-    """A person's word on an alert."""
+    """A person's word on an alert. None withdraws it."""
 
     alert_id: str
-    feedback: Feedback
+    feedback: Feedback | None
 
 
 class NameCause(msgspec.Struct, array_like=True, tag="cause"):
@@ -46,10 +46,11 @@ class Forget(msgspec.Struct, array_like=True, tag="forget"):
 
 
 class Mute(msgspec.Struct, array_like=True, tag="mute"):
-    """The entity's alerts do not page until then."""
+    """The alerts of an entity, or those that an alert's id stands for, do not page until then."""
 
-    entity: str
+    subject: str
     until: float
+    now: float = 0.0  # that of the latest tick, if 0
 
 
 class Pause(msgspec.Struct, array_like=True, tag="pause"):

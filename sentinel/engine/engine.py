@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import assert_never
 from zoneinfo import ZoneInfo
 
@@ -34,6 +33,7 @@ _UTC = ZoneInfo("UTC")
 _PARAMETERS = Parameters()
 _NO_EXAMPLES = np.zeros(0, loop.EXAMPLE)
 _NO_TRACE = np.zeros(0, loop.TRACE)
+_MAINTENANCE_PERIOD = 10.0  # seconds, within which open alerts learn that a window has begun or ended
 _FORMULA_DEPTH = 512  # more terms than the longest formula allowed
 
 
@@ -156,42 +156,46 @@ class Engine:
         """A command about an alert or an entity that is gone does nothing."""
         registry, alerts = self.registry, self.alerts
         match command:
-            case Tick():
+            case Tick(now, elapsed):
+                if elapsed >= _MAINTENANCE_PERIOD or now % _MAINTENANCE_PERIOD < elapsed:
+                    self._note_maintenance(now)
+                if elapsed:
+                    alerts.advance(now)
                 Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):
                     feedback.apply(registry, alerts, alert, word, self._hour_of)
-                    if word == "normal" and alert.active:
-                        explain.stop_paging(registry, alerts, alerts.by_id(alert_id) or alert)
             case NameCause(alert_id, cause):
                 if alert := alerts.by_id(alert_id):
                     alerts.revise(alert, cause=cause, likely_cause=None)
             case ModelAlert(entity, time, ""):
                 alerts.close(entity, "model", time)
             case ModelAlert(entity, time, summary, score, blame, pages):
-                fleet_size = len(registry.entity_table)
-                alert = alerts.fire(entity, "model", time, fleet_size, summary=summary, score=score, blame=blame)
+                alert = explain.fire(registry, alerts, entity, "model", time, summary=summary, score=score, blame=blame)
                 explain.keep_charts(registry, alerts, alert)
                 if pages:
-                    alerts.escalate(alert, time)
+                    alerts.escalate(alert, time - alert.clock_lag)
             case Forget(entity, now):
-                alerts.muted_until.pop(entity, None)
+                alerts.excuses.muted_entities.pop(entity, None)
                 if entity in registry.entity_rows:
                     self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
-            case Mute(entity, until):
-                alerts.muted_until[entity] = until
-                for alert in alerts.active():
-                    if alert.entity == entity:
-                        explain.stop_paging(registry, alerts, alert)
-            case Pause(entities, start, end):
+            case Mute(subject, until, now):
+                alerts.now = now or alerts.now
+                alerts.mute(subject, until)
+            case Pause(_, start, _):
                 registry.pause(command)
-                for alert in alerts.active():
-                    if end > start and alert.entity in registry.entity_rows and fnmatchcase(alert.entity, entities):
-                        explain.stop_paging(registry, alerts, alert)
+                self._note_maintenance(max(start, alerts.now))
             case _:
                 assert_never(command)
         self.mark_paging(self._entities_of(alerts.events))
         return self.alerts.take_events()
+
+    def _note_maintenance(self, now: float) -> None:
+        alerts = self.alerts
+        paused = {name for alerts in alerts.open.values() for name in alerts if self.in_maintenance(name, now)}
+        if paused != alerts.excuses.in_maintenance:
+            alerts.excuses.in_maintenance, alerts.now = paused, now
+            alerts.settle_all()
 
     def _hour_of(self, time: float) -> int:
         return int((time + calendar.offset_at(self.zone, time) - self.zone_change) // HOUR)
@@ -247,6 +251,7 @@ class Engine:
             self.layouts.drop(name)
             registry.remove_series(row, leaving)
             if name not in registry.entity_rows:
+                self.alerts.words.pop(name, None)
                 for kind in list(self.alerts.open):
                     self.alerts.close(name, kind, now)
             elif registry.entities["exhausting"][row]:

@@ -82,7 +82,7 @@ def _describe(engine: Engine, rows: views.RowNumbers, now: float) -> list[Entity
             series_count=int(state["series"][at]),
             last_sample=float(state["time"][at]),
             alerts=[alerts[name].id for alerts in engine.alerts.open.values() if name in alerts],
-            muted_until=if_ahead(engine.alerts.muted_until.get(name, 0), now),
+            muted_until=if_ahead(engine.alerts.excuses.muted_entities.get(name, 0), now),
             maintenance_until=if_ahead(state["paused_until"][at], now),
         )
         for at, name in enumerate(view.names)

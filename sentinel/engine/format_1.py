@@ -7,15 +7,15 @@ import numpy as np
 
 from sentinel.common.records import Rows
 from sentinel.detector import counter, format_1, paging, robust
+from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.feedback import LIFETIME
 from sentinel.engine.snapshot import DTYPES
 
 _AT_ONCE = 2000  # series, each of which is played out into several times its size
 
 
 def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str, Any], dict[str, Rows]]:
-    for suspects in data["book"]["suspects"].values():
-        for name, suspect in suspects.items():
-            suspects[name] = {field: suspect[field] for field in ("below", "above", "lowest")}
+    _upgrade_alerts(data["book"])
     sizes = dict.fromkeys(("series_models", "hourly_histories"), len(stored["series"]))
     sizes |= {"entity_evidence": len(stored["entities"])} | {name: len(stored[name]) for name in stored.keys() & DTYPES}
     arrays = {name: np.zeros(0, DTYPES[name]) for name in sizes}
@@ -30,6 +30,12 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     series["calm_reading"] = series["reading"]
     series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]
     entities["worst"] = np.maximum(entities["first"], 0)
+    entities["rows"] = entities["arrivals"]
+    # It kept one longest gap, by sample time too, and counted no arrival in a warm start.
+    entities["past_gap"] = entities["longest_gap"] * (entities["arrivals"] <= 1)
+    entities["longest_gap"] -= entities["past_gap"]
+    entities["arrivals"] *= entities["past_gap"] == 0
+    data["book"]["words"] = _words(data, series, float(entities["time"].max(initial=0)))
     evidence["checked_at"], evidence["afterglow"] = entities["time"], np.minimum(entities["score"], 2)
     _copy_shared_fields(stored["entity_models"]["modes"][["sizes", "current"]], evidence["modes"])
     evidence["modes"]["checks"] = 10 * (evidence["modes"]["sizes"] > 0)
@@ -41,6 +47,37 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
         parts = series, stored["models"], stored["profiles"], arrays["series_models"], arrays["hourly_histories"]
         format_1.upgrade(*(part[rows] for part in parts))
     return data, arrays
+
+
+def _upgrade_alerts(book: dict[str, Any]) -> None:
+    for suspects in book["suspects"].values():
+        for name, suspect in suspects.items():
+            suspects[name] = {field: suspect[field] for field in ("below", "above", "lowest")}
+    own = [alert for alerts in book["open"].values() for alert in alerts.values()]
+    for alert in (*own, *book["closed"]):
+        alert["part_of"] = alert["incident"]
+    muted, muted_incidents = book.pop("muted_until"), {}
+    until = muted.pop(FLEET, None)  # it lay on all incidents, and now lies on those that were open
+    for name, incident in book["incidents"].items():
+        incident["alert"]["size"] = incident["size"]
+        members = [alert for alert in own if alert["incident"] == name]
+        if until and members:
+            muted_incidents[name] = {"until": until, "kind": members[0]["kind"], "entities": incident["members"]}
+    book["excuses"] = {"muted_entities": muted, "muted_incidents": muted_incidents}
+    fleet = [incident["alert"] for incident in book["incidents"].values()]
+    book["urgent"] = [alert["id"] for alert in own + fleet if alert["severity"] == "critical"]
+
+
+def _words(data: dict[str, Any], series: Rows, now: float) -> dict[str, Any]:
+    """It kept only the sum of what was called normal. That becomes the word on the entity's latest such alert."""
+    book, words = data["book"], dict[str, Any]()
+    alerts = [*book["closed"], *book["open"].get("anomaly", {}).values()]
+    latest = {alert["entity"]: alert["id"] for alert in alerts if alert["feedback"] == "normal"}
+    for slot in np.flatnonzero(series["accepted_below"] + series["accepted_above"]).tolist():
+        entity, blank = data["entity_names"][series["entity"][slot]], {"feedback": "normal", "until": now + LIFETIME}
+        word = words.setdefault(entity, {latest.get(entity, ""): blank | {"deviations": {}}})[latest.get(entity, "")]
+        word["deviations"][data["series_names"][slot]] = series[["accepted_below", "accepted_above"]][slot].item()
+    return words
 
 
 def _copy_shared_fields(stored: Rows, into: Rows) -> None:

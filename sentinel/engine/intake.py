@@ -9,6 +9,8 @@ from sentinel.common.units import DAY, MINUTE
 from sentinel.detector import counter
 
 _CLOCK_SKEW = 5 * MINUTE
+_STEP_BACK_AFTER = 10.0  # seconds; well before the entity would be called silent
+NEW_PACE = 3  # steps in a row that are far shorter than the cadence, as also after a first sample with a wrong date
 _LARGEST = 1e30  # models keep 32-bit floats, which end at 3e38
 
 
@@ -23,20 +25,33 @@ class Fate(IntEnum):
 
 
 @kernel
-def fate_of(series: Record, time: float, arrived: float) -> Fate:
+def fate_of(series: Record, time: float, arrived: float, listened: float) -> Fate:
     """Judge a sample's own time. History of any age is welcome, the future's too, while it advances steadily."""
     if series.samples == 0:
         return Fate.ACCEPTED
     if time <= series.time:
         if clock_was_wrong(series.time, time, arrived) or resumes(series, time):
             return Fate.ACCEPTED
-        return Fate.DUPLICATE if time == series.time else Fate.LATE
+        if time == series.time:
+            return Fate.DUPLICATE
+        return Fate.ACCEPTED if _has_stepped_back(series, time, listened) else Fate.LATE
     if time > arrived + _CLOCK_SKEW:
         step = 10 * series.cadence + _CLOCK_SKEW if series.samples > 1 else DAY
-        if time - series.time > step and not 0 < time - series.doubted_time <= max(step, DAY):
+        is_confirmed = series.time < series.doubted_time < time <= series.doubted_time + max(step, DAY)
+        if time - series.time > step and not is_confirmed:
             series.doubted_time = time  # one more like it, and the clock has really moved
             return Fate.FUTURE_TIME
     return Fate.ACCEPTED
+
+
+@kernel
+def _has_stepped_back(series: Record, time: float, listened: float) -> bool:
+    """Late samples that keep step with their arrival come from a clock that was set back. Those sent again do not."""
+    step, waited = time - series.doubted_time, listened - series.doubted_at
+    if step <= 0 or series.doubted_time == 0:
+        series.doubted_time, series.doubted_at = time, listened
+        return False
+    return bool(waited >= _STEP_BACK_AFTER and abs(step - waited) <= waited / 4)
 
 
 @kernel
@@ -66,7 +81,9 @@ def take(series: Record, reading: float, time: float, own_time: bool, catching_u
     if elapsed > 0 and (own_time or not catching_up):
         # Capped, so that a gap is not taken for a slower pace.
         step = min(elapsed, 4 * series.cadence) if series.cadence > 0 and series.samples > 3 else elapsed
-        series.cadence += (step - series.cadence) * max(1 / series.samples, 1 / 16)
+        series.short_steps = series.short_steps + 1 if 16 * step < series.cadence else 0
+        rate = 1 if series.short_steps == NEW_PACE else max(1 / series.samples, 1 / 16)
+        series.cadence += (step - series.cadence) * rate
     series.waited = catching_up and not own_time
     if own_time or series.resumes_after == 0:
         series.resumes_after = 0.0 if own_time else max(series.time, 1.0)

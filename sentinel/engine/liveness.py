@@ -1,5 +1,7 @@
 """Finds the entities that have gone silent, and the series that have gone for good."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,19 +17,44 @@ SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
 
 def patience(entities: Rows) -> NDArray[np.float64]:
     """The seconds without a message after which each entity is silent; infinite until its rhythm is known."""
-    seconds = np.maximum(3 * entities["longest_gap"].astype(np.float64), _LEAST_PATIENCE)
-    return np.where(entities["arrivals"] >= _ARRIVALS_FOR_A_RHYTHM, seconds, np.inf)
+    has_come_alive = (entities["arrivals"] > 0) & (entities["past_gap"] > 0) & (entities["lead"] == 0)
+    is_known = (entities["arrivals"] >= _ARRIVALS_FOR_A_RHYTHM) | has_come_alive
+    return np.where(is_known, _patience(entities), np.inf)
+
+
+def never_came(entities: Rows, listened: float) -> NDArray[np.intp]:
+    """The rows of those that are known from history alone, and should have reported by now."""
+    awaited = np.isinf(patience(entities)) & (entities["past_gap"] > 0) & (entities["ephemeral"] == 0)
+    rows = np.flatnonzero(awaited)
+    return np.compress(listened - entities["heard"][rows] > _patience(entities[rows]) + SILENCE_THAT_PAGES, rows)
+
+
+def _patience(entities: Rows) -> NDArray[np.float64]:
+    seconds: NDArray[np.float64] = np.maximum(3 * _longest_gap(entities), _LEAST_PATIENCE)
+    return seconds
+
+
+def _longest_gap(entities: Rows) -> NDArray[np.float64]:
+    seconds: NDArray[np.float64] = np.maximum(entities["longest_gap"], entities["past_gap"]).astype(np.float64)
+    return seconds
 
 
 def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray[np.bool_]:
     """A device that reports when something happens must first have shown its nights and its weekend."""
-    known = (entities["longest_gap"] < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
+    known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
     pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + SILENCE_THAT_PAGES)
     return pages
 
 
 def silence_summary(cadence: float) -> str:
     return f"stopped reporting; it usually does every {duration(cadence)}"
+
+
+def crowded_out(series: Rows, slots: NDArray[np.intp], listened: float, limit: int) -> NDArray[np.intp]:
+    """Of the series that share a limit which is reached: those that stopped longest ago, to leave a tenth free."""
+    idle = listened - series["heard"][slots]
+    has_stopped = (idle > np.maximum(MINUTE, 3 * series["cadence"][slots])) & ~series["urgent"][slots]
+    return np.take(slots[has_stopped], np.argsort(-idle[has_stopped], kind="stable")[: math.ceil(limit / 10)])
 
 
 def expired(series: Rows, listened: float, expire_after: float, crowded: bool) -> NDArray[np.intp]:

@@ -9,7 +9,7 @@ from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import clock, counter, judgement, series_model, verdict
 from sentinel.detector.clock import Moment
 from sentinel.detector.forecast import exhaustion
-from sentinel.engine import chart_history, intake, scoring
+from sentinel.engine import chart_history, intake, rhythm, scoring
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.arrays import Floats, Integers, LoopArrays
@@ -100,7 +100,10 @@ def _step(
     taken = _take_row(run, state, entity, slots, programs, now, own_time, values)
     if taken == 0:
         return
-    keep_time(run, entity, time, state.series[state.taken[0]].cadence)
+    first = state.series[state.taken[0]]
+    rhythm.keep_time(run, entity, time, first.cadence * (first.samples >= rhythm.PACE_SAMPLES))
+    if first.short_steps == intake.NEW_PACE:
+        entity.cadence = min(entity.cadence, max(first.cadence, entity.longest_gap, entity.past_gap))
     paused = calendar.in_maintenance(entity, state.windows, time, local)
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
@@ -141,7 +144,7 @@ def _take_row(
         if slot == NOBODY:
             fate = Fate.SERIES_LIMIT
         else:
-            fate = intake.fate_of(state.series[slot], time, run.arrived) if own_time else Fate.ACCEPTED
+            fate = intake.fate_of(state.series[slot], time, run.arrived, run.listened) if own_time else Fate.ACCEPTED
         run.fates[fate.value] += 1
         if fate == Fate.ACCEPTED:
             _take(run, state, entity, slot, values[column], now, own_time)
@@ -177,31 +180,16 @@ def _take(
     # Without a time of its own, a sample is dated by the wall clock, which may have jumped.
     jumped = not own_time and abs(time - series.time - (run.listened - series.heard)) > _JUMP + series.cadence / 4
     series.heard = run.listened
-    if own_time and intake.resumes(series, time) and series.time == entity.time:
-        entity.time = time
+    if (series.samples > 0 and time < series.time == entity.time) or intake.clock_was_wrong(
+        entity.time, time, run.arrived
+    ):
+        rhythm.step_back(entity, time)
     change = intake.take(series, reading, time, own_time, run.catching_up or jumped)
     if change != counter.Revision.NONE:
         series_model.change_kind(
             series, state.series_models, state.hourly_histories, slot, change, now, state.parameters[0]
         )
         state.histories[slot].filled[0] = state.histories[slot].filled[1] = 0
-
-
-@kernel
-def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
-    if entity.arrivals == 0 or intake.clock_was_wrong(entity.time, time, run.arrived):
-        entity.time = time
-        entity.born = time if entity.arrivals == 0 else min(entity.born, time)
-    # Silence goes by arrival, but a burst of history arrives faster than what follows it.
-    gap = max(run.listened - entity.heard, time - entity.time)
-    if entity.arrivals > 0 and gap > 0:
-        gap = min(gap, 4 * entity.longest_gap) if entity.arrivals > 8 and entity.longest_gap > 0 else gap
-        entity.longest_gap = max(gap, entity.longest_gap * 0.998)
-        # The gaps between the messages of one round are no rhythm.
-        entity.cadence += (max(gap, pace) - entity.cadence) * (1 / 32 if entity.cadence > 0 else 1)
-    if entity.arrivals == 0 or run.listened > entity.heard:
-        entity.arrivals = min(entity.arrivals + 1, 1 << 31)
-    entity.time, entity.heard = max(entity.time, time), run.listened
 
 
 @kernel

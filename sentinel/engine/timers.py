@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 
 from sentinel.common.records import Rows
+from sentinel.common.text import listed
 from sentinel.common.units import MINUTE
 from sentinel.engine import liveness
-from sentinel.engine.alerts import episode
+from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import ITSELF
-from sentinel.engine.alerts.grouping import GROUP_WINDOW
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry.registry import Registry
@@ -52,21 +52,36 @@ class Timers:
             recent[:, 1], recent[:, 0] = recent[:, 0], registry.entities["score"]
         if due(1 + len(registry.entity_table) // _ENTITIES_A_SECOND):
             self._sweep_for_silence(tick.now, offsets, windows)
+            self._close_stranded()
         if due(_EXPIRY_PERIOD):
-            expire_after = registry.settings.expire_after_seconds
-            self._remove(
-                liveness.expired(registry.series, clock.listened, expire_after, registry.is_full).tolist(), tick.now
-            )
-            self._alerts.muted_until = {name: end for name, end in self._alerts.muted_until.items() if end > tick.now}
-            self._ask_again(tick.now)
+            self._expire(tick.now)
+            self._tell_of_the_missing(tick.now)
 
-    def _ask_again(self, now: float) -> None:
-        """Those that are still silent a while after their fleet came back page for themselves."""
-        if any(alert.kind == "fleet" and now - (alert.end or 0) < GROUP_WINDOW for alert in self._alerts.closed):
-            return
-        for name, alert in self._alerts.open.get("silence", {}).items():
-            if alert.severity != "critical" and not alert.incident:
-                self._registry.entities["silent"][self._registry.entity_rows[name]] = episode.WARNING
+    def _expire(self, now: float) -> None:
+        registry, listened, settings = self._registry, self._clock.listened, self._registry.settings
+        feedback.expire(registry, self._alerts)
+        leaving = liveness.expired(registry.series, listened, settings.expire_after_seconds, registry.is_full)
+        self._remove(leaving.tolist(), now)
+        # A silent entity's series have not ended: they are what its alert is about.
+        for row in np.flatnonzero(registry.entities["series"] >= settings.max_series_per_entity).tolist():
+            if not registry.entities["silent"][row]:
+                slots = np.array(sorted(registry.members[row].values()), np.intp)
+                self._remove(liveness.crowded_out(registry.series, slots, listened, len(slots)).tolist(), now)
+        if registry.is_full:
+            series = registry.series
+            slots = np.flatnonzero((series["in_use"] > 0) & (registry.entities["silent"][series["entity"]] == 0))
+            self._remove(liveness.crowded_out(series, slots, listened, settings.max_series).tolist(), now)
+
+    def _tell_of_the_missing(self, now: float) -> None:
+        """One warning for all of them, since the usual cause is one: they report under other names, or elsewhere."""
+        registry = self._registry
+        if names := [
+            registry.entity_table.name(row) for row in liveness.never_came(registry.entities, self._clock.listened)
+        ]:
+            summary = f"known from history, but not reporting: {listed(names, 5)} ({len(names):,} in all)"
+            self._alerts.fire(ITSELF, "silence", now, 0, summary=summary)
+        else:
+            self._alerts.close(ITSELF, "silence", now)
 
     def _go_on_deaf(self, tick: Tick) -> None:
         clock, alerts = self._clock, self._alerts
@@ -82,31 +97,40 @@ class Timers:
         entities, name = registry.entities, registry.entity_table.name
         overdue = listened - entities["heard"] > liveness.patience(entities)
         for row in np.flatnonzero((entities["silent"] != episode.QUIET) & ~overdue).tolist():
-            entities["silent"][row] = episode.QUIET
+            entities["silent"][row], silence = episode.QUIET, alerts.open["silence"][name(row)]
+            feedback.note_end(registry, alerts, silence, now - silence.start)
             alerts.close(name(row), "silence", now)
         if listened < self._clock.grace_until:
             return
         unpaged = np.flatnonzero(overdue & (entities["silent"] < episode.CRITICAL))
         pages = liveness.silence_pages(entities[unpaged], listened)
+        pages &= listened - entities["heard"][unpaged] > entities["accepted_silence"][unpaged]
         changed = pages | (entities["silent"][unpaged] == episode.QUIET)
-        for row, page in zip(unpaged[changed].tolist(), pages[changed].tolist(), strict=True):
+        for row in unpaged[changed].tolist():
             if calendar.in_maintenance(entities[row], windows, now, calendar.local_time(offsets, now)):
                 continue
             if entities["ephemeral"][row]:
                 self._remove(list(registry.members[row].values()), now)
             elif entities["silent"][row] == episode.QUIET:
                 self._open_silence(row, now)
-            elif page and now >= alerts.muted_until.get(name(row), now):
+            else:
                 entities["silent"][row] = episode.CRITICAL
                 alerts.escalate(alerts.open["silence"][name(row)], now)
 
     def _open_silence(self, row: int, now: float) -> None:
         entity, name = self._registry.entities[row], self._registry.entity_table.name(row)
-        # Nothing more will come to close an anomaly, and the silence says all there is to say.
-        self._alerts.close(name, "anomaly", float(entity["time"]))
-        entity["severity"], entity["silent"] = episode.QUIET, episode.WARNING
+        entity["silent"] = episode.WARNING
         idle = self._clock.listened - float(entity["heard"])
         summary = liveness.silence_summary(float(entity["cadence"]))
         self._alerts.fire(
             name, "silence", now - idle, len(self._registry.entity_table), float(entity["cadence"]), summary=summary
         )
+
+    def _close_stranded(self) -> None:
+        """Nothing will come to close a silent entity's anomaly. One that pages stays, for it has not recovered."""
+        alerts, registry = self._alerts, self._registry
+        for name in sorted(alerts.open.get("anomaly", {}).keys() & alerts.open.get("silence", {}).keys()):
+            anomaly, entity = alerts.open["anomaly"][name], registry.entities[registry.entity_rows[name]]
+            if not (alerts.is_paging(anomaly) or anomaly.id in alerts.urgent):
+                entity["severity"] = episode.QUIET
+                alerts.close(name, "anomaly", float(entity["time"]))

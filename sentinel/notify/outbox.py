@@ -67,7 +67,7 @@ class DestinationQueue(msgspec.Struct):
         notified = self.notified.get(alert.id) or _Notified(alert)
         severe_enough = alert.severity in ("critical", self.min_severity)
         # An incident speaks for its members, but what was announced before it formed must be resolved in due course.
-        heard = alert.active and severe_enough and (notified.severity or not in_incident)
+        heard = alert.active and not alert.historical and severe_enough and (notified.severity or not in_incident)
         was, now = notified.severity, alert.severity if heard else None
         notified.alert, notified.severity = alert, now
         if now != was:

@@ -1,6 +1,7 @@
 """Queries about alerts."""
 
 import time
+from typing import Literal
 
 from sentinel.engine import charts
 from sentinel.engine.alerts.alert import FLEET, Alert, Feedback
@@ -13,10 +14,12 @@ from sentinel.queries.query import Lookup, Query, QueryError, StateAccess
 class ListAlerts(Query[StateAccess, list[Alert]]):
     entity: str | None = None
     active: bool | None = None
+    incident: str | None = None
 
     def answer(self, state: StateAccess) -> list[Alert]:
         with state.reading() as engine:
             found = engine.alerts.active() + engine.alerts.closed[::-1]
+        found = [alert for alert in found if self.incident in (None, alert.part_of)]
         return [a for a in found if self.entity in (None, a.entity) and self.active in (None, a.active)]
 
     def merge(self, views: list[list[Alert]]) -> list[Alert]:
@@ -47,13 +50,13 @@ class GetAlertCharts(Lookup[charts.AlertCharts]):
 class GiveFeedback(GetAlert):
     writes = True
 
-    feedback: Feedback | None
-    cause: str | None  # an empty one withdraws it
+    feedback: Feedback | Literal[""] | None  # an empty one withdraws it
+    cause: str | None  # likewise
 
     def answer(self, state: StateAccess) -> Alert:
         alert = super().answer(state)
-        if self.feedback:
-            state.submit(Judge(alert.id, self.feedback))
+        if self.feedback is not None:
+            state.submit(Judge(alert.id, self.feedback or None))
         if self.cause is not None:
             state.submit(NameCause(alert.id, self.cause or None))
         return super().answer(state)

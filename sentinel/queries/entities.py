@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from sentinel.common.units import DAY
 from sentinel.engine import charts, entity_views
-from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.alert import FLEET, ITSELF
 from sentinel.engine.commands import Forget, Mute, Pause
 from sentinel.engine.engine import Engine
 from sentinel.engine.entity_views import Entity, EntityDetail, EntityList
@@ -79,21 +79,27 @@ class Muted(msgspec.Struct):
 class MuteEntity(Lookup[Muted]):
     writes = True
 
-    entity: str
+    entity: str  # or an alert's id
     seconds: Seconds
 
     def answer(self, state: StateAccess) -> Muted:
         with state.reading() as engine:
-            # An alert about the whole fleet has an entity that owns no series.
-            if all(alert.entity != self.entity for alert in engine.alerts.active()):
-                _known(engine, self.entity)
-        until = time.time() + self.seconds
-        state.submit(Mute(self.entity, until))
-        return Muted(self.entity, until)
+            alerts, name = engine.alerts, self.entity
+            if name == FLEET and self.seconds and not alerts.incidents:
+                raise QueryError("no incident is open")
+            if name in alerts.excuses.muted_incidents:
+                name = FLEET
+            elif alert := alerts.by_id(name):
+                name = alert.entity
+            elif name not in (FLEET, ITSELF, *alerts.excuses.muted_entities):
+                _known(engine, name)
+        now = time.time()
+        state.submit(Mute(self.entity, now + self.seconds, now))
+        return Muted(name, now + self.seconds)
 
     def is_complete(self, view: Muted) -> bool:
-        """Every copy of an incident must take the change."""
-        return self.entity != FLEET
+        """Every partition has a copy of an incident, and a broker alert of its own."""
+        return view.entity not in (FLEET, ITSELF)
 
 
 class Maintenance(msgspec.Struct):

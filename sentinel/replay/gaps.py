@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Batch, Shape
-from sentinel.engine import liveness, loop
+from sentinel.engine import liveness, loop, rhythm
 from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.registry.table import Table
 
-_RHYTHM = [(name, ENTITY[name]) for name in ("time", "born", "heard", "cadence", "longest_gap", "arrivals")]
+_RHYTHM = [(name, ENTITY[name]) for name in rhythm.FIELDS]
 # An entity's rhythm at its last sample, its row in the registry, and the time of its next sample or infinity.
 GAP = np.dtype([*_RHYTHM, ("entity", "i8"), ("until", "f8")], align=True)
 # The rows of one shape stand for those of its series.
@@ -57,7 +57,6 @@ class GapFinder:
         # The engine's time stays behind a row that it refused as dated far ahead.
         rows = rows[times[rows] <= entities["time"][shapes["entity"][numbers[rows]]]]
         run, gaps = np.zeros(1, loop.RUN), np.zeros(len(rows), GAP)
-        run["arrived"] = batch.arrived
         _follow(run, self._rhythms, shapes, numbers[rows], times[rows], gaps)
         self._found.append(gaps[gaps["until"] - gaps["heard"] > liveness.patience(gaps)])
 
@@ -94,11 +93,11 @@ def _follow(
     run = runs[0]
     for row in range(len(times)):
         shape, time = shapes[numbers[row]], times[row]
-        rhythm = rhythms[shape.entity]
-        rhythm.entity, rhythm.until = shape.entity, time
-        gaps[row] = rhythm
+        own = rhythms[shape.entity]
+        own.entity, own.until = shape.entity, time
+        gaps[row] = own
         interval = max(time - shape.time, 0.0) if shape.time else 0.0
         pace = min(interval, shape.interval)  # so that one gap is no slower pace
         shape.time, shape.interval = time, interval
-        run.listened = max(time, rhythm.heard) if rhythm.arrivals else time
-        loop.keep_time(run, rhythm, time, pace)
+        run.arrived, run.listened = time, max(time, own.heard) if own.arrivals else time
+        rhythm.keep_time(run, own, time, pace)

@@ -40,7 +40,7 @@ class _Step(IntEnum):
 def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert], int]:
     """The alerts by id, in their last state; and how many shorter silences were left out."""
     silences, left_out = _longest_silences(finder, engine)
-    store, births, end = AlertStore(muted_until=dict(engine.alerts.muted_until)), finder.births(), finder.end
+    store, births, end = AlertStore(), finder.births(), finder.end
     steps = [
         (time, step, one)
         for one in silences
@@ -50,6 +50,7 @@ def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert],
     silent: dict[str, _Silence] = {}
     while steps and steps[0][0] <= end:
         time, step, one = heapq.heappop(steps)
+        store.advance(time)
         if step == _Step.OPEN:
             silent[one.entity], fleet_size = one, int(np.searchsorted(births, time))
             summary = liveness.silence_summary(one.cadence)

@@ -1,7 +1,7 @@
 """The JSON API. An entity's name travels in the query or the body, never in the path, since it may hold anything."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from flask import Blueprint, Response, abort, request
@@ -36,8 +36,8 @@ _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
 
 
 class FeedbackBody(msgspec.Struct, forbid_unknown_fields=True):
-    feedback: Feedback | None = None
-    cause: str | None = None  # an empty one withdraws it
+    feedback: Feedback | Literal[""] | None = None  # an empty one withdraws it
+    cause: str | None = None  # likewise
 
     def __post_init__(self) -> None:
         if self.feedback is None and self.cause is None:

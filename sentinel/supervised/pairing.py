@@ -76,7 +76,7 @@ class Pairing:
             time = self._round([series for series, _, _ in samples], arrived)
         for series, reading, is_counter in samples:
             record = self._records[series]
-            if intake.fate_of(record, time, arrived) != intake.Fate.ACCEPTED:
+            if intake.fate_of(record, time, arrived, arrived) != intake.Fate.ACCEPTED:
                 continue
             if time < record["time"]:
                 self._forget_after(time)

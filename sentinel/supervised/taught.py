@@ -65,7 +65,9 @@ class Taught:
                 model_events = [msgspec.structs.replace(event, time=now) for event in self._left_over]
                 model_events += self.models.keep_only(engine.registry.entity_rows, now)
                 for entity in self._firing:
-                    if engine.alerts.find(entity, "silence"):  # no row will come to close its alert
+                    # No row will come to close its alert. One that pages stays, for it has not recovered.
+                    alert = engine.alerts.find(entity, "model")
+                    if engine.alerts.find(entity, "silence") and not (alert and engine.alerts.is_paging(alert)):
                         model_events += self.models.close(entity, now)
                 self._left_over = []
                 return self._update_alerts(model_events, now) + self._page(now)
@@ -95,12 +97,16 @@ class Taught:
         return events
 
     def _page(self, now: float) -> list[Event]:
-        """Asks on every tick, since a mute may have ended."""
         events, specs = [], self.models.specs
         for entity, firing in self._firing.items():
             alert = self._engine.alerts.find(entity, "model")
             is_due = any(now - each.arrived >= specs[name].block.page_after_seconds for name, each in firing.items())
-            if is_due and alert and alert.severity != "critical" and not self._engine.in_maintenance(entity, now):
+            if (
+                is_due
+                and alert
+                and alert.id not in self._engine.alerts.urgent
+                and not self._engine.in_maintenance(entity, now)
+            ):
                 events += self._engine.apply(_alert_of(entity, firing, now, pages=True))
         return events
 

@@ -31,7 +31,7 @@ from tests.support.programs import find_program, free_port, run_sentinel, wait_f
 from tests.support.prometheus import CONFIG, Prometheus, promtool
 from tests.support.rabbitmq import PASSWORD, PUBLISHER, PUBLISHER_PASSWORD, USERNAME, RabbitMq
 from tests.support.receivers import Alertmanager, Hook
-from tests.support.stream import START, WARM, minutes
+from tests.support.stream import START, WARM, lately, minutes
 from tests.support.workers import Sender, Workers, as_json
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
@@ -124,7 +124,7 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
 
 def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_path):
     hosts = ("moving1", "moving2", "moving3", "moving4")
-    stream = minutes(WARM + 120, hosts, broken=range(WARM, WARM + 30))
+    stream = minutes(WARM + 120, hosts, broken=range(WARM, WARM + 30), start=lately())
     early, late = stream[: -100 * len(hosts)], stream[-100 * len(hosts) :]
     with Hook() as hook:
         more = f'mqtt.topics = ["metrics/+"]\nnotify.webhook = [{{url = "{hook.url}", min_severity = "warning"}}]'
@@ -196,12 +196,13 @@ def watching(folder, workers, pager):
 def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(broker, tmp_path):
     hosts, rng, healthy = ["shop0", "shop1", "shop2", "shop3", "shop4", "shop5"], random.Random(1), 2000
     assert max(Counter(partition_of(host, 6) for host in hosts).values()) < 3, "too few for a partition to group"
+    start = lately() - 60 * healthy
 
     def report(span, off_by=0):
         def row(minute):
             load = rng.uniform(39, 41)
             cpu, disk = load + rng.random() + off_by, 20 + minute / 400
-            return {"time": START + 60 * minute, "cpu": cpu, "load": load, "disk_used_percent": disk}
+            return {"time": start + 60 * minute, "cpu": cpu, "load": load, "disk_used_percent": disk}
 
         send(broker, [(f"metrics/{host}", json.dumps(list(map(row, span)))) for host in hosts])
 

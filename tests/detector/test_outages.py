@@ -62,7 +62,7 @@ def test_a_person_can_accept_a_collapse():
     [page] = w.run(engine, rows=~w.after(9), requests=values).pages()
     engine.apply(Judge(page.id, "normal"))
     run = w.run(engine, rows=w.after(9), requests=values)
-    assert not run.pages()
+    assert not run.paging.any()
     assert not run.firing[120:].any()
 
 

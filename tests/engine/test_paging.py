@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sentinel.common.samples import Batch, Shape
-from sentinel.engine.commands import Forget, Judge, Mute, Pause
+from sentinel.engine.commands import Forget, Judge, Mute, Pause, Tick
 from sentinel.engine.settings import Maintenance
 from tests.support.world import DAY, HOUR, MONDAY, NOW, World, day_of, engine_with
 
@@ -106,10 +106,11 @@ def test_a_muted_entity_pages_once_the_mute_is_over():
     w, engine = World(4), engine_with()
     values = 40 + w.noise() + 50 * w.at(3, 9, 180)
     assert w.run(engine, rows=~w.after(3, 9.5), cpu=values).pages()
-    [event] = engine.apply(Mute("host", MONDAY + 3 * DAY + 10.5 * HOUR))
+    [event] = engine.apply(Mute("host", NOW + HOUR))
     assert event.alert.severity == "warning"
     assert not w.run(engine, rows=w.at(3, 9.5, 60), cpu=values).pages()
-    assert w.run(engine, rows=w.at(3, 10.5, 5), cpu=values).pages()
+    [event] = engine.apply(Tick(NOW + HOUR, 1))
+    assert (event.change, event.alert.severity) == ("escalated", "critical")
 
 
 def test_what_was_called_normal_does_not_page_again_but_worse_does():

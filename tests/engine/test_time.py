@@ -68,11 +68,16 @@ def test_a_device_that_reports_every_six_hours_warms_up_and_is_not_silent():
     assert changes(wait(engine, DAY, step=HOUR))[0] == ("meter", "silence", "opened")
 
 
-def test_history_that_was_only_replayed_is_not_silent():
-    engine = engine_with()
+def test_entities_known_only_from_history_are_one_warning_until_they_report():
+    engine, hosts = engine_with(), [f"web{n}" for n in range(8)]
     for minute in range(100):
-        send(engine, "file", MONDAY + 60 * minute, x=1.0)
-    assert not wait(engine, HOUR)
+        for host in hosts:
+            send(engine, host, MONDAY + 60 * minute, x=1.0)
+    [opened] = wait(engine, HOUR)
+    assert (opened.alert.entity, opened.alert.severity) == ("(sentinel)", "warning")
+    assert "'web0'" in opened.alert.summary
+    assert "8 in all" in opened.alert.summary
+    assert ("(sentinel)", "silence", "closed") in changes(report(engine, hosts, 60, 4))
 
 
 def test_an_ephemeral_entity_retires_without_an_alert():

@@ -26,7 +26,7 @@ from tests.support.programs import Mosquitto, find_program, free_port, wait_for
 from tests.support.prometheus import promtool
 from tests.support.receivers import Alertmanager, Hook
 from tests.support.source import AWKWARD_NAMES
-from tests.support.stream import WARM, minutes, opened
+from tests.support.stream import WARM, lately, minutes, opened
 
 SHIPPED = Path(__file__).parents[2] / "deploy/alertmanager.yml"
 
@@ -255,7 +255,7 @@ def test_the_daemon_outlives_a_kill_and_never_reads_its_own_topic(mosquitto, hoo
     broker, hook.status = BrokerSettings(broker=mosquitto.url, topics=("sentinel/alerts",)), 503
     listener = Subscriber(broker, None, 1 << 20, None)
     until_subscribed(listener)
-    stream = minutes(WARM + 100, ["web1"], broken=range(WARM, WARM + 10))
+    stream = minutes(WARM + 100, ["web1"], broken=range(WARM, WARM + 10), start=lately())
     arguments = ("--broker", mosquitto.url, "--config", tmp_path / "sentinel.toml", "--state", tmp_path / "state")
     with Daemon(tmp_path, *arguments) as daemon:
         publish(broker, [message.payload for message in stream], "metrics/web1")

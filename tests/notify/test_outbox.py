@@ -76,8 +76,7 @@ def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
     assert office.heard("all") == [*before_it_formed, ("opened", FLEET), ("escalated", FLEET)]
     for host in hosts[:18]:
         office.close(host)
-    office.escalate("web19")
-    assert office.heard("pages") == [("resolved", FLEET), ("opened", "web19")]
+    assert office.heard("pages") == [("resolved", FLEET), ("opened", "web18"), ("opened", "web19")]
     assert [entity for change, entity in office.heard("all") if change == "resolved"] == [*hosts[:4], FLEET]
 
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sentinel.engine.commands import Tick
 from tests.support.source import AWKWARD_NAMES, EngineSource
 
 DAYS = 10 * 24 * 6  # of samples, ten minutes apart: old enough to page on any day of the week
@@ -107,8 +108,30 @@ def test_a_fleet_alert_can_be_muted(source):
     for number in range(6):
         source.break_down(f"web-{number}")
     [fleet] = [alert for alert in get(source, "alerts") if alert["kind"] == "fleet"]
-    post(source, "mute", entity=fleet["entity"], seconds=60)
-    assert fleet["entity"] in source.engine.alerts.muted_until
+    for name in (fleet["entity"], fleet["id"]):
+        assert post(source, "mute", entity=name, seconds=60)["entity"] == "(fleet)"
+        assert get(source, f"alerts/{fleet['id']}/charts")["muted_until"] > time.time()
+        post(source, "mute", entity=name, seconds=0)
+        assert get(source, f"alerts/{fleet['id']}/charts")["muted_until"] is None
+
+
+@pytest.mark.parametrize("field", ["entity", "id"])
+def test_an_incident_and_a_broker_alert_can_be_unmuted_after_they_have_closed(source, field):
+    for number in range(6):
+        source.break_down(f"web-{number}")
+    source.engine.apply(Tick(time.time(), 100, listening=False))
+    muted = [alert for alert in get(source, "alerts") if alert["kind"] in ("fleet", "broker")]
+    for alert in muted:
+        post(source, "mute", entity=alert[field], seconds=600)
+    source.engine.apply(Tick(time.time(), 1))
+    for number in range(6):
+        post(source, "forget", entity=f"web-{number}")
+    assert (len(muted), get(source, "alerts", active="true")) == (2, [])
+    assert len(get(source, "alerts", incident=muted[0]["id"])) == 6
+    for alert in muted:
+        assert get(source, f"alerts/{alert['id']}/charts")["muted_until"]
+        post(source, "mute", entity=alert[field], seconds=0)
+        assert not get(source, f"alerts/{alert['id']}/charts")["muted_until"]
 
 
 def test_maintenance_covers_the_entities_that_match_until_it_is_ended(source):

@@ -117,11 +117,18 @@ def test_the_buttons_reach_the_engine(page, source):
         page.get_by_role("button", name=label).click()
         expect(page.get_by_role("button", pressed=True)).to_have_text(label)
         assert book.by_id(alert.id).feedback == word
-    page.get_by_role("button", name="Mute for an hour").click()
-    expect(page.get_by_role("button", name="Unmute")).to_be_visible()
-    assert book.muted_until["web"] == pytest.approx(time.time() + 3600, abs=120)
+    page.get_by_role("button", name="Undo the mark").click()
+    expect(page.get_by_role("button", pressed=True)).to_have_count(0)
+    assert book.by_id(alert.id).feedback is None
+    place = page.get_by_role("button", name="Mute for an hour").bounding_box()
+    for _ in range(2):
+        with page.expect_response("**/api/mute"):
+            page.mouse.click(place["x"] + place["width"] / 2, place["y"] + place["height"] / 2)
+        expect(page.get_by_role("button", name="Unmute")).to_be_visible()
+    assert book.excuses.muted_entities["web"] == pytest.approx(time.time() + 3600, abs=120)
     page.get_by_role("button", name="Unmute").click()
-    expect(page.get_by_role("button", name="Mute for an hour")).to_be_visible()
+    expect(page.get_by_role("button", name="Unmute")).to_have_count(0)
+    assert not book.excuses.muted_entities
     page.get_by_label("Cause").fill("backup")
     page.keyboard.press("Enter")
     expect(page.locator(".heading .marks")).to_contain_text("backup")

@@ -26,7 +26,7 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
         assert pipeline.session(BrokerSettings(broker="mqtt://localhost")).topics == ("metrics/#", "#")
         with pipeline.reading() as engine:
             assert set(engine.registry.entity_rows) == {"web1", "web2", "shop"}
-            assert engine.alerts.muted_until == {"web2": NOW + 60}
+            assert engine.alerts.excuses.muted_entities == {"web2": NOW + 60}
             [closed], [active] = engine.alerts.closed, engine.alerts.active()
         assert (closed.feedback, active.entity, active.blame[0].series) == ("real", "web1", "cpu")
         pipeline.take(STREAM, NOW)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from contextlib import closing, contextmanager
 
 import msgspec
@@ -17,13 +18,18 @@ START = 1_767_571_200
 WARM = 400  # minutes
 
 
-def minutes(count, hosts=("web1", "web2"), broken=()):
+def lately():
+    """A start from which the stream is recent, since nobody is notified of what old history holds."""
+    return int(time.time()) - 20 * 3600
+
+
+def minutes(count, hosts=("web1", "web2"), broken=(), start=START):
     """A message a minute from each host. In the `broken` minutes, the first host's CPU is far too high."""
     noise, messages = random.Random(1), []
     for minute in range(count):
         for host in hosts:
             cpu = noise.uniform(39, 41) + 500 * (minute in broken and host == hosts[0])
-            reading = {"time": START + 60 * minute, "cpu": cpu, "memory": noise.uniform(59, 61)}
+            reading = {"time": start + 60 * minute, "cpu": cpu, "memory": noise.uniform(59, 61)}
             messages.append(Message(f"metrics/{host}", json.dumps(reading).encode()))
     return messages
 

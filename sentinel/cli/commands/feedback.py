@@ -10,11 +10,14 @@ from sentinel.common.errors import UserError
 class Verdict(StrEnum):
     NORMAL = "normal"
     REAL = "real"
+    UNDO = "undo"
 
 
 def command(
     alert: Annotated[str, typer.Argument(metavar="ALERT", help="Its id, as `sentinel alerts` lists it.")],
-    verdict: Annotated[Verdict | None, typer.Argument(metavar="normal|real", help="What it turned out to be.")] = None,
+    verdict: Annotated[
+        Verdict | None, typer.Argument(metavar="normal|real|undo", help="What it turned out to be.")
+    ] = None,
     cause: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Its cause, which alerts like it will carry; '' withdraws it.")
     ] = None,
@@ -26,9 +29,10 @@ def command(
         raise UserError(f"{alert!r} is not an alert's id; `sentinel alerts` lists them")
     if verdict is None and cause is None:
         raise UserError("say `normal` or `real`, or give a --cause")
-    judged = remote.connect(config, daemon).post(f"alerts/{alert}/feedback", feedback=verdict, cause=cause)
+    said = "" if verdict == Verdict.UNDO else verdict
+    judged = remote.connect(config, daemon).post(f"alerts/{alert}/feedback", feedback=said, cause=cause)
     which = f"the {judged['kind']} alert on {judged['entity']!r}"
     if verdict:
-        print(f"marked {which} as {verdict}")
+        print(f"marked {which} as {said}" if said else f"{which} is no longer marked")
     if cause is not None:
         print(f"the cause of {which} is {judged['cause']!r}" if judged["cause"] else f"{which} has no cause now")

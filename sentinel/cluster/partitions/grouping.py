@@ -38,12 +38,16 @@ class PartitionGrouping(Grouping):
         super().add(store, alert, fleet_size, cadence)
 
     def join(self, store: AlertStore, incident: Incident, alerts: list[Alert]) -> None:
-        summary, example = incident.alert.summary, incident.example  # they speak for all partitions
+        whole, example = incident.alert, incident.example  # they speak for all partitions
         super().join(store, incident, alerts)
         incident.example = example or incident.example
-        store.revise(incident.alert, summary=summary)
+        store.revise(incident.alert, summary=whole.summary, size=whole.size)
         for alert in alerts:
             self._end_wait(store, alert.id)
+
+    def all_are_excused(self, store: AlertStore, incident: Alert) -> bool:
+        """No partition can tell."""
+        return False
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         if not alert.incident and (wait := self._waits.get(alert.id)):
@@ -76,7 +80,8 @@ class PartitionGrouping(Grouping):
         incident = store.incidents[whole.id]
         incident.latest_start = max(incident.latest_start, update.latest_start)
         incident.example = update.example
-        store.revise(incident.alert, summary=whole.summary)
+        paged_at = incident.alert.paged_at if whole.paged_at is None else whole.paged_at
+        store.revise(incident.alert, summary=whole.summary, size=whole.size, paged_at=paged_at)
         pages = whole.severity == "critical"
         for other in filter(None, (store.incidents.pop(each, None) for each in update.absorbs)):
             pages |= other.alert.severity == "critical"
@@ -92,7 +97,7 @@ class PartitionGrouping(Grouping):
 
     def _end_wait(self, store: AlertStore, alert_id: str) -> None:
         if (wait := self._waits.pop(alert_id, None)) and wait.asked is not None:
-            store.escalate(store.open[wait.kind][wait.entity], wait.asked)
+            store.settle(store.open[wait.kind][wait.entity], wait.asked)
 
 
 def _absorb(store: AlertStore, incident: Incident, other: Incident, kind: Kind) -> None:
@@ -100,5 +105,6 @@ def _absorb(store: AlertStore, incident: Incident, other: Incident, kind: Kind) 
     incident.size += other.size
     recovered = [alert for alert in store.closed if alert.incident == other.alert.id]
     for alert in (*(store.open[kind][entity] for entity in sorted(other.members)), *recovered):
-        store.revise(alert, incident=incident.alert.id)
+        store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
+    store.ease(other.alert)
     store.events.append(Event("closed", replace(other.alert, active=False, end=other.alert.start)))

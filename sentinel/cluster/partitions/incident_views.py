@@ -16,6 +16,7 @@ class IncidentCopy(msgspec.Struct):
     still_open: int
     last_end: float  # of its members
     cadence: float  # of the first of them
+    is_excused: bool = False
 
 
 class PartitionAlerts(msgspec.Struct):
@@ -40,7 +41,7 @@ def _view_alerts(engine: Engine) -> PartitionAlerts:
         alert
         for kind, recent in store.newcomers.items()
         for start, entity in recent
-        if (alert := store.find(entity, kind)) and alert.start == start and not alert.incident
+        if (alert := store.find(entity, kind)) and alert.onset == start and not alert.incident
     ]
     cadences = [_cadence(engine, alert.entity, alert.kind) for alert in newcomers]
     copies = [_copy(engine, incident) for incident in store.incidents.values()]
@@ -50,10 +51,13 @@ def _view_alerts(engine: Engine) -> PartitionAlerts:
 
 def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
     alert = incident.alert
-    last_end = max((a.end for a in engine.alerts.closed if a.incident == alert.id and a.end), default=alert.start)
+    last_end = max(
+        (a.end + a.clock_lag for a in engine.alerts.closed if a.incident == alert.id and a.end), default=alert.start
+    )
     cadence = _cadence(engine, min(incident.members, default=FLEET), kind_of(alert))
     still_open = len(incident.members)
-    return IncidentCopy(alert, incident.latest_start, incident.size, incident.example, still_open, last_end, cadence)
+    known = alert, incident.latest_start, incident.size, incident.example
+    return IncidentCopy(*known, still_open, last_end, cadence, engine.alerts.excuses.cover(alert))
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

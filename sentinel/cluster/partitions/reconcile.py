@@ -1,5 +1,6 @@
 """Finds the fleet's incidents in the partitions' alerts. It remembers nothing, so any worker can go on with it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -28,8 +29,9 @@ def reconcile(views: Mapping[int, PartitionAlerts], partitions: int) -> dict[int
 
     entities = sum(view.entities for view in views.values())
     newcomers = [each for view in views.values() for each in zip(view.newcomers, view.cadences, strict=True)]
-    for alert, cadence in sorted(newcomers, key=lambda each: (each[0].start, each[0].entity)):
-        fleet.fire(alert.entity, alert.kind, alert.start, entities, cadence, summary=alert.summary)
+    for alert, cadence in sorted(newcomers, key=lambda each: (each[0].onset, each[0].entity)):
+        details = {"summary": alert.summary, "historical": alert.historical}
+        fleet.fire(alert.entity, alert.kind, alert.onset, entities, cadence, **details)
 
     for incident in fleet.incidents.values():
         if incident.alert.id not in ended:
@@ -47,12 +49,15 @@ def _place(fleet: AlertStore, copy: IncidentCopy) -> Incident:
     near = (
         each
         for each in fleet.incidents.values()
-        if kind_of(each.alert) == kind_of(alert)
+        if (kind_of(each.alert), each.alert.historical) == (kind_of(alert), alert.historical)
+        and not fleet.excuses.cover(each.alert)
         and each.alert.start - window <= alert.start <= each.latest_start + window
     )
     incident = fleet.incidents.get(alert.id) or next(near, None)
     if incident is None:
         incident = fleet.incidents[alert.id] = Incident(alert, set(), alert.start)
+    if copy.is_excused:
+        fleet.excuses.held[incident.alert.id] = math.inf
     incident.size += copy.size
     incident.example = incident.example or copy.example
     incident.extend_to(copy.latest_start)
@@ -67,6 +72,8 @@ def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) 
     alert = replace(
         incident.alert,
         summary=summarize(kind_of(incident.alert), incident.size, example) if example else incident.alert.summary,
+        size=incident.size,
+        paged_at=min((copy.alert.paged_at for copy in copies if copy.alert.paged_at is not None), default=None),
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
     )
@@ -77,7 +84,8 @@ def _update_for(
     whole: IncidentUpdate, own: list[IncidentCopy], view: PartitionAlerts, joining: set[str]
 ) -> IncidentUpdate | None:
     def gist(said: IncidentCopy | IncidentUpdate) -> object:
-        return said.alert.id, said.alert.summary, said.alert.severity, said.alert.end, said.latest_start
+        alert = said.alert
+        return alert.id, alert.summary, alert.size, alert.severity, alert.paged_at, alert.end, said.latest_start
 
     kind = kind_of(whole.alert)
     newcomers = {alert.entity: alert.id for alert in view.newcomers if alert.kind == kind and alert.entity in joining}

@@ -72,6 +72,16 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None  # as a person named it
     likely_cause: str | None = None  # without one, that of the alerts which it is like
     accepted: bool = False  # it closed without recovering: what it saw is taken for normal now
+    paged_at: float | None = None  # when it first became critical
+    part_of: str | None = None  # the id of the fleet alert that it joined, even if it has outlasted that
+    size: int | None = None  # of a fleet alert: how many alerts have joined it
+    clock_lag: float = 0.0  # seconds by which its entity's clock, and so each of its times, is behind Sentinel's
+    historical: bool = False  # it was found in history that arrived over a day late, so nobody is notified
+
+    @property
+    def onset(self) -> float:
+        """Its start by Sentinel's clock, which is the same for all entities."""
+        return self.start + self.clock_lag
 
     @property
     def story(self) -> str:

@@ -17,6 +17,7 @@ class Change(IntEnum):
     WORSENED = 2
     CLOSED = 3
     GOES_ON = 4
+    EASED = 5  # none of its series asks to page any more
 
 
 @kernel
@@ -31,7 +32,14 @@ def advance(entity: Record, values: int, p: Record) -> Change:
         entity.severity, entity.peak, entity.calm_points, entity.last_urgent = WARNING, entity.score, 0, 0
         # Alerts that open together are known to be one incident before the first of them pages.
         entity.last_flagged, entity.page_after = entity.time, entity.time + p.flagged_seconds * 2 / 3
+        entity.episode_in_history = entity.in_history
         return Change.OPENED
+    if entity.episode_in_history and not entity.in_history:  # what still goes on opens anew, and is heard of
+        entity.severity = QUIET
+        return Change.CLOSED
+    if entity.severity == CRITICAL and entity.urgent_series == 0:
+        entity.severity = WARNING
+        return Change.EASED
     # A page ends soon after its cause, whatever lesser trouble is left.
     entity.last_urgent = entity.time if entity.urgent_series > 0 else entity.last_urgent
     is_over = entity.last_urgent != 0 and entity.time - entity.last_urgent > max(p.longest_calm, 6 * entity.cadence)

@@ -6,19 +6,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY
-from sentinel.common.units import MINUTE
 from sentinel.detector import counter, findings, judgement
 from sentinel.detector.forecast import exhaustion
 from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode, feedback
-from sentinel.engine.alerts.alert import Alert, Blamed
+from sentinel.engine.alerts.alert import Alert, Blamed, Kind
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.store import HISTORY, AlertStore
 from sentinel.engine.loop import BLAMED
+from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
 
 _IN_SUMMARY = 3
-_ASK_AGAIN = 2 * MINUTE
 
 
 def suspects(registry: Registry, row: int, most: int) -> list[int]:
@@ -35,30 +34,31 @@ def suspects(registry: Registry, row: int, most: int) -> list[int]:
 def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Change) -> None:
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
-    if change in (Change.GOES_ON, Change.CLOSED):
+    if change in (Change.GOES_ON, Change.EASED, Change.CLOSED):
         keep_charts(registry, alerts, alerts.open["anomaly"][name])
+        if change == Change.EASED:
+            alerts.ease(alerts.open["anomaly"][name])
         if change == Change.CLOSED:
             _note_acceptance(registry, alerts, alerts.open["anomaly"][name])
-            alerts.close(name, "anomaly", time)
+            was_history = entity["episode_in_history"] and not entity["in_history"]
+            alerts.close(name, "anomaly", float(entity["last_flagged"]) if was_history else time)
         return
     score, alert = float(entity["score"]), alerts.find(name, "anomaly")
-    if alert and alert.feedback == "normal" and entity["severity"] == episode.CRITICAL and not alert.incident:
+    if alert and alert.feedback == "normal" and entity["severity"] == episode.CRITICAL:
         # What was called normal no longer counts, so this is other trouble.
         alerts.close(name, "anomaly", time)
         alert = None
     slots = suspects(registry, row, feedback.MOST_SUSPECTS)
     # What pages may be another series than the one that scored highest.
-    begins_to_page = alert and alert.severity != "critical" and entity["severity"] == episode.CRITICAL
+    begins_to_page = alert and not alerts.is_paging(alert) and entity["severity"] == episode.CRITICAL
     if alert is None or (slots and (score > (alert.score or 0) or begins_to_page)):
         score = max(score, (alert and alert.score) or 0)
         details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
-        alerts.fire(name, "anomaly", time, len(registry.entity_table), float(entity["cadence"]), score=score, **details)
+        fire(registry, alerts, name, "anomaly", time, score=score, **details)
     keep_charts(registry, alerts, alerts.open["anomaly"][name])
     feedback.remember(registry, alerts, alerts.open["anomaly"][name], slots)
     if entity["severity"] == episode.CRITICAL:
         alerts.escalate(alerts.open["anomaly"][name], time)
-        if alerts.open["anomaly"][name].severity != "critical":  # muted, or part of an incident: ask again later
-            entity["severity"], entity["page_after"] = episode.WARNING, time + _ASK_AGAIN
 
 
 def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
@@ -75,19 +75,31 @@ def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
     soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
     details = _explained(tuple(_running_out(registry, slot) for slot in soonest))
     was_open = alerts.find(name, "exhaustion")
-    alert = alerts.fire(name, "exhaustion", time, len(registry.entity_table), **details)
+    alert = fire(registry, alerts, name, "exhaustion", time, **details)
     keep_charts(registry, alerts, alert)
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
     if was_open and forecasts["urgency"].max() == exhaustion.URGENT:
         alerts.escalate(alert, time)
+    else:
+        alerts.ease(alert)
 
 
-def stop_paging(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
-    """Take an open alert back to a warning. It asks to page again for as long as its cause lasts."""
-    alerts.revise(alert, severity="warning")
-    row = registry.entity_rows.get(alert.entity)
-    if row is not None and alert.kind in ("anomaly", "silence"):
-        registry.entities["severity" if alert.kind == "anomaly" else "silent"][row] = episode.WARNING
+def fire(registry: Registry, alerts: AlertStore, name: str, kind: Kind, time: float, **details: Any) -> Alert:
+    """Open or update an alert that goes by its entity's samples. Its clock is noted when it opens."""
+    row, alert = registry.entity_rows.get(name), alerts.find(name, kind)
+    entity = registry.entities[row] if row is not None else np.zeros((), ENTITY)
+    if alert and _is_other_trouble(alert, details["blame"], bool(entity["in_history"])):
+        alerts.close(name, kind, time)
+    if not alerts.find(name, kind):
+        details |= {"clock_lag": float(entity["clock_lag"]), "historical": bool(entity["in_history"])}
+    cadence = float(entity["cadence"]) if kind == "anomaly" else 0.0
+    return alerts.fire(name, kind, time, len(registry.entity_table), cadence, **details)
+
+
+def _is_other_trouble(alert: Alert, blame: tuple[Blamed, ...], in_history: bool) -> bool:
+    """Than what the alert was excused for."""
+    names = {blamed.series for blamed in blame} - {blamed.series for blamed in alert.blame}
+    return (alert.feedback == "normal" and bool(names)) or (alert.historical and not in_history)
 
 
 def keep_charts(registry: Registry, alerts: AlertStore, alert: Alert) -> None:

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from sentinel.common.units import HOUR, MINUTE
-from sentinel.engine.alerts.alert import FLEET, Alert, Kind, fingerprint
+from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind, fingerprint
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
@@ -32,24 +33,28 @@ class Grouping:
 
     def add(self, store: "AlertStore", alert: Alert, fleet_size: int, cadence: float) -> None:
         """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
+        if alert.entity == ITSELF:
+            return
         alerts, window = store.open[alert.kind], window_for(cadence)
         for incident in store.incidents.values():
-            if is_incident_of(incident.alert, alert.kind) and abs(alert.start - incident.latest_start) <= window:
+            if abs(alert.onset - incident.latest_start) <= window and admits(store, incident.alert, alert):
                 self.join(store, incident, [alert])
                 return
         recent = store.newcomers.setdefault(alert.kind, [])
-        recent.append((alert.start, alert.entity))
-        while abs(alert.start - recent[0][0]) > window:
+        recent.append((alert.onset, alert.entity))
+        while abs(alert.onset - recent[0][0]) > window:
             del recent[0]
         # Chance alone opens a few together in a large fleet.
         enough = max(3, min(fleet_size / 2, 5), fleet_size / 20)
         if len(recent) < enough:
             return
-        recent[:] = [(start, name) for start, name in recent if name in alerts and alerts[name].start == start]
+        still_open = [(onset, name) for onset, name in recent if name in alerts and alerts[name].onset == onset]
+        recent[:] = [(onset, name) for onset, name in still_open if alerts[name].historical == alert.historical]
         if len(recent) >= enough:
             start, example = recent[0][0], _as_example(alert)
             fleet_id, summary = fingerprint(FLEET, alert.kind, start), summarize(alert.kind, len(recent), example)
             fleet = Alert(id=fleet_id, entity=FLEET, kind="fleet", start=start, summary=summary)
+            fleet = replace(fleet, size=len(recent), historical=alert.historical)
             incident = store.incidents[fleet_id] = Incident(fleet, set(), start, example=example)
             store.record_opening(fleet)
             self.join(store, incident, [alerts[name] for _, name in store.newcomers.pop(alert.kind)])
@@ -58,10 +63,16 @@ class Grouping:
         for alert in alerts:
             incident.members.add(alert.entity)
             incident.size += 1
-            incident.extend_to(alert.start)
-            store.revise(alert, incident=incident.alert.id)
+            incident.extend_to(alert.onset)
+            store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
         incident.example = _as_example(alerts[-1])
-        store.revise(incident.alert, summary=summarize(alerts[-1].kind, incident.size, incident.example))
+        summary = summarize(alerts[-1].kind, incident.size, incident.example)
+        store.revise(incident.alert, summary=summary, size=incident.size)
+
+    def all_are_excused(self, store: "AlertStore", incident: Alert) -> bool:
+        """Then the incident has nobody to page for."""
+        alerts = store.open.get(kind_of(incident), {})
+        return all(store.excuses.cover(alerts[entity]) for entity in store.incidents[incident.id].members)
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         """True if the strategy holds the page back, and will itself ask for it again."""
@@ -85,7 +96,16 @@ def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     store.record_closing(incident.alert, time)
     kind = kind_of(incident.alert)
     for entity in sorted(incident.members):
-        store.revise(store.open[kind][entity], incident=None)
+        store.revise(alert := store.open[kind][entity], incident=None)
+        if kind == "silence":  # it ends with one message, and the last of a fleet may be seconds behind
+            store.excuses.held[alert.id] = time + GROUP_WINDOW
+        store.settle(store.open[kind][entity], time - alert.clock_lag)
+
+
+def admits(store: "AlertStore", incident: Alert, alert: Alert) -> bool:
+    """What a person excused is what they saw, so later alerts make an incident of their own."""
+    is_alike = is_incident_of(incident, alert.kind) and incident.historical == alert.historical
+    return is_alike and (not store.excuses.cover(incident) or incident.id in store.excuses.mutes_over(alert))
 
 
 def has_recovered(still_open: int, size: int) -> bool:

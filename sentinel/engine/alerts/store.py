@@ -1,4 +1,16 @@
-"""The open and recent alerts, and which of them pages."""
+"""The open and recent alerts, and which of them pages.
+
+An open alert is *urgent* while its cause asks for a page, and *excused* while one of the `Excuses` covers it. Its
+severity follows from those two alone, in `settle`, which runs whenever either may have changed:
+
+    excused                              warning
+    urgent, and in an incident           warning, and the incident is urgent from then on
+    urgent, but another page tells of it warning: a silence while its entity's anomaly pages
+    urgent                               critical
+    neither                              as it was, so that a page does not flap
+
+So no request for a page is ever lost to an excuse: it is still there when the excuse ends.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +18,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.engine.alerts.alert import Alert, Event, Kind, fingerprint
-from sentinel.engine.alerts.grouping import Grouping, Incident
+from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint
+from sentinel.engine.alerts.excuses import Excuses, IncidentMute
+from sentinel.engine.alerts.grouping import Grouping, Incident, kind_of
 
 HISTORY = 1000  # closed alerts that are kept
+_TELL_OF_A_SILENCE: tuple[Kind, ...] = ("anomaly", "model")
 
 
 class Suspect(msgspec.Struct, gc=False):
@@ -21,15 +35,27 @@ class Suspect(msgspec.Struct, gc=False):
     lowest: float = 0.0  # its value when it was furthest below
 
 
+class Word(msgspec.Struct):
+    """What a person's feedback on one alert says of the entity's later ones."""
+
+    feedback: Feedback
+    until: float
+    deviations: dict[str, tuple[float, float]] = {}  # by series: below and above what is expected
+    silence: float = 0.0  # seconds
+
+
 class AlertStore(msgspec.Struct, dict=True):
-    """Every alert opens and changes through `fire`, pages through `escalate`, and ends through `close`."""
+    """Every alert opens and changes through `fire`, asks to page through `escalate`, and ends through `close`."""
 
     open: dict[Kind, dict[str, Alert]] = {}  # by kind, then entity
     closed: list[Alert] = []
     incidents: dict[str, Incident] = {}  # by the id of their fleet alert
-    newcomers: dict[Kind, list[tuple[float, str]]] = {}  # start and entity of the latest alerts in no incident
+    newcomers: dict[Kind, list[tuple[float, str]]] = {}  # onset and entity of the latest alerts in no incident
     opened_total: dict[Kind, int] = {}
-    muted_until: dict[str, float] = {}  # by entity
+    urgent: set[str] = set()  # ids
+    excuses: Excuses = msgspec.field(default_factory=Excuses)
+    words: dict[str, dict[str, Word]] = {}  # by entity and alert id, oldest first
+    now: float = 0.0  # by Sentinel's clock
     suspects: dict[str, dict[str, Suspect]] = {}  # of the latest anomalies, by alert id and series
     charts: dict[str, dict[str, bytes]] = {}  # of the latest alerts, by id and series: `history.POINT`s
     events: list[Event] = []  # since `take_events`
@@ -45,13 +71,19 @@ class AlertStore(msgspec.Struct, dict=True):
         return fleet + [alert for alerts in self.open.values() for alert in alerts.values()]
 
     def pages(self, entity: str) -> bool:
-        """Whether one of the entity's alerts does, by itself or through its incident."""
-        own = [alerts[entity] for alerts in self.open.values() if entity in alerts]
-        shared = [self.incidents[alert.incident].alert for alert in own if alert.incident in self.incidents]
-        return any(alert.severity == "critical" for alert in own + shared)
+        """Whether one of the entity's alerts does."""
+        return any(self.is_paging(alerts[entity]) for alerts in self.open.values() if entity in alerts)
+
+    def is_paging(self, alert: Alert) -> bool:
+        """By itself or through its incident."""
+        incident = self.incidents.get(alert.incident or "")
+        return alert.severity == "critical" or bool(incident and incident.alert.severity == "critical")
 
     def by_id(self, alert_id: str) -> Alert | None:
         return next((alert for alert in (*self.active(), *self.closed) if alert.id == alert_id), None)
+
+    def members_of(self, incident: Alert) -> list[Alert]:
+        return [alert for alert in (*self.active(), *self.closed) if alert.part_of == incident.id]
 
     def fire(
         self, entity: str, kind: Kind, time: float, fleet_size: int, cadence: float = 0.0, **details: Any
@@ -76,20 +108,65 @@ class AlertStore(msgspec.Struct, dict=True):
         self.events.append(Event("escalated" if escalated else "updated", revised))
 
     def escalate(self, alert: Alert, time: float) -> None:
-        """Make an open alert page, or its incident in its place. Asking again changes nothing."""
-        if self.grouping.defers_page(alert, time):
+        """The open alert's cause asks for a page, from now until `ease`. Asking again changes nothing."""
+        self.urgent.add(alert.id)
+        self.settle(alert, time)
+
+    def ease(self, alert: Alert) -> None:
+        self.urgent.discard(alert.id)
+
+    def settle(self, alert: Alert, time: float) -> None:
+        """Give an open alert the severity that is due. `time` is by the alert's own clock."""
+        incident = self.incidents.get(alert.incident or "")
+        if self.excuses.cover(alert) or (alert.kind == "fleet" and self.grouping.all_are_excused(self, alert)):
+            self.revise(alert, severity="warning")
+        elif alert.id not in self.urgent or self._is_told_of(alert) or self.grouping.defers_page(alert, time):
             return
-        if alert.feedback != "normal" and time >= self.muted_until.get(alert.entity, time):
-            paging = self.incidents[alert.incident].alert if alert.incident else alert
-            if paging.feedback != "normal" and time >= self.muted_until.get(paging.entity, time):
-                self.revise(paging, severity="critical")
+        elif incident:
+            self.escalate(incident.alert, time + alert.clock_lag)
+        else:
+            self.revise(alert, severity="critical", paged_at=time if alert.paged_at is None else alert.paged_at)
+
+    def settle_all(self) -> None:
+        """After a change of the excuses. Silences come last, since they depend on the anomalies."""
+        for alert in sorted(self.active(), key=lambda alert: (alert.kind != "fleet", alert.kind == "silence")):
+            self.settle(alert, self.now - alert.clock_lag)
+
+    def _is_told_of(self, alert: Alert) -> bool:
+        others = (self.find(alert.entity, kind) for kind in _TELL_OF_A_SILENCE if alert.kind == "silence")
+        return any(other and self.is_paging(other) for other in others)
+
+    def advance(self, now: float) -> None:
+        self.now = now
+        if self.excuses.expire(now):
+            self.settle_all()
+
+    def mute(self, subject: str, until: float) -> None:
+        """Of an entity, an alert's id, or `FLEET` for the incidents that are open. An end that is past unmutes."""
+        excuses, alert = self.excuses, self.by_id(subject)
+        if subject == FLEET:
+            for name in [*self.incidents, *(excuses.muted_incidents if until <= self.now else ())]:
+                self.mute(name, until)
+        elif subject in excuses.muted_incidents:
+            excuses.muted_incidents[subject].until = until
+        elif alert and alert.kind == "fleet":
+            entities = {member.entity for member in self.members_of(alert)}
+            excuses.muted_incidents[subject] = IncidentMute(until, kind_of(alert), entities)
+        else:
+            excuses.muted_entities[alert.entity if alert else subject] = until
+            for name in excuses.mutes_over(alert) if alert and until <= self.now else ():
+                excuses.muted_incidents[name].entities.discard(alert.entity if alert else subject)
+        excuses.expire(self.now)
+        self.settle_all()
 
     def close(self, entity: str, kind: Kind, time: float) -> None:
         if self.find(entity, kind):
             self.grouping.before_close(self, self.open[kind][entity])
             alert = self.open[kind].pop(entity)
             self.record_closing(alert, time)
-            self.grouping.remove(self, alert, time)
+            self.grouping.remove(self, alert, time + alert.clock_lag)
+            if silence := self.find(entity, "silence"):
+                self.settle(silence, self.now)
 
     def take_events(self) -> list[Event]:
         events, self.events = self.events, []
@@ -107,7 +184,10 @@ class AlertStore(msgspec.Struct, dict=True):
         self.events.append(Event("opened", alert))
 
     def record_closing(self, alert: Alert, time: float) -> None:
-        closed = replace(alert, active=False, end=max(time, alert.start))
+        """History tells the worst that it came to, and the incident that it was ever part of."""
+        severity = alert.severity if alert.paged_at is None else "critical"
+        closed = replace(alert, active=False, end=max(time, alert.start), severity=severity, incident=alert.part_of)
+        self.ease(alert)
         self.closed.append(closed)
         del self.closed[:-HISTORY]
         self.events.append(Event("closed", closed))

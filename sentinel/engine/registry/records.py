@@ -10,7 +10,8 @@ SERIES = np.dtype(
         # Its clock.
         ("time", "f8"),  # of the latest sample
         ("resumes_after", "f8"),  # while `time` is only an arrival: the latest own time, or 1; else 0
-        ("doubted_time", "f8"),  # the latest leap into the future that was refused
+        ("doubted_time", "f8"),  # of a sample that was refused: far ahead, or the first of some late ones
+        ("doubted_at", "f8"),  # when that arrived, in seconds of listening
         ("heard", "f8"),  # when the latest sample arrived, in seconds of listening
         # Its latest verdict.
         ("value", "f8"),  # the reading, or a counter's rate
@@ -39,6 +40,7 @@ SERIES = np.dtype(
         *counter.FIELDS,
         ("direction", "i1"),  # 1 for up only, -1 for down only
         ("has_value", "u1"),  # 0 if the latest reading gave no rate
+        ("short_steps", "u1"),  # in a row, each a small part of its cadence
         ("waited", "?"),  # the latest sample had no time, and arrived late
         ("judged", "u1"),  # 0 while it is learning
         ("observed", "?"),  # the models have taken the latest value
@@ -69,8 +71,16 @@ ENTITY = np.dtype(
         ("recent_scores", "f4", 2),  # the highest in this period of listening, and in the one before
         # Its rhythm, for silence.
         ("cadence", "f4"),
-        ("longest_gap", "f4"),
-        ("arrivals", "u4"),
+        ("longest_gap", "f4"),  # between arrivals
+        ("past_gap", "f4"),  # the same between the samples of its history
+        ("accepted_silence", "f4"),  # seconds, that a person has called normal
+        ("arrivals", "u4"),  # of live samples
+        ("rows", "u4"),
+        # Its clock.
+        ("clock_lag", "f8"),  # behind Sentinel's, while it keeps step
+        ("lead", "f4"),  # seconds by which its samples have of late outrun their arrival
+        ("in_history", "?"),  # they do, and are over a day old
+        ("episode_in_history", "?"),
         # The episode of flagged points, if there is one.
         ("last_flagged", "f8"),
         ("last_urgent", "f8"),  # when a series last asked to page in it, or 0

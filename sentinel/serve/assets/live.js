@@ -28,6 +28,8 @@ const VIEWS = {
       search ? get("api/entities", { match: patternFor(search), limit }) : null,
     ]);
     const open = grouped(alerts);
+    const allMembers = async (alert) => (alert.members = await get("api/alerts", { incident: alert.id }));
+    await Promise.all(open.filter((alert) => alert.members.length < alert.size).map(allMembers));
     const firstChart = async (alert) => [alert.id, (await chartsOf(charted(alert)).catch(() => null))?.charts[0]];
     const charts = new Map(await Promise.all(open.slice(0, CARDS_WITH_A_CHART).map(firstChart)));
     const closed = open.length ? [] : grouped(await get("api/alerts", { active: false }));
@@ -40,7 +42,7 @@ const VIEWS = {
 
   async alert(id, ui) {
     const alert = await get(alertPath(id));
-    if (alert.kind === "fleet") alert.members = (await get("api/alerts")).filter((one) => one.incident === id);
+    if (alert.kind === "fleet") alert.members = await get("api/alerts", { incident: id });
     const own = await chartsOf(alert);
     const { charts } = charted(alert) === alert ? own : await chartsOf(charted(alert));
     return alertView(alert, charts, ui, alertActions(alert, own.muted_until, ui));

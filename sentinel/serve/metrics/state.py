@@ -71,7 +71,8 @@ def _alert_families(views: Views) -> Iterator[str]:
         for alert in view.alerts:
             # Every partition has these two entities, and a label set may appear only once, even for two incidents.
             subject = {"entity": alert.entity, **(own if alert.entity in (FLEET, ITSELF) else {}), "kind": alert.kind}
-            starts[label_set(**subject, severity=alert.severity)] = alert.start
+            past = {"historical": "true"} if alert.historical else {}
+            starts[label_set(**subject, severity=alert.severity, **past)] = alert.start
             ranks |= {label_set(**subject, series=blamed.series): rank for rank, blamed in enumerate(alert.blame, 1)}
     yield samples("alerts_total", "Alerts opened.", opened)
     yield samples("alert_active", "1 for each open alert. Only critical ones should page.", dict.fromkeys(starts, 1))

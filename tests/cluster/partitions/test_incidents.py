@@ -201,3 +201,22 @@ def test_a_fleet_that_reports_seldom_and_out_of_step_goes_silent_as_one(size):
     assert [member.incident for member in members] == [incident.id] * size
     assert cluster.pages().count(ONE_PAGE[0]) == 1
     assert len(cluster.pages()) <= 5, "as from a daemon, those that fall due before five have opened page singly"
+
+
+def test_a_muted_incident_covers_its_own_members_in_every_partition_and_no_others():
+    cluster = Cluster(60)
+    web, db = cluster.hosts[:30], cluster.hosts[30:]
+    cluster.report(web)
+    cluster.run(12)
+    incident = cluster.active()[0]
+    cluster.everywhere(Mute(incident.id, cluster.now + 30, cluster.now))
+    cluster.report(db)
+    cluster.run(12)
+    assert cluster.pages() == [*ONE_PAGE, ONE_PAGE[0]]
+    assert [alert.size for alert in cluster.active() if alert.kind == "fleet"] == [30, 30]
+    cluster.report(web[2:] + db, "")
+    cluster.move()
+    cluster.run(12)
+    assert cluster.pages() == ONE_PAGE * 2
+    cluster.run(10)
+    assert sorted(cluster.pages()) == sorted([*ONE_PAGE * 2, ("opened", "web0"), ("opened", "web1")])

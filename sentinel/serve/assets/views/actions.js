@@ -4,6 +4,11 @@ import { h } from "../dom.js";
 import { moment } from "../format.js";
 
 const MUTE_SECONDS = 3600;
+const PROMISES = {
+  anomaly: "this pattern stops paging.",
+  silence: "a silence up to half again as long as this one will not page.",
+  fleet: "this pattern stops paging on these entities.",
+};
 
 export function alertActions(alert, mutedUntil, ui) {
   async function send(path, body, done) {
@@ -17,9 +22,7 @@ export function alertActions(alert, mutedUntil, ui) {
   const tell = (body, done) => send(`api/alerts/${encodeURIComponent(alert.id)}/feedback`, body, done);
   const verdict = (feedback, label, done) =>
     h("button", { onclick: () => tell({ feedback }, done), "aria-pressed": String(alert.feedback === feedback) }, label);
-  const mute = (seconds, done) => send("api/mute", { entity: alert.entity, seconds }, done);
-  const toggleMute = () =>
-    mutedUntil ? mute(0, "It can page again.") : mute(MUTE_SECONDS, "Its alerts still show, but do not page for an hour.");
+  const mute = (seconds, done) => send("api/mute", { entity: alert.id, seconds }, done);
 
   function nameCause(event) {
     event.preventDefault();
@@ -29,9 +32,12 @@ export function alertActions(alert, mutedUntil, ui) {
 
   return h(".actions",
     h(".buttons",
-      verdict("normal", "This is normal", "Marked as normal: this pattern stops paging."),
+      verdict("normal", "This is normal", `Marked as normal: ${PROMISES[alert.kind] ?? "this alert stops paging, but the next one will."}`),
       verdict("real", "This was real", "Marked as real: it stays out of the baseline."),
-      h("button", { onclick: toggleMute }, mutedUntil ? `Unmute (muted until ${moment(mutedUntil)})` : "Mute for an hour"),
+      // No button is a toggle or gives its place to another, so a second tap undoes nothing.
+      h("button", { onclick: () => mute(MUTE_SECONDS, "Its alerts still show, but do not page for an hour."), "aria-pressed": String(!!mutedUntil) }, "Mute for an hour"),
+      mutedUntil && h("button", { onclick: () => mute(0, "It can page again.") }, `Unmute (muted until ${moment(mutedUntil)})`),
+      alert.feedback && h("button", { onclick: () => tell({ feedback: "" }, "The mark is withdrawn.") }, "Undo the mark"),
       alert.kind === "anomaly" && h("form", { onsubmit: nameCause },
         h("input", { name: "cause", value: alert.cause, placeholder: "Name the cause", "aria-label": "Cause" }),
         h("button", "Save"),

@@ -4,18 +4,19 @@ import { h } from "../dom.js";
 import { alertLink, counted, distinct, duration, entityLink, moment, nowSeconds, number, whole } from "../format.js";
 import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
 
+const ITSELF = "(sentinel)";
 const MEMBERS_ON_A_CARD = 8;
 const KINDS = { fleet: "incident", model: "taught model" };
 const SPELLS = { frozen: "stuck", absent: "stopped reporting" }; // findings in which the value is not what is wrong
 
 const toneOf = (alert) => (alert.active ? alert.severity : "closed");
-const isAboutAnEntity = (alert) => !["fleet", "broker"].includes(alert.kind);
+const isAboutAnEntity = (alert) => !["(fleet)", ITSELF].includes(alert.entity);
 const lasted = (alert) => duration((alert.end ?? nowSeconds()) - alert.start);
 
-/** Those that page first, then the newest. The alerts of an incident are its `members`, and not listed themselves. */
+/** Those that page first, then the newest. The alerts of an incident are its `members`, and listed themselves only while they outlast it. */
 export function grouped(alerts) {
   const ids = new Set(alerts.map((alert) => alert.id));
-  const members = Map.groupBy(alerts.filter((alert) => ids.has(alert.incident)), (alert) => alert.incident);
+  const members = Map.groupBy(alerts.filter((alert) => ids.has(alert.part_of)), (alert) => alert.part_of);
   const pages = (alert) => alert.active && alert.severity === "critical";
   return alerts
     .filter((alert) => !ids.has(alert.incident))
@@ -24,8 +25,9 @@ export function grouped(alerts) {
 }
 
 function where(alert) {
-  if (alert.kind !== "fleet") return alert.kind === "broker" ? "Sentinel" : alert.entity;
-  return alert.members?.length ? counted(alert.members.length, "entity", "entities") : "Many entities";
+  if (alert.kind !== "fleet") return alert.entity === ITSELF ? "Sentinel" : alert.entity;
+  const size = alert.size ?? alert.members?.length;
+  return size ? counted(size, "entity", "entities") : "Many entities";
 }
 
 /** What was seen in a blamed series, as words that follow its name. */
@@ -41,7 +43,7 @@ function seen({ finding, sibling, observed, expected, per_day }) {
 function what(alert) {
   const [worst, ...others] = alert.blame;
   if (alert.kind === "fleet") return alert.members?.[0]?.kind === "silence" ? "fell silent together" : "went wrong together";
-  if (alert.kind === "silence") return "stopped reporting";
+  if (alert.kind === "silence") return alert.entity === ITSELF ? "misses entities of its history" : "stopped reporting";
   if (alert.kind === "broker") return "lost the broker";
   if (alert.kind === "model" || !worst) return alert.kind === "model" ? "a taught model disagrees" : "unusual";
   if (worst.seconds_left != null) return [nameOf(worst.series), ` runs out in ${duration(worst.seconds_left)}`];
@@ -72,7 +74,7 @@ const chartTitle = (alert, { series }) => (alert.members?.length ? `${charted(al
 
 export function alertCard(alert, chart) {
   const members = alert.members.slice(0, MEMBERS_ON_A_CARD);
-  const others = alert.members.length - members.length;
+  const others = (alert.size ?? alert.members.length) - members.length;
   return h(`article.card.alert.${toneOf(alert)}`, { key: alert.id },
     h(".story",
       h("p.marks", marks(alert), h("span", `${KINDS[alert.kind] ?? alert.kind} · ${when(alert)}`)),
@@ -147,11 +149,14 @@ export function alertView(alert, charts, ui, actions) {
       h("h1.headline", headline(alert, place)),
       h("p.lead", nameOf(alert.summary)),
     ),
-    alert.incident && note("info", "This is part of ", h("a", { href: alertLink(alert.incident) }, "an incident on many entities"), ", which pages in its place."),
+    alert.part_of && note("info", "This is part of ", h("a", { href: alertLink(alert.part_of) }, "an incident on many entities"),
+      alert.incident && alert.paged_at == null ? ", which pages in its place." : ", and it outlasted that."),
     alert.accepted && note("info", "This did not recover. It lasted, and was accepted as the new normal."),
+    alert.historical && !ui.isPast && note("info", "This was found in history that arrived over a day late, so nobody was notified."),
     actions,
     tiles([
       ["Began", moment(alert.start)],
+      alert.paged_at != null && ["Became critical", moment(alert.paged_at)],
       !alert.active && [alert.accepted ? "Accepted" : "Ended", moment(alert.end)],
       [alert.active && !isUnended ? "Open for" : "Lasted", isUnended ? "to the end" : lasted(alert)],
       alert.score != null && ["Worst score", number(alert.score)],
