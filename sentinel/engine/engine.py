@@ -159,8 +159,7 @@ class Engine:
             case Tick(now, elapsed):
                 if elapsed >= _MAINTENANCE_PERIOD or now % _MAINTENANCE_PERIOD < elapsed:
                     self._note_maintenance(now)
-                if elapsed:
-                    alerts.advance(now)
+                alerts.advance(now)
                 Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):

@@ -11,7 +11,8 @@ from tests.support import weeks
 from tests.support.stream import opened, points
 
 
-def test_a_state_folder_of_the_first_format_still_opens(tmp_path):
+def test_a_state_folder_of_the_first_format_still_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: NOW)  # or its mute would have ended
     with opened(shutil.copytree(FOLDER, tmp_path / "state"), SETTINGS) as (pipeline, _):
         with pipeline.visitors() as tracker:
             [site], [worst] = views.sites(tracker), views.ranked(tracker, limit=1)

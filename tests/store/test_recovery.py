@@ -86,7 +86,7 @@ def test_any_mix_of_crashes_and_checkpoints_ends_as_an_unbroken_run_does(folder,
                     each.configure(settings)
                     each.take(messages, NOW)
                     each.submit(Tick(NOW, 1.0))
-                    each.submit(Mute("web2", NOW + at))
+                    each.submit(Mute("web2", 4e9 + at))
                     with each.reading() as engine:
                         closed = list(engine.alerts.closed)
                     for alert in closed:

@@ -47,6 +47,7 @@ def learned(pipeline):
     with pipeline.reading() as engine:
         saved, arrays = take_snapshot(engine)
         data = msgspec.to_builtins(saved) | {"clock": saved.clock.listened}
+        del data["book"]["now"]
         return data, {name: array.tobytes() for name, array in arrays.items()}
 
 
