@@ -1,4 +1,4 @@
-"""Decides who may ask: no page from another site, and beyond loopback nobody without the token."""
+"""Decides who may ask: no page from another site, and beyond loopback or through a proxy nobody without the token."""
 
 import socket
 from fnmatch import fnmatchcase
@@ -13,6 +13,7 @@ from sentinel.serve.settings import HttpSettings
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
 _PRIVATE_NAMES = ("*.local", "*.internal", "*.svc", "*.home.arpa")  # no stranger can register one
+_OF_PROXIES = ("forwarded", "x-forwarded-*", "via", "x-real-ip", "*-client-ip", "cf-connecting-ip")
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
@@ -48,15 +49,16 @@ def guard(app: Flask, settings: HttpSettings) -> None:
             abort(403, "a page from another site may not use Sentinel")
         if has_token():
             return
+        if not settings.token and request.path not in _PUBLIC:
+            if not on_loopback:
+                abort(403, "Sentinel listens beyond loopback, so this needs a token; set http.token_file")
+            if any(_matches(name.lower(), _OF_PROXIES) for name, _ in request.headers):
+                abort(403, "this came through a proxy, so it needs a token; set http.token_file")
         if not is_own_name(_host_of(f"//{host}")) and (request.path in _PUBLIC or not settings.token):
             abort(403, "Sentinel does not know itself by this host name; add it to http.allowed_hosts")
-        if request.path in _PUBLIC:
-            return
-        if settings.token:
+        if settings.token and request.path not in _PUBLIC:
             text = "send the token as 'Authorization: Bearer TOKEN', or as the password with any user name"
             raise Unauthorized(text, www_authenticate=WWWAuthenticate("basic", {"realm": "Sentinel"}))
-        if not on_loopback:
-            abort(403, "Sentinel listens beyond loopback, so this needs a token; set http.token_file")
 
     @app.after_request
     def fence(response: Response) -> Response:
@@ -79,5 +81,5 @@ def _host_of(url: str) -> str:
         return ""
 
 
-def _matches(host: str, patterns: list[str] | tuple[str, ...]) -> bool:
-    return bool(host) and any(fnmatchcase(host, pattern) for pattern in patterns)
+def _matches(name: str, patterns: list[str] | tuple[str, ...]) -> bool:
+    return bool(name) and any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -3,8 +3,12 @@
 import logging
 import socket
 import threading
+import time
+from typing import Any
 from wsgiref.types import WSGIApplication
 
+from waitress import wasyncore
+from waitress.channel import HTTPChannel
 from waitress.server import create_server
 
 from sentinel.common.errors import UserError
@@ -12,7 +16,11 @@ from sentinel.serve.settings import HttpSettings
 
 MAX_BODY_BYTES = 1 << 20
 MAX_HEADER_BYTES = 64 << 10
-_PATIENCE = 30  # seconds for a client that neither sends nor reads
+_PATIENCE = 30  # seconds for a client to send a whole request, or to read an answer and begin the next request
+_SLOWEST_READER = 100_000  # bytes a second, which a large answer is given on top
+_CROWDED_PATIENCE = 0.5  # seconds, while no connection is free
+_MOST_SOCKETS = 100
+_ROUND = 0.25  # seconds
 _BUFFER_BYTES = 256 << 20  # more than any answer: none waits on a disk that may be full, or holds a thread
 
 
@@ -23,34 +31,73 @@ def bind(settings: HttpSettings) -> socket.socket:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise UserError(f"cannot serve HTTP on {settings.listen}: {cause}; choose another with --listen") from None
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # waitress never gives up on a client that has stopped reading
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _PATIENCE)
     return listener
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Waitress warns when its listener is closed, which is how a clean stop ends it."""
-    return record.msg != "unhandled close event"
+    """Waitress warns when its listener is closed, which is how a clean stop ends it, and each time that it is full."""
+    return record.msg != "unhandled close event" and "connection limit" not in str(record.msg)
+
+
+class _Connection(HTTPChannel):
+    """Has a deadline. Waitress's own time-out starts again with every byte."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._allow(0)
+        self._is_asking = False
+        super().__init__(*arguments, **options)
+
+    @property
+    def waits_for_client(self) -> bool:
+        return bool(self.total_outbufs_len or not self.requests)
+
+    def received(self, data: bytes) -> bool:
+        if not self._is_asking:
+            self._is_asking = True
+            self._allow(0)
+        return super().received(data)
+
+    def write_soon(self, data: bytes) -> int:
+        self._is_asking = False
+        self._allow(self.total_outbufs_len + len(data))
+        return super().write_soon(data)
+
+    def _allow(self, answer_bytes: int) -> None:
+        self.since = time.monotonic()
+        self.deadline = self.since + _PATIENCE + answer_bytes / _SLOWEST_READER
+
+
+def _serve(sockets: dict[int, Any]) -> None:
+    """Waitress's loop, which between rounds hangs up on the late, and makes room so that the slow hold up nobody."""
+    while sockets:
+        wasyncore.loop(_ROUND, use_poll=True, map=sockets, count=1)
+        now, connections = time.monotonic(), [each for each in list(sockets.values()) if isinstance(each, _Connection)]
+        for each in sorted((each for each in connections if each.waits_for_client), key=lambda each: each.deadline):
+            if now < (each.since + _CROWDED_PATIENCE if len(sockets) >= _MOST_SOCKETS else each.deadline):
+                break
+            each.handle_close()
 
 
 def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int) -> threading.Thread:
-    server = create_server(
+    sockets: dict[int, Any] = {}
+    server: Any = create_server(
         app,
+        sockets,
         sockets=[listener],
         ident="sentinel",
         threads=threads,
-        asyncore_use_poll=True,
+        connection_limit=_MOST_SOCKETS,
+        clear_untrusted_proxy_headers=False,  # the guard must see them
         max_request_body_size=MAX_BODY_BYTES,
         max_request_header_size=MAX_HEADER_BYTES,
         inbuf_overflow=MAX_BODY_BYTES,
         outbuf_overflow=_BUFFER_BYTES,
         outbuf_high_watermark=_BUFFER_BYTES,
-        channel_timeout=_PATIENCE,
-        cleanup_interval=5,
         log_socket_errors=False,
     )
+    server.channel_class = _Connection
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
     logging.getLogger("waitress").addFilter(_is_news)
-    thread = threading.Thread(target=server.run, name="http", daemon=True)
+    thread = threading.Thread(target=_serve, args=[sockets], name="http", daemon=True)
     thread.start()
     return thread

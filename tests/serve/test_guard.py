@@ -44,6 +44,17 @@ def test_another_sites_page_can_neither_read_nor_change(headers):
     assert status(source, **forget, headers={"Origin": "http://127.0.0.1:9464", "Sec-Fetch-Site": "same-origin"}) == 200
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1:9464", "ops.example.org"])
+@pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Real-IP", "x-forwarded-proto", "Via"])
+def test_what_a_proxy_forwards_needs_a_token(header, host):
+    source, headers = EngineSource(), {header: ""}
+    for path in ("/", "/api/alerts"):
+        response = source.client.get(path, base_url=f"http://{host}", headers=headers)
+        assert (response.status_code, "needs a token" in response.text) == (403, True)
+    assert {status(source, path, headers=headers) for path in ("/metrics", "/healthz", "/readyz")} == {200}
+    assert status(EngineSource(token=Secret("plain-0123456789")), host=host, headers=headers | BEARER) == 200
+
+
 def test_a_link_from_another_site_opens_but_cannot_be_framed():
     response = EngineSource().client.get("/", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"})
     assert (response.status_code, response.headers["X-Frame-Options"]) == (200, "DENY")
