@@ -13,6 +13,7 @@ from sentinel.notify.sender import Sender, link, title
 from sentinel.notify.settings import AlertmanagerSettings
 
 _LEASE = 15  # reminders that may be missed, so that a restart of Sentinel does not read as a recovery
+_MARGIN = 2.0  # seconds by which Alertmanager may be behind a proxy that dates its answers
 
 
 class Alertmanager(Sender):
@@ -36,13 +37,16 @@ class Alertmanager(Sender):
         self._post((alert, alert.severity, True) for alert in alerts)
 
     def _post(self, states: Iterable[tuple[Alert, Severity, bool]]) -> None:
-        self._endpoint.post(msgspec.json.encode([self._describe(*state) for state in states]))
+        """Alertmanager compares an end with its own clock: one that is to come fires, and one that is past resolves."""
+        theirs, ours = self._endpoint.read_clock(), time.time()
+        earlier, later = sorted((ours, theirs or ours))  # the answer may have been dated by a proxy
+        self._endpoint.post(msgspec.json.encode([self._describe(*state, earlier, later) for state in states]))
 
-    def _describe(self, alert: Alert, severity: Severity, firing: bool) -> dict[str, object]:
-        # An alert goes by its samples' clock, which may be anywhere; Alertmanager goes by the real one.
-        now = time.time()
-        start = min(max(alert.start, 0), now)
-        end = now + self._lease if firing else now
+    def _describe(
+        self, alert: Alert, severity: Severity, firing: bool, earlier: float, later: float
+    ) -> dict[str, object]:
+        end = later + self._lease if firing else earlier - _MARGIN
+        start = min(max(alert.start, 0), earlier, end)  # an alert goes by its samples' clock, which may be anywhere
         labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
         accepted = {"accepted": "true"} if alert.accepted else {}  # as a label, it would make another alert of it
         return {

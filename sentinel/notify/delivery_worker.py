@@ -50,6 +50,7 @@ class DeliveryWorker(threading.Thread):
     def __init__(
         self,
         destination: str,
+        fingerprint: str,
         make_sender: Callable[[], Sender],
         owners: Callable[[], Sequence[OutboxOwner]],
         predecessor: "DeliveryWorker | None" = None,
@@ -57,7 +58,7 @@ class DeliveryWorker(threading.Thread):
         super().__init__(name=f"notify {destination}", daemon=True)
         self.stats: DeliveryStats = predecessor.stats if predecessor else DeliveryStats()
         self._destination, self._make_sender, self._owners = destination, make_sender, owners
-        self._predecessor = predecessor
+        self._fingerprint, self._predecessor = fingerprint, predecessor
         self._stopping = threading.Event()
         self._remind_at: dict[OutboxOwner, float] = {}
         self._refusals, self._log_throttle = 0, Throttle(_LOG_INTERVAL)
@@ -95,7 +96,7 @@ class DeliveryWorker(threading.Thread):
 
     def _deliver(self, owner: OutboxOwner, sender: Sender) -> bool:
         with owner.outbox() as outbox:
-            queue = outbox.queues.get(self._destination)
+            queue = outbox.queue_of(self._destination, self._fingerprint)
             notifications = queue.oldest() if queue else []
         if notifications:
             owner.sync()  # an opening that a power cut undid would never be resolved
@@ -112,12 +113,12 @@ class DeliveryWorker(threading.Thread):
                 self.stats.sent += len(some)
             self._refusals = 0
             if owner in self._owners():
-                owner.note(Acknowledge(self._destination, [notification.id for notification in some]))
+                owner.note(Acknowledge(self._destination, [each.id for each in some], self._fingerprint))
         return bool(notifications)
 
     def _remind(self, owner: OutboxOwner, sender: Sender) -> None:
         with owner.outbox() as outbox:
-            queue = outbox.queues.get(self._destination)
+            queue = outbox.queue_of(self._destination, self._fingerprint)
             alerts = queue.firing() if queue else []
         for some in self._batches(alerts, AT_ONCE, owner):
             sender.remind(some)

@@ -1,7 +1,12 @@
 """Posts JSON to a URL that must stay secret."""
 
+import asyncio
 import logging
+import os
+import socket
 import ssl
+from contextlib import closing
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
 import httpx
@@ -30,24 +35,36 @@ class Endpoint:
         self._may_use_proxy = not is_loopback(url.hostname or "")
 
     def post(self, body: bytes) -> None:
-        try:
-            with httpx.stream(
-                "POST",
-                self._url,
-                content=body,
-                headers=self._headers,
-                timeout=self._timeout,
-                verify=self._tls,
-                trust_env=self._may_use_proxy,
-            ) as response:
-                status, wait = response.status_code, response.headers.get("Retry-After", "")
-        except httpx.TimeoutException:
-            raise SendError(f"no answer within {self._timeout:g} s") from None
-        except httpx.HTTPError as error:
-            raise SendError(_cause(error)) from None
+        response = self._exchange("POST", body)
         if not response.is_success:
+            status, wait = response.status_code, response.headers.get("Retry-After", "")
             cause = f"it answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
             raise SendError(cause, status in _OBJECTIONS, float(wait) if wait.isdecimal() else 0.0)
+
+    def read_clock(self) -> float | None:
+        """The receiver's time, rounded down to the second. Every answer is dated, whatever its status."""
+        date = parsedate_tz(self._exchange("HEAD").headers.get("Date", ""))
+        return mktime_tz(date) if date else None
+
+    def _exchange(self, method: str, body: bytes | None = None) -> httpx.Response:
+        """One deadline for all of it: httpx's own time-outs start again with every byte."""
+        try:
+            with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would wait for a name server that hangs
+                try:
+                    return loop.run_until_complete(asyncio.wait_for(self._request(method, body), self._timeout))
+                finally:
+                    loop.run_until_complete(loop.shutdown_asyncgens())
+        except TimeoutError:
+            raise SendError(f"no answer within {self._timeout:g} s") from None
+        except (httpx.HTTPError, OSError) as error:
+            raise SendError(_cause(error)) from None
+
+    async def _request(self, method: str, body: bytes | None) -> httpx.Response:
+        async with (
+            httpx.AsyncClient(timeout=None, verify=self._tls, trust_env=self._may_use_proxy) as client,
+            client.stream(method, self._url, content=body, headers=self._headers) as response,
+        ):
+            return response
 
 
 def _cause(error: BaseException | None) -> str:
@@ -57,7 +74,9 @@ def _cause(error: BaseException | None) -> str:
             return "its certificate is not trusted, or is for another name; see ca_file"
         if isinstance(error, ssl.SSLError):
             return f"TLS failed ({error.reason})"
-        if isinstance(error, OSError) and error.strerror:
+        if isinstance(error, socket.gaierror) and error.strerror:
             return error.strerror
-        error = error.__cause__ or error.__context__
+        if isinstance(error, OSError) and error.errno:
+            return os.strerror(error.errno)
+        error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
     return "it or a proxy hung up, or does not speak HTTP"

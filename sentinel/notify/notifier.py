@@ -8,6 +8,7 @@ from functools import partial
 from sentinel.common.exposition import family, label_set
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.notify.delivery_worker import DeliveryWorker, OutboxOwner
+from sentinel.notify.identity import match
 from sentinel.notify.outbox import Reroute
 from sentinel.notify.sender import Sender
 from sentinel.notify.settings import AlertmanagerSettings, Destination, NotifySettings, TopicSettings, WebhookSettings
@@ -27,17 +28,24 @@ class Notifier:
         self._dropped_by_detached: Counter[str] = Counter()
 
     def configure(self, settings: NotifySettings, broker: BrokerSettings, listen: str) -> None:
-        """What waits for a destination stays, as long as its name does, and is tried again at once."""
+        """What waits for a destination follows it to a new name or address, and is tried again at once."""
         destinations, before = settings.destinations, self._workers
         for worker in before.values():
             worker.stop()
-        self._route = Reroute({name: destination.min_severity for name, destination in destinations.items()})
+        route = Reroute(
+            {name: destination.min_severity for name, destination in destinations.items()},
+            {name: destination.fingerprint for name, destination in destinations.items()},
+        )
+        predecessors = {new: before[old] for new, old in match(self._route.identities(), route.identities()).items()}
+        self._route = route
         for owner in self._owners:
             self._reroute(owner)
         make_sender = partial(_make_sender, settings.page_url(listen), broker)
         self._workers = {
-            name: DeliveryWorker(name, partial(make_sender, destination), lambda: list(self._owners), before.get(name))
-            for name, destination in destinations.items()
+            name: DeliveryWorker(
+                name, each.fingerprint, partial(make_sender, each), lambda: list(self._owners), predecessors.get(name)
+            )
+            for name, each in destinations.items()
         }
         for worker in self._workers.values():
             worker.start()

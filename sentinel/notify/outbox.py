@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import Alert, Event, Severity
+from sentinel.notify.identity import Identity, match, replacements
 
 Change = Literal["opened", "escalated", "downgraded", "resolved"]
 
@@ -27,6 +28,10 @@ class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
     """The destinations from now on, each with the least severity that it hears of. Addresses stay off the disk."""
 
     destinations: dict[str, Severity]
+    fingerprints: dict[str, str] = {}  # by which one is known again under another name
+
+    def identities(self) -> list[Identity]:
+        return [Identity(name, self.fingerprints.get(name, ""), least) for name, least in self.destinations.items()]
 
 
 class Acknowledge(msgspec.Struct, array_like=True, tag="settle"):
@@ -34,6 +39,7 @@ class Acknowledge(msgspec.Struct, array_like=True, tag="settle"):
 
     destination: str
     notification_ids: list[str]
+    fingerprint: str = ""
 
 
 OutboxEntry = Reroute | Acknowledge
@@ -55,6 +61,8 @@ class DestinationQueue(msgspec.Struct):
     notified: dict[str, _Notified] = msgspec.field(default={}, name="told")  # by the alert's id
     queued: int = 0
     dropped: int = 0
+    fingerprint: str = ""
+    formerly: tuple[str, str] | None = None  # its name and fingerprint, under which a request may still be under way
 
     def oldest(self) -> list[Notification]:
         return list(islice(self.waiting.values(), AT_ONCE))
@@ -76,6 +84,13 @@ class DestinationQueue(msgspec.Struct):
             self._enqueue(Notification(f"{alert.id}-{notified.notifications}", _change(was, now), alert, was))
         if not alert.active:
             self.notified.pop(alert.id, None)
+
+    def start_over(self) -> None:
+        """For a receiver that may know nothing: open alerts will be announced afresh. What is over still waits."""
+        firing = {alert.id for alert in self.firing()}
+        self.waiting = {key: each for key, each in self.waiting.items() if each.alert.id not in firing}
+        for notified in self.notified.values():
+            notified.severity = None
 
     def _enqueue(self, notification: Notification) -> None:
         self.waiting.pop(notification.id, None)
@@ -118,17 +133,36 @@ class Outbox(msgspec.Struct):
     def reroute(self, entry: Reroute, open_alerts: Iterable[Alert]) -> None:
         """Also catches up with what opened or closed without an event: before the destination, or in a warm start."""
         alerts = {alert.id: alert for alert in open_alerts}
-        self.queues = {name: self.queues.get(name) or DestinationQueue() for name in entry.destinations}
-        for name, queue in self.queues.items():
-            queue.min_severity = entry.destinations[name]
+        self._reassign(entry.identities())
+        for queue in self.queues.values():
             gone = [replace(one.alert, active=False) for one in queue.notified.values() if one.alert.id not in alerts]
             for alert in (*gone, *alerts.values()):
                 queue.consider(alert, bool(alert.incident))
 
+    def queue_of(self, name: str, fingerprint: str) -> DestinationQueue | None:
+        """None while the name is another destination's, as it is on one side of a reload."""
+        queue = self.queues.get(name)
+        return queue if queue and queue.fingerprint == fingerprint else None
+
     def acknowledge(self, entry: Acknowledge) -> None:
-        if queue := self.queues.get(entry.destination):
+        sender = entry.destination, entry.fingerprint
+        if queue := self.queue_of(*sender) or next((q for q in self.queues.values() if q.formerly == sender), None):
             for notification_id in entry.notification_ids:
                 queue.waiting.pop(notification_id, None)
+
+    def _reassign(self, after: list[Identity]) -> None:
+        queues, self.queues = self.queues, {}
+        before = [Identity(name, queue.fingerprint, queue.min_severity) for name, queue in queues.items()]
+        matched = match(before, after)
+        replaced = replacements(before, after, matched)
+        for name, fingerprint, min_severity in after:
+            former = matched.get(name) or replaced.get(name)
+            queue = self.queues[name] = queues[former] if former else DestinationQueue()
+            if name in replaced:
+                queue.start_over()
+            if former and (former, queue.fingerprint) != (name, fingerprint):
+                queue.formerly = former, queue.fingerprint
+            queue.fingerprint, queue.min_severity = fingerprint, min_severity
 
 
 def _change(was: Severity | None, now: Severity | None) -> Change:

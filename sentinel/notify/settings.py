@@ -1,5 +1,6 @@
 """Settings of the notifications: where they go, and from which severity on."""
 
+import hashlib
 import socket
 import ssl
 from typing import Annotated, ClassVar
@@ -22,6 +23,14 @@ class Destination(Section, frozen=True):
     name: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}\Z")] | None = None  # None: its kind, numbered from the second
     min_severity: Severity = "warning"
 
+    @property
+    def fingerprint(self) -> str:
+        """It is stored, and so is too short to tell a guess at a secret URL from the many others that fit."""
+        return f"{self.kind}:{hashlib.sha256(self._address().encode()).hexdigest()[:6]}"
+
+    def _address(self) -> str:
+        raise NotImplementedError
+
 
 class HttpDestination(Destination, frozen=True):
     url: Secret | None = None  # many services put their key in it
@@ -41,6 +50,11 @@ class HttpDestination(Destination, frozen=True):
             raise ValueError("the url has a login and a token is set too; keep one of them")
         if self.ca_file:
             self.tls_context()
+
+    def _address(self) -> str:
+        assert self.url
+        url = urlsplit(self.url.reveal())
+        return url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/")).geturl()
 
     def tls_context(self) -> ssl.SSLContext:
         try:
@@ -73,6 +87,9 @@ class TopicSettings(Destination, frozen=True):
             raise ValueError(f"the topic must begin with {_UNREAD}, or a daemon would read the alerts as metrics")
         if not self.topic.isprintable() or set(self.topic) & set("+#"):
             raise ValueError("the topic must be printable text, without + or #")
+
+    def _address(self) -> str:
+        return self.topic
 
 
 class NotifySettings(Section, frozen=True):

@@ -1,12 +1,16 @@
 import json
 import logging
 import re
+import socket
 import ssl
 import subprocess
+import threading
 import time
 from base64 import b64encode
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -16,7 +20,7 @@ from sentinel.config import Settings, load_settings
 from sentinel.engine.commands import ModelAlert, Mute
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
-from sentinel.notify import delivery_worker
+from sentinel.notify import alertmanager, delivery_worker
 from sentinel.notify.notifier import Notifier
 from sentinel.notify.settings import NotifySettings
 from sentinel.runtime.pipeline import Pipeline
@@ -155,6 +159,67 @@ def test_a_frozen_receiver_holds_up_neither_detection_nor_others_nor_a_reload(no
     assert [path for path, _ in frozen.requests] == ["/", "/new"]
 
 
+@pytest.mark.parametrize(
+    ("start", "drop"), [(b"HTTP/1.1 200 OK\r\nX-Slow: ", b"a"), (b"", b"HTTP/1.1 102 Processing\r\n\r\n")]
+)
+def test_an_answer_that_trickles_is_a_failure(notifying, caplog, start, drop):
+    def trickle():
+        with suppress(OSError), listener.accept()[0] as peer:
+            peer.sendall(start)
+            while True:
+                peer.sendall(drop)
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with notifying(webhook(url, "timeout_seconds = 0.5")) as (pipeline, notifier):
+            report(pipeline, "a")
+            wait_for(lambda: "no answer within 0.5 s" in caplog.text, timeout=15)
+            assert metric(notifier, "notification_healthy") == 0
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([("/a", "old")], [("/a", "new")]),
+        ([("/a", None)], [("/a", "named")]),
+        ([("/a", "one"), ("/b", "two")], [("/a", "two"), ("/b", "one")]),
+        ([("/gone", None), ("/a", None), ("/b", None)], [("/a", None), ("/b", None)]),
+        ([("/mistyped", "old")], [("/a", "new")]),
+    ],
+)
+def test_what_waits_follows_a_destination_that_is_renamed(
+    notifying, settings_of, hook, tmp_path, before, after, restart
+):
+    def text(destinations):
+        return "".join(webhook(hook.url + path, f'name = "{name}"' if name else "") for path, name in destinations)
+
+    def senders():
+        return [thread for thread in threading.enumerate() if thread.name.startswith("notify") and thread not in others]
+
+    def check():
+        hook.changes(2 * len(after))
+        heard = sorted(zip(hook.paths, hook.changes(0), strict=True))
+        assert heard == [(path, (change, "brief")) for path, _ in after for change in ("opened", "resolved")]
+
+    hook.status, others = 503, threading.enumerate()
+    with opened(tmp_path / "state") as (pipeline, _), notifying(text(before), pipeline) as (_, notifier):
+        report(pipeline, "brief")
+        report(pipeline, "brief", "")
+        if not restart:
+            settings = settings_of(text(after))
+            notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
+            wait_for(lambda: len(senders()) == len(after))  # the earlier ones have had their last answer
+            hook.status = 200
+            check()
+            return
+    hook.status = 200
+    with opened(tmp_path / "state") as (pipeline, _), notifying(text(after), pipeline):
+        check()
+
+
 def test_one_notifier_serves_states_that_come_and_go(notifying, hook):
     with notifying(webhook(hook.url)) as (first, notifier):
         second = Pipeline(Settings())
@@ -219,6 +284,22 @@ def test_alertmanager_follows_an_alert_and_is_reminded_after_its_own_restart(not
             report(pipeline, name, at=(number - 3) * 1e12)
         wait_for(lambda: manager.firing() == sorted((name, "critical") for name in AWKWARD_NAMES))
         assert metric(notifier, "notifications_dropped_total") == 0
+
+
+@pytest.mark.parametrize("ahead", [0.02, 1.5, 1200, 86400, -0.02, -1200, -86400])
+def test_alertmanager_fires_and_resolves_whatever_the_two_clocks_say(notifying, tmp_path, monkeypatch, ahead):
+    monkeypatch.setattr(alertmanager, "time", SimpleNamespace(time=lambda: time.time() + ahead))
+    text = '[[notify.alertmanager]]\nurl = "{}"'
+    with Alertmanager(tmp_path) as manager, notifying(text.format(manager.url)) as (pipeline, _):
+        began = time.time()
+        report(pipeline, "oven", pages=False, at=began + ahead)
+        [alert] = wait_for(manager.alerts, timeout=10)
+        starts, ends = (datetime.fromisoformat(alert[key]).timestamp() for key in ("startsAt", "endsAt"))
+        assert starts <= time.time() and ends >= began + 15 * 60 - 1
+        report(pipeline, "oven", at=began + ahead)
+        wait_for(lambda: manager.firing() == [("oven", "critical")], timeout=10)
+        report(pipeline, "oven", "", at=began + ahead)
+        wait_for(lambda: not manager.alerts(), timeout=10)
 
 
 def test_the_shipped_routes_page_once_for_an_incident(notifying, hook, tmp_path):

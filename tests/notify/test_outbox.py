@@ -101,6 +101,61 @@ def test_rerouting_catches_up_with_the_book_and_repeats_nothing():
     assert "pages" not in office.outbox.queues
 
 
+def route(**fingerprints):
+    return Reroute(dict.fromkeys(fingerprints, "warning"), fingerprints)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_receiver_hears_everything_once_however_the_names_are_shuffled(seed):
+    chance, office, opened = random.Random(seed), Office(), []
+    heard = {f"webhook:{number}": [] for number in range(3)}
+
+    def rename():
+        names = dict(zip(chance.sample("abcde", 3), chance.sample(list(heard), 3), strict=True))
+        office.outbox.reroute(route(**names), office.alerts.active())
+        return names
+
+    names = rename()
+    for number in range(100):
+        office.open(f"e{number}", 1000.0 * number)
+        opened.append(f"e{number}")
+        name, address = chance.choice(list(names.items()))
+        sent = office.outbox.queue_of(name, address).oldest()[: chance.randrange(4)]
+        heard[address] += [each.alert.entity for each in sent]
+        names = rename()  # while the request is under way
+        office.outbox.acknowledge(Acknowledge(name, [each.id for each in sent], address))
+    for name, address in names.items():
+        assert heard[address] + [entity for _, entity in office.heard(name)] == opened
+
+
+def test_a_replacement_gets_what_waited_and_is_told_of_what_is_open():
+    office = Office()
+    office.open("heard")
+    office.take("all")
+    office.open("unheard", 1000.0)
+    office.open("brief", 2000.0)
+    office.close("brief")
+    for new in (
+        route(first="webhook:1"),
+        route(other="mqtt:2", second="webhook:3"),
+    ):  # at first, none had a fingerprint
+        office.outbox.reroute(new, office.alerts.active())
+    still_open = [("opened", "heard"), ("opened", "unheard")]
+    assert office.heard("second") == [("opened", "brief"), ("resolved", "brief"), *still_open]
+    assert office.heard("other") == still_open
+
+
+def test_the_receipt_of_a_removed_destination_is_not_taken_for_its_neighbours():
+    office = Office()
+    office.outbox.reroute(route(one="webhook:1", two="webhook:2"), [])
+    office.open("web")
+    [sent] = office.outbox.queue_of("one", "webhook:1").oldest()
+    assert office.outbox.queue_of("one", "webhook:2") is None
+    office.outbox.reroute(route(one="webhook:2"), office.alerts.active())
+    office.outbox.acknowledge(Acknowledge("one", [sent.id], "webhook:1"))
+    assert office.heard("one") == [("opened", "web")]
+
+
 def test_a_full_outbox_sheds_finished_warnings_and_keeps_what_matters():
     office = Office()
     office.open("heard", -9000.0)

@@ -15,6 +15,7 @@ class Hook:
     def __init__(self, tls=None):
         self.status, self.statuses, self.headers = 200, [], {}
         self.accepted, self.requests, self.awake = [], [], threading.Event()
+        self.paths, self._keeping = [], threading.Lock()  # of each that was accepted
         self.awake.set()
         hook = self
 
@@ -25,7 +26,9 @@ class Hook:
                 hook.requests.append((self.path, self.headers))
                 hook.awake.wait()
                 if status == 200:
-                    hook.accepted.append(body)
+                    with hook._keeping:
+                        hook.paths.append(self.path)
+                        hook.accepted.append(body)
                 self.send_response(status, f"for {self.path} {self.headers['Authorization']}")
                 for header in hook.headers.items():
                     self.send_header(*header)
