@@ -31,17 +31,23 @@ class LogReader(msgspec.Struct):
     lost: int = 0  # messages of the inlets, and records of the log
     loss_time: float = math.nan
     group_waits: dict[str, GroupWait] = msgspec.field(default_factory=dict, name="young")  # by the alert's id
+    visitor_streams: dict[int, Position] = {}  # like `inlets`, by the number in their records
+    visitors_until: dict[int, float] = {}  # by inlet
 
     @property
     def complete_until(self) -> float:
         """All that the broker had taken by then has been applied."""
-        return min(inlet.time for inlet in self.inlets)
+        return min([*(inlet.time for inlet in self.inlets), *self.visitors_until.values()])
 
     def admit(self, record: DataRecord) -> list[Batch | Requests]:
         """Nothing for a record that has come before, or is not yet whole."""
-        if self.inlets[record.inlet].has_seen(record.end - 1, record.time) or (body := self._join(record)) is None:
+        number = record.inlet
+        at = self.inlets[number] if number < len(self.inlets) else self.visitor_streams.setdefault(number, Position())
+        if at.has_seen(record.end - 1, record.time) or (body := self._join(record)) is None:
             return []
-        self.inlets[record.inlet] = Position(record.end, record.time)
+        at.offset, at.time = record.end, record.time
+        if record.visitors_until is not None:  # 0 from an owner that has only just begun
+            self.visitors_until[number] = record.visitors_until or self.visitors_until.get(number, 0.0)
         self.lose(record.missing)
         if self.unfinished:  # left by an owner that died halfway
             pending = self.unfinished.items()

@@ -27,6 +27,20 @@ async def persist(work: Work, error_log: ThrottledLog) -> None:
             await asyncio.sleep(_RETRY)
 
 
+async def race(*works: Coroutine[Any, Any, None]) -> None:
+    """Run them until one ends. Unlike a task group, it raises that one's error as it is."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
 class Lease:
     """Its subscription reads nothing, so the broker never waits for a checkpoint to load."""
 
@@ -52,15 +66,11 @@ class Lease:
                 self._error_log.note(error)
 
     async def _hold(self, work: Work, end: Coroutine[Any, Any, None]) -> None:
-        tasks = asyncio.create_task(persist(work, self._error_log)), asyncio.create_task(end)
-        self.held = True
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            self.held = False
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
+        async def hold() -> None:
+            self.held = True
+            try:
+                await persist(work, self._error_log)
+            finally:
+                self.held = False
+
+        await race(hold(), end)

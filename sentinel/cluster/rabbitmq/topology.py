@@ -12,8 +12,9 @@ from sentinel.cluster.rabbitmq import amqp
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.common.errors import UserError
+from sentinel.common.requests import TOPIC_PREFIX
 
-_ACCESS_REFUSED, _DIFFERENT = 403, 406
+_ACCESS_REFUSED, _NOT_FOUND, _DIFFERENT = 403, 404, 406
 _SEGMENTS = 128  # of a full stream; retention deletes whole ones
 _SMALL_STREAM = {"x-max-length-bytes": 4 << 20, "x-stream-max-segment-size-bytes": 1 << 20}
 
@@ -21,42 +22,95 @@ _SMALL_STREAM = {"x-max-length-bytes": 4 << 20, "x-stream-max-segment-size-bytes
 class Names:
     def __init__(self, settings: ClusterSettings) -> None:
         self._name = name = settings.name
-        self.topics, self.requests, self.positions = f"{name}.topics", f"{name}.requests", f"{name}.positions"
+        self.messages, self.metrics, self.visitors = f"{name}.messages", f"{name}.metrics", f"{name}.visitors"
+        self.requests, self.positions = f"{name}.requests", f"{name}.positions"
         self.inlet_group, self.partition_group = f"{name}.inlet", f"{name}.partition"
         self.inlets = [f"{self.inlet_group}-{number}" for number in range(settings.inlets)]
         self.partitions = [f"{self.partition_group}-{number}" for number in range(settings.partitions)]
+        self.visitor_inlets = [f"{self.visitors}-{number}" for number in range(settings.inlets)]  # exchanges
+
+    def visitor_streams(self, inlet: int) -> list[str]:
+        return [f"{self.visitor_inlets[inlet]}-{slot}" for slot in "ab"]
 
     def checkpoints(self, partition: int) -> list[str]:
         return [f"{self._name}.checkpoint-{partition}-{slot}" for slot in "ab"]
 
 
 def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
-    names = Names(settings)
-    retention = {
-        "x-max-age": f"{settings.retention_seconds}s",
-        "x-max-length-bytes": settings.retention_bytes,
-        "x-stream-max-segment-size-bytes": settings.retention_bytes // _SEGMENTS,
-    }
+    """What is published goes to `messages`, then to `visitors` or else to `metrics`, and then by topic to an inlet."""
+    names, keys = Names(settings), list(map(_binding_key, topics))
     connection = amqp.connect(settings)
     try:
         _agree_on_layout(connection, settings)
         channel = connection.channel()
-        channel.exchange_declare(names.topics, "x-consistent-hash", durable=True, internal=True)
+        for exchange in (names.metrics, names.visitors, *names.visitor_inlets):
+            channel.exchange_declare(exchange, "x-consistent-hash", durable=True, internal=True)
         channel.exchange_declare(names.requests, "direct", durable=True)
         _declare_stream(connection, names.positions, _SMALL_STREAM)
         for group, streams in ((names.inlet_group, names.inlets), (names.partition_group, names.partitions)):
             for stream in streams:
-                _declare_stream(connection, stream, retention)
+                _declare_stream(connection, stream, _retention(settings))
             _bind_super_stream(channel, group, streams)
-        for inlet in names.inlets:
-            channel.queue_bind(inlet, names.topics, "1")
+        is_new = not _has_exchange(connection, names.messages)
+        for number, inlet in enumerate(names.inlets):
+            channel.queue_bind(inlet, names.metrics, "1")
+            channel.exchange_bind(names.visitor_inlets[number], names.visitors, "1")
+            if is_new:  # from then on, only the inlet's owner knows whose turn it is
+                steer_visitors(connection, settings, number, slot=1, erase=False)
         # Last, or a topic would move from one inlet to another as they are added.
-        for topic in topics:
-            channel.exchange_bind(names.topics, "amq.topic", _binding_key(topic))
+        otherwise = {"alternate-exchange": names.metrics}
+        channel.exchange_declare(names.messages, "topic", durable=True, internal=True, arguments=otherwise)
+        if _has_exchange(connection, former := f"{settings.name}.topics"):
+            # Version 0.1 made it. While both are bound they lead to the same inlet, which takes a message once.
+            _subscribe(channel, names, keys)
+            channel.exchange_delete(former)
+        channel.exchange_bind(names.visitors, names.messages, _binding_key(f"{TOPIC_PREFIX}#"))
+        _subscribe(channel, names, keys)
     except amqp.FAILURES as error:
         raise _explain(error) from None
     finally:
         connection.abort()
+
+
+def steer_visitors(connection: Connection, settings: ClusterSettings, inlet: int, slot: int, erase: bool) -> None:
+    """Send the inlet's requests to one of its two streams. With `erase`, the other is made anew."""
+    names = Names(settings)
+    exchange, streams = names.visitor_inlets[inlet], names.visitor_streams(inlet)
+    chosen, other = streams[slot], streams[1 - slot]
+    try:
+        with closing(connection.channel()) as channel:
+            _declare_stream(connection, chosen, _retention(settings))
+            channel.queue_bind(chosen, exchange, "1")  # while both are bound, each message goes to one of them
+            channel.queue_unbind(other, exchange, "1")
+            if erase:
+                channel.queue_delete(other)
+            _declare_stream(connection, other, _retention(settings))
+    except amqp.FAILURES as error:
+        raise _explain(error) from None
+
+
+def _retention(settings: ClusterSettings) -> dict[str, Any]:
+    return {
+        "x-max-age": f"{settings.retention_seconds}s",
+        "x-max-length-bytes": settings.retention_bytes,
+        "x-stream-max-segment-size-bytes": settings.retention_bytes // _SEGMENTS,
+    }
+
+
+def _subscribe(channel: Channel, names: Names, keys: list[str]) -> None:
+    for key in keys:
+        channel.exchange_bind(names.messages, "amq.topic", key)
+
+
+def _has_exchange(connection: Connection, name: str) -> bool:
+    try:
+        with closing(connection.channel()) as channel:
+            channel.exchange_declare(name, passive=True)
+    except ChannelClosedByBroker as error:
+        if error.reply_code != _NOT_FOUND:
+            raise
+        return False
+    return True
 
 
 def _agree_on_layout(connection: Connection, settings: ClusterSettings) -> None:

@@ -36,7 +36,9 @@ class Partitioner:
         self.dispatcher.configure(settings)
         self._envelopes = Envelopes(settings)
 
-    def route(self, inlet: int, writer: int, spans: list[Span]) -> list[list[bytes]]:
+    def route(
+        self, inlet: int, writer: int, spans: list[Span], visitors_until: float | None = None
+    ) -> list[list[bytes]]:
         """The messages for each partition."""
         routed: list[list[bytes]] = [[] for _ in range(self._partitions)]
         for span in spans:
@@ -47,7 +49,7 @@ class Partitioner:
                 head = inlet, end.offset, end.time, span.missing, writer
                 for fragment, start in enumerate(starts):
                     share = records.DataRecord(
-                        *head, fragment, len(starts), body[start : start + records.FRAGMENT_BYTES]
+                        *head, fragment, len(starts), body[start : start + records.FRAGMENT_BYTES], visitors_until
                     )
                     messages.append(records.encode(share))
         return routed

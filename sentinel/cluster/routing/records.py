@@ -21,7 +21,7 @@ _Columns = tuple[tuple[str, ...], frozenset[str], frozenset[str]]  # a shape's n
 class DataRecord(msgspec.Struct, array_like=True, tag="share"):
     """What one span of an inlet holds for this partition. An empty one still says that the inlet has come this far."""
 
-    inlet: int
+    inlet: int  # for its visitors' streams, plus the number of inlets
     end: int  # the inlet's offset after the span
     time: float  # when the broker took the span's last message
     missing: int  # messages that the inlet's retention deleted before the span
@@ -29,6 +29,7 @@ class DataRecord(msgspec.Struct, array_like=True, tag="share"):
     fragment: int
     fragments: int
     body: bytes  # when joined, what `pack` makes
+    visitors_until: float | None = None  # how far the inlet's visitors' streams have been passed on
 
 
 class ControlRecord(msgspec.Struct, array_like=True, tag="order"):

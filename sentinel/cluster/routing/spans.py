@@ -21,6 +21,13 @@ class Span(msgspec.Struct):
     missing: int = 0
 
     @property
+    def messages(self) -> int:
+        """Heartbeats apart. Only the last chunk can hold any."""
+        last = self.chunks[-1]
+        beats = sum(message.startswith(HEARTBEAT) for message in last.messages()) if HEARTBEAT in last.data else 0
+        return sum(chunk.count for chunk in self.chunks) - beats
+
+    @property
     def end(self) -> Position:
         last = self.chunks[-1]
         return Position(last.offset + last.count, last.time)

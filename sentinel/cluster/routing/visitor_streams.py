@@ -1,0 +1,105 @@
+"""Passes an inlet's requests on, and then takes them off the broker's disks, since they name visitors in the clear.
+
+Nothing can be cut out of a stream, so two take turns: while one fills, the other is emptied and made anew.
+The steps are counted in the broker, and each can be repeated, so the next owner goes on where this one stopped.
+"""
+
+import asyncio
+
+from sentinel.cluster.context import WorkerContext
+from sentinel.cluster.rabbitmq import amqp, topology
+from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.rabbitmq.lease import persist, race
+from sentinel.cluster.routing.forwarder import Forwarder
+from sentinel.cluster.routing.partitioner import Partitioner
+from sentinel.cluster.routing.spans import HEARTBEAT, Span
+from sentinel.common.errors import UserError
+
+_TURN_SECONDS = 30.0
+_QUIET_BEATS = 3  # for what a node had routed to a stream, but not yet written
+_TURN_OFFSETS = 1 << 36  # more than a stream takes in one turn
+_FIRST_STEP = 1  # it empties a stream, and so deletes nothing unread even if the count was lost
+
+
+class VisitorStreams:
+    """In step 2n the stream of turn n fills. In step 2n + 1 it is emptied, and requests wait in the other."""
+
+    def __init__(self, inlet: int, context: WorkerContext, partitioner: Partitioner) -> None:
+        self._inlet, self._context, self._partitioner = inlet, context, partitioner
+        self._source, self._step_name = len(context.names.inlets) + inlet, f"step-{inlet}"
+        self._filling: Forwarder | None = None
+        self._reached = 0.0
+
+    @property
+    def complete_until(self) -> float:
+        """The partitions have every request that the broker had taken by then. For any thread."""
+        return max(filling.done.time if (filling := self._filling) else 0.0, self._reached)
+
+    async def run(self) -> None:
+        await persist(self._take_turns, self._context.error_log)
+
+    async def _take_turns(self) -> None:
+        is_resumed = True  # so the stream may hold requests that were passed on earlier
+        while True:
+            step = await self._stored_step()
+            turn = step // 2
+            stream = self._context.names.visitor_streams(self._inlet)[turn % 2]
+            forwarder = Forwarder(self._context, stream, self._source, self._route, turn * _TURN_OFFSETS)
+            await race(forwarder.run(), self._finish_turn(step, forwarder, is_resumed))
+            is_resumed = False
+
+    async def _finish_turn(self, step: int, forwarder: Forwarder, is_resumed: bool) -> None:
+        if step % 2 == 0:
+            await self._fill(step, forwarder, is_resumed)
+            step = await self._advance(step)
+        await self._steer(step)
+        quiet = 0
+        while quiet < _QUIET_BEATS:
+            before = forwarder.messages
+            await forwarder.catch_up()
+            quiet = quiet + 1 if forwarder.messages == before else 0
+        await self._advance(step)
+
+    async def _fill(self, step: int, forwarder: Forwarder, is_resumed: bool) -> None:
+        """Until the stream has been in use for a while, and no backlog is left. One without requests stays."""
+        self._filling = forwarder
+        try:
+            await persist(lambda: self._steer(step), self._context.error_log)
+            await asyncio.sleep(_TURN_SECONDS)
+            await forwarder.catch_up()
+            while not (is_resumed or forwarder.messages):
+                await forwarder.catch_up()
+        finally:
+            self._reached, self._filling = self.complete_until, None
+
+    async def _steer(self, step: int) -> None:
+        """Connects before it looks at the step: the broker hangs up on a worker that freezes in between."""
+        settings, slot, erase = self._context.settings.cluster, (step + 1) // 2 % 2, step % 2 == 0
+        try:
+            connection = await asyncio.to_thread(amqp.connect, settings)
+            try:
+                await self._expect(step)
+                await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, slot, erase)
+            finally:
+                await asyncio.to_thread(connection.abort)
+        except UserError as error:  # such as a changed password, which must not stop a worker that runs
+            raise UnavailableError(str(error)) from None
+
+    async def _advance(self, step: int) -> int:
+        streams, positions = self._context.streams, self._context.names.positions
+        await self._expect(step)
+        await streams.store(positions, self._step_name, step + 1)
+        await streams.append(positions, [HEARTBEAT])  # unlike the number before it, this is confirmed by a majority
+        await self._expect(step + 1)
+        return step + 1
+
+    async def _expect(self, step: int) -> None:
+        if await self._stored_step() != step:
+            raise UnavailableError(f"RabbitMQ holds another step for the visitors' streams of inlet {self._inlet}")
+
+    async def _stored_step(self) -> int:
+        return await self._context.streams.recall(self._context.names.positions, self._step_name) or _FIRST_STEP
+
+    def _route(self, writer: int, spans: list[Span]) -> list[list[bytes]]:
+        """Heartbeats need no records: those of the inlet's metrics say how far this has come."""
+        return self._partitioner.route(self._source, writer, [span for span in spans if span.messages or span.missing])

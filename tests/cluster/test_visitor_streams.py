@@ -1,0 +1,121 @@
+"""What real RabbitMQ nodes keep of visitors' addresses, on their disks."""
+
+import asyncio
+import json
+import random
+import sys
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from sentinel.cluster.rabbitmq import amqp, topology
+from sentinel.cluster.rabbitmq.streams import Streams
+from sentinel.config import load_settings
+from sentinel.ingest.mqtt.message import Message
+from tests.support import workers as support
+from tests.support.programs import wait_for
+from tests.support.rabbitmq import RabbitMq
+from tests.support.stream import START
+from tests.support.workers import Sender, Workers
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
+
+NETWORK = "203.0.113."
+SITES = [f"shop{number}.example.com" for number in range(6)]
+HASHED = 'visitors.hash_key = "correct horse battery"'
+HURRIED = """
+from sentinel.__main__ import main
+from sentinel.cluster.routing import visitor_streams
+visitor_streams._TURN_SECONDS = 0.5
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with RabbitMq(tmp_path_factory.mktemp("rabbitmq"), 1) as broker:
+        yield broker
+
+
+def requests(number):
+    line = f'{NETWORK}{number % 250} - - [01/Jan/2026:00:00:00 +0000] "GET /{number} HTTP/1.1" 200 5 "-" "-"'
+    return [Message(f"visitors/{site}", line.encode()) for site in SITES]
+
+
+def on_disk(broker, name):
+    found = []
+    for file in broker.folder.glob(f"*/data/*/stream/*{name}*/*"):
+        with suppress(FileNotFoundError):
+            found += [file.parent.name] * (NETWORK.encode() in file.read_bytes())
+    return found
+
+
+def counted(worker):
+    return {site["site"]: site["requests"] for site in worker.api("visitors")["sites"]}
+
+
+def steps(settings):
+    async def recall():
+        with closing(Streams(settings)) as streams:
+            positions = topology.Names(settings).positions
+            return [await streams.recall(positions, f"step-{n}") or 0 for n in range(settings.inlets)]
+
+    return asyncio.run(recall())
+
+
+def test_requests_wait_for_a_worker_and_are_then_taken_off_the_disk(broker, tmp_path):
+    with Workers(tmp_path, broker, HASHED, name="sentinel-erased") as workers, Sender(broker.nodes) as sender:
+        topology.declare(load_settings(workers.config, cluster=broker.url).cluster, ["#"])
+        sender.send(requests(1))
+        assert on_disk(broker, "sentinel-erased")
+        worker = workers.add()
+        workers.settle()
+        assert counted(worker) == dict.fromkeys(SITES, 1)
+        wait_for(lambda: not on_disk(broker, "sentinel-erased"), timeout=120)
+
+
+def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker, tmp_path, monkeypatch):
+    monkeypatch.setitem(support.Worker.__init__.__kwdefaults__, "command", (sys.executable, "-c", HURRIED, "run"))
+    chance, sent = random.Random(1), 0
+    with Workers(tmp_path, broker, HASHED, name="sentinel-turns") as workers, Sender(broker.nodes) as sender:
+        settings = load_settings(workers.config, cluster=broker.url).cluster
+        workers.add()
+        for goal in (4, 7, 10):  # so that owners die in steps of both kinds
+            doomed, _ = workers.alive[0], workers.add()
+            while min(steps(settings)) < goal:
+                for _ in range(20):
+                    sender.send(requests(sent := sent + 1))
+                    time.sleep(chance.uniform(0, 0.02))
+            doomed.kill()
+        workers.settle()
+        assert counted(workers.alive[0]) == dict.fromkeys(SITES, sent)
+        assert workers.total("sentinel_partition_lost_total") == 0
+        wait_for(lambda: not on_disk(broker, "sentinel-turns"))
+        assert "Traceback" not in workers.logs
+
+
+def test_a_cluster_of_the_first_version_loses_and_repeats_nothing(broker, tmp_path):
+    def publish(number):
+        samples = json.dumps({"time": START + 60 * number, "cpu": 1}).encode()
+        sender.send([*requests(number), *(Message(f"metrics/web{host}", samples) for host in range(8))])
+
+    with Workers(tmp_path, broker, name="sentinel-first") as workers, Sender(broker.nodes) as sender:
+        connection = amqp.connect(load_settings(workers.config, cluster=broker.url).cluster)
+        channel = connection.channel()
+        channel.exchange_declare("sentinel-first.topics", "x-consistent-hash", durable=True, internal=True)
+        for inlet in ("sentinel-first.inlet-0", "sentinel-first.inlet-1"):
+            channel.queue_declare(inlet, durable=True, arguments={"x-queue-type": "stream"})
+            channel.queue_bind(inlet, "sentinel-first.topics", "1")
+        for key in ("#", "visitors.#"):  # the second is no longer in the settings
+            channel.exchange_bind("sentinel-first.topics", "amq.topic", key)
+        connection.abort()
+        publish(0)
+        worker, sent = workers.add(ready=False), 1
+        while "took over partition" not in worker.log:
+            publish(sent)
+            sent += 1
+        workers.settle()
+        assert counted(worker) == dict.fromkeys(SITES, sent)
+        assert worker.metric("sentinel_points_total") >= 8 * sent  # the sites' rates may come on top
+        assert worker.metric("sentinel_rejected_total") == 0
