@@ -33,9 +33,10 @@ class Forwarder:
         await race(*(persist(work, self._context.error_log) for work in (self._heartbeat, self._forward)))
 
     async def catch_up(self) -> None:
-        """Returns once the partitions have all that the stream held at its next heartbeat."""
+        """Returns once the partitions have all that the stream holds now."""
         self._beat = HEARTBEAT + secrets.token_bytes(8)
         self._beat_passed.clear()
+        await persist(lambda: self._context.streams.append(self._stream, [self._beat]), self._context.error_log)
         await self._beat_passed.wait()
 
     async def _heartbeat(self) -> None:

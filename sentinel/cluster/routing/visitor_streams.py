@@ -16,7 +16,7 @@ from sentinel.cluster.routing.spans import HEARTBEAT, Span
 from sentinel.common.errors import UserError
 
 _TURN_SECONDS = 30.0
-_QUIET_BEATS = 3  # for what a node had routed to a stream, but not yet written
+_QUIET_SECONDS = 2.0  # for what a node had routed to a stream, but not yet written
 _TURN_OFFSETS = 1 << 36  # more than a stream takes in one turn
 _FIRST_STEP = 1  # it empties a stream, and so deletes nothing unread even if the count was lost
 
@@ -45,7 +45,10 @@ class VisitorStreams:
             turn = step // 2
             stream = self._context.names.visitor_streams(self._inlet)[turn % 2]
             forwarder = Forwarder(self._context, stream, self._source, self._route, turn * _TURN_OFFSETS)
-            await race(forwarder.run(), self._finish_turn(step, forwarder, is_resumed))
+            try:
+                await race(forwarder.run(), self._finish_turn(step, forwarder, is_resumed))
+            finally:
+                self._stop_filling()
             is_resumed = False
 
     async def _finish_turn(self, step: int, forwarder: Forwarder, is_resumed: bool) -> None:
@@ -53,24 +56,26 @@ class VisitorStreams:
             await self._fill(step, forwarder, is_resumed)
             step = await self._advance(step)
         await self._steer(step)
-        quiet = 0
-        while quiet < _QUIET_BEATS:
+        await forwarder.catch_up()
+        before = None
+        while forwarder.messages != before:
             before = forwarder.messages
+            await asyncio.sleep(_QUIET_SECONDS)
             await forwarder.catch_up()
-            quiet = quiet + 1 if forwarder.messages == before else 0
         await self._advance(step)
 
     async def _fill(self, step: int, forwarder: Forwarder, is_resumed: bool) -> None:
         """Until the stream has been in use for a while, and no backlog is left. One without requests stays."""
         self._filling = forwarder
-        try:
-            await persist(lambda: self._steer(step), self._context.error_log)
-            await asyncio.sleep(_TURN_SECONDS)
-            await forwarder.catch_up()
-            while not (is_resumed or forwarder.messages):
-                await forwarder.catch_up()
-        finally:
-            self._reached, self._filling = self.complete_until, None
+        await persist(lambda: self._steer(step), self._context.error_log)
+        await asyncio.sleep(_TURN_SECONDS)
+        while not (is_resumed or forwarder.messages):
+            await asyncio.sleep(1)
+        await forwarder.catch_up()
+
+    def _stop_filling(self) -> None:
+        """Requests may wait in the other stream from now on, so this one's heartbeats prove nothing."""
+        self._reached, self._filling = self.complete_until, None
 
     async def _steer(self, step: int) -> None:
         """Connects before it looks at the step: the broker hangs up on a worker that freezes in between."""
@@ -79,6 +84,8 @@ class VisitorStreams:
             connection = await asyncio.to_thread(amqp.connect, settings)
             try:
                 await self._expect(step)
+                if not erase:
+                    self._stop_filling()
                 await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, slot, erase)
             finally:
                 await asyncio.to_thread(connection.abort)

@@ -167,6 +167,15 @@ def test_streams_that_start_again_are_not_taken_for_repeats(monkeypatch):
     assert (points(replica), replica.reader.lost > 0) == (before + 20, True)
 
 
+def test_a_partition_has_come_no_further_than_the_visitors_streams():
+    inlet, log, partitioner, cutter = Log(), Log(), Partitioner(settings_of()), SpanCutter(Position())
+    replica = read([])
+    for second, (said, known) in enumerate([(NOW - 500, NOW - 500), (0.0, NOW - 500), (NOW + 9, NOW + 2)]):
+        inlet.write(NOW + second, [HEARTBEAT])
+        log.write(NOW + second, partitioner.route(0, 1, cutter.cut(inlet[-1:]), said)[0])
+        assert read(log, replica).reader.complete_until == known
+
+
 def test_a_checkpoint_is_due_long_before_retention_reaches_it():
     short = Settings(cluster=ClusterSettings(retention_seconds=200))
     log = two_inlets(80)
