@@ -27,7 +27,7 @@ HASHED = 'visitors.hash_key = "correct horse battery"'
 HURRIED = """
 from sentinel.__main__ import main
 from sentinel.cluster.routing import visitor_streams
-visitor_streams._TURN_SECONDS = 0.5
+visitor_streams._TURN_SECONDS = 0.1
 main()
 """
 
@@ -38,6 +38,11 @@ def broker(tmp_path_factory):
         yield broker
 
 
+@pytest.fixture
+def hurry(monkeypatch):
+    monkeypatch.setitem(support.Worker.__init__.__kwdefaults__, "command", (sys.executable, "-c", HURRIED, "run"))
+
+
 def requests(number):
     line = f'{NETWORK}{number % 250} - - [01/Jan/2026:00:00:00 +0000] "GET /{number} HTTP/1.1" 200 5 "-" "-"'
     return [Message(f"visitors/{site}", line.encode()) for site in SITES]
@@ -45,7 +50,7 @@ def requests(number):
 
 def on_disk(broker, name):
     found = []
-    for file in broker.folder.glob(f"*/data/*/stream/*{name}*/*"):
+    for file in (file for node in broker.nodes for file in node.folder.glob(f"data/*/stream/*{name}*/*")):
         with suppress(FileNotFoundError):
             found += [file.parent.name] * (NETWORK.encode() in file.read_bytes())
     return found
@@ -75,13 +80,12 @@ def test_requests_wait_for_a_worker_and_are_then_taken_off_the_disk(broker, tmp_
         wait_for(lambda: not on_disk(broker, "sentinel-erased"), timeout=120)
 
 
-def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker, tmp_path, monkeypatch):
-    monkeypatch.setitem(support.Worker.__init__.__kwdefaults__, "command", (sys.executable, "-c", HURRIED, "run"))
+def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker, tmp_path, hurry):
     chance, sent = random.Random(1), 0
     with Workers(tmp_path, broker, HASHED, name="sentinel-turns") as workers, Sender(broker.nodes) as sender:
         settings = load_settings(workers.config, cluster=broker.url).cluster
         workers.add()
-        for goal in (4, 7, 10):  # so that owners die in steps of both kinds
+        for goal in (3, 6, 9):  # so that owners die in steps of both kinds
             doomed, _ = workers.alive[0], workers.add()
             while min(steps(settings)) < goal:
                 for _ in range(20):
@@ -93,6 +97,24 @@ def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker
         assert workers.total("sentinel_partition_lost_total") == 0
         wait_for(lambda: not on_disk(broker, "sentinel-turns"))
         assert "Traceback" not in workers.logs
+
+
+def test_publishers_are_served_through_the_turns_while_a_node_is_down(tmp_path, hurry):
+    with RabbitMq(tmp_path) as broker, Workers(tmp_path, broker, HASHED, inlets=1, partitions=1) as workers:
+        settings = load_settings(workers.config, cluster=broker.url).cluster
+        worker, sent = workers.add(), 0
+        broker.nodes.pop().kill()
+        workers.settle()
+        with Sender(broker.nodes) as sender:
+            goal = steps(settings)[0] + 6
+            while steps(settings)[0] < goal:
+                for _ in range(10):
+                    sender.send(requests(sent := sent + 1))
+                    time.sleep(0.02)
+        workers.settle()
+        assert counted(worker) == dict.fromkeys(SITES, sent)
+        assert sender.failures == 0
+        wait_for(lambda: not on_disk(broker, "visitors"))
 
 
 def test_a_cluster_of_the_first_version_loses_and_repeats_nothing(broker, tmp_path):

@@ -116,6 +116,7 @@ class Sender(ExitStack):
     def __init__(self, nodes, patience=20):
         super().__init__()
         self._nodes, self._patience, self._publisher = cycle(nodes), patience, None
+        self.failures = 0
 
     def send(self, messages):
         deadline = time.monotonic() + 120
@@ -127,7 +128,7 @@ class Sender(ExitStack):
                 return self._publisher.flush()
             except UserError as error:
                 assert time.monotonic() < deadline, error
-                self._publisher = None
+                self._publisher, self.failures = None, self.failures + 1
                 self.__exit__(UserError, error, None)
 
     def _connect(self):

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import socket
 
 import pika
 from pika.credentials import ExternalCredentials, PlainCredentials
@@ -49,6 +50,15 @@ def connect(settings: ClusterSettings) -> pika.Connection:
                 raise RefusedError(f"RabbitMQ at {host}:{port} has no virtual host {vhost!r} for this user") from None
             problem = explain_failure(host, port, cause)
     raise UnavailableError(problem)
+
+
+def all_nodes_listen(settings: ClusterSettings) -> bool:
+    try:
+        for host, port, _ in settings.nodes:
+            socket.create_connection((host, port), _HEARTBEAT).close()
+    except OSError:
+        return False
+    return True
 
 
 def _root_cause(error: BaseException) -> BaseException:

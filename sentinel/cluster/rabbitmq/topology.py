@@ -29,8 +29,9 @@ class Names:
         self.partitions = [f"{self.partition_group}-{number}" for number in range(settings.partitions)]
         self.visitor_inlets = [f"{self.visitors}-{number}" for number in range(settings.inlets)]  # exchanges
 
-    def visitor_streams(self, inlet: int) -> list[str]:
-        return [f"{self.visitor_inlets[inlet]}-{slot}" for slot in "ab"]
+    def visitor_stream(self, inlet: int, turn: int) -> str:
+        """No name comes twice: while a node is down, publishers would go on writing to the stream that was deleted."""
+        return f"{self.visitor_inlets[inlet]}-{turn}"
 
     def checkpoints(self, partition: int) -> list[str]:
         return [f"{self._name}.checkpoint-{partition}-{slot}" for slot in "ab"]
@@ -56,7 +57,7 @@ def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
             channel.queue_bind(inlet, names.metrics, "1")
             channel.exchange_bind(names.visitor_inlets[number], names.visitors, "1")
             if is_new:  # from then on, only the inlet's owner knows whose turn it is
-                steer_visitors(connection, settings, number, slot=1, erase=False)
+                steer_visitors(connection, settings, number, turn=0, erase=True)
         # Last, or a topic would move from one inlet to another as they are added.
         otherwise = {"alternate-exchange": names.metrics}
         channel.exchange_declare(names.messages, "topic", durable=True, internal=True, arguments=otherwise)
@@ -72,19 +73,20 @@ def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
         connection.abort()
 
 
-def steer_visitors(connection: Connection, settings: ClusterSettings, inlet: int, slot: int, erase: bool) -> None:
-    """Send the inlet's requests to one of its two streams. With `erase`, the other is made anew."""
+def steer_visitors(connection: Connection, settings: ClusterSettings, inlet: int, turn: int, erase: bool) -> None:
+    """Send the inlet's requests to the stream of this turn. With `erase`, that of the turn before is deleted."""
     names = Names(settings)
-    exchange, streams = names.visitor_inlets[inlet], names.visitor_streams(inlet)
-    chosen, other = streams[slot], streams[1 - slot]
+    exchange = names.visitor_inlets[inlet]
+    stream, former = names.visitor_stream(inlet, turn), names.visitor_stream(inlet, turn - 1)
     try:
         with closing(connection.channel()) as channel:
-            _declare_stream(connection, chosen, _retention(settings))
-            channel.queue_bind(chosen, exchange, "1")  # while both are bound, each message goes to one of them
-            channel.queue_unbind(other, exchange, "1")
+            _declare_stream(connection, stream, _retention(settings))
+            channel.queue_bind(stream, exchange, "1")  # while both are bound, each message goes to one of them
+            channel.queue_unbind(former, exchange, "1")
             if erase:
-                channel.queue_delete(other)
-            _declare_stream(connection, other, _retention(settings))
+                channel.queue_delete(former)
+            else:
+                _declare_stream(connection, former, _retention(settings))  # its reader would wait for ever without it
     except amqp.FAILURES as error:
         raise _explain(error) from None
 

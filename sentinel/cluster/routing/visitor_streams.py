@@ -1,6 +1,6 @@
 """Passes an inlet's requests on, and then takes them off the broker's disks, since they name visitors in the clear.
 
-Nothing can be cut out of a stream, so two take turns: while one fills, the other is emptied and made anew.
+Nothing can be cut out of a stream, so they take turns: a new one is made, and the last is emptied and deleted.
 The steps are counted in the broker, and each can be repeated, so the next owner goes on where this one stopped.
 """
 
@@ -16,13 +16,13 @@ from sentinel.cluster.routing.spans import HEARTBEAT, Span
 from sentinel.common.errors import UserError
 
 _TURN_SECONDS = 30.0
+_LONGEST_TURN = 20  # times that, while a node is down: the others retry each deletion until it is back
 _QUIET_SECONDS = 2.0  # for what a node had routed to a stream, but not yet written
 _TURN_OFFSETS = 1 << 36  # more than a stream takes in one turn
-_FIRST_STEP = 1  # it empties a stream, and so deletes nothing unread even if the count was lost
 
 
 class VisitorStreams:
-    """In step 2n the stream of turn n fills. In step 2n + 1 it is emptied, and requests wait in the other."""
+    """In step 2n the stream of turn n fills. In step 2n + 1 it is emptied, and requests wait in the next."""
 
     def __init__(self, inlet: int, context: WorkerContext, partitioner: Partitioner) -> None:
         self._inlet, self._context, self._partitioner = inlet, context, partitioner
@@ -43,7 +43,7 @@ class VisitorStreams:
         while True:
             step = await self._stored_step()
             turn = step // 2
-            stream = self._context.names.visitor_streams(self._inlet)[turn % 2]
+            stream = self._context.names.visitor_stream(self._inlet, turn)
             forwarder = Forwarder(self._context, stream, self._source, self._route, turn * _TURN_OFFSETS)
             try:
                 await race(forwarder.run(), self._finish_turn(step, forwarder, is_resumed))
@@ -68,25 +68,28 @@ class VisitorStreams:
         """Until the stream has been in use for a while, and no backlog is left. One without requests stays."""
         self._filling = forwarder
         await persist(lambda: self._steer(step), self._context.error_log)
-        await asyncio.sleep(_TURN_SECONDS)
+        for _ in range(_LONGEST_TURN):
+            await asyncio.sleep(_TURN_SECONDS)
+            if await asyncio.to_thread(amqp.all_nodes_listen, self._context.settings.cluster):
+                break
         while not (is_resumed or forwarder.messages):
             await asyncio.sleep(1)
         await forwarder.catch_up()
 
     def _stop_filling(self) -> None:
-        """Requests may wait in the other stream from now on, so this one's heartbeats prove nothing."""
+        """Requests may wait in the next stream from now on, so this one's heartbeats prove nothing."""
         self._reached, self._filling = self.complete_until, None
 
     async def _steer(self, step: int) -> None:
         """Connects before it looks at the step: the broker hangs up on a worker that freezes in between."""
-        settings, slot, erase = self._context.settings.cluster, (step + 1) // 2 % 2, step % 2 == 0
+        settings, turn, erase = self._context.settings.cluster, (step + 1) // 2, step % 2 == 0
         try:
             connection = await asyncio.to_thread(amqp.connect, settings)
             try:
                 await self._expect(step)
                 if not erase:
                     self._stop_filling()
-                await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, slot, erase)
+                await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, turn, erase)
             finally:
                 await asyncio.to_thread(connection.abort)
         except UserError as error:  # such as a changed password, which must not stop a worker that runs
@@ -105,7 +108,7 @@ class VisitorStreams:
             raise UnavailableError(f"RabbitMQ holds another step for the visitors' streams of inlet {self._inlet}")
 
     async def _stored_step(self) -> int:
-        return await self._context.streams.recall(self._context.names.positions, self._step_name) or _FIRST_STEP
+        return await self._context.streams.recall(self._context.names.positions, self._step_name) or 0
 
     def _route(self, writer: int, spans: list[Span]) -> list[list[bytes]]:
         """Heartbeats need no records: those of the inlet's metrics say how far this has come."""
