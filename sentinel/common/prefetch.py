@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -13,11 +14,11 @@ _CACHE_LINE = 64
 
 
 @kernel
-def prefetch(rows: Any, row: int, length: int) -> None:
-    """The first `length` bytes of a row of an array."""
-    start = rows.ctypes.data + row * rows.itemsize
-    for offset in range(0, length + _CACHE_LINE - 1, _CACHE_LINE):
-        _prefetch_line(start + offset)
+def prefetch(rows: Any, row: int, first: int, end: int) -> None:
+    """Those bytes of a row of an array."""
+    start = np.int64(rows.ctypes.data) + row * rows.itemsize
+    for line in range((start + first) // _CACHE_LINE, (start + end - 1) // _CACHE_LINE + 1):
+        _prefetch_line(line * _CACHE_LINE)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -19,6 +19,12 @@ _HOURS_OF_AN_OUTAGE = 6 * 24  # that are written down; in a second week they wou
 
 MODEL = np.dtype(
     [
+        ("drift", drift.DRIFT),
+        ("regressors", regressors.REGRESSORS),
+        ("coordinates", modes.COORDINATES),
+        ("sibling", sibling.SIBLING),
+        ("frozen", stillness.SPELL),
+        ("absent", stillness.SPELL),
         ("forecast", regressors.FORECAST),
         ("summary", hourly.SUMMARY),
         ("residuals", residuals.RESIDUALS),
@@ -32,16 +38,12 @@ MODEL = np.dtype(
         ("job", recurrence.JOB),
         ("tails", residuals.TAILS),
         ("hourly_peaks", recurrence.PEAKS),
-        ("frozen", stillness.SPELL),
-        ("absent", stillness.SPELL),
-        ("sibling", sibling.SIBLING),
-        ("coordinates", modes.COORDINATES),
-        ("regressors", regressors.REGRESSORS),
-        ("drift", drift.DRIFT),
     ],
     align=True,
 )
-EVERY_SAMPLE_BYTES = offset_of(MODEL, "tails") + offset_of(residuals.TAILS, "previous")  # what lies beyond, few touch
+# The fields lie so that a sample, and a check of the entity, each touch one run of bytes. Both end here.
+TOUCHED_UNTIL = offset_of(MODEL, "tails") + offset_of(residuals.TAILS, "previous")
+SAMPLE_FROM, CHECK_FROM = offset_of(MODEL, "forecast"), offset_of(drift.DRIFT, "per_day")
 _BLANK_MODEL, _BLANK_HISTORY = np.zeros(1, MODEL), np.zeros(1, history.HISTORY)
 
 

@@ -13,7 +13,6 @@ from sentinel.detector.evidence.features import NAMES
 
 LOG_EPSILON = math.log(1e-6)  # the default, at which a logit of 0 is a score of 1
 FEATURES = len(NAMES)
-INPUTS = 24  # the features, and zeros to fill the processor's vectors
 UNITS = 72
 LOGIT_SCALE = 4.0  # logits for each factor e in the score
 LARGEST_SCORE = 50.0  # a density of 1e-300
@@ -37,19 +36,20 @@ class Weights(msgspec.Struct):
         network = np.zeros(1, _NETWORK)
         for name in ("bias", "hidden_bias", "output", "output_bias", "bound"):
             network[name] = getattr(self, name)
-        network["linear"][0, :FEATURES], network["hidden"][0, :, :FEATURES] = self.linear, np.transpose(self.hidden)
+        network["linear"], network["hidden"] = self.linear, self.hidden
         return network
 
 
 _NETWORK = np.dtype(
     [
         ("bias", "f4"),
-        ("linear", "f4", INPUTS),
-        ("hidden", "f4", (UNITS, INPUTS)),
+        ("linear", "f4", FEATURES),
+        ("hidden", "f4", (FEATURES, UNITS)),
         ("hidden_bias", "f4", UNITS),
         ("output", "f4", UNITS),
         ("output_bias", "f4"),
         ("bound", "f4"),
+        ("levels", "f4", UNITS),  # room to work in, since a kernel cannot allocate
     ],
     align=True,
 )
@@ -63,13 +63,15 @@ def shipped_weights() -> Weights:
 @summing_kernel
 def logit(network: Record, features: Rows) -> float:
     total, correction = network.bias, network.output_bias
-    for at in range(len(features)):
-        total += network.linear[at] * features[at]
     for unit in range(UNITS):
-        level = network.hidden_bias[unit]
-        for at in range(len(features)):  # a length that the compiler does not know is one that it vectorises
-            level += network.hidden[unit, at] * features[at]
-        correction += network.output[unit] * max(level, np.float32(0))
+        network.levels[unit] = network.hidden_bias[unit]
+    for at in range(FEATURES):
+        feature = features[at]
+        total += network.linear[at] * feature
+        for unit in range(UNITS):
+            network.levels[unit] += network.hidden[at, unit] * feature
+    for unit in range(UNITS):
+        correction += network.output[unit] * max(network.levels[unit], np.float32(0))
     return float(total + network.bound * math.tanh(correction / network.bound))
 
 

@@ -40,7 +40,7 @@ def fine_span(cadence: float) -> float:
 @kernel
 def prepare(history: Record) -> None:
     """Fetch the place that `record` will most likely write."""
-    prefetch(history.places, history.filled[0] % _FINE, 1)
+    prefetch(history.places, history.filled[0] % _FINE, 0, 1)
 
 
 @kernel

@@ -68,7 +68,7 @@ class Engine:
     ) -> None:
         self.zone, self.zone_change = zone, 0.0
         self._parameters, self._network = parameters.as_record(), (weights or verdict.shipped_weights()).as_record()
-        self._scratch, self._features = np.zeros(series_model.SCRATCH), np.zeros(verdict.INPUTS, np.float32)
+        self._scratch, self._features = np.zeros(series_model.SCRATCH), np.zeros(verdict.FEATURES, np.float32)
         self.registry = Registry(settings)
         self.alerts = AlertStore()
         self.clock = Clock()

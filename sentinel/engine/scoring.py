@@ -19,13 +19,14 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
     """Meanwhile the `coming` series are fetched, one by one, for a large fleet does not fit the processor's cache."""
     entity, shared, p = state.entities[row], state.entity_evidence[row], state.parameters[0]
     # The coming entity most likely keeps this one's rhythm.
-    fetched = _MODEL_BYTES if entity_model.is_due(shared, now, 1.0) else series_model.EVERY_SAMPLE_BYTES
+    first = series_model.CHECK_FROM if entity_model.is_due(shared, now, 1.0) else series_model.SAMPLE_FROM
     for at, slot in enumerate(state.taken[:taken]):
         series, model = state.series[slot], state.series_models[slot]
         if at < len(coming):
-            prefetch(state.series_models, coming[at], fetched)
+            prefetch(state.series_models, coming[at], first, series_model.TOUCHED_UNTIL)
             if model.forecast.hour != now.hour:  # it has ended for that one too
-                prefetch(state.hourly_histories, coming[at], _HISTORY_BYTES)
+                prefetch(state.hourly_histories, coming[at], 0, _HISTORY_BYTES)
+                prefetch(state.series_models, coming[at], 0, _MODEL_BYTES)
         was_judged = series.judged
         series.observed = series.has_value and series_model.observe(
             series, model, state.hourly_histories[slot], now, state.scratch, p
@@ -34,8 +35,8 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
         if at < len(coming):
-            prefetch(state.series, coming[at], _SERIES_BYTES)
-            prefetch(state.histories, coming[at], chart_history.HEAD_BYTES)
+            prefetch(state.series, coming[at], 0, _SERIES_BYTES)
+            prefetch(state.histories, coming[at], 0, chart_history.HEAD_BYTES)
             chart_history.prepare(state.histories[slot])
         if series.has_value:
             judgement.weigh(shared, series, state.series_models[slot], series.judged and not excused, p)

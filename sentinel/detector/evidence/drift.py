@@ -16,9 +16,9 @@ _LEAST_DAYS = 5  # two that may be a drift, and three to hold them against
 DRIFT = np.dtype(
     [
         ("steps", "f4", _DAYS),  # the newest first
-        ("per_day", "f4"),  # 0 unless it drifts
         ("last_mean", "f8"),
         ("last_deviation", "f4"),
+        ("per_day", "f4"),  # 0 unless it drifts
         ("climb_hours", "u2"),  # in a row, each further from the forecast
         ("days", "u2"),
         ("hours", "u2"),  # since it last began to
