@@ -113,6 +113,10 @@ class Engine:
         local = calendar.local_time(self._offsets, time)
         return bool(calendar.in_maintenance(registry.entities[row], self._windows, time, local))
 
+    def is_in_history(self, entity: str) -> bool:
+        row = self.registry.entity_rows.get(entity)
+        return row is not None and bool(self.registry.entities["in_history"][row])
+
     def feed(self, batch: Batch, trace: bool = False, detail: bool = False, examples: bool = False) -> Outcome:
         """`trace` asks for a verdict on each row, `detail` for a `chart_history.POINT` for each value, and `examples`
         for the evidence on each value that the network was asked about.

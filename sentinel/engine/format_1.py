@@ -7,6 +7,7 @@ import numpy as np
 
 from sentinel.common.records import Rows
 from sentinel.detector import counter, format_1, paging, robust
+from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import FLEET
 from sentinel.engine.alerts.feedback import LIFETIME
 from sentinel.engine.snapshot import DTYPES
@@ -15,7 +16,8 @@ _AT_ONCE = 2000  # series, each of which is played out into several times its si
 
 
 def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str, Any], dict[str, Rows]]:
-    _upgrade_alerts(data["book"])
+    now = float(stored["entities"]["time"].max(initial=0))
+    _upgrade_alerts(data["book"], now)
     sizes = dict.fromkeys(("series_models", "hourly_histories"), len(stored["series"]))
     sizes |= {"entity_evidence": len(stored["entities"])} | {name: len(stored[name]) for name in stored.keys() & DTYPES}
     arrays = {name: np.zeros(0, DTYPES[name]) for name in sizes}
@@ -30,12 +32,13 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     series["calm_reading"] = series["reading"]
     series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]
     entities["worst"] = np.maximum(entities["first"], 0)
+    entities["silent"] = np.minimum(entities["silent"], episode.WARNING)  # so that each silence asks to page again
     entities["rows"] = entities["arrivals"]
     # It kept one longest gap, by sample time too, and counted no arrival in a warm start.
     entities["past_gap"] = entities["longest_gap"] * (entities["arrivals"] <= 1)
     entities["longest_gap"] -= entities["past_gap"]
     entities["arrivals"] *= entities["past_gap"] == 0
-    data["book"]["words"] = _words(data, series, float(entities["time"].max(initial=0)))
+    data["book"]["words"] = _words(data, series, now)
     evidence["checked_at"], evidence["afterglow"] = entities["time"], np.minimum(entities["score"], 2)
     _copy_shared_fields(stored["entity_models"]["modes"][["sizes", "current"]], evidence["modes"])
     evidence["modes"]["checks"] = 10 * (evidence["modes"]["sizes"] > 0)
@@ -49,7 +52,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     return data, arrays
 
 
-def _upgrade_alerts(book: dict[str, Any]) -> None:
+def _upgrade_alerts(book: dict[str, Any], now: float) -> None:
     for suspects in book["suspects"].values():
         for name, suspect in suspects.items():
             suspects[name] = {field: suspect[field] for field in ("below", "above", "lowest")}
@@ -63,8 +66,9 @@ def _upgrade_alerts(book: dict[str, Any]) -> None:
         members = [alert for alert in own if alert["incident"] == name]
         if until and members:
             muted_incidents[name] = {"until": until, "kind": members[0]["kind"], "entities": incident["members"]}
-    book["excuses"] = {"muted_entities": muted, "muted_incidents": muted_incidents}
     fleet = [incident["alert"] for incident in book["incidents"].values()]
+    held = {alert["id"]: now + LIFETIME for alert in own + fleet if alert["feedback"] == "normal"}
+    book["excuses"] = {"muted_entities": muted, "muted_incidents": muted_incidents, "held": held}
     book["urgent"] = [alert["id"] for alert in own + fleet if alert["severity"] == "critical"]
 
 

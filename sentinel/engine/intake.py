@@ -48,10 +48,10 @@ def fate_of(series: Record, time: float, arrived: float, listened: float) -> Fat
 def _has_stepped_back(series: Record, time: float, listened: float) -> bool:
     """Late samples that keep step with their arrival come from a clock that was set back. Those sent again do not."""
     step, waited = time - series.doubted_time, listened - series.doubted_at
-    if step <= 0 or series.doubted_time == 0:
+    is_due = series.doubted_time != 0 and waited >= _STEP_BACK_AFTER
+    if is_due or step <= 0 or series.doubted_time == 0:
         series.doubted_time, series.doubted_at = time, listened
-        return False
-    return bool(waited >= _STEP_BACK_AFTER and abs(step - waited) <= waited / 4)
+    return bool(is_due and abs(step - waited) <= waited / 4)
 
 
 @kernel

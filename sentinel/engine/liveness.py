@@ -12,6 +12,7 @@ from sentinel.engine.alerts.alert import duration
 _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
+_LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
 
 
@@ -42,7 +43,8 @@ def _longest_gap(entities: Rows) -> NDArray[np.float64]:
 def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray[np.bool_]:
     """A device that reports when something happens must first have shown its nights and its weekend."""
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
-    pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + SILENCE_THAT_PAGES)
+    wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
+    pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + wait)
     return pages
 
 
@@ -50,11 +52,16 @@ def silence_summary(cadence: float) -> str:
     return f"stopped reporting; it usually does every {duration(cadence)}"
 
 
-def crowded_out(series: Rows, slots: NDArray[np.intp], listened: float, limit: int) -> NDArray[np.intp]:
-    """Of the series that share a limit which is reached: those that stopped longest ago, to leave a tenth free."""
-    idle = listened - series["heard"][slots]
-    has_stopped = (idle > np.maximum(MINUTE, 3 * series["cadence"][slots])) & ~series["urgent"][slots]
-    return np.take(slots[has_stopped], np.argsort(-idle[has_stopped], kind="stable")[: math.ceil(limit / 10)])
+def crowded_out(series: Rows, entities: Rows, slots: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Of the series that share a limit which is reached: the short-lived ones that have stopped, and up to a tenth of
+    all, by how long ago they did. One has stopped only if its entity has gone on without it.
+    """
+    idle = entities["heard"][series["entity"][slots]] - series["heard"][slots]
+    cadence = series["cadence"][slots]
+    lived = series["samples"][slots] * cadence
+    has_stopped = (idle > np.maximum(np.clip(lived, MINUTE, _LONGEST_FLUSH), 3 * cadence)) & ~series["urgent"][slots]
+    longest_idle = np.argsort(-idle[has_stopped], kind="stable")[: math.ceil(len(slots) / 10)]
+    return np.union1d(slots[has_stopped & (lived < HOUR)], slots[has_stopped][longest_idle])
 
 
 def expired(series: Rows, listened: float, expire_after: float, crowded: bool) -> NDArray[np.intp]:

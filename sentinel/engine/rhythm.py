@@ -40,7 +40,7 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
         # The gaps between the messages of one round are no rhythm.
         gap = max(min(waited, entity.longest_gap), min(step, max(entity.longest_gap, entity.past_gap)), pace)
         entity.cadence += (gap - entity.cadence) * (1 / 32 if entity.cadence > 0 else 1)
-    if not entity.in_history and (waited > 0 or (is_live and entity.arrivals == 0)):
+    if is_live and (waited > 0 or entity.arrivals == 0):
         entity.arrivals = min(entity.arrivals + 1, 1 << 31)
     entity.rows = min(entity.rows + 1, 1 << 31)
     entity.time, entity.heard = max(entity.time, time), run.listened

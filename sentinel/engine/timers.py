@@ -62,15 +62,12 @@ class Timers:
         feedback.expire(registry, self._alerts)
         leaving = liveness.expired(registry.series, listened, settings.expire_after_seconds, registry.is_full)
         self._remove(leaving.tolist(), now)
-        # A silent entity's series have not ended: they are what its alert is about.
         for row in np.flatnonzero(registry.entities["series"] >= settings.max_series_per_entity).tolist():
-            if not registry.entities["silent"][row]:
-                slots = np.array(sorted(registry.members[row].values()), np.intp)
-                self._remove(liveness.crowded_out(registry.series, slots, listened, len(slots)).tolist(), now)
+            slots = np.array(sorted(registry.members[row].values()), np.intp)
+            self._remove(liveness.crowded_out(registry.series, registry.entities, slots).tolist(), now)
         if registry.is_full:
-            series = registry.series
-            slots = np.flatnonzero((series["in_use"] > 0) & (registry.entities["silent"][series["entity"]] == 0))
-            self._remove(liveness.crowded_out(series, slots, listened, settings.max_series).tolist(), now)
+            slots = np.flatnonzero(registry.series["in_use"])
+            self._remove(liveness.crowded_out(registry.series, registry.entities, slots).tolist(), now)
 
     def _tell_of_the_missing(self, now: float) -> None:
         """One warning for all of them, since the usual cause is one: they report under other names, or elsewhere."""
@@ -131,6 +128,6 @@ class Timers:
         alerts, registry = self._alerts, self._registry
         for name in sorted(alerts.open.get("anomaly", {}).keys() & alerts.open.get("silence", {}).keys()):
             anomaly, entity = alerts.open["anomaly"][name], registry.entities[registry.entity_rows[name]]
-            if not (alerts.is_paging(anomaly) or anomaly.id in alerts.urgent):
+            if anomaly.historical or not (alerts.is_paging(anomaly) or anomaly.id in alerts.urgent):
                 entity["severity"] = episode.QUIET
                 alerts.close(name, "anomaly", float(entity["time"]))

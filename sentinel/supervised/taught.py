@@ -100,6 +100,9 @@ class Taught:
         events, specs = [], self.models.specs
         for entity, firing in self._firing.items():
             alert = self._engine.alerts.find(entity, "model")
+            if alert and alert.historical and not self._engine.is_in_history(entity):  # it opens anew, and is heard of
+                events += self._engine.apply(_alert_of(entity, firing, now))
+                continue
             is_due = any(now - each.arrived >= specs[name].block.page_after_seconds for name, each in firing.items())
             if (
                 is_due

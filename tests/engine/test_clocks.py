@@ -5,7 +5,7 @@ import pytest
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET
-from sentinel.engine.commands import Tick
+from sentinel.engine.commands import Pause, Tick
 from sentinel.engine.intake import Fate
 from sentinel.notify.outbox import DestinationQueue, Outbox
 from tests.support.live_fleet import LiveFleet
@@ -55,7 +55,7 @@ def test_the_nights_of_its_history_are_no_silence():
 def test_a_host_that_dies_just_after_a_warm_start_pages():
     engine = engine_with()
     history(engine, PASTS["a day ago, each minute"])
-    events = wait(engine, 10) + live(engine, 1, 60) + wait(engine, 600)
+    events = wait(engine, 10) + live(engine, 1, 60) + wait(engine, 1500)
     assert [(event.change, event.alert.entity) for event in events] == [("opened", "host"), ("escalated", "host")]
 
 
@@ -109,6 +109,46 @@ def test_incidents_in_old_history_are_shown_and_only_what_goes_on_is_told():
     assert not outbox.queues["all"].waiting
     outbox.post(live(engine, 12, 60, value=90.0))
     assert [one.change for one in outbox.queues["all"].waiting.values()] == ["opened", "escalated"]
+
+
+def test_a_clock_that_stepped_back_while_sentinel_was_away_is_followed():
+    engine = engine_with()
+    live(engine, 100, 10)
+    history(engine, NOW + 1000 - 3 * HOUR + np.arange(0.0, HOUR, 10))
+    assert live(engine, 30, 10, 2 * HOUR) == []
+    assert engine.fates[Fate.ACCEPTED] >= 127
+
+
+def test_recent_history_that_takes_a_while_to_send_is_no_silence():
+    engine, events = engine_with(), []
+    for part in np.split(NOW - 2 * HOUR - 60 * np.arange(600.0)[::-1], 30):
+        events += history(engine, part) + wait(engine, 1, 1)
+    assert [event.alert.entity for event in events + wait(engine, HOUR)] == ["(sentinel)"]
+
+
+def test_a_host_that_failed_and_died_in_an_old_backlog_pages_as_silent():
+    engine = engine_with()
+    times, values = NOW - 9 * DAY + 60 * np.arange(7 * 1440.0), np.random.default_rng(0).normal(40, 1, 7 * 1440)
+    for time, value in zip(times[:20], values, strict=False):
+        send(engine, "host", time, time, x=value)
+        wait(engine, 60, 60)
+    history(engine, times[20:], values[20:] + 50 * (times[20:] > times[-30]))
+    assert [alert.historical for alert in engine.alerts.active() if alert.severity == "critical"] == [True]
+    assert [event.alert.kind for event in wait(engine, 600) if event.change == "escalated"] == ["silence"]
+
+
+@pytest.mark.parametrize("limit", ["max_series_per_entity", "max_series"])
+def test_room_is_made_under_steady_churn_and_never_at_a_dead_hosts_cost(limit):
+    engine = engine_with(**{limit: 100})
+    for second in range(0, 900, 10):
+        late = {"real": 1.0} if second >= 400 else {}
+        send(engine, "host", NOW + second, NOW + second, cpu=1.0, **{f"{second}.{n}": 1.0 for n in range(5)}, **late)
+        if second < 100:
+            send(engine, "dead", NOW + second, NOW + second, cpu=1.0)
+            engine.apply(Pause("dead", NOW, NOW + DAY))
+        wait(engine, 10)
+    assert engine.registry.series["samples"][engine.registry.members[0]["real"]] > 40
+    assert "dead" in engine.entity_names
 
 
 @pytest.mark.parametrize("limit", ["max_series_per_entity", "max_series"])

@@ -93,6 +93,32 @@ def test_one_member_of_a_muted_incident_can_be_unmuted():
     assert fleet.mute(fleet.engine.alerts.find("web1", "anomaly").id, 0) == [("opened", "web1", "anomaly")]
 
 
+@pytest.mark.parametrize("silent", [True, False])
+@pytest.mark.parametrize("excuse", ["mute", "normal"])
+def test_a_member_whose_excuse_is_taken_back_pages_though_its_incident_is_excused(silent, excuse):
+    fleet, incident = paging_fleet(silent)
+    member = fleet.engine.alerts.members_of(incident)[3]
+    fleet.mute(incident.id) if excuse == "mute" else fleet.judge(incident, "normal")
+    told = fleet.mute(member.id, 0) if excuse == "mute" else fleet.judge(fleet.latest(member), "real")
+    assert told + fleet.run(8) == [("opened", member.entity, member.kind)]
+
+
+def test_an_incident_stops_paging_when_only_excused_members_are_left():
+    fleet, _ = paging_fleet()
+    assert [told for host in WEB[:20] for told in fleet.mute(host)] == []
+    fleet.recover(WEB[20:])
+    assert fleet.run(20) == [("resolved", FLEET, "fleet")]
+
+
+def test_an_open_silence_is_normal_for_a_day_at_most():
+    fleet = LiveFleet(["host"])
+    fleet.silent.add("host")
+    fleet.run(15)
+    fleet.judge(fleet.pages()[0], "normal")
+    assert fleet.run(1439) == []
+    assert fleet.run(2) == [("opened", "host", "silence")]
+
+
 def test_a_mute_goes_by_sentinels_clock():
     fleet = LiveFleet(["host"], behind={"host": -7200})
     fleet.mute("host")

@@ -23,7 +23,7 @@ def command(
         rows = (
             (
                 a["id"],
-                a["severity"] if a["active"] else "closed",
+                "closed" if not a["active"] else "history" if a["historical"] else a["severity"],
                 a["kind"],
                 moment(a["start"]),
                 a["entity"],

@@ -47,12 +47,12 @@ def _print_alerts(alerts: list[dict[str, Any]]) -> None:
 
     members = Counter(alert["incident"] for alert in alerts)
     own = sorted((a for a in alerts if not a["incident"]), key=lambda a: (a["severity"] != "critical", -a["start"]))
-    paging = sum(alert["severity"] == "critical" for alert in own)
+    paging = sum(alert["severity"] == "critical" and not alert["historical"] for alert in own)
     print(f"  Alerts    {len(own):,} open, {paging:,} paging\n" if own else "  Alerts    none open")
     rows = [
         (
             alert["id"],
-            alert["severity"],
+            "history" if alert["historical"] else alert["severity"],
             duration(max(time.time() - alert["start"], 0)),
             f"{members[alert['id']]:,} entities" if alert["kind"] == "fleet" else alert["entity"],
             with_cause(alert["summary"], alert["cause"], alert["likely_cause"]),

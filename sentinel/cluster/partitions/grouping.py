@@ -18,6 +18,7 @@ class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
     absorbs: list[str]  # the ids of the incidents under which this partition knew it
     newcomers: dict[str, str]  # the alerts that join it, by entity
     example: str = ""  # the member that its summary names
+    is_idle: bool = False
 
 
 class GroupWait(msgspec.Struct, array_like=True):
@@ -46,8 +47,8 @@ class PartitionGrouping(Grouping):
             self._end_wait(store, alert.id)
 
     def all_are_excused(self, store: AlertStore, incident: Alert) -> bool:
-        """No partition can tell."""
-        return False
+        """Only the coordinator can tell."""
+        return store.incidents[incident.id].is_idle
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         if not alert.incident and (wait := self._waits.get(alert.id)):
@@ -79,7 +80,7 @@ class PartitionGrouping(Grouping):
             store.record_opening(opened)
         incident = store.incidents[whole.id]
         incident.latest_start = max(incident.latest_start, update.latest_start)
-        incident.example = update.example
+        incident.example, incident.is_idle = update.example, update.is_idle
         paged_at = incident.alert.paged_at if whole.paged_at is None else whole.paged_at
         store.revise(incident.alert, summary=whole.summary, size=whole.size, paged_at=paged_at)
         pages = whole.severity == "critical"
@@ -91,7 +92,8 @@ class PartitionGrouping(Grouping):
             self.join(store, incident, joining)
             store.newcomers[kind] = [each for each in store.newcomers.get(kind, ()) if each[1] not in incident.members]
         if pages:
-            store.escalate(incident.alert, now)
+            store.urgent.add(whole.id)
+        store.settle(incident.alert, now)
         if whole.end is not None:
             dissolve(store, incident, whole.end)
 

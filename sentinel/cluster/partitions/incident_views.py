@@ -3,7 +3,7 @@
 import msgspec
 
 from sentinel.engine.alerts.alert import FLEET, Alert, Kind
-from sentinel.engine.alerts.grouping import Incident, kind_of
+from sentinel.engine.alerts.grouping import Incident, kind_of, members_are_excused
 from sentinel.engine.engine import Engine
 from sentinel.queries.query import Query, StateAccess
 
@@ -17,6 +17,8 @@ class IncidentCopy(msgspec.Struct):
     last_end: float  # of its members
     cadence: float  # of the first of them
     is_excused: bool = False
+    members_are_excused: bool = False
+    is_idle: bool = False  # as it was last told
 
 
 class PartitionAlerts(msgspec.Struct):
@@ -57,7 +59,8 @@ def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
     cadence = _cadence(engine, min(incident.members, default=FLEET), kind_of(alert))
     still_open = len(incident.members)
     known = alert, incident.latest_start, incident.size, incident.example
-    return IncidentCopy(*known, still_open, last_end, cadence, engine.alerts.excuses.cover(alert))
+    excuses = engine.alerts.excuses.cover(alert), members_are_excused(engine.alerts, incident), incident.is_idle
+    return IncidentCopy(*known, still_open, last_end, cadence, *excuses)
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

@@ -50,7 +50,7 @@ def _place(fleet: AlertStore, copy: IncidentCopy) -> Incident:
         each
         for each in fleet.incidents.values()
         if (kind_of(each.alert), each.alert.historical) == (kind_of(alert), alert.historical)
-        and not fleet.excuses.cover(each.alert)
+        and not (copy.is_excused or fleet.excuses.cover(each.alert))
         and each.alert.start - window <= alert.start <= each.latest_start + window
     )
     incident = fleet.incidents.get(alert.id) or next(near, None)
@@ -77,7 +77,8 @@ def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) 
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
     )
-    return IncidentUpdate(alert, incident.latest_start, [], {}, example)
+    is_idle = all_answered and not incident.members and all(copy.members_are_excused for copy in copies)
+    return IncidentUpdate(alert, incident.latest_start, [], {}, example, is_idle and not is_over)
 
 
 def _update_for(
@@ -85,7 +86,8 @@ def _update_for(
 ) -> IncidentUpdate | None:
     def gist(said: IncidentCopy | IncidentUpdate) -> object:
         alert = said.alert
-        return alert.id, alert.summary, alert.size, alert.severity, alert.paged_at, alert.end, said.latest_start
+        told = alert.id, alert.summary, alert.size, alert.severity, alert.paged_at, alert.end
+        return *told, said.latest_start, said.is_idle
 
     kind = kind_of(whole.alert)
     newcomers = {alert.entity: alert.id for alert in view.newcomers if alert.kind == kind and alert.entity in joining}

@@ -19,10 +19,10 @@ class Excuses(msgspec.Struct):
     muted_entities: dict[str, float] = {}  # until when
     muted_incidents: dict[str, IncidentMute] = {}  # by id
     in_maintenance: set[str] = set()  # of the entities with an open alert
-    held: dict[str, float] = {}  # by id: alerts that may be about to close, until when they are given time to
+    held: dict[str, float] = {}  # by id: open alerts that were called normal, or that may be about to close
 
     def cover(self, alert: Alert) -> bool:
-        if alert.feedback == "normal" or alert.entity in self.in_maintenance or alert.id in self.held:
+        if alert.entity in self.in_maintenance or alert.id in self.held:
             return True
         return self.muted_until(alert) is not None
 

@@ -7,11 +7,13 @@ from sentinel.common.units import DAY
 from sentinel.detector import series_model
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import Alert, Feedback
+from sentinel.engine.alerts.grouping import kind_of
 from sentinel.engine.alerts.store import HISTORY, AlertStore, Suspect, Word
 from sentinel.engine.registry.registry import Registry
 
 MOST_SUSPECTS = 100
 LIFETIME = 90 * DAY  # so that a word which everyone has forgotten does not hide trouble for ever
+_LONGEST_SILENCE = DAY  # for which one that is still open is excused, since nobody knew its length
 _OUTAGE = 0.1  # of a value is left
 _LEEWAY = 1.5  # a pattern never recurs at quite the same size
 
@@ -37,8 +39,12 @@ def apply(
     registry: Registry, alerts: AlertStore, alert: Alert, said: Feedback | None, hour_of: Callable[[float], int]
 ) -> None:
     """It replaces an earlier word on the alert, which None withdraws. One on an incident goes for each member."""
+    kind = kind_of(alert) if alert.kind == "fleet" else alert.kind
     for judged in (alert, *alerts.members_of(alert)):
         alerts.revise(judged, feedback=said)
+        alerts.excuses.held.pop(judged.id, None)
+        if judged.active and said == "normal":
+            alerts.excuses.held[judged.id] = alerts.now + (_LONGEST_SILENCE if kind == "silence" else LIFETIME)
         if (row := registry.entity_rows.get(judged.entity)) is None:
             continue
         words, suspects = alerts.words.setdefault(judged.entity, {}), _suspects(registry, alerts, judged)
@@ -55,9 +61,9 @@ def apply(
 
 
 def note_end(registry: Registry, alerts: AlertStore, silence: Alert, seconds: float) -> None:
-    """The word on a silence that was still open goes for all of its length."""
+    """The word on a silence that was still open goes for all of it that was excused."""
     if word := alerts.words.get(silence.entity, {}).get(silence.id):
-        word.silence = seconds
+        word.silence = min(seconds, word.silence + _LONGEST_SILENCE)
         enforce(registry, alerts, silence.entity)
 
 

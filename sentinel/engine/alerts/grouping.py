@@ -22,6 +22,7 @@ class Incident(msgspec.Struct):
     latest_start: float
     size: int = 0
     example: str = ""  # the member that its summary names; empty if version 0.1.0 stored the incident
+    is_idle: bool = False  # in a cluster: the members are excused in every partition
 
     def extend_to(self, start: float) -> None:
         # A trickle of chance alerts must not keep the door open for ever.
@@ -71,8 +72,7 @@ class Grouping:
 
     def all_are_excused(self, store: "AlertStore", incident: Alert) -> bool:
         """Then the incident has nobody to page for."""
-        alerts = store.open.get(kind_of(incident), {})
-        return all(store.excuses.cover(alerts[entity]) for entity in store.incidents[incident.id].members)
+        return members_are_excused(store, store.incidents[incident.id])
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         """True if the strategy holds the page back, and will itself ask for it again."""
@@ -82,12 +82,14 @@ class Grouping:
         """The last chance for a page that was deferred."""
 
     def remove(self, store: "AlertStore", alert: Alert, time: float) -> None:
-        """The alert has closed."""
+        """The alert has closed, or has left its incident."""
         if alert.incident:
             incident = store.incidents[alert.incident]
             incident.members.discard(alert.entity)
             if has_recovered(len(incident.members), incident.size):
                 dissolve(store, incident, time)
+            else:
+                store.settle(incident.alert, time)
 
 
 def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
@@ -98,8 +100,13 @@ def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     for entity in sorted(incident.members):
         store.revise(alert := store.open[kind][entity], incident=None)
         if kind == "silence":  # it ends with one message, and the last of a fleet may be seconds behind
-            store.excuses.held[alert.id] = time + GROUP_WINDOW
+            store.excuses.held[alert.id] = max(time + GROUP_WINDOW, store.excuses.held.get(alert.id, 0))
         store.settle(store.open[kind][entity], time - alert.clock_lag)
+
+
+def members_are_excused(store: "AlertStore", incident: Incident) -> bool:
+    alerts = store.open.get(kind_of(incident.alert), {})
+    return all(store.excuses.cover(alerts[entity]) for entity in incident.members)
 
 
 def admits(store: "AlertStore", incident: Alert, alert: Alert) -> bool:

@@ -4,7 +4,7 @@ An open alert is *urgent* while its cause asks for a page, and *excused* while o
 severity follows from those two alone, in `settle`, which runs whenever either may have changed:
 
     excused                              warning
-    urgent, and in an incident           warning, and the incident is urgent from then on
+    urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
     urgent, but another page tells of it warning: a silence while its entity's anomaly pages
     urgent                               critical
     neither                              as it was, so that a page does not flap
@@ -122,6 +122,10 @@ class AlertStore(msgspec.Struct, dict=True):
             self.revise(alert, severity="warning")
         elif alert.id not in self.urgent or self._is_told_of(alert) or self.grouping.defers_page(alert, time):
             return
+        elif incident and self.excuses.cover(incident.alert):
+            self.revise(alert, incident=None)
+            self.grouping.remove(self, alert, time + alert.clock_lag)
+            self.settle(self.open[alert.kind][alert.entity], time)
         elif incident:
             self.escalate(incident.alert, time + alert.clock_lag)
         else:
@@ -129,12 +133,14 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def settle_all(self) -> None:
         """After a change of the excuses. Silences come last, since they depend on the anomalies."""
-        for alert in sorted(self.active(), key=lambda alert: (alert.kind != "fleet", alert.kind == "silence")):
+        for was in sorted(self.active(), key=lambda alert: (alert.kind != "fleet", alert.kind == "silence")):
+            # Settling one may have changed another.
+            alert = self.incidents[was.id].alert if was.kind == "fleet" else self.open[was.kind][was.entity]
             self.settle(alert, self.now - alert.clock_lag)
 
     def _is_told_of(self, alert: Alert) -> bool:
         others = (self.find(alert.entity, kind) for kind in _TELL_OF_A_SILENCE if alert.kind == "silence")
-        return any(other and self.is_paging(other) for other in others)
+        return any(other and self.is_paging(other) and not other.historical for other in others)
 
     def advance(self, now: float) -> None:
         self.now = now
@@ -147,11 +153,11 @@ class AlertStore(msgspec.Struct, dict=True):
         if subject == FLEET:
             for name in [*self.incidents, *(excuses.muted_incidents if until <= self.now else ())]:
                 self.mute(name, until)
-        elif subject in excuses.muted_incidents:
-            excuses.muted_incidents[subject].until = until
         elif alert and alert.kind == "fleet":
             entities = {member.entity for member in self.members_of(alert)}
             excuses.muted_incidents[subject] = IncidentMute(until, kind_of(alert), entities)
+        elif subject in excuses.muted_incidents:  # it is no longer in the history
+            excuses.muted_incidents[subject].until = until
         else:
             excuses.muted_entities[alert.entity if alert else subject] = until
             for name in excuses.mutes_over(alert) if alert and until <= self.now else ():
@@ -188,6 +194,7 @@ class AlertStore(msgspec.Struct, dict=True):
         severity = alert.severity if alert.paged_at is None else "critical"
         closed = replace(alert, active=False, end=max(time, alert.start), severity=severity, incident=alert.part_of)
         self.ease(alert)
+        self.excuses.held.pop(alert.id, None)
         self.closed.append(closed)
         del self.closed[:-HISTORY]
         self.events.append(Event("closed", closed))

@@ -13,7 +13,7 @@ from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
 from sentinel.engine.alerts.alert import FLEET
-from sentinel.engine.commands import ModelAlert, Mute, Tick
+from sentinel.engine.commands import ModelAlert, Mute, Pause, Tick
 from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
@@ -220,3 +220,30 @@ def test_a_muted_incident_covers_its_own_members_in_every_partition_and_no_other
     assert cluster.pages() == ONE_PAGE * 2
     cluster.run(10)
     assert sorted(cluster.pages()) == sorted([*ONE_PAGE * 2, ("opened", "web0"), ("opened", "web1")])
+
+
+def test_two_muted_incidents_stay_apart_when_one_mute_ends():
+    cluster = Cluster(60)
+    for hosts, seconds in ((cluster.hosts[:30], 20), (cluster.hosts[30:], 500)):
+        cluster.report(hosts)
+        cluster.run(12)
+        incident = max((alert for alert in cluster.active() if alert.kind == "fleet"), key=lambda alert: alert.start)
+        cluster.everywhere(Mute(incident.id, cluster.now + seconds, cluster.now))
+    cluster.run(16)
+    incidents = sorted((alert.start, alert.size, alert.severity) for alert in cluster.active() if alert.kind == "fleet")
+    assert [each[1:] for each in incidents] == [(30, "critical"), (30, "warning")]
+    assert cluster.updates() == {}
+
+
+def test_an_incident_stops_paging_while_its_members_in_all_partitions_are_in_maintenance():
+    cluster = Cluster(30)
+    cluster.report(cluster.hosts)
+    cluster.run(12)
+    cluster.everywhere(Pause("web1*", cluster.now, cluster.now + 20))
+    cluster.run(4)
+    assert cluster.pages() == ONE_PAGE[:1]
+    cluster.everywhere(Pause("web*", cluster.now, cluster.now + 16))
+    cluster.run(6)
+    assert cluster.pages() == ONE_PAGE
+    cluster.run(30)
+    assert cluster.pages() == [*ONE_PAGE, ONE_PAGE[0]]
