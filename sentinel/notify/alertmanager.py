@@ -1,7 +1,7 @@
 """Alertmanager's v2 API, which knows an alert by its labels and forgets one that is not repeated."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -21,6 +21,7 @@ class Alertmanager(Sender):
         self._endpoint, self._page_url = Endpoint(settings, "/api/v2/alerts"), page_url
         self.remind_seconds = settings.resend_seconds
         self._lease = _LEASE * settings.resend_seconds
+        self._lead = 0.0  # of its clock over ours
 
     def send(self, notifications: Sequence[Notification]) -> None:
         """Severity is a label, so a change of it ends one of Alertmanager's alerts and starts another."""
@@ -31,16 +32,21 @@ class Alertmanager(Sender):
                 latest[alert.id, notification.was] = alert, notification.was, False
             if notification.change != "resolved":
                 latest[alert.id, alert.severity] = alert, alert.severity, True
-        self._post(latest.values())
+        self._post(list(latest.values()))
 
     def remind(self, alerts: Sequence[Alert]) -> None:
-        self._post((alert, alert.severity, True) for alert in alerts)
+        self._post([(alert, alert.severity, True) for alert in alerts])
 
-    def _post(self, states: Iterable[tuple[Alert, Severity, bool]]) -> None:
+    def _post(self, states: Sequence[tuple[Alert, Severity, bool]]) -> None:
         """Alertmanager compares an end with its own clock: one that is to come fires, and one that is past resolves."""
-        theirs, ours = self._endpoint.read_clock(), time.time()
-        earlier, later = sorted((ours, theirs or ours))  # the answer may have been dated by a proxy
-        self._endpoint.post(msgspec.json.encode([self._describe(*state, earlier, later) for state in states]))
+        for _ in range(2):  # again only if its answer shows that the ends were dated by a wrong guess
+            guess, now = self._lead, time.time()
+            earlier, later = sorted((now, now + guess))  # the answer may have been dated by a proxy
+            body = msgspec.json.encode([self._describe(*state, earlier, later) for state in states])
+            theirs = self._endpoint.post(body)
+            self._lead = theirs - time.time() if theirs else 0.0
+            if abs(self._lead - guess) <= _MARGIN:
+                return
 
     def _describe(
         self, alert: Alert, severity: Severity, firing: bool, earlier: float, later: float

@@ -34,24 +34,22 @@ class Endpoint:
         self._timeout, self._tls = settings.timeout_seconds, settings.tls_context()
         self._may_use_proxy = not is_loopback(url.hostname or "")
 
-    def post(self, body: bytes) -> None:
-        response = self._exchange("POST", body)
+    def post(self, body: bytes) -> float | None:
+        """Returns the receiver's time, rounded down to the second, if its answer is dated."""
+        response = self._exchange(body)
         if not response.is_success:
             status, wait = response.status_code, response.headers.get("Retry-After", "")
             cause = f"it answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
             raise SendError(cause, status in _OBJECTIONS, float(wait) if wait.isdecimal() else 0.0)
-
-    def read_clock(self) -> float | None:
-        """The receiver's time, rounded down to the second. Every answer is dated, whatever its status."""
-        date = parsedate_tz(self._exchange("HEAD").headers.get("Date", ""))
+        date = parsedate_tz(response.headers.get("Date", ""))
         return mktime_tz(date) if date else None
 
-    def _exchange(self, method: str, body: bytes | None = None) -> httpx.Response:
+    def _exchange(self, body: bytes) -> httpx.Response:
         """One deadline for all of it: httpx's own time-outs start again with every byte."""
         try:
             with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would wait for a name server that hangs
                 try:
-                    return loop.run_until_complete(asyncio.wait_for(self._request(method, body), self._timeout))
+                    return loop.run_until_complete(asyncio.wait_for(self._request(body), self._timeout))
                 finally:
                     loop.run_until_complete(loop.shutdown_asyncgens())
         except TimeoutError:
@@ -59,10 +57,10 @@ class Endpoint:
         except (httpx.HTTPError, OSError) as error:
             raise SendError(_cause(error)) from None
 
-    async def _request(self, method: str, body: bytes | None) -> httpx.Response:
+    async def _request(self, body: bytes) -> httpx.Response:
         async with (
             httpx.AsyncClient(timeout=None, verify=self._tls, trust_env=self._may_use_proxy) as client,
-            client.stream(method, self._url, content=body, headers=self._headers) as response,
+            client.stream("POST", self._url, content=body, headers=self._headers) as response,
         ):
             return response
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from sentinel.common.address import is_loopback, reachable_at
+from sentinel.common.address import reachable_at
 from sentinel.common.errors import UserError
 from sentinel.ingest.mqtt.connection import check_address
 from sentinel.ingest.mqtt.settings import BrokerSettings
@@ -49,7 +49,7 @@ def _spellings(settings: BrokerSettings) -> list[str]:
     host, port = settings.address
     addresses = [reachable_at(str(found[4][0])) for found in socket.getaddrinfo(host, port)]
     own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
-    is_here = any(is_loopback(address) or address in own for address in addresses)
+    is_here = host == socket.gethostname() or not own.isdisjoint(addresses)
     hosts = (host, *addresses, *(_THIS_MACHINE if is_here else ()))
     ports = (port, *(_STANDARD_PORTS if port in _STANDARD_PORTS else ()))
     return list(dict.fromkeys(f"{host}:{port}" for port in ports for host in hosts))

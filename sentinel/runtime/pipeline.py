@@ -133,7 +133,6 @@ class Pipeline(LockedState):
         if expected != self._expects_repeats:
             access.repeats = Repeats(bytes(self._state.tracker.digests) if expected else b"")
         self._expects_repeats = expected
-        access.repeats.notice_numbering(messages)
 
     def _erasure_is_owed(self) -> bool:
         status = self._store.status if self._store else None

@@ -81,7 +81,9 @@ class Folder:
             raise self._unreadable(f"{manifest.NAME} is damaged: {error}") from None
         for number in (*reversed(stored), 0):
             if missing := self._missing_journal(number, stored):
-                causes.append(f"{missing.name} is missing")
+                is_newest = missing.name > self.file("journal", max(self.numbers("journal"), default=-1)).name
+                hint = f"; if it was removed on purpose, as for a restore, delete {manifest.NAME}"
+                causes.append(f"{missing.name} is missing" + hint * (is_newest and bool(self._manifest)))
                 break
             path, self._base = self.file("checkpoint", number), number
             try:
@@ -129,7 +131,10 @@ class Folder:
         extents = {old: self._manifest[old] for old in self.numbers("journal") if old in self._manifest}
         if last := extents.get(number - 1):
             extents[number - 1] = Extent(previous_bytes or last.size, last.gap_follows or after_gap)
-        extents[number] = Extent(0)
+        for missed in range(self.first_free_journal(), number):  # it could not be begun, as on a full disk
+            Journal(self.file("journal", missed)).close()
+            extents[missed] = Extent(0, gap_follows=True)
+        extents[number] = Extent(len(frames.title("journal")))
         journal = Journal(self.file("journal", number))
         try:
             manifest.write_manifest(self.path / manifest.NAME, extents)

@@ -20,6 +20,7 @@ BLOCK_LOG_DENSITY = math.log(1e-16)  # a score of 4 at the default epsilon; a la
 BLOCK_REQUESTS = 30  # in one visit
 MOST = 0.5  # of a site's traffic
 _SHARED_AGENTS = 6
+_FIRST_LINES = 3  # after which no two have yet agreed on the clock, so the gap to a leap is no slump
 _PROXY_REQUESTS = 50  # of the site, before most of them mean anything
 
 # What views scan, kept apart from the rest so that they read little.
@@ -152,6 +153,8 @@ def _keep_time(run: Record, site: Record, population: Record, rates: Record, wri
     time = rate.believed_time(rates, written, run.arrived)
     idle, rates.idle = rates.idle, 0
     if rates.leap and not rate.would_close(rates.leap, time):
+        if site.requests <= _FIRST_LINES:
+            rate.start(rates, rates.leap)
         _move_clock(run, site, population, rates, rates.leap, closed)
     rate.release(rates, int(rates.clock // MINUTE))
     if rate.would_close(time, max(rates.clock + idle, rates.minute * MINUTE)):

@@ -17,6 +17,7 @@ import yaml
 
 from sentinel.common.errors import UserError
 from sentinel.config import Settings, load_settings
+from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.commands import ModelAlert, Mute
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
@@ -290,9 +291,10 @@ def test_alertmanager_follows_an_alert_and_is_reminded_after_its_own_restart(not
 def test_alertmanager_fires_and_resolves_whatever_the_two_clocks_say(notifying, tmp_path, monkeypatch, ahead):
     monkeypatch.setattr(alertmanager, "time", SimpleNamespace(time=lambda: time.time() + ahead))
     text = '[[notify.alertmanager]]\nurl = "{}"'
-    with Alertmanager(tmp_path) as manager, notifying(text.format(manager.url)) as (pipeline, _):
+    with Alertmanager(tmp_path) as manager, notifying(text.format(manager.url)) as (pipeline, notifier):
         began = time.time()
         report(pipeline, "oven", pages=False, at=began + ahead)
+        wait_for(lambda: metric(notifier, "notifications_sent_total"))
         [alert] = wait_for(manager.alerts, timeout=10)
         starts, ends = (datetime.fromisoformat(alert[key]).timestamp() for key in ("startsAt", "endsAt"))
         assert starts <= time.time() and ends >= began + 15 * 60 - 1
@@ -300,6 +302,12 @@ def test_alertmanager_fires_and_resolves_whatever_the_two_clocks_say(notifying, 
         wait_for(lambda: manager.firing() == [("oven", "critical")], timeout=10)
         report(pipeline, "oven", "", at=began + ahead)
         wait_for(lambda: not manager.alerts(), timeout=10)
+
+
+def test_alertmanager_gets_one_request_for_a_post_while_the_clocks_agree(settings_of, hook):
+    [settings] = settings_of(f'[[notify.alertmanager]]\nurl = "{hook.url}"').notify.alertmanager
+    alertmanager.Alertmanager(settings, "").remind([Alert(id="1", entity="oven", kind="model", start=0)])
+    assert hook.paths == ["/api/v2/alerts"]
 
 
 def test_the_shipped_routes_page_once_for_an_incident(notifying, hook, tmp_path):

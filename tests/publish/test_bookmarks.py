@@ -27,7 +27,7 @@ def test_a_bookmark_of_the_first_release_is_found_under_any_spelling(tmp_path, u
 
 def test_another_broker_site_or_log_has_its_own(tmp_path):
     others = [bookmark(tmp_path, "mqtt://localhost", **change) for change in ({}, {"site": "blog"}, {"log": "b.log"})]
-    assert len({*others, bookmark(tmp_path, "mqtt://localhost:1884")}) == 4
+    assert len({*others, bookmark(tmp_path, "mqtt://localhost:1884"), bookmark(tmp_path, "mqtt://127.0.0.2")}) == 5
 
 
 def test_a_second_publisher_on_one_bookmark_is_refused(tmp_path):

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from sentinel.common.samples import Batch, Shape
+from sentinel.engine.commands import Tick
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.visitors import views
 from tests.store.make_first_format import FOLDER, HITS, KEPT, NOW, SETTINGS, STREAM
 from tests.support import weeks
-from tests.support.stream import opened, points
+from tests.support.stream import START, opened, points
 
 
 def test_a_state_folder_of_the_first_format_still_opens(tmp_path, monkeypatch):
@@ -70,3 +71,15 @@ def test_its_days_and_weeks_are_known_and_nothing_alerts_while_the_rest_warms_up
 def test_an_outage_in_the_first_hour_after_the_upgrade_pages(upgraded, name, factor):
     events = upgraded(18.6, **{name: (18.42, 18.45, factor)}).events
     assert [event.alert.blame[0].series for event in events if event.change == "escalated"] == [name]
+
+
+def test_a_muted_incident_of_silent_hosts_pages_when_its_mute_ends(tmp_path, monkeypatch):
+    """Six hosts had stopped, and `(fleet)` was muted until 90 minutes after `START`."""
+    monkeypatch.setattr("time.time", lambda: START + 1900.0)
+    with opened(shutil.copytree(FOLDER.with_name("state-1-muted"), tmp_path / "state")) as (pipeline, _):
+        for minute, paging in ((32, []), (33, []), (34, []), (89, []), (90, [("(fleet)", 6)])):
+            pipeline.submit(Tick(START + 60.0 * minute, 60))
+            with pipeline.reading() as engine:
+                assert [
+                    (one.entity, one.size) for one in engine.alerts.active() if one.severity == "critical"
+                ] == paging

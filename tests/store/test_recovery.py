@@ -244,6 +244,29 @@ def test_the_only_journal_is_missed_too_until_the_manifest_is_deleted(folder):
         assert points(pipeline) == 0
 
 
+def test_an_emptied_newest_journal_is_named(folder):
+    with opened(folder) as (pipeline, _):
+        pipeline.take(STREAM[:10], NOW)
+    max(folder.glob("journal-*")).write_bytes(b"")
+    with pytest.raises(UserError, match=r"journal-0+ is damaged"), opened(folder):
+        pass
+
+
+def test_a_backup_that_first_starts_on_a_full_disk_starts_again(folder):
+    with opened(folder) as (pipeline, _):
+        pipeline.take(STREAM[:10], NOW)
+        pipeline.checkpoint()
+    for file in (*folder.glob("journal-*"), folder / "state-manifest"):
+        file.unlink()
+    with contextlib.ExitStack() as stack:
+        with files_no_larger_than(0):
+            pipeline, _ = stack.enter_context(opened(folder))
+        with files_no_larger_than(1000):
+            pipeline.checkpoint()
+    with opened(folder) as (pipeline, _):
+        assert points(pipeline) == 20
+
+
 def test_a_gap_that_a_full_disk_left_between_journals_is_told_and_stops_no_start(folder, caplog):
     with opened(folder) as (pipeline, store):
         with files_no_larger_than(1000):

@@ -26,6 +26,11 @@ def requests_per_minute(errors, delay=DELAYS["live"], times=STEADY):
     return {row[0] - START: row[1] for row in minutes(*batches)}, views.sites(tracker)[0].late_requests
 
 
+@pytest.mark.parametrize("at", [0, 5])
+def test_a_backdated_line_among_the_first_makes_no_slump(at):
+    assert requests_per_minute({at: -3000})[0] == requests_per_minute({})[0]
+
+
 @pytest.mark.parametrize("delay", DELAYS)
 @pytest.mark.parametrize("ahead", [150, 3000, 5000, 10**6, 10**9])
 @pytest.mark.parametrize("at", [0, 5, 320, STEADY[-1]])

@@ -5,13 +5,11 @@ A receipt is a digest of a message's text, and then the packet identifier under 
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
 
 from sentinel.common.requests import DIGEST_BYTES
-from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.message import UNNUMBERED, Message
 
-_FIRST_ID = b"\0\1"
-_TEXT_BYTES = DIGEST_BYTES - len(_FIRST_ID)
+_TEXT_BYTES = DIGEST_BYTES - len(UNNUMBERED)
 
 
 def receipt_for(message: Message, key: str) -> bytes:
@@ -32,17 +30,11 @@ class Repeats:
         self._ids: dict[bytes, list[bytes]] = defaultdict(list)  # by text
         for at in range(0, len(receipts), DIGEST_BYTES):
             self._ids[receipts[at : at + _TEXT_BYTES]].append(receipts[at + _TEXT_BYTES : at + DIGEST_BYTES])
-        self._is_renumbered = False
-
-    def notice_numbering(self, messages: Iterable[Message]) -> None:
-        """Takes those of every topic, since they are numbered together."""
-        if self._ids and not self._is_renumbered:
-            self._is_renumbered = any(message.packet_id == _FIRST_ID for message in messages)
 
     def claim(self, message: Message, receipt: bytes) -> bool:
         """Whether it was learned already. Each receipt answers for one message."""
         ids = self._ids.get(receipt[:_TEXT_BYTES], [])
-        if self._is_renumbered:
+        if message.packet_id == UNNUMBERED:
             return message.redelivered and bool(ids and ids.pop())
         if is_known := message.packet_id in ids:
             ids.remove(message.packet_id)

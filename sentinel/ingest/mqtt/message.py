@@ -2,6 +2,8 @@
 
 import msgspec
 
+UNNUMBERED = b"\0\0"  # in place of a packet identifier that the broker would not use again for a redelivery
+
 
 class Message(msgspec.Struct, gc=False):
     topic: str

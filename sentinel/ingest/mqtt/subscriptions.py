@@ -6,7 +6,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sentinel.ingest.mqtt.losses import DROPS_TOPIC
-from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.message import UNNUMBERED, Message
 from sentinel.ingest.mqtt.routing_keys import TopicResolver, widened
 from sentinel.ingest.settings import IngestSettings
 
@@ -85,7 +85,11 @@ class Subscriptions:
 
     def restore(self, messages: list[Message]) -> list[Message]:
         """Gives the messages the topics under which they were published."""
-        return self._resolver.restore(messages) if self._is_rabbitmq else messages
+        if not self._is_rabbitmq:
+            return messages
+        for message in messages:
+            message.packet_id = message.packet_id and UNNUMBERED
+        return self._resolver.restore(messages)
 
     def _filters(self) -> list[str]:
         if self._is_rabbitmq:  # which has no $SYS

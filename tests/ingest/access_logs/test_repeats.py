@@ -35,10 +35,11 @@ def test_twins_count_once_each_wherever_connections_break(seed):
 
 @pytest.mark.parametrize(
     ("numbers", "again", "expected"),
-    [((1, 2), True, 4), ((1, 2), False, 6), ((3, 4), False, 4), ((5, 6), True, 6)],
+    [((0, 0), True, 4), ((0, 0), False, 6), ((1, 2), False, 4), ((5, 6), True, 6)],
     ids=["renumbered repeats", "renumbered twins", "from a broker's older snapshot", "twins that were under way"],
 )
 def test_the_brokers_numbering_tells_repeats_from_twins(numbers, again, expected):
+    """RabbitMQ's messages reach the pipeline with the number 0."""
     pipeline = Pipeline(Settings())
     pipeline.take([delivered(LINES[0], number) for number in (1, 2, 3, 4)], traffic.NOW)
     pipeline.note_reconnection()
