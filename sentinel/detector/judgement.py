@@ -9,7 +9,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import paging, verdict
 from sentinel.detector.clock import Moment
-from sentinel.detector.evidence import features, gaussian, joint, modes, residuals
+from sentinel.detector.evidence import features, gaussian, joint, modes, residuals, tails
 from sentinel.detector.evidence.residuals import LASTING, LEAP, MISS
 from sentinel.detector.forecast import regressors
 
@@ -111,6 +111,8 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     if unexplained > 0.5 and series.counted:
         series.score = max(series.score, min(unexplained * unexplained, verdict.LARGEST_SCORE))
         series.blame = max(series.blame, NOTABLE * unexplained)
+    if model.paging.is_astray and series.counted and series.score <= 1 and _is_plain(model, p):
+        series.score, series.blame = _FLAGGED, max(series.blame, NOTABLE)
     is_rare = deviation * deviation > p.rare_deviations**2 * model.residuals.leap_variance
     pages = paging.pages(model.paging, series.score > 1, is_rare, p) and series.counted
     entity.urgent_series += int(pages) - int(series.urgent)
@@ -130,6 +132,14 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     elif series.held != 0 and series.counted and abs(deviation) > series.band:
         series.score = max(series.score, 1.0, series.held_score * min(deviation / series.held, 1.0))
         series.blame = max(series.blame, 1.0)
+
+
+@kernel
+def _is_plain(model: Record, p: Record) -> bool:
+    """Whether a miss is far beyond all leaps but its own. The record miss may be that of a day with no forecast."""
+    miss, resolution = abs(model.residuals.latest[MISS]), residuals.resolution(model.residuals)
+    as_large, _ = tails.rank(model.tails, LEAP, miss / p.plain_leaps, resolution)
+    return bool(as_large < 2 and miss > 2 * p.plain_leaps * (model.tails.typical[MISS] + resolution))
 
 
 @kernel

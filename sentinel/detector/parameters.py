@@ -22,7 +22,6 @@ class Parameters:
     leap_samples: float = 3.5  # a leap is measured from the average of so many; one alone would double the noise
     lasting_samples: float = 9  # their average shows a shift of one deviation
     noise_samples: float = 40  # the present noise, which follows the time of day
-    variance_days: float = 14  # the Gaussian must remember the rare spikes that are the series' nature
     wild_deviations: float = 30  # beyond these a leap is garbage, and teaches as if it were there
     block_samples: float = 60  # peaks are taken over so many, and at least an hour, so the pace sets no alert rate
     tail_blocks: float = 336  # a peak is forgotten after so many: two weeks at a sample a minute
@@ -40,6 +39,7 @@ class Parameters:
 
     # Verdict
     gate: float = 1.6  # typical peaks, from which the network is asked: about 4 deviations of Gaussian noise
+    plain_leaps: float = 3  # a value that stays off by so many record leaps is flagged, whatever the network says
     afterglow_samples: float = 5  # an entity's score falls over so many, since trouble seldom ends at once
 
     # Paging

@@ -193,6 +193,14 @@ def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
     assert [day_of(alert) for alert in run.alerts(8)] == [13]
 
 
+@pytest.mark.parametrize("step", [60, 120, 300])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_days_load_at_night_is_caught_while_the_first_days_misses_are_remembered(seed, step):
+    w = World(13, step, seed)
+    run = w.run(cpu=np.where(w.at(12, 2, 60), 58, w.daily(45, 23)) + w.noise(1.7))
+    assert run.firing[w.at(12, 2, 60)].any()
+
+
 @pytest.mark.parametrize("struck", [1, 3, 10])
 def test_a_large_brief_job_is_quiet_at_its_minutes_and_flagged_at_others(struck):
     w = World(14)

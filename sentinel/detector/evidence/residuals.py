@@ -9,7 +9,7 @@ from sentinel.common.records import Record
 from sentinel.common.units import DAY, HOUR
 from sentinel.detector import robust
 from sentinel.detector.evidence import gaussian, tails
-from sentinel.detector.forecast import regressors
+from sentinel.detector.forecast import history, regressors
 
 # From the last few values; from the forecast; the average of that; and from the series' level.
 LEAP, MISS, LASTING, EXCURSION = range(4)
@@ -58,7 +58,7 @@ def keep_pace(model: Record, cadence: float, level: float, p: Record) -> None:
     model.rounding = 1e-14 * abs(level) + 1e-20
     model.leap_rate = min(max(cadence / HOUR, 1 / p.leap_samples), 0.7)
     model.lasting_rate = min(max(cadence / (4 * HOUR), 1 / p.lasting_samples), 0.35)
-    model.variance_rate = min(cadence / (p.variance_days * DAY), 1e-3)
+    model.variance_rate = min(cadence / (history.DAYS * DAY), 1e-3)  # long enough to remember rare spikes
 
 
 @kernel
