@@ -194,8 +194,10 @@ class Engine:
         return self.alerts.take_events()
 
     def _note_maintenance(self, now: float) -> None:
-        alerts = self.alerts
-        paused = {name for alerts in alerts.open.values() for name in alerts if self.in_maintenance(name, now)}
+        alerts, registry = self.alerts, self.registry
+        has_windows = registry.settings.maintenance or any(pause.end > now for pause in registry.pauses)
+        names = set[str]().union(*alerts.open.values()) if has_windows else ()
+        paused = {name for name in names if self.in_maintenance(name, now)}
         if paused != alerts.excuses.in_maintenance:
             alerts.excuses.in_maintenance, alerts.now = paused, now
             alerts.settle_all()

@@ -211,11 +211,12 @@ def test_a_large_brief_job_is_quiet_at_its_minutes_and_flagged_at_others(struck)
 
 
 @pytest.mark.parametrize("minutes", [1, 40])
-def test_weaker_trouble_soon_after_an_incident_alerts_too(minutes):
+@pytest.mark.parametrize("hour", [9, 11])
+def test_weaker_trouble_soon_after_an_incident_alerts_too(minutes, hour):
     w = World(9)
     values = 20 + w.noise() + 9 * w.at(8, 12, minutes)
     assert len(w.run(x=values).alerts(8)) == 1
-    assert len(w.run(x=values + 12 * w.at(8, 9, 1)).alerts(8)) == 2
+    assert len(w.run(x=values + 12 * w.at(8, hour, 1)).alerts(8)) == 2
 
 
 def test_an_incident_does_not_dull_a_series_for_good():
