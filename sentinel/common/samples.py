@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_TIME = math.nan
+Labels = tuple[tuple[str, str], ...]
 
 
 class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
@@ -19,6 +20,7 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     names: tuple[str, ...]
     counters: frozenset[str] = frozenset()  # the names that their format marks as cumulative
     gauges: frozenset[str] = frozenset()  # those that it marks as not; of the rest it says nothing
+    labels: Labels = ()  # what describes the entity without identifying it, sorted by key
 
 
 class Batch(msgspec.Struct, array_like=True, tag="batch"):
