@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_TIME = math.nan
+STALE: float = struct.unpack("<d", struct.pack("<Q", 0x7FF0_0000_0000_0002))[0]  # Prometheus's NaN for "has ended"
 Labels = tuple[tuple[str, str], ...]
 
 
@@ -49,6 +50,50 @@ class Batch(msgspec.Struct, array_like=True, tag="batch"):
         self.times += np.asarray(times, np.float64).tobytes()
         self.shapes.append(shape)
         self.rows.append(len(times))
+
+
+class Histogram(msgspec.Struct, array_like=True, gc=False):
+    """A cumulative histogram that came in one piece. It may leave out the buckets that are empty."""
+
+    shapes: tuple[Shape | None, ...]  # of its count, mean and quantile; None for one that is ignored
+    time: float
+    total: float  # the sum of the observations
+    bounds: tuple[float, ...]  # they rise, and the last is infinite
+    counts: tuple[float, ...]  # of the observations up to each bound
+
+
+class Delta(msgspec.Struct, array_like=True, gc=False):
+    """What a sum has grown by."""
+
+    shape: Shape
+    time: float
+    seconds: float  # in which it did; 0 if the sender does not say
+    amount: float
+
+
+class Samples(msgspec.Struct, array_like=True, tag="single"):
+    """Single samples, as HTTP brings them. The rest of their entities' rows may come in other requests."""
+
+    arrived: float
+    shapes: list[Shape] = []  # one for each sample; here, every shape has one name
+    times: bytearray = bytearray()
+    values: bytearray = bytearray()
+    histograms: list[Histogram] = []
+    deltas: list[Delta] = []
+
+    def add(self, shape: Shape, time: float, value: float) -> None:
+        self.shapes.append(shape)
+        self.times += _DOUBLE.pack(time)
+        self.values += _DOUBLE.pack(value)
+
+    def __len__(self) -> int:
+        return len(self.shapes) + len(self.histograms) + len(self.deltas)
+
+
+def are_stale(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """A processor may set the bit that makes a NaN quiet."""
+    stale: NDArray[np.bool_] = values.view(np.uint64) | (1 << 51) == 0x7FF8_0000_0000_0002
+    return stale
 
 
 @lru_cache(maxsize=4096)
