@@ -54,6 +54,7 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     number_names: list[str] = []
     packed_numbers: bytes = b""  # a NUMBER each, request after request
     digests: bytes = b""  # a receipt of DIGEST_BYTES for each message of QoS 1 that they came in
+    message_id: bytes = b""  # in their place, of DIGEST_BYTES: that of the one stamped message
 
     def __len__(self) -> int:
         return len(self.packed) // REQUEST.itemsize

@@ -90,6 +90,7 @@ class Daemon(Service):
             pipeline.note_reconnection()
         if messages:
             pipeline.take(messages, now, subscriber.catching_up or time.monotonic() < self._doubt_clock_until)
+            subscriber.confirm(pipeline.dispatcher.stamps)
             if subscriber.owes_acknowledgements:
                 pipeline.sync()  # the next poll sends them
         elapsed = time.monotonic() - self._ticked

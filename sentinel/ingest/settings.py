@@ -11,6 +11,7 @@ IGNORED_TOPICS = (
     # Not metrics
     "$SYS/#",
     "visitors/#",
+    "sentinel/confirmed/#",
     # Home Assistant and ESPHome
     "homeassistant/+/+/config",
     "homeassistant/+/+/+/config",

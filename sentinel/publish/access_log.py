@@ -1,7 +1,11 @@
 """Publishes an access log as it grows, until it is told to stop."""
 
 import logging
+import math
+import socket
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from sentinel.common.errors import UserError
@@ -12,52 +16,56 @@ from sentinel.ingest.access_logs.files import not_a_log
 from sentinel.ingest.access_logs.follow import Follower
 from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.ingest.mqtt.connection import describe
-from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.publisher import GaveUpError, Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
-from sentinel.publish.bookmarks import claim_bookmark
+from sentinel.publish.bookmarks import claim_bookmark, claim_site
+from sentinel.publish.courier import Courier
 from sentinel.visitors.settings import VisitorSettings
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
-_RETRY_SECONDS = 1.0
+_GRACE_SECONDS = 2.0  # after a stop, for what is on its way
 _SAMPLE_BYTES = 256 << 10
 
 
-def publish_log(settings: BrokerSettings, path: Path, site: str, state: Path) -> None:
-    """Sits out a broker's absence. Ctrl-C or SIGTERM ends it once all is acknowledged, and a second one at once."""
+def publish_log(settings: BrokerSettings, path: Path, named: str | None, state: Path, confirm: bool = True) -> None:
+    """Sits out a broker's or a daemon's absence, until Ctrl-C or SIGTERM. Unless `named`, the site is the file's."""
+    site = path.stem if named is None else named
     if not 0 < len(site) <= MAX_SITE_CHARS or not site.isprintable() or "+" in site or "#" in site:
         raise UserError(f"a site's name must have 1 to {MAX_SITE_CHARS} characters, and neither + nor #: {site!r:.60}")
     topic = TOPIC_PREFIX + site
     with claim_bookmark(state, settings, topic, path) as bookmark:
         if path.exists() or not bookmark.exists():
             _check_format(path)
-        signals = Signals(reloadable=False)
-        with Follower(path, bookmark) as follower, Publisher(settings, patience=None) as publisher:
+        signals, origin = Signals(reloadable=False), f"{socket.gethostname()} {bookmark.name}"
+        publisher = Publisher(settings, patience=None, gives_up=_soon_after_stop(signals))
+        with suppress(GaveUpError), Follower(path, bookmark) as follower, publisher:
+            if named is None:
+                claim_site(state, settings, site, path)
+            courier = Courier(publisher, topic, origin if confirm else None, expects_company=named is not None)
             signals.stop_gently()
+            follower.commit()  # so that a log that is rotated before its first line is sent is still owed
             log.info("following %s to %s on %s", path, topic, describe(settings))
-            while True:
-                follower.commit()  # first of all too, so that a log that is rotated unheard is still owed
-                if signals.stop:
-                    return
-                block = follower.read()
-                if not block:
+            courier.await_daemon()
+            while not signals.stop:
+                if block := follower.read():
+                    courier.deliver(follower.name_block(), block.lstrip(b"\0"))
+                else:
                     time.sleep(_POLL_SECONDS)
-                elif (lines := block.lstrip(b"\0")) and not _send_until_heard(publisher, topic, lines, signals):
-                    return
+                follower.commit()
 
 
-def _send_until_heard(publisher: Publisher, topic: str, lines: bytes, signals: Signals) -> bool:
-    """False if it is told to stop first."""
-    if publisher.deliver(topic, lines):
-        return True
-    log.warning("nobody is subscribed to %s; the lines wait in the log until `sentinel run` has started", topic)
-    while not signals.stop:
-        time.sleep(_RETRY_SECONDS)
-        if publisher.deliver(topic, lines):
-            log.info("%s has a subscriber now", topic)
-            return True
-    return False
+def _soon_after_stop(signals: Signals) -> Callable[[], bool]:
+    deadline = math.inf
+
+    def is_due() -> bool:
+        nonlocal deadline
+        if signals.stop:
+            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+        return time.monotonic() >= deadline
+
+    return is_due
 
 
 def _check_format(path: Path) -> None:

@@ -62,11 +62,13 @@ class Tracker:
     def feed(self, requests: Requests) -> Batch:
         """Judge each request's visitor. Returns the site's rates in the minutes that these requests ended."""
         batch = Batch(requests.arrived)
+        if requests.message_id and requests.message_id in self.digests:
+            return batch
         site = self._site_row(requests.site) if requests else None
         if site is None:
             self.refused["site_limit"] += len(requests)
             return batch
-        self.digests += requests.digests
+        self.digests += requests.digests + requests.message_id
         del self.digests[: -_DIGESTS * DIGEST_BYTES]
         columns, numbers, slots = requests.columns, requests.numbers, self._number_slots(site, requests)
         crawlers = np.array([name.encode() for name in requests.crawlers], f"S{MAX_CRAWLER_CHARS}")

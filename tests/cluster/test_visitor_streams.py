@@ -14,8 +14,8 @@ from sentinel.cluster.rabbitmq.streams import Streams
 from sentinel.config import load_settings
 from sentinel.ingest.mqtt.message import Message
 from tests.support import workers as support
-from tests.support.programs import wait_for
-from tests.support.rabbitmq import RabbitMq
+from tests.support.programs import following, wait_for
+from tests.support.rabbitmq import PUBLISHER, PUBLISHER_PASSWORD, RabbitMq
 from tests.support.stream import START
 from tests.support.workers import Sender, Workers
 
@@ -78,6 +78,25 @@ def test_requests_wait_for_a_worker_and_are_then_taken_off_the_disk(broker, tmp_
         workers.settle()
         assert counted(worker) == dict.fromkeys(SITES, 1)
         wait_for(lambda: not on_disk(broker, "sentinel-erased"), timeout=120)
+
+
+def test_a_followed_log_waits_for_a_cluster_and_is_confirmed(broker, tmp_path):
+    log, line = tmp_path / "shop.example.com.log", requests(1)[0].payload + b"\n"
+    log.write_bytes(10 * line)
+    (config := tmp_path / "publisher.toml").write_text(
+        f'[mqtt]\nbroker = "mqtt://127.0.0.1:{broker.nodes[0].mqtt_port}"\n'
+        f'username = "{PUBLISHER}"\npassword = "{PUBLISHER_PASSWORD}"\n'
+    )
+    with (
+        following(log, "--config", config),
+        Workers(tmp_path, broker, name="sentinel-followed", inlets=1, partitions=1) as workers,
+    ):
+        worker = workers.add()
+        workers.settle()
+        wait_for(lambda: counted(worker) == {"shop.example.com": 10})
+        with log.open("ab") as file:
+            file.write(10 * line)
+        wait_for(lambda: counted(worker) == {"shop.example.com": 20})
 
 
 def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker, tmp_path, hurry):

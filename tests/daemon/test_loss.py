@@ -3,10 +3,9 @@
 import json
 import resource
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 
 import psutil
 import pytest
@@ -14,10 +13,12 @@ import pytest
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.subscriber import Subscriber
 from tests.daemon.test_survival import BROKEN, has_points, kill, send
 from tests.support import traffic
 from tests.support.daemon import Daemon
-from tests.support.programs import SENTINEL, Mosquitto, free_port, listening, run_sentinel, wait_for
+from tests.support.listening import until_subscribed
+from tests.support.programs import Mosquitto, following, free_port, listening, run_sentinel, wait_for
 
 
 def has_requests(daemon, count):
@@ -43,29 +44,74 @@ def test_equal_lines_all_count_across_a_stop_and_a_crash(tmp_path, mosquitto, mo
         assert has_requests(daemon, 30)
 
 
-@contextmanager
-def following(log, *arguments):
-    """Gives a function that reads the publisher's own log."""
-    said = log.with_name("publisher.txt")
-    command = [*SENTINEL, "publish", "--follow", log, *arguments]
-    with said.open("w") as file, subprocess.Popen(command, stderr=file) as publisher:
-        try:
-            wait_for(lambda: "following" in said.read_text())
-            yield said.read_text
-        finally:
-            publisher.terminate()
-    assert publisher.returncode == 0
-
-
-def test_a_log_that_is_followed_before_the_first_run_waits_even_through_a_stop_and_a_rotation(tmp_path, mosquitto):
+def test_a_log_that_is_followed_before_the_first_run_waits_even_through_a_stop_and_a_rotation(
+    tmp_path, mosquitto, monkeypatch
+):
+    monkeypatch.setenv("SENTINEL_MQTT_VERSION", "3.1.1")
     log, hits = tmp_path / "shop.log", traffic.scanner("203.0.113.9", time.time() - 60, 30)
     log.write_bytes(traffic.log_of(hits[:20]))
-    with following(log, "--broker", mosquitto.url) as said:
-        wait_for(lambda: "nobody is subscribed" in said())
+    with closing(Subscriber(BrokerSettings(broker=mosquitto.url))) as onlooker:
+        until_subscribed(onlooker)
+        with following(log, "--broker", mosquitto.url) as publisher:
+            wait_for(lambda: "no daemon has answered on visitors/shop" in publisher.said())
     log.rename(tmp_path / "shop.log.1")
     log.write_bytes(traffic.log_of(hits[20:]))
     with following(log, "--broker", mosquitto.url), Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         assert has_requests(daemon, 30)
+        assert json.loads(daemon.get("/api/status"))["rejected"] == {}
+
+
+def test_equal_followed_lines_count_once_each_whoever_crashes(tmp_path, mosquitto):
+    log, line = tmp_path / "shop.log", traffic.log_of([traffic.Hit(time.time(), "203.0.113.9")])
+
+    def write_ten():
+        with log.open("ab") as file:
+            file.write(10 * line)
+
+    def is_under_way():
+        return any(b"owed" in file.read_bytes() for file in tmp_path.rglob("bookmarks/*.json"))
+
+    write_ten()
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        with following(log, "--broker", mosquitto.url, status=-signal.SIGKILL) as publisher:
+            assert has_requests(daemon, 10)
+            wait_for(lambda: not is_under_way())
+            daemon.process.send_signal(signal.SIGSTOP)
+            write_ten()
+            wait_for(is_under_way)
+            time.sleep(0.2)
+            publisher.kill()  # before it hears that these were learned
+        daemon.process.send_signal(signal.SIGCONT)
+        assert has_requests(daemon, 20)
+        write_ten()
+        with following(log, "--broker", mosquitto.url) as publisher:
+            assert has_requests(daemon, 30)
+            assert daemon.stop() == 0
+            write_ten()
+            wait_for(is_under_way)
+            time.sleep(0.2)
+            mosquitto.stop()  # and forgets the session, with the lines that it has acknowledged
+            mosquitto.start()
+            daemon.start()
+            assert has_requests(daemon, 40)
+            mosquitto.stop()
+            write_ten()
+            wait_for(is_under_way)  # one SIGTERM ends it all the same
+        mosquitto.start()
+        with following(log, "--broker", mosquitto.url):
+            assert has_requests(daemon, 50)
+
+
+def test_two_logs_of_one_name_do_not_become_one_site_in_silence(tmp_path, mosquitto):
+    shop, blog = (tmp_path / site / "access.log" for site in ("shop", "blog"))
+    for log in (shop, blog):
+        log.parent.mkdir()
+        log.touch()
+    with Daemon(tmp_path, "--broker", mosquitto.url), following(shop, "--broker", mosquitto.url) as first:
+        refused = run_sentinel("publish", "--follow", blog, "--broker", mosquitto.url)
+        assert refused.returncode and f"{shop} is already sent as the site 'access'" in refused.stderr
+        with following(blog, "--broker", mosquitto.url, "--state", tmp_path / "elsewhere"):
+            wait_for(lambda: "another log is sent to visitors/access too" in first.said())
 
 
 def test_lines_that_reach_the_embedded_broker_before_its_daemon_listens_arrive(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from sentinel.ingest.access_logs.decoder import AccessDecoder
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.stamps import split_stamp
 from sentinel.publish.access_log import publish_log
 from sentinel.visitors import views
 from sentinel.visitors.settings import VisitorSettings
@@ -36,14 +37,14 @@ def inbox(mosquitto):
 def test_a_followed_log_gives_the_verdicts_of_the_file(mosquitto, inbox, tmp_path):
     hits = sorted(traffic.people(60) + traffic.guesser("203.0.113.7", traffic.START + 6000))
     log, received = tmp_path / "access.log", []
-    command = [*SENTINEL, "publish", "--follow", log, "--site", "shop", "--broker", mosquitto.url]
+    command = [*SENTINEL, "publish", "--follow", log, "--site", "shop", "--broker", mosquitto.url, "--no-confirm"]
 
     def write(start, end):
         with log.open("ab") as file:
             file.write(traffic.log_of(hits[start:end]))
 
     def receive(lines):
-        while sum(message.payload.count(b"\n") for message in received) < lines:
+        while sum(split_stamp(message.payload)[1].count(b"\n") for message in received) < lines:
             received.append(inbox.get(timeout=60))
 
     write(0, 100)
@@ -60,7 +61,7 @@ def test_a_followed_log_gives_the_verdicts_of_the_file(mosquitto, inbox, tmp_pat
         assert publisher.returncode == 0
         write(end, len(hits) - 200)
 
-    assert b"".join(message.payload for message in received) == traffic.log_of(hits)
+    assert b"".join(split_stamp(message.payload)[1] for message in received) == traffic.log_of(hits)
     tracker = Tracker(VisitorSettings())
     for requests in AccessDecoder(tracker.settings, UTC, Rejections(), 1 << 20).decode(received, traffic.NOW):
         tracker.feed(requests)

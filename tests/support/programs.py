@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,22 @@ def listening(port):
 
 def run_sentinel(*arguments, **options):
     return subprocess.run([*SENTINEL, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)
+
+
+@contextmanager
+def following(log, *arguments, status=0):
+    """`sentinel publish --follow`, whose `said()` reads its own log."""
+    said = log.with_name("publisher.txt")
+    command = [*SENTINEL, "publish", "--follow", log, *arguments]
+    with said.open("w") as file, subprocess.Popen(command, stderr=file) as publisher:
+        publisher.said = said.read_text
+        try:
+            wait_for(lambda: "following" in said.read_text())
+            yield publisher
+            publisher.terminate()
+            assert publisher.wait(20) == status
+        finally:
+            publisher.kill()
 
 
 class Mosquitto:

@@ -16,6 +16,9 @@ def command(
     follow: Annotated[
         Path | None, typer.Option(metavar="LOG", help="Send an access log as it grows, to visitors/NAME.")
     ] = None,
+    confirm: Annotated[
+        bool, typer.Option(help="With --follow, lines wait in the log until a daemon says that it has them.")
+    ] = True,
     broker: options.Broker = None,
     entity: Annotated[
         str | None,
@@ -45,7 +48,7 @@ def command(
 
         if files:
             raise UserError("--follow takes one log, and no other files; run a publisher for each")
-        publish_log(settings.mqtt, follow, follow.stem if entity is None else entity, settings.state.path)
+        publish_log(settings.mqtt, follow, entity, settings.state.path, confirm)
         return
     if not files:
         from sentinel.publish.host import publish_host

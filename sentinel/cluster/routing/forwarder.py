@@ -26,6 +26,7 @@ class Forwarder:
         """Streams that follow each other are one `source` to the partitions, and each adds a `base` to its offsets."""
         self._context, self._stream, self._source, self._route, self._base = context, stream, source, route, base
         self.done = Position(base)  # all before it is in the partitions
+        self.after_passing: Callable[[], None] = lambda: None  # what was routed last is in the partitions
         self.messages = 0  # passed on, heartbeats apart
         self._beat, self._beat_passed = HEARTBEAT, asyncio.Event()
 
@@ -61,6 +62,7 @@ class Forwarder:
                     if outcome:
                         raise outcome
                 self.done = spans[-1].end
+                self.after_passing()
                 self.messages += sum(span.messages for span in spans)
                 if any(self._beat in span.chunks[-1].data for span in spans):
                     self._beat_passed.set()

@@ -15,6 +15,7 @@ from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch
 from sentinel.config import Settings
 from sentinel.ingest.decode.dispatch import Dispatcher
+from sentinel.ingest.mqtt.stamps import Stamp
 
 _ARRIVAL_STEP = 0.1  # seconds: how finely a sample without a time of its own is dated
 
@@ -30,6 +31,7 @@ def partition_of(entity: str, partitions: int) -> int:
 class Partitioner:
     def __init__(self, settings: Settings) -> None:
         self.dispatcher = Dispatcher(settings)
+        self.stamps: list[Stamp] = []  # of what was routed last
         self._envelopes, self._partitions = Envelopes(settings), settings.cluster.partitions
 
     def configure(self, settings: Settings) -> None:
@@ -41,6 +43,7 @@ class Partitioner:
     ) -> list[list[bytes]]:
         """The messages for each partition."""
         routed: list[list[bytes]] = [[] for _ in range(self._partitions)]
+        self.stamps = []
         for span in spans:
             shares, end = self._shares(span), span.end
             for partition, messages in enumerate(routed):
@@ -78,6 +81,7 @@ class Partitioner:
                     entries.append(dated := entry)
                 else:
                     _extend(dated, entry)
+            self.stamps += self.dispatcher.stamps if messages else []
         return entries
 
 

@@ -10,10 +10,12 @@ from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.rabbitmq import amqp, topology
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.rabbitmq.lease import persist, race
+from sentinel.cluster.routing.confirmer import Confirmer
 from sentinel.cluster.routing.forwarder import Forwarder
 from sentinel.cluster.routing.partitioner import Partitioner
 from sentinel.cluster.routing.spans import HEARTBEAT, Span
 from sentinel.common.errors import UserError
+from sentinel.ingest.mqtt.stamps import Stamp
 
 _TURN_SECONDS = 30.0
 _LONGEST_TURN = 20  # times that, while a node is down: the others retry each deletion until it is back
@@ -29,6 +31,8 @@ class VisitorStreams:
         self._source, self._step_name = len(context.names.inlets) + inlet, f"step-{inlet}"
         self._filling: Forwarder | None = None
         self._reached = 0.0
+        self._confirmer = Confirmer(context)
+        self._stamps: list[Stamp] = []  # of what was routed last
 
     @property
     def complete_until(self) -> float:
@@ -36,7 +40,7 @@ class VisitorStreams:
         return max(filling.done.time if (filling := self._filling) else 0.0, self._reached)
 
     async def run(self) -> None:
-        await persist(self._take_turns, self._context.error_log)
+        await race(persist(self._take_turns, self._context.error_log), self._confirmer.run())
 
     async def _take_turns(self) -> None:
         is_resumed = True  # so the stream may hold requests that were passed on earlier
@@ -45,6 +49,7 @@ class VisitorStreams:
             turn = step // 2
             stream = self._context.names.visitor_stream(self._inlet, turn)
             forwarder = Forwarder(self._context, stream, self._source, self._route, turn * _TURN_OFFSETS)
+            forwarder.after_passing = lambda: self._confirmer.confirm(self._stamps)
             try:
                 await race(forwarder.run(), self._finish_turn(step, forwarder, is_resumed))
             finally:
@@ -112,4 +117,6 @@ class VisitorStreams:
 
     def _route(self, writer: int, spans: list[Span]) -> list[list[bytes]]:
         """Heartbeats need no records: those of the inlet's metrics say how far this has come."""
-        return self._partitioner.route(self._source, writer, [span for span in spans if span.messages or span.missing])
+        spans = [span for span in spans if span.messages or span.missing]
+        routed, self._stamps = self._partitioner.route(self._source, writer, spans), self._partitioner.stamps
+        return routed

@@ -1,7 +1,6 @@
 """Turns the MQTT messages on `visitors/SITE` into a batch of requests for each site."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import tzinfo
 
@@ -14,6 +13,7 @@ from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.formats.limits import MAX_READINGS
 from sentinel.ingest.formats.names import valid_name
 from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.stamps import Stamp, split_stamp
 from sentinel.visitors.settings import VisitorSettings
 
 MAX_SITE_CHARS = 255
@@ -30,28 +30,38 @@ class AccessDecoder:
         self._key = settings.hash_key or ""
         # After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not.
         self.repeats = Repeats()
+        self.stamps: list[Stamp] = []  # of the latest call's messages, read or refused
 
     def decode(self, messages: Iterable[Message], arrived: float) -> list[Requests]:
         """Messages on other topics are passed over. Never raises: what is bad is counted, and the rest goes on."""
-        by_topic, digests = defaultdict(list), defaultdict(list)
+        # By topic and id. A stamped message stays by itself, since only the tracker knows whether it is new.
+        groups: dict[tuple[str, str], list[tuple[bytes, bytes]]] = {}
+        self.stamps = []
         for message in messages:
-            if message.topic.startswith(TOPIC_PREFIX) and self._is_acceptable(message):
-                lines, receipt = _as_lines(message.payload), receipt_for(message, self._key)
-                if self.repeats.claim(message, receipt) and self._is_timed(lines, arrived):
-                    self._rejections.count("repeated_requests", message.topic, "delivered again, and learned already")
-                else:
-                    by_topic[message.topic].append(lines)
-                    digests[message.topic].append(receipt)
+            if not message.topic.startswith(TOPIC_PREFIX):
+                continue
+            stamp, payload = split_stamp(message.payload)
+            self.stamps += [stamp] if stamp else []
+            if not self._is_acceptable(message):
+                continue
+            if stamp:
+                groups[message.topic, stamp.id] = [(_as_lines(payload), b"")]
+                continue
+            lines, receipt = _as_lines(payload), receipt_for(message, self._key)
+            if self.repeats.claim(message, receipt) and self._is_timed(lines, arrived):
+                self._rejections.count("repeated_requests", message.topic, "delivered again, and learned already")
+            else:
+                groups.setdefault((message.topic, ""), []).append((lines, receipt))
         batches = []
-        for topic, payloads in by_topic.items():
-            site = valid_name(topic.removeprefix(TOPIC_PREFIX))
+        for (topic, id), group in groups.items():
+            site, (payloads, receipts) = valid_name(topic.removeprefix(TOPIC_PREFIX)), zip(*group, strict=True)
             requests, unreadable = self._parser.parse(site, b"\n".join(payloads), arrived)
             if unreadable:
                 # Never the line itself, which would put an address in Sentinel's own log.
                 detail = "neither a line of an access log nor a JSON event with a visitor"
                 self._rejections.record("unreadable_request", topic, detail, len(unreadable))
             if requests:
-                requests.digests = b"".join(digests[topic])
+                requests.digests, requests.message_id = b"".join(receipts), bytes.fromhex(id)
                 batches.append(requests)
         return batches
 

@@ -6,6 +6,7 @@ A log is known by a digest of how it starts, since its name, its inode and its c
 import hashlib
 import logging
 import os
+import secrets
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,33 +21,43 @@ from sentinel.ingest.tables.source import DAMAGED_GZIP
 
 log = logging.getLogger(__name__)
 
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 2 << 20  # enough for the round trip to a daemon not to matter
 _START_BYTES = 1024
 _LINGER = 300.0  # seconds for which a server's old workers may still write to a renamed log
 
 
-class _Place(msgspec.Struct, frozen=True):
+class _Block(msgspec.Struct, frozen=True):
+    name: str
+    size: int
+
+
+class _Place(msgspec.Struct, frozen=True, omit_defaults=True):
     """Which log, and how far it has been read. It holds none of the log's text."""
 
     start_bytes: int
     digest: str
     offset: int | None  # None: nothing more is wanted of it
+    owed: _Block | None = None  # begins at the offset, and may or may not have been delivered
 
     @classmethod
-    def of(cls, start: bytes, offset: int | None) -> Self:
-        return cls(len(start), hashlib.sha256(start).hexdigest(), offset)
+    def of(cls, start: bytes, offset: int | None, owed: _Block | None = None) -> Self:
+        return cls(len(start), hashlib.sha256(start).hexdigest(), offset, owed)
 
     def is_in(self, start: bytes) -> bool:
-        return self.start_bytes > 0 and self == self.of(start[: self.start_bytes], self.offset)
+        return self.start_bytes > 0 and self == self.of(start[: self.start_bytes], self.offset, self.owed)
 
 
 class _Reader:
-    def __init__(self, path: Path, offset: int = 0) -> None:
+    def __init__(self, path: Path, offset: int = 0, owed: _Block | None = None) -> None:
         self._cleanup = ExitStack()
         self._stream = self._cleanup.enter_context(open_log(path))
         self._unfinished = b""
         self.start = self._stream.read(_START_BYTES)
-        self.offset, self.grew_at = offset, time.monotonic()
+        self.offset, self.owed, self.grew_at = offset, owed, time.monotonic()
+
+    @property
+    def place(self) -> _Place:
+        return _Place.of(self.start, self.offset, self.owed)
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._stream.fileno())
@@ -63,6 +74,8 @@ class _Reader:
         """Whole lines, except that one longer than a block comes in parts."""
         with suppress(*DAMAGED_GZIP):
             self._stream.seek(self.offset + len(self._unfinished))
+            if self.owed:
+                self._unfinished, self.owed = self._stream.read(self.owed.size), None
             while b"\n" not in self._unfinished and len(self._unfinished) < _BLOCK_BYTES:
                 if not (more := self._stream.read(_BLOCK_BYTES)):
                     return b""
@@ -89,6 +102,7 @@ class Follower:
         self._rotated: list[_Reader] = []
         self._current: _Reader | None = None
         self._surveyed: dict[Path, int] | None = None
+        self._latest: tuple[_Reader, _Block]
         self._saved = self._load()
         first_run = (_Place.of(_start_of(sibling), None) for sibling in self._siblings())
         self._closed = list(first_run if self._saved is None else self._saved)  # the places that have no reader
@@ -105,7 +119,10 @@ class Follower:
         with suppress(FileNotFoundError):  # in the midst of a rotation; the next call sees how it ended
             self._notice_rotation()
         for reader in self._readers:
+            owed = reader.owed
             if block := reader.read():
+                name = owed.name if owed and owed.size == len(block) else secrets.token_hex(8)
+                self._latest = reader, _Block(name, len(block))
                 return block
             has_lingered = reader is not self._current and time.monotonic() - reader.grew_at > _LINGER
             if has_lingered and self._current and self._current.offset:
@@ -113,8 +130,17 @@ class Follower:
                 self._close(reader, None)
         return b""
 
+    def name_block(self) -> str:
+        """Of what was read last. Until the next `commit`, a later run reads the same block under the same name."""
+        latest, block = self._latest
+        owing = _Place.of(latest.start, latest.offset - block.size, block)
+        self._save(self._closed + [owing if one is latest else one.place for one in self._readers if one.start])
+        return block.name
+
     def commit(self) -> None:
-        places = self._places
+        self._save(self._closed + [reader.place for reader in self._readers if reader.start])
+
+    def _save(self, places: list[_Place]) -> None:
         if places != self._saved:
             with replacing(self._bookmark) as file:
                 file.write(msgspec.json.encode(places).decode())
@@ -123,10 +149,6 @@ class Follower:
     @property
     def _readers(self) -> list[_Reader]:
         return [*self._rotated, *filter(None, [self._current])]
-
-    @property
-    def _places(self) -> list[_Place]:
-        return self._closed + [_Place.of(reader.start, reader.offset) for reader in self._readers if reader.start]
 
     def _load(self) -> list[_Place] | None:
         try:
@@ -138,7 +160,7 @@ class Follower:
 
     def _close(self, reader: _Reader, offset: int | None) -> None:
         reader.close()
-        self._closed += [_Place.of(reader.start, offset)] if reader.start else []
+        self._closed += [_Place.of(reader.start, offset, reader.owed)] if reader.start else []
 
     def _notice_rotation(self) -> None:
         if current := self._current:
@@ -157,7 +179,8 @@ class Follower:
             self._current, self._surveyed = _Reader(self._path), None
             for place in self._closed:
                 if place.offset is not None and place.is_in(self._current.start):
-                    self._current.offset = place.offset if place.offset <= self._path.stat().st_size else 0
+                    if place.offset <= self._path.stat().st_size:
+                        self._current.offset, self._current.owed = place.offset, place.owed
                     self._closed.remove(place)
                     break
         if siblings != self._surveyed:
@@ -174,7 +197,7 @@ class Follower:
             if place is None:
                 self._rotated.append(_Reader(path))
             elif place.offset is not None:
-                self._rotated.append(_Reader(path, place.offset))
+                self._rotated.append(_Reader(path, place.offset, place.owed))
                 self._closed.remove(place)
         self._rotated.sort(key=lambda reader: reader.stat().st_mtime_ns)
         if any(place.offset is not None for place in self._closed):

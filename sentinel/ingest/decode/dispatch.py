@@ -13,6 +13,7 @@ from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.decode.sampler import Sampler
 from sentinel.ingest.decode.survey import Refusal
 from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.settings import IngestSettings
 from sentinel.visitors.settings import VisitorSettings
 
@@ -54,6 +55,7 @@ class Inputs(msgspec.Struct):
 class Dispatcher:
     def __init__(self, settings: DispatchSettings) -> None:
         self.messages = 0
+        self.stamps: list[Stamp] = []  # to confirm once the latest call's entries are safe
         self.rejections = Rejections(REASONS + _OF_VISITORS)
         self._sampler = Sampler()
         self.rejections.listener = self._sampler.survey.refused
@@ -72,6 +74,7 @@ class Dispatcher:
         entries: list[Batch | Requests] = [batch] if batch.shapes else []
         if self._decoder.of_visitors:
             entries += self.access.decode(self._decoder.of_visitors, arrived)
+        self.stamps = self.access.stamps if self._decoder.of_visitors else []
         self._sampler.sample(self._decoder, messages, arrived)
         return entries
 

@@ -1,7 +1,10 @@
 """Sends messages to a broker at QoS 1, in order, and knows when they have all arrived."""
 
 import logging
+import math
 import threading
+import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
 
@@ -9,6 +12,7 @@ from paho.mqtt.client import Client, WebsocketConnectionError
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from sentinel.common.backoff import Backoff
 from sentinel.common.errors import UserError
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 from sentinel.ingest.mqtt.settings import BrokerSettings
@@ -20,21 +24,31 @@ _PATIENCE = 30.0  # seconds without an acknowledgement
 _HEADER_BYTES = 10
 _LOGIN_PATIENCE = 10.0
 _MQTT5_PATIENCE = 3.0  # a broker that lacks MQTT 5 may say so, hang up, or wait for ever
+_FIRST_RETRY, _LAST_RETRY = 0.1, 2.0
+_GLANCE = 0.1  # seconds between looks at whether to give up
+_NOT_NOW = "Implementation specific error"  # RabbitMQ's, while a queue is full or changes its leader
 _HUNG_UP = "; it hung up, as it also does on a message over its size limit, or on a topic that it forbids"
+
+
+class GaveUpError(Exception):
+    """The publisher was told not to wait any longer."""
 
 
 class Publisher:
     """A context manager: it connects on entry, and on a clean exit waits for every acknowledgement."""
 
-    def __init__(self, settings: BrokerSettings, patience: float | None = _PATIENCE) -> None:
-        self._settings, self._patience = settings, patience
+    def __init__(
+        self, settings: BrokerSettings, patience: float | None = _PATIENCE, gives_up: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._settings, self._patience, self._gives_up = settings, patience, gives_up
         self._changed = threading.Condition()
-        self._unacknowledged = 0
+        self._sent: dict[int, tuple[str, bytes]] = {}  # by packet identifier, until the broker has taken them
+        self._answers: dict[int, ReasonCode] = {}  # only MQTT 5 tells of a refusal
+        self._filter: str | None = None
         self._terms: Properties | None = None  # the broker's limits, under MQTT 5
         self.unheard = 0  # messages that the broker took, but had no subscriber for
         self._login: ReasonCode | None = None
         self._hung_up = False
-        self._refusal: ReasonCode | None = None  # only MQTT 5 tells of one
         self._is_open = False
         self._problem: str | None = None
 
@@ -57,27 +71,36 @@ class Publisher:
             if kind is None:
                 self.flush()
         finally:
-            self._stop()
+            self._stop(wait=kind is not GaveUpError)
 
     def send(self, topic: str, payload: bytes) -> None:
         """Blocks while too many messages await their acknowledgement."""
         self._check_terms(len(topic.encode()) + len(payload) + _HEADER_BYTES)
-        with self._changed:
-            self._wait_until_at_most(min(getattr(self._terms, "ReceiveMaximum", _IN_FLIGHT), _IN_FLIGHT) - 1)
-            self._unacknowledged += 1
-        self._client.publish(topic, payload, qos=1)
+        self._wait_until_at_most(min(getattr(self._terms, "ReceiveMaximum", _IN_FLIGHT), _IN_FLIGHT) - 1)
+        self._publish(topic, payload)
 
     def flush(self) -> None:
-        with self._changed:
-            self._wait_until_at_most(0)
+        self._wait_until_at_most(0)
 
-    def deliver(self, topic: str, payload: bytes) -> bool:
-        """Send one message and wait. False if the broker says that it had no subscriber, and so threw it away."""
-        self.flush()
-        before = self.unheard
-        self.send(topic, payload)
-        self.flush()
-        return self.unheard == before
+    def listen(self, topic_filter: str, hear: Callable[[str, bytes], None]) -> None:
+        """`hear` is given each message's topic and payload, on another thread."""
+        self._filter = topic_filter
+        self._client.on_message = lambda _, __, message: hear(message.topic, bytes(message.payload))
+        self._client.subscribe(topic_filter)
+
+    def wait(self, changed: threading.Condition, is_done: Callable[[], bool], seconds: float | None) -> bool:
+        """As `Condition.wait_for`, but it raises GaveUpError when that is due."""
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        with changed:
+            while not changed.wait_for(is_done, min(_GLANCE, deadline - time.monotonic())):
+                if self._gives_up():
+                    raise GaveUpError
+                if time.monotonic() >= deadline:
+                    return False
+        return True
+
+    def _publish(self, topic: str, payload: bytes) -> None:
+        self._sent[self._client.publish(topic, payload, qos=1).mid] = topic, payload
 
     def _log_in(self, mqtt5: bool, patience: float) -> ReasonCode | None:
         """The broker's answer, if it gives one. The connection stays only if that is a welcome."""
@@ -109,11 +132,33 @@ class Publisher:
             )
 
     def _wait_until_at_most(self, count: int) -> None:
-        if not self._changed.wait_for(lambda: self._unacknowledged <= count, self._patience):
+        """What the broker cannot take for now is sent again, before anything new."""
+        backoff, started = Backoff(_FIRST_RETRY, _LAST_RETRY), time.monotonic()
+        while put_off := self._take_answers(count):
+            put_off += self._take_answers(0)
+            if time.monotonic() - started > (self._patience or math.inf):
+                raise self._refusal(_NOT_NOW)
+            self._report("cannot take messages for now")
+            self.wait(self._changed, lambda: False, backoff.next_delay())
+            for message in put_off:
+                self._publish(*message)
+            count = 0
+
+    def _take_answers(self, count: int) -> list[tuple[str, bytes]]:
+        """Waits until at most `count` messages lack one. Returns those that were put off."""
+        if not self.wait(self._changed, lambda: len(self._sent) - len(self._answers) <= count, self._patience):
             cause = _HUNG_UP * self._hung_up
             raise UserError(f"the broker at {describe(self._settings)} has stopped acknowledging messages{cause}")
-        if self._refusal is not None:
-            raise UserError(f"the broker at {describe(self._settings)} refused a message: {self._refusal}")
+        with self._changed:
+            answers, self._answers = self._answers, {}
+        answered = [(answers[id], self._sent.pop(id)) for id in list(self._sent) if id in answers]
+        for reason, _ in answered:
+            if reason.is_failure and reason != _NOT_NOW:
+                raise self._refusal(str(reason))
+        return [message for reason, message in answered if reason.is_failure]
+
+    def _refusal(self, reason: str) -> UserError:
+        return UserError(f"the broker at {describe(self._settings)} refused a message: {reason}")
 
     def _report(self, problem: str | None) -> None:
         """A publisher that waits for ever must say what for."""
@@ -124,12 +169,15 @@ class Publisher:
             else:
                 log.info("publishing to %s again", describe(self._settings))
 
-    def _stop(self) -> None:
+    def _stop(self, wait: bool = True) -> None:
         self._is_open = False
         self._client.disconnect()
-        self._client.loop_stop()
+        if wait:
+            self._client.loop_stop()
 
-    def _on_connect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, terms: Properties | None) -> None:
+    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, terms: Properties | None) -> None:
+        if self._filter and not reason.is_failure:
+            client.subscribe(self._filter)
         self._report(f"refused the login: {reason}" if reason.is_failure else None)
         with self._changed:
             self._login, self._terms = reason, terms
@@ -141,10 +189,10 @@ class Publisher:
             self._hung_up = True
             self._changed.notify_all()
 
-    def _on_publish(self, _: Client, __: Any, ___: int, reason: ReasonCode, ____: Any) -> None:
+    def _on_publish(self, _: Client, __: Any, id: int, reason: ReasonCode, ___: Any) -> None:
+        if not reason.is_failure:
+            self._report(None)
         with self._changed:
-            if reason.is_failure:
-                self._refusal = reason
+            self._answers[id] = reason
             self.unheard += reason == "No matching subscribers"
-            self._unacknowledged -= 1
             self._changed.notify_all()

@@ -16,11 +16,13 @@ from paho.mqtt.reasoncodes import ReasonCode
 from sentinel.common.backoff import Backoff
 from sentinel.ingest.mqtt.backlog import SMALLEST_WINDOW, Backlog
 from sentinel.ingest.mqtt.bulk_client import BulkClient
+from sentinel.ingest.mqtt.confirmer import Confirmer
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 from sentinel.ingest.mqtt.losses import DROPS_TOPIC, Losses
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.packets import LARGEST_PACKET, Packets
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.mqtt.subscriptions import Subscriptions
 from sentinel.ingest.mqtt.terms import Terms, ask_terms, expiring_after
 from sentinel.ingest.settings import IngestSettings
@@ -76,6 +78,7 @@ class Subscriber:
         watches_drops = losses is not None and settings.watch_drops
         earlier = session.topics if session else ()
         self._subscriptions = Subscriptions(settings.topics, earlier, ingest or IngestSettings(), watches_drops)
+        self._confirmer = Confirmer()
         self._backoff, self._short_lives = Backoff(_FIRST_RETRY, _LAST_RETRY), 0
         self._polled = self._renewed = self._connected_at = time.monotonic()
         self._client_lock, self._closed = threading.RLock(), threading.Event()
@@ -95,6 +98,7 @@ class Subscriber:
         if client is None:
             return []
         self._acknowledge(client)
+        self._confirmer.send(client)
         known = len(client.packets.acknowledgements)
         is_readable = (self._backlog or client).wait(timeout)
         self._notice_absence(client, timeout)
@@ -107,7 +111,12 @@ class Subscriber:
             self._backlog.count_qos0(len(messages) - at_qos1)
             self.catching_up = True
         self._maintain(client)
-        return self._subscriptions.restore(self._without_broker_topics(messages, at_qos1))
+        messages = self._confirmer.without_echoes(self._without_broker_topics(messages, at_qos1))
+        return self._subscriptions.restore(messages)
+
+    def confirm(self, stamps: list[Stamp]) -> None:
+        """The next poll tells their publishers, as it acknowledges them to the broker."""
+        self._confirmer.owed += stamps
 
     def configure(self, ingest: IngestSettings) -> None:
         """Topic rules say where a name has dots."""
@@ -116,7 +125,7 @@ class Subscriber:
 
     @property
     def owes_acknowledgements(self) -> bool:
-        return bool(self._client and self._client.packets.acknowledgements)
+        return bool(self._confirmer.owed or (self._client and self._client.packets.acknowledgements))
 
     @property
     def _is_rabbitmq(self) -> bool:
@@ -133,6 +142,7 @@ class Subscriber:
                 self._client.on_disconnect = None
                 if acknowledge:
                     self._client.acknowledge()
+                    self._confirmer.send(self._client)
                 self._client.disconnect()
 
     def _keep_alive(self) -> None:
@@ -226,7 +236,7 @@ class Subscriber:
         client = make_client(BulkClient, settings, self._mqtt5, **options)
         client.packets = Packets(self._mqtt5, self._max_bytes)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_disconnect = self._on_disconnect
+        client.on_disconnect, client.on_publish = self._on_disconnect, self._confirmer.note_answer
         client.connect(*settings.address, keepalive=settings.keep_alive_seconds, **wishes)
         return client
 
@@ -296,6 +306,7 @@ class Subscriber:
             is_cut_short = self._subscriptions.is_settled and time.monotonic() - accepted_at < _STEADY
             self._short_lives = self._short_lives + 1 if is_cut_short else 0
             self._subscriptions.note_hang_up()
+            self._confirmer.note_hang_up()
             self._report(self._subscriptions.refusal or self._explain_loss(reason))
         elif not self._answered:
             was_a_try = self._is_trying_mqtt5

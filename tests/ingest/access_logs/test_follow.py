@@ -41,7 +41,8 @@ class Server:
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr("sentinel.ingest.access_logs.follow._BLOCK_BYTES", 256 << 10)  # so that some writes span two
     return Server(tmp_path)
 
 
@@ -119,3 +120,18 @@ def test_each_line_comes_once_through_any_rotations_and_restarts(server, seed):
             server.rotate(copy=rng.random() < 0.5, compress=rng.random() < 0.5)
     with server.follow() as follower:
         assert got + drain(follower) == server.written[5:]
+
+
+@pytest.mark.parametrize("rotation", [None, {}, {"copy": True, "compress": True}])
+def test_a_block_that_was_named_and_not_committed_comes_again_as_it_was(server, rotation):
+    server.write(5)
+    with server.follow() as follower:
+        first = follower.read(), follower.name_block()
+    server.write(5)
+    if rotation is not None:
+        server.rotate(**rotation)
+    with server.follow() as follower:
+        follower.commit()
+        assert (follower.read(), follower.name_block()) == first
+        follower.commit()
+        assert follower.read() == b"".join(server.written[5:]) and follower.name_block() != first[1]

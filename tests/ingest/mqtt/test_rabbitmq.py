@@ -5,6 +5,7 @@ import secrets
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -15,6 +16,7 @@ from sentinel.ingest.decode.topic_rules import TopicRule
 from sentinel.ingest.mqtt import subscriber as subscribing
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
 from sentinel.ingest.settings import IngestSettings
 from tests.support.daemon import Daemon
@@ -162,6 +164,33 @@ def test_a_user_with_topic_permissions_stays_connected(settings, session, versio
         publish(settings, [b"1"], "metrics/web1/cpu")
         assert receive(subscriber, 1) == [b"1"]
     assert "trying again" not in caplog.text
+
+
+def test_a_daemon_that_may_not_confirm_says_so_and_reads_on(settings, session, caplog):
+    with closing(Subscriber(replace(settings, username="limited", topics=("metrics/#",)), session)) as subscriber:
+
+        def confirm(_):
+            subscriber.confirm([Stamp(16 * "0", "00000000/00000000")])
+            return "lets this daemon publish to sentinel/confirmed/#" in caplog.text
+
+        poll_until(subscriber, confirm)
+        poll_until(subscriber, lambda _: confirm(_) and subscriber.problem is None)
+        publish(settings, [b"1"], "metrics/web1/cpu")
+        assert poll_until(subscriber, lambda payloads: confirm(payloads) and payloads) == [b"1"]
+        assert subscriber.problem is None
+
+
+def test_what_a_full_queue_puts_off_is_sent_again(node, settings, session):
+    limit = '{"max-length": 10, "overflow": "reject-publish"}'
+    node.control("set_policy", "short", session.client_id, limit, "--apply-to", "queues")
+    settings = replace(settings, topics=("short",))
+    with closing(Subscriber(settings, session)) as subscriber, ThreadPoolExecutor() as pool:
+        until_subscribed(subscriber)
+        sent = pool.submit(publish, settings, NUMBERS[:40], "short")
+        time.sleep(0.5)
+        assert not sent.done()
+        assert sorted(receive(subscriber, 40), key=int) == NUMBERS[:40]
+        sent.result()
 
 
 def test_a_filter_that_may_not_be_widened_is_served_as_it_is(settings, session):
