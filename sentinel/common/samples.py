@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.series_names import Labels as Labels
+
 NO_TIME = math.nan
 STALE: float = struct.unpack("<d", struct.pack("<Q", 0x7FF0_0000_0000_0002))[0]  # Prometheus's NaN for "has ended"
-Labels = tuple[tuple[str, str], ...]
 
 
 class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):

@@ -11,20 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.records import Record, Rows
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Labels, Shape
 from sentinel.common.units import HOUR
 from sentinel.detector import series_model, verdict
 from sentinel.detector.parameters import Parameters
 from sentinel.engine import chart_history, loop
-from sentinel.engine.alerts import explain, feedback
+from sentinel.engine.alerts import explain, feedback, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.arrays import LoopArrays
 from sentinel.engine.commands import Command, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
 from sentinel.engine.intake import Fate
+from sentinel.engine.registry import naming
 from sentinel.engine.registry.layout import Layouts
-from sentinel.engine.registry.registry import Registry
+from sentinel.engine.registry.registry import MANY, Registry
 from sentinel.engine.rules import calendar
 from sentinel.engine.settings import DetectionSettings
 from sentinel.engine.timers import Clock, Timers
@@ -65,12 +66,16 @@ class Engine:
         zone: ZoneInfo = _UTC,
         parameters: Parameters = _PARAMETERS,
         weights: verdict.Weights | None = None,
+        alerts: AlertStore | None = None,
     ) -> None:
         self.zone, self.zone_change = zone, 0.0
         self._parameters, self._network = parameters.as_record(), (weights or verdict.shipped_weights()).as_record()
         self._scratch, self._features = np.zeros(series_model.SCRATCH), np.zeros(verdict.FEATURES, np.float32)
         self.registry = Registry(settings)
-        self.alerts = AlertStore()
+        self.registry.on_naming = self._follow_naming
+        self.alerts = alerts or AlertStore()
+        self.alerts.labels_of = self.registry.labels_of
+        self.namings = 0  # rises whenever an answer of `series_of` may have changed
         self.clock = Clock()
         self.fates = np.zeros(len(Fate), np.int64)  # how many values met each `Fate`
         self._run = np.zeros(1, loop.RUN)
@@ -84,7 +89,11 @@ class Engine:
 
     def configure(self, settings: DetectionSettings, zone: ZoneInfo, now: float) -> list[Event]:
         """Take new settings, and keep all state that they do not invalidate."""
+        listed = self.registry.label_tags
         ignored = self.registry.configure(settings) if settings != self.registry.settings else []
+        if (now_listed := self.registry.label_tags) != listed:
+            for entity in self.entity_names:
+                naming.shorten(self.registry, entity, self.registry.label_keys(entity) - listed | now_listed)
         if self.registry.entity_rows:  # what was learned stays at the moments at which it happened
             latest = float(self.registry.entities["time"].max())
             self.zone_change += calendar.offset_at(zone, latest) - calendar.offset_at(self.zone, latest)
@@ -113,6 +122,10 @@ class Engine:
         local = calendar.local_time(self._offsets, time)
         return bool(calendar.in_maintenance(registry.entities[row], self._windows, time, local))
 
+    def series_of(self, shape: Shape) -> list[tuple[str, Labels]]:
+        """The name and labels here of each series of a shape that has been fed."""
+        return naming.Naming(self.registry).look_up(shape)
+
     def is_in_history(self, entity: str) -> bool:
         row = self.registry.entity_rows.get(entity)
         return row is not None and bool(self.registry.entities["in_history"][row])
@@ -121,31 +134,20 @@ class Engine:
         """`trace` asks for a verdict on each row, `detail` for a `chart_history.POINT` for each value, and `examples`
         for the evidence on each value that the network was asked about.
         """
-        layouts = self.layouts.resolve(batch)
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
         rows = np.zeros(len(times), loop.TRACE) if trace else _NO_TRACE
         points = np.zeros(len(values) if detail else 0, chart_history.POINT)
         kept = np.zeros(len(values), loop.EXAMPLE) if examples else _NO_EXAMPLES
-        arguments = (
-            self._run,
-            layouts,
-            np.array(batch.rows, np.int32),
-            times,
-            values,
-            rows,
-            points,
-            *self._arrays(layouts, kept),
-        )
-        run = self._start_run(batch)
-        while loop.advance(*arguments):
-            known = len(self.alerts.events)
-            if run["change"] != Change.NONE:
-                explain.report_episode(self.registry, self.alerts, int(run["entity"]), Change(run["change"]))
-            if run["forecast_changed"]:
-                explain.report_forecasts(self.registry, self.alerts, int(run["entity"]))
-            self.mark_paging(self._entities_of(self.alerts.events[known:]))
-            if trace:
-                rows["paging"][run["row"] - 1] = self.registry.entities["paging"][run["entity"]]
+        groups, run = np.array(batch.rows, np.int32), self._start_run(batch)
+
+        def advance(layouts: NDArray[np.int32], shapes: int) -> None:
+            arguments = (self._run, layouts, groups[:shapes], times, values, rows, points, *self._arrays(layouts, kept))
+            while loop.advance(*arguments):
+                self._report(run)
+                if trace:
+                    rows["paging"][run["row"] - 1] = self.registry.entities["paging"][run["entity"]]
+
+        self.layouts.resolve(batch, advance)
         self.fates += run["fates"]
         names = self.registry.series_table.names
         verdicts = Verdicts(rows["score"], rows["firing"], rows["paging"], rows["blame"], names) if trace else None
@@ -155,6 +157,20 @@ class Engine:
             points if detail else None,
             kept[: run["examples"]] if examples else None,
         )
+
+    def _report(self, run: Record) -> None:
+        known = len(self.alerts.events)
+        if run["change"] != Change.NONE:
+            explain.report_episode(self.registry, self.alerts, int(run["entity"]), Change(run["change"]))
+        if run["forecast_changed"]:
+            explain.report_forecasts(self.registry, self.alerts, int(run["entity"]))
+        self.mark_paging(self._entities_of(self.alerts.events[known:]))
+
+    def _follow_naming(self, entity: str, names: dict[str, str]) -> None:
+        self.layouts.drop(entity)
+        self.namings += 1
+        if names:
+            renaming.rename_series(self.alerts, entity, names, self.registry.labels_of(entity))
 
     def apply(self, command: Command) -> list[Event]:
         """A command about an alert or an entity that is gone does nothing."""
@@ -259,5 +275,8 @@ class Engine:
                 self.alerts.words.pop(name, None)
                 for kind in list(self.alerts.open):
                     self.alerts.close(name, kind, now)
-            elif registry.entities["exhausting"][row]:
+                continue
+            if MANY in dict(registry.given_labels(name)).values():  # the label may now tell nothing apart
+                naming.shorten(registry, name, registry.label_keys(name))
+            if registry.entities["exhausting"][row]:
                 explain.report_forecasts(registry, self.alerts, row)

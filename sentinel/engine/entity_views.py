@@ -20,6 +20,7 @@ class Entity(msgspec.Struct):
     alerts: list[str]  # the ids of those that are open
     muted_until: float | None
     maintenance_until: float | None
+    labels: dict[str, str]
 
 
 class Series(msgspec.Struct):
@@ -84,6 +85,7 @@ def _describe(engine: Engine, rows: views.RowNumbers, now: float) -> list[Entity
             alerts=[alerts[name].id for alerts in engine.alerts.open.values() if name in alerts],
             muted_until=if_ahead(engine.alerts.excuses.muted_entities.get(name, 0), now),
             maintenance_until=if_ahead(state["paused_until"][at], now),
+            labels=engine.registry.labels_of(name),
         )
         for at, name in enumerate(view.names)
     ]

@@ -5,12 +5,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from sentinel.common.series_names import LABEL_TAGS
 from sentinel.common.settings_section import Section
 from sentinel.engine.rules.formula import parse_formula
 
 Epsilon = Annotated[float, Meta(gt=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+
+MAX_LABELS, MAX_LABEL_LENGTH = 64, 256  # of an entity; of a key or a value
+LabelText = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
 
 MAX_WINDOWS = 64  # an entity marks its windows in the bits of one integer
 
@@ -29,6 +33,7 @@ class Rule(Section, frozen=True):
     epsilon: Epsilon | None = None
     limit: float | Literal[False] | None = None  # the value at which it is full; 0 for what runs out
     ephemeral: bool | None = None  # the entity may vanish: retire it instead of alerting on its silence
+    labels: Annotated[dict[LabelText, LabelText], Meta(max_length=MAX_LABELS)] | None = None  # of the entity
 
 
 class Derived(Section, frozen=True):
@@ -78,6 +83,8 @@ class DetectionSettings(Section, frozen=True):
     expire_after_seconds: Annotated[float, Meta(gt=0)] = 8 * 24 * 3600  # outlasts a week's holiday
     max_series: Annotated[int, Meta(gt=0, lt=2**31)] = 1_200_000
     max_series_per_entity: Annotated[int, Meta(gt=0)] = 10_000
+    label_tags: tuple[str, ...] = LABEL_TAGS  # the tags that describe an entity
+    also_label_tags: tuple[str, ...] = ()  # adds to that list without repeating it
     rule: tuple[Rule, ...] = ()
     derived: tuple[Derived, ...] = ()
     maintenance: Annotated[tuple[Maintenance, ...], Meta(max_length=MAX_WINDOWS)] = ()

@@ -10,6 +10,7 @@ from sentinel.common.records import Rows
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Pause
 from sentinel.engine.engine import Engine
+from sentinel.engine.registry import naming
 from sentinel.engine.registry.registry import ENTITY_ARRAYS, FORECAST_ARRAYS, SERIES_ARRAYS
 from sentinel.engine.settings import DetectionSettings
 from sentinel.engine.timers import Clock
@@ -33,12 +34,17 @@ class EngineSnapshot(msgspec.Struct):
     fates: list[int]
     pauses: list[Pause]
     zone_change: float = 0.0
+    label_texts: list[str] | None = None  # the distinct ones; None in format 1, whose names spell out every label
+    entity_labels: list[int] = []  # for each row, its place among those
+    series_labels: list[int] = []
+    contested: dict[int, float] = {}
 
 
 def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
     """Nothing is copied: both parts are good only until the engine next changes."""
     registry = engine.registry
     tables = entities, series, forecasts = registry.entity_table, registry.series_table, registry.forecast_table
+    places = {text: at for at, text in enumerate(dict.fromkeys(entities.label_texts + series.label_texts))}
     snapshot = EngineSnapshot(
         engine.registry.settings,
         engine.zone.key,
@@ -53,6 +59,10 @@ def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
         engine.fates.tolist(),
         engine.registry.pauses,
         engine.zone_change,
+        list(places),
+        list(map(places.__getitem__, entities.label_texts)),
+        list(map(places.__getitem__, series.label_texts)),
+        registry.contested,
     )
     arrays = {part: array[: len(table.names)] for table in tables for part, array in table.arrays.items()}
     return snapshot, arrays
@@ -63,17 +73,20 @@ def restore(snapshot: EngineSnapshot, arrays: Mapping[str, Rows]) -> Engine:
 
     Arrays and fates that are younger than the snapshot start as zeros.
     """
-    engine = Engine(snapshot.settings, ZoneInfo(snapshot.zone))
-    engine.alerts, engine.clock, engine.registry.pauses = snapshot.alerts, snapshot.clock, snapshot.pauses
-    engine.zone_change = snapshot.zone_change
+    engine = Engine(snapshot.settings, ZoneInfo(snapshot.zone), alerts=snapshot.alerts)
+    engine.clock, engine.zone_change = snapshot.clock, snapshot.zone_change
+    engine.registry.pauses, engine.registry.contested = snapshot.pauses, snapshot.contested
+    texts = snapshot.label_texts or []
     engine.fates[: len(snapshot.fates)] = snapshot.fates
-    for table, names, free in (
-        (engine.registry.entity_table, snapshot.entity_names, snapshot.free_entities),
-        (engine.registry.series_table, snapshot.series_names, snapshot.free_series),
-        (engine.registry.forecast_table, snapshot.forecast_names, snapshot.free_forecasts),
+    for table, names, free, labels in (
+        (engine.registry.entity_table, snapshot.entity_names, snapshot.free_entities, snapshot.entity_labels),
+        (engine.registry.series_table, snapshot.series_names, snapshot.free_series, snapshot.series_labels),
+        (engine.registry.forecast_table, snapshot.forecast_names, snapshot.free_forecasts, []),
     ):
         new = {part: np.zeros(len(names), array.dtype) for part, array in table.arrays.items() if part not in arrays}
-        table.load(names, free, {**arrays, **new})
+        table.load(names, free, {**arrays, **new}, [texts[at] for at in labels])
     engine.registry.index_names()
+    for entity in engine.entity_names if snapshot.label_texts is None else ():
+        naming.shorten(engine.registry, entity, engine.registry.label_tags)
     engine.mark_paging({alert.entity for alert in engine.alerts.active()})
     return engine

@@ -56,6 +56,7 @@ class Recorder:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._numbers: dict[Key, int] = {}
+        self._namings = engine.namings
         self._shapes: dict[Shape, bytes] = {}  # the numbers of their series
         self._owners: list[Indexes] = [np.zeros(0, np.intp)]
         self._points: list[Rows] = [np.zeros(0, POINT)]
@@ -102,9 +103,12 @@ class Recorder:
 
     def _owners_of(self, batch: Batch) -> Indexes:
         """For each value, the number of its series."""
+        if self._namings != self._engine.namings:
+            self._namings, self._shapes = self._engine.namings, {}
         for shape in dict.fromkeys(batch.shapes):
             if shape not in self._shapes:
-                numbers = [self._numbers.setdefault((shape.entity, name), len(self._numbers)) for name in shape.names]
+                keys = [(shape.entity, name) for name, _ in self._engine.series_of(shape)]
+                numbers = [self._numbers.setdefault(key, len(self._numbers)) for key in keys]
                 self._shapes[shape] = np.array(numbers, np.intp).tobytes()
         groups = zip(batch.shapes, batch.rows, strict=True)
         return np.frombuffer(b"".join(self._shapes[shape] * rows for shape, rows in groups), np.intp)

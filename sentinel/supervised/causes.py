@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from sentinel.common.errors import UserError
+from sentinel.common.series_names import answers_to
 from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.supervised.learners.learner import Learner, make_learner
 from sentinel.supervised.learners.options import Options
@@ -43,7 +44,10 @@ class Causes(msgspec.Struct, dict=True):
             return self.examples[alert.id].cause
         if not self.examples or not alert.blame:
             return None
-        (learner, features, causes), signs = self._classifier, _signs(alert.blame)
+        (learner, features, causes), labels = self._classifier, tuple(alert.labels.items())
+        signs = _signs(alert.blame)
+        for name in sorted(signs.keys() - set(features)) if labels else ():  # an example may spell the labels out
+            signs[next((one for one in features if answers_to(one, name, labels)), name)] = signs.pop(name)
         # The last feature holds whatever no example had, which makes the alert less like all of them.
         unknown = math.hypot(*(weight for name, weight in signs.items() if name not in features))
         answer, cosines = learner.predict(np.array([[*(signs.get(name, 0.0) for name in features), unknown]]))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Labels, Shape
+from sentinel.common.series_names import answers_to, metric_of
 from sentinel.supervised.drift import new_detector
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
@@ -18,6 +19,7 @@ from sentinel.supervised.spec import ModelSpec
 
 DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
+SeriesOf = Callable[[Shape], Sequence[tuple[str, Labels]]]  # the engine's name and labels for each name of a shape
 
 
 class Coefficient(msgspec.Struct, frozen=True, gc=False):
@@ -69,7 +71,8 @@ class _Route(NamedTuple):
 class LiveModels:
     """Not thread-safe: a shell that reads it from other threads holds a lock."""
 
-    def __init__(self, specs: Sequence[ModelSpec]) -> None:
+    def __init__(self, specs: Sequence[ModelSpec], series_of: SeriesOf = lambda _: ()) -> None:
+        self._series_of = series_of
         self.refused = 0  # rows of entities past a block's `max_entities`
         self.specs = {spec.block.name: spec for spec in specs}
         self._running: dict[str, dict[str, tuple[Pairing, LiveModel]]] = {name: {} for name in self.specs}
@@ -173,18 +176,32 @@ class LiveModels:
         self._running[spec.block.name][entity] = pairing, live
         return live
 
+    def forget_routes(self) -> None:
+        self._routes.clear()
+        self._unused.clear()
+
+    def _places(self, shape: Shape, wanted: Sequence[str]) -> dict[str, int]:
+        """Where the shape has these series, under the names that they came with or those that the engine gave them."""
+        places = {name: shape.names.index(name) for name in wanted if name in shape.names}
+        if not set(map(metric_of, wanted)).isdisjoint(map(metric_of, shape.names)):
+            for place, series in enumerate(self._series_of(shape)):
+                places |= {name: place for name in wanted if answers_to(name, *series)}
+        return places
+
     def _routes_of(self, shape: Shape) -> list[_Route]:
         if shape in self._routes:
             return self._routes[shape]
         if len(self._routes) + len(self._unused) >= _KNOWN_SHAPES:
-            self._routes.clear()
-            self._unused.clear()
+            self.forget_routes()
         routes = []
         for spec in self.specs.values():
-            if not set(spec.series).isdisjoint(shape.names) and fnmatchcase(shape.entity, spec.block.entity):
-                counters = shape.counters.union(spec.block.counters)
-                used = ((at, name) for at, name in enumerate(spec.series) if name in shape.names)
-                routes.append(_Route(spec, [(shape.names.index(name), at, name in counters) for at, name in used]))
+            if fnmatchcase(shape.entity, spec.block.entity) and (places := self._places(shape, spec.series)):
+                used = ((places[name], at, name) for at, name in enumerate(spec.series) if name in places)
+                columns = [
+                    (place, at, shape.names[place] in shape.counters or name in spec.block.counters)
+                    for place, at, name in used
+                ]
+                routes.append(_Route(spec, columns))
         if routes:
             self._routes[shape] = routes
         else:

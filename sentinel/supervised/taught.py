@@ -43,7 +43,8 @@ class Taught:
         snapshot = snapshot or TaughtSnapshot()
         self._engine, self._firing = engine, snapshot.firing
         self.declared, self.causes = snapshot.declared, snapshot.causes
-        self.models = LiveModels(self.declared.specs())
+        self.models = LiveModels(self.declared.specs(), engine.series_of)
+        self._namings = engine.namings
         self._left_over = self.models.restore(snapshot.models, arrays, 0.0) if arrays else []
 
     def snapshot(self) -> tuple[TaughtSnapshot, dict[str, Floats]]:
@@ -52,10 +53,13 @@ class Taught:
         return TaughtSnapshot(self.declared, models, self.causes, self._firing), arrays
 
     def declare(self, declared: DeclaredModels, now: float) -> list[Event]:
-        before, self.declared, self.models = self.models, declared, LiveModels(declared.specs())
+        before, self.declared, self.models = self.models, declared, LiveModels(declared.specs(), self._engine.series_of)
         return self._update_alerts(self.models.restore(*before.snapshot(), now), now)
 
     def feed(self, batch: Batch) -> list[Event]:
+        if self._namings != self._engine.namings:
+            self._namings = self._engine.namings
+            self.models.forget_routes()
         return self._update_alerts(self.models.feed(batch, self._engine.in_maintenance), batch.arrived)
 
     def follow(self, command: Command) -> list[Event]:

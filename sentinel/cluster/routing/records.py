@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Labels, Shape
 from sentinel.runtime.entries import PlainEntry
 from sentinel.store import strict_msgpack
 from sentinel.store.frames import NewerError
@@ -56,6 +56,7 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     shape_numbers: list[int]
     batch: Batch  # without its shapes
     gauges: list[frozenset[str]] = []  # for each of `columns`; empty in older records
+    labels: dict[int, Labels] = {}  # of the distinct shapes that have any
 
 
 encode = msgspec.msgpack.Encoder().encode
@@ -91,7 +92,8 @@ def _number(batch: Batch) -> _Samples:
     numbers = [columns.setdefault((shape.names, shape.counters, shape.gauges), len(columns)) for shape in distinct]
     entities, shapes = [shape.entity for shape in distinct], list(map(distinct.__getitem__, batch.shapes))
     named, gauges = [each[:2] for each in columns], [each[2] for each in columns]
-    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges)
+    labels = {number: shape.labels for shape, number in distinct.items() if shape.labels}
+    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges, labels)
 
 
 def _name(samples: _Samples) -> Batch:
@@ -103,5 +105,7 @@ def _name(samples: _Samples) -> Batch:
     columns = [_known_columns.setdefault(each, each) for each in whole]
     pairs = zip(samples.entities, samples.column_numbers, strict=True)
     distinct = [Shape(entity, *columns[number]) for entity, number in pairs]
+    for number, labels in samples.labels.items():
+        distinct[number] = msgspec.structs.replace(distinct[number], labels=labels)
     samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
     return samples.batch

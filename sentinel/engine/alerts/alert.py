@@ -77,6 +77,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     size: int | None = None  # of a fleet alert: how many alerts have joined it
     clock_lag: float = 0.0  # seconds by which its entity's clock, and so each of its times, is behind Sentinel's
     historical: bool = False  # it was found in history that arrived over a day late, so nobody is notified
+    labels: dict[str, str] = {}  # of its entity, when it opened
 
     @property
     def onset(self) -> float:

@@ -62,6 +62,7 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self.grouping = Grouping()  # not stored: a shell that groups otherwise sets its own
+        self.labels_of: Callable[[str], dict[str, str]] = lambda _: {}  # likewise set by the engine
 
     def find(self, entity: str, kind: Kind) -> Alert | None:
         return self.open.get(kind, {}).get(entity)
@@ -92,6 +93,7 @@ class AlertStore(msgspec.Struct, dict=True):
         if alert := self.find(entity, kind):
             self.revise(alert, **details)
         else:
+            details["labels"] = self.labels_of(entity)
             alert = Alert(id=fingerprint(entity, kind, time), entity=entity, kind=kind, start=time, **details)
             self.open.setdefault(kind, {})[entity] = alert
             self.record_opening(alert)

@@ -5,6 +5,7 @@ each name. Then, for each derived series that the shape feeds: its row, its prog
 """
 
 from array import array
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from sentinel.common.records import NOBODY
 from sentinel.common.samples import Batch, Shape
+from sentinel.engine.registry.naming import Naming, Sighting
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.rules.formula import Formula, Operation, parse_formula
 
@@ -29,71 +31,83 @@ class Layouts:
         self.constants = np.array(self._constants, np.float64)
         self.refused = ""  # the latest entity that a limit on series held back
 
-    def resolve(self, batch: Batch) -> NDArray[np.int32]:
-        """The layouts of the batch's shapes, end to end. Series that are new get their rows here."""
+    def resolve(self, batch: Batch, run: Callable[[NDArray[np.int32], int], None]) -> None:
+        """Series that are new get their rows here. `run` takes the layouts of the batch's first so many shapes, end to
+        end: at last of all, and before that wherever a name depends on the rows so far.
+        """
         try:
             joined = bytearray().join(map(self._known.__getitem__, batch.shapes))
         except KeyError:
-            joined = self._resolve_with_new_shapes(batch)
-        return np.frombuffer(joined, np.int32)
+            joined = self._resolve_with_new_shapes(batch, run)
+        run(np.frombuffer(joined, np.int32), len(batch.shapes))
 
     def drop(self, entity: str) -> None:
         for shape in self._shapes_of.pop(entity, ()):
             self._columns -= len(shape.names)
             del self._known[shape]
 
-    def _resolve_with_new_shapes(self, batch: Batch) -> bytearray:
+    def _resolve_with_new_shapes(self, batch: Batch, run: Callable[[NDArray[np.int32], int], None]) -> bytearray:
         if self._columns > 2 * len(self._registry.series_table) + _SPARE_COLUMNS:
             self._known, self._shapes_of, self._columns = {}, {}, 0
-        finite = np.isfinite(np.frombuffer(batch.values))
-        joined, start = bytearray(), 0
+        times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
+        times = np.where(np.isfinite(times), times, batch.arrived)
+        joined, start, row, resolved, done = bytearray(), 0, 0, 0, 0
+
+        def catch_up() -> None:
+            nonlocal done
+            if done < resolved:
+                run(np.frombuffer(joined, np.int32), done := resolved)
+
+        naming = Naming(self._registry, catch_up)
         for shape, rows in zip(batch.shapes, batch.rows, strict=True):
             end = start + rows * len(shape.names)
-            joined += self._known.get(shape) or self._build(shape, finite[start:end].reshape(rows, len(shape.names)))
-            start = end
+            if not (layout := self._known.get(shape)):
+                table = values[start:end].reshape(rows, len(shape.names))
+                first, last, firsts = (times[row], times[row + rows - 1], table[0].tolist()) if rows else (0, 0, [])
+                present = np.logical_or.reduce(np.isfinite(table)).tolist()
+                layout = self._build(shape, naming, Sighting(float(first), float(last), firsts, present))
+            joined += layout
+            start, row, resolved = end, row + rows, resolved + 1
         return joined
 
-    def _build(self, shape: Shape, finite: NDArray[np.bool_]) -> bytes:
+    def _build(self, shape: Shape, naming: Naming, seen: Sighting) -> bytes:
         registry, before = self._registry, len(self._registry.series_table)
-        slots = []
-        for name, present in zip(shape.names, np.logical_or.reduce(finite).tolist(), strict=True):
-            exists = present or registry.find(shape.entity, name) != NOBODY
-            declared = name in shape.counters, name in shape.gauges
-            slots.append(registry.admit(shape.entity, name, *declared) if exists else NOBODY)
-            if present and slots[-1] == NOBODY:
-                self.refused = shape.entity
-        programs = self._programs(shape) if self._derived else []
+        slots = naming.slots(shape, seen)
+        if any(present and slot == NOBODY for present, slot in zip(seen.present, slots, strict=True)):
+            self.refused = shape.entity
+        programs = self._programs(shape.entity, set(slots)) if self._derived else []
         if self._derived and len(registry.series_table) > before:
             self.drop(shape.entity)  # a formula that another shape feeds may have all its operands now
         row = registry.entity_rows.get(shape.entity, NOBODY)
         layout = array("i", [row, len(slots), 3 + len(slots) + len(programs), *slots, *programs]).tobytes()
-        if NOBODY not in slots and row != NOBODY:
+        if NOBODY not in slots and row != NOBODY and naming.is_settled:
             self._known[shape] = layout
             self._shapes_of.setdefault(shape.entity, []).append(shape)
             self._columns += len(slots)
         return layout
 
-    def _programs(self, shape: Shape) -> list[int]:
+    def _programs(self, entity: str, fed: set[int]) -> list[int]:
         programs: list[int] = []
-        fed = set(shape.names)
+        registry = self._registry
+        fed.discard(NOBODY)
         for spec, formula in self._derived:
-            operands = {term for term in formula if isinstance(term, str)}
+            if not fnmatchcase(entity, spec.entity) or registry.find(entity, spec.name) in fed:
+                continue
+            operands = {term: registry.find_as_written(entity, term) for term in formula if isinstance(term, str)}
             if (
-                fnmatchcase(shape.entity, spec.entity)
-                and spec.name not in fed
-                and not fed.isdisjoint(operands)
-                and all(self._registry.find(shape.entity, name) != NOBODY for name in operands)
-                and (slot := self._registry.admit(shape.entity, spec.name, False)) >= 0
+                NOBODY not in operands.values()
+                and not fed.isdisjoint(operands.values())
+                and (slot := registry.admit(entity, spec.name, False)) >= 0
             ):
-                programs += [slot, 2 * len(formula), *self._encode(shape.entity, formula)]
-                fed.add(spec.name)
+                programs += [slot, 2 * len(formula), *self._encode(operands, formula)]
+                fed.add(slot)
         return programs
 
-    def _encode(self, entity: str, formula: Formula) -> list[int]:
+    def _encode(self, operands: dict[str, int], formula: Formula) -> list[int]:
         program: list[int] = []
         for term in formula:
             if isinstance(term, str):
-                program += [Operation.SERIES, self._registry.find(entity, term)]
+                program += [Operation.SERIES, operands[term]]
             elif isinstance(term, float):
                 program += [Operation.NUMBER, self._constants.index(term)]
             else:

@@ -2,12 +2,14 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 import numpy as np
 
 from sentinel.common.records import NOBODY, Rows
+from sentinel.common.samples import Labels
+from sentinel.common.series_names import answers_to, metric_of
 from sentinel.detector import counter, paging, series_model
 from sentinel.detector.entity_model import ENTITY_MODEL
 from sentinel.detector.forecast import exhaustion, history
@@ -16,11 +18,12 @@ from sentinel.engine.commands import Pause
 from sentinel.engine.registry.records import ENTITY, SERIES
 from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
-from sentinel.engine.settings import DetectionSettings, Rule
+from sentinel.engine.settings import MAX_LABEL_LENGTH, MAX_LABELS, DetectionSettings, Rule
 
 _MOST_PAUSES = 100
 _RATES_OF_A_COUNTER, _RESETS = 0.8, 3  # the least share of its readings that give a rate, but for so many
 IGNORED = -2  # in place of the row of a series that a rule ignores
+MANY = ""  # in place of the value of a label that tells an entity's series apart, and so does not describe it
 
 # The arrays of the series table that hold what was learned.
 LEARNED = {"series_models": series_model.MODEL, "hourly_histories": history.HISTORY}
@@ -38,6 +41,8 @@ class Registry:
         self.entity_rows: dict[str, int] = {}
         self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
         self.pauses: list[Pause] = []  # kept for the entities that appear during one
+        self.contested: dict[int, float] = {}  # by series: since when its name has also come with other labels
+        self.on_naming: Callable[[str, dict[str, str]], None] = lambda *_: None  # an entity; its old and new names
         self.settings = settings
         self._rules = Rules(settings)
 
@@ -62,6 +67,10 @@ class Registry:
     def is_full(self) -> bool:
         return len(self.series_table) >= self.settings.max_series
 
+    @property
+    def label_tags(self) -> frozenset[str]:
+        return self._rules.label_tags
+
     def index_names(self) -> None:
         """Rebuild the look-ups from tables that were just loaded."""
         self.entity_rows = {name: row for row, name in enumerate(self.entity_table.names) if name is not None}
@@ -74,9 +83,64 @@ class Registry:
         row = self.entity_rows.get(entity)
         return NOBODY if row is None else self.members[row].get(name, NOBODY)
 
-    def admit(self, entity: str, name: str, format_says_counter: bool, format_says_gauge: bool = False) -> int:
+    def find_as_written(self, entity: str, wanted: str) -> int:
+        """By a name that a user wrote, which may spell out labels. NOBODY unless it means just one series."""
+        if (slot := self.find(entity, wanted)) != NOBODY or "{" not in wanted:
+            return slot
+        members, labels = self.members.get(self.entity_rows.get(entity, NOBODY), {}), self.series_table.labels
+        family = (item for item in members.items() if item[0].startswith(metric_of(wanted)))
+        found = [slot for name, slot in family if answers_to(wanted, name, labels(slot))]
+        return found[0] if len(found) == 1 else NOBODY
+
+    def labels_of(self, entity: str) -> dict[str, str]:
+        """What describes the entity: the labels that its series bring, and over those the ones that rules give."""
+        labels = dict(self.given_labels(entity)) | self._rules.labels_for(entity)
+        return {key: value for key, value in sorted(labels.items()) if value}
+
+    def given_labels(self, entity: str) -> Labels:
+        row = self.entity_rows.get(entity)
+        return () if row is None else self.entity_table.labels(row)
+
+    def label_keys(self, entity: str) -> frozenset[str]:
+        given = self.given_labels(entity)
+        return self.label_tags.union(dict(given)) if given else self.label_tags
+
+    def describe(self, entity: str, labels: Iterable[tuple[str, str]], replace: bool = False) -> None:
+        """Add to the entity's labels, as far as there is room. One that has had many values stays so."""
+        known = dict(self.given_labels(entity))
+        for key, value in labels:
+            has_room = len(known) < MAX_LABELS and len(key) <= MAX_LABEL_LENGTH
+            if (replace and known[key] != MANY) if key in known else has_room:
+                known[key] = value[:MAX_LABEL_LENGTH]
+        self.entity_table.set_labels(self.entity_rows[entity], tuple(known.items()))
+
+    def relabel(self, entity: str, slot: int, labels: Iterable[tuple[str, str]]) -> None:
+        before = self.series_table.labels(slot)
+        self.series_table.set_labels(slot, tuple(labels))
+        self.describe(entity, sorted(set(self.series_table.labels(slot)).difference(before)), replace=True)
+        self.rename(entity, {slot: self.series_table.name(slot)})
+
+    def rename(self, entity: str, names: Mapping[int, str]) -> None:
+        """Give some of an entity's series new names, after a change of their labels."""
+        row, table = self.entity_rows[entity], self.series_table
+        changed = {table.name(slot): name for slot, name in names.items() if name != table.name(slot)}
+        for old in changed:
+            del self.members[row][old]
+        for slot, name in names.items():
+            table.names[slot] = name = sys.intern(name)
+            self.members[row][name] = slot
+            self.contested.pop(slot, None)
+            self._apply_rule(slot, name, self._rules.for_series(entity, name, table.labels(slot)))
+        self.on_naming(entity, changed)
+
+    def ignores(self, entity: str, name: str, labels: Labels) -> bool:
+        return bool(self._rules.for_series(entity, name, labels).ignore)
+
+    def admit(
+        self, entity: str, name: str, format_says_counter: bool, format_says_gauge: bool = False, labels: Labels = ()
+    ) -> int:
         """The series' row, made if need be: NOBODY past a limit, IGNORED if a rule says so."""
-        rule = self._rules.for_series(entity, name)
+        rule = self._rules.for_series(entity, name, labels)
         if rule.ignore:
             return IGNORED
         slot = self.find(entity, name)
@@ -85,6 +149,9 @@ class Registry:
             if self.is_full or len(siblings) >= self.settings.max_series_per_entity:
                 return NOBODY
             slot = self._add_series(self._entity_row(entity), sys.intern(name))
+            if labels:
+                self.series_table.set_labels(slot, labels)
+                self.describe(entity, labels)
             self._apply_rule(slot, name, rule)
         self._declare(slot, declared_kind(rule, name, format_says_counter, format_says_gauge))
         return slot
@@ -115,13 +182,13 @@ class Registry:
         slot = self.members[row][name] = self.series_table.add(name)
         series = self.series[slot]
         series["in_use"], series["entity"] = True, row
-        series["hint"], series["is_harm"] = counter.hint_of(name), paging.measures_harm(name)
         if len(self.members[row]) == 1:
             self.entities["worst"][row] = slot
         return slot
 
     def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
         series = self.series[slot]
+        series["hint"], series["is_harm"] = counter.hint_of(name), paging.measures_harm(name)
         self._rules.apply_to_series(series, name, rule)
         if not (math.isnan(series["limit"]) or series["forecast"]):
             series["forecast"] = self.forecast_table.add("")
@@ -150,7 +217,7 @@ class Registry:
         for entity, row in self.entity_rows.items():
             self._rules.apply_to_entity(self.entities[row], entity)
             for name, slot in self.members[row].items():
-                rule = self._rules.for_series(entity, name)
+                rule = self._rules.for_series(entity, name, self.series_table.labels(slot))
                 self._apply_rule(slot, name, rule)
                 if rule.ignore:
                     ignored.append(slot)
@@ -162,6 +229,7 @@ class Registry:
         chain = [slot for slot in self._chain(row) if slot not in leaving]
         for slot in leaving:
             del members[self.series_table.name(slot)]
+            self.contested.pop(slot, None)
         if forecasts := [row for row in self.series["forecast"][sorted(leaving)].tolist() if row]:
             self.forecast_table.remove(forecasts)
         self.series_table.remove(sorted(leaving))

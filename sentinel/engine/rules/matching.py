@@ -8,6 +8,8 @@ from functools import lru_cache
 import msgspec
 
 from sentinel.common.records import Record
+from sentinel.common.samples import Labels
+from sentinel.common.series_names import answers_to, split_name, tag_suffix
 from sentinel.detector import counter
 from sentinel.engine.settings import DetectionSettings, Rule
 
@@ -34,11 +36,16 @@ def limit_by_name(name: str) -> float:
 class Rules:
     def __init__(self, settings: DetectionSettings) -> None:
         self._settings = settings
+        self.label_tags = frozenset(settings.label_tags + settings.also_label_tags)
 
-    def for_series(self, entity: str, name: str) -> Rule:
+    def labels_for(self, entity: str) -> dict[str, str]:
+        said = (rule.labels for rule in self._settings.rule if rule.labels and fnmatchcase(entity, rule.entity))
+        return {key: value for labels in said for key, value in labels.items()}
+
+    def for_series(self, entity: str, name: str, labels: Labels) -> Rule:
         merged = _NO_RULE
         for rule in self._settings.rule:
-            if fnmatchcase(name, rule.series) and fnmatchcase(entity, rule.entity):
+            if fnmatchcase(entity, rule.entity) and _matches(rule.series, name, labels):
                 said = {key: value for key, value in msgspec.structs.asdict(rule).items() if value is not None}
                 merged = msgspec.structs.replace(merged, **said)
         return merged
@@ -57,6 +64,17 @@ class Rules:
         entity["ephemeral"] = next((answer for answer in reversed(said) if answer is not None), False)
         windows = enumerate(self._settings.maintenance)
         entity["windows"] = sum(1 << number for number, window in windows if fnmatchcase(name, window.entity))
+
+
+def _matches(pattern: str, name: str, labels: Labels) -> bool:
+    """A pattern may spell out the series' labels, or leave them out."""
+    if fnmatchcase(name, pattern):
+        return True
+    if not labels:
+        return False
+    metric, tags = split_name(name)
+    spellings = (metric + tag_suffix(set(tags).difference(labels)), metric + tag_suffix({*tags, *labels}))
+    return any(fnmatchcase(spelling, pattern) for spelling in spellings) or answers_to(pattern, name, labels)
 
 
 def declared_kind(rule: Rule, name: str, format_says_counter: bool, format_says_gauge: bool) -> int | None:

@@ -9,11 +9,12 @@ from itertools import compress
 import msgspec
 
 from sentinel.common.samples import Shape
+from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.topic_rules import TopicRule, fill
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_READING_FIELDS, check_count, check_name_length
-from sentinel.ingest.formats.names import Tags, series_name, tag_suffix, valid_name
+from sentinel.ingest.formats.names import Tags, series_name, valid_name
 from sentinel.ingest.formats.reading import Format, Keys, Subject
 from sentinel.ingest.formats.telegraf import HOST_TAGS
 from sentinel.ingest.settings import IngestSettings
@@ -72,8 +73,9 @@ class Layouts:
         entity = valid_name(subject.entity or topic)
         check_name_length(len(entity))
         columns = self._columns(subject, keys, route.rule)
-        layout = Layout(Shape(entity, columns.names, columns.counters, columns.gauges), columns)
-        size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr(head))
+        labels = tuple(sorted({valid_name(key): valid_name(value) for key, value in subject.labels if value}.items()))
+        layout = Layout(Shape(entity, columns.names, columns.counters, columns.gauges, labels), columns)
+        size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr((head, labels)))
         self.cache.put((topic, kind, head, columns.keys), layout, size)
         return layout
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from sentinel.common.series_names import quote
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_READING_FIELDS, MAX_READINGS, check_count
-from sentinel.ingest.formats.names import path_step, quote, to_text
+from sentinel.ingest.formats.names import path_step, to_text
 
 _strict = msgspec.json.Decoder()
 # msgspec reads only what the standard allows, and tells of a fault by byte rather than by line and column.

@@ -2,10 +2,11 @@
 
 import re
 
+from sentinel.common.series_names import quote
+
 Tags = tuple[tuple[str, str], ...]
 
 _UNENCODABLE = re.compile("[\ud800-\udfff\ufffd]")
-_NEEDS_QUOTES = re.compile(r'[,={}"]')
 
 
 def to_text(raw: bytes) -> str:
@@ -23,11 +24,6 @@ def _spell(match: re.Match[str]) -> str:
     return f"\ufffdx{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\ufffdu{code:04x}"
 
 
-def tag_suffix(tags: Tags) -> str:
-    """`{cpu=cpu0,mode=idle}`, whatever the order of the tags; nothing if there are none."""
-    return "{" + ",".join(f"{_quoted(key)}={_quoted(value)}" for key, value in sorted(tags)) + "}" if tags else ""
-
-
 def series_name(measurement: str, field: str, suffix: str = "") -> str:
     """`disk.used{path=/var}`. The suffix comes from `tag_suffix`."""
     if not measurement:
@@ -38,11 +34,3 @@ def series_name(measurement: str, field: str, suffix: str = "") -> str:
 def path_step(key: str) -> str:
     """A key as one step of a dotted name: quoted if it holds a dot itself."""
     return quote(key) if "." in key or '"' in key else key
-
-
-def quote(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
-
-
-def _quoted(text: str) -> str:
-    return quote(text) if _NEEDS_QUOTES.search(text) else text

@@ -22,12 +22,10 @@ def identify_series(name: str, tags: Tags, declared: str = "", sender: str = "",
     """`tags` are the series' labels without `__name__`, and `declared` is "counter", "gauge" or anything else.
 
     `sender` owns a series that names no instance but localhost. `labels` are known to describe the entity, as a
-    resource's attributes do. `Layouts` finishes the name, and series share a row only if their labels are equal.
+    resource's attributes do. The engine takes the tags that describe the entity out of the name.
     """
     tags = tuple(tag for tag in tags if tag[1])  # an empty label is no label
     entity, types = _entity(tags, sender), _TYPES.get(declared, UNTYPED)
-    if name == "up" and first_tag(tags, "instance") and first_tag(tags, "job"):
-        tags, labels = (), labels + tags  # Prometheus gives it the target's labels and the external ones, and no other
     return Subject(entity=entity, tags=tags, labels=labels, fields=(name,), types=types)
 
 

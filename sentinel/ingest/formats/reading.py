@@ -43,7 +43,7 @@ class Subject(msgspec.Struct, kw_only=True, gc=False):
     measurement: str = ""
     tags: Tags = ()  # a tag whose value is the entity is left out of names
     types: Types = UNTYPED
-    labels: Tags = ()  # known to describe the entity; the tags that `label_tags` lists join them
+    labels: Tags = ()  # known to describe the entity, whatever their keys
 
 
 class Format(msgspec.Struct, frozen=True, eq=False):

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.common.samples import Batch, Shape
+from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.formats.json_object import TIME_KEYS
-from sentinel.ingest.formats.names import series_name, tag_suffix
+from sentinel.ingest.formats.names import series_name
 from sentinel.ingest.tables.column_roles import find_roles
 from sentinel.ingest.tables.external_sort import Sorter
 from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch

@@ -8,7 +8,8 @@ import numpy as np
 
 from sentinel.common.errors import UserError
 from sentinel.common.samples import Shape
-from sentinel.ingest.formats.names import series_name, tag_suffix
+from sentinel.common.series_names import tag_suffix
+from sentinel.ingest.formats.names import series_name
 from sentinel.ingest.tables.column_roles import entity_column
 from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.pivot import NO_ROW, Pivot

@@ -1,0 +1,37 @@
+"""Keeps alerts and feedback with their series when those get new names. Nobody is notified of it."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.alerts.store import AlertStore
+
+Note = TypeVar("Note")
+
+
+def rename_series(alerts: AlertStore, entity: str, names: Mapping[str, str], labels: dict[str, str]) -> None:
+    def rekeyed(notes: dict[str, Note]) -> dict[str, Note]:
+        return {names.get(name, name): note for name, note in notes.items()}
+
+    def renamed(alert: Alert) -> Alert:
+        if alert.id in alerts.suspects:
+            alerts.suspects[alert.id] = rekeyed(alerts.suspects[alert.id])
+        if alert.id in alerts.charts:
+            alerts.charts[alert.id] = rekeyed(alerts.charts[alert.id])
+        blame = tuple(
+            replace(one, series=names.get(one.series, one.series), sibling=names.get(one.sibling or "", one.sibling))
+            for one in alert.blame
+        )
+        told = "|".join(re.escape(one.series) for one in alert.blame if one.series in names) or "(?!)"
+        summary = re.sub(rf"(?<!\S)(?:{told})(?= )", lambda found: names[found[0]], alert.summary)
+        return replace(alert, blame=blame, summary=summary, labels=alert.labels or labels)
+
+    for word in alerts.words.get(entity, {}).values():
+        word.deviations = rekeyed(word.deviations)
+    for of_kind in alerts.open.values():
+        if entity in of_kind:
+            of_kind[entity] = renamed(of_kind[entity])
+    alerts.closed = [renamed(alert) if alert.entity == entity else alert for alert in alerts.closed]
