@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 1.0  # seconds
 _STALLED_AFTER = 60.0
+_DRAIN_PATIENCE = 10.0  # seconds without a message
 _CLOCK_JUMP = 2.0  # seconds in one round; less is a time service's ordinary nudge
 _DOUBT_AFTER_A_JUMP = 65.0  # seconds in which most series report once, and so step over it
 
@@ -36,12 +37,15 @@ class Feeder(Protocol):
 
 
 class Daemon(Service):
-    def __init__(self, settings: Settings, store: Store | None, feeder: Feeder | None) -> None:
+    def __init__(
+        self, settings: Settings, store: Store | None, feeder: Feeder | None, drain: Callable[[], bool] | None
+    ) -> None:
+        self._drain = drain
         self._store, self._feeder, self._pipeline = store, feeder, Pipeline(settings, store)
         super().__init__(settings, self._pipeline.dispatcher)
         self._configure_notifier(settings)
         self._notifier.attach(self._pipeline)
-        self._losses = Losses()
+        self._losses = Losses(self._pipeline.broker_drops)
         self._subscriber = self._subscribe(settings)
         self._ticked = time.monotonic()
         self._clock_offset, self._doubt_clock_until = time.time() - time.monotonic(), 0.0
@@ -76,6 +80,8 @@ class Daemon(Service):
 
     def run(self, supervise: Callable[[], None]) -> None:
         supervise()
+        if self._drain:
+            self._take_the_rest(self._drain)
         # Not after an exception, when the journal is sounder than the memory.
         self._pipeline.sync()
         self._subscriber.close(acknowledge=True)
@@ -99,10 +105,22 @@ class Daemon(Service):
             # A long round means that Sentinel itself was away: suspended, or starved.
             listening = subscriber.problem is None and elapsed < 10 * _TICK
             pipeline.submit(Tick(now, min(elapsed, 10 * _TICK), listening))
+        pipeline.note_broker_drops(self._losses.last_count)
         pipeline.checkpoint_if_due()
         if self._feeder and subscriber.problem is None:
             self._feeder.start()
             self._feeder = None
+
+    def _take_the_rest(self, drain: Callable[[], bool]) -> None:
+        """What the broker has sent may still be in the socket."""
+        deadline = time.monotonic() + _DRAIN_PATIENCE
+        while time.monotonic() < deadline:
+            is_drained, before = drain(), self._dispatcher.messages
+            self.turn()
+            if self._dispatcher.messages > before:
+                deadline = time.monotonic() + _DRAIN_PATIENCE
+            elif is_drained:
+                return
 
     def _fixed_settings(self, new: Settings) -> Iterable[str]:
         yield from ("state.enabled", "state.path", "cluster.url")
@@ -139,8 +157,12 @@ def run(
     reload: Loader | None = None,
     signals: Signals | None = None,
     store: Store | None = None,
+    drain: Callable[[], bool] | None = None,
 ) -> None:
-    """Run until SIGTERM or Ctrl-C. On SIGHUP, `reload` gives the new settings. Without a store, nothing is kept."""
+    """Run until SIGTERM or Ctrl-C. On SIGHUP, `reload` gives the new settings. Without a store, nothing is kept.
+
+    `drain` is that of an embedded broker, whose messages would end with the process.
+    """
     signals = signals or Signals(reloadable=reload is not None)
     check_address(settings.mqtt)
-    run_service(lambda: Daemon(settings, store, feeder), settings, reload, signals)
+    run_service(lambda: Daemon(settings, store, feeder, drain), settings, reload, signals)

@@ -64,10 +64,19 @@ class Pipeline(LockedState):
         if settings.broker is None or not (self._store or settings.client_id):
             return None
         known = self._state.session or Session(f"sentinel{secrets.token_hex(7)}", ())
-        session = Session(known.client_id, tuple(dict.fromkeys(known.topics + settings.topics)))
+        session = Session(known.client_id, tuple(dict.fromkeys(known.topics + settings.topics)), known.drops)
         if session != self._state.session:
             self.submit(session)
         return Session(settings.client_id or session.client_id, session.topics)
+
+    @property
+    def broker_drops(self) -> int:
+        return self._state.session.drops if self._state.session else 0
+
+    def note_broker_drops(self, count: int | None) -> None:
+        """So that the next run can tell what was dropped in between."""
+        if (known := self._state.session) and count is not None and count != known.drops:
+            self._apply(Session(known.client_id, known.topics, count))
 
     def note(self, entry: OutboxEntry) -> None:
         """Not worth a wait for the disk: at worst, a power cut has a notification sent again."""

@@ -20,15 +20,16 @@ class Status(msgspec.Struct):
     messages: int
     points: int
     rejected: dict[str, int]  # by reason, the most frequent first
-    dropped: int = 0  # messages, by the broker
+    dropped: int = 0  # messages that may be Sentinel's, by the broker
 
 
 def status_of(health: "Health", states: Collection["Totals"]) -> Status:
     dropped, drop_time = _drops(health)
+    doubt = "" if health.cluster else " while Sentinel was away or behind, which may be Sentinel's"
     checks = {
         health.problem or "": health.problem is None,
         "what is learned cannot be written to disk": all(store.problem is None for store in health.stores.values()),
-        "the broker has dropped messages": not dropped or time.time() - drop_time > HOUR,
+        f"the broker has dropped messages{doubt}": not dropped or time.time() - drop_time > HOUR,
         "notifications cannot be delivered": health.delivering,
         "the latest reload failed, so the old settings are in force": health.reloaded,
     }
@@ -50,6 +51,6 @@ def _drops(health: "Health") -> tuple[int, float]:
     if cluster := health.cluster:
         times = [cluster.loss_times[partition] for partition, count in cluster.lost.items() if count]
         return sum(cluster.lost.values()), max(times, default=0.0)
-    if (broker := health.broker) and broker.dropped > 0:
-        return int(broker.dropped), broker.drop_time
+    if broker := health.broker:
+        return broker.suspected, broker.drop_time
     return 0, 0.0

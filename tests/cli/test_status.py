@@ -87,7 +87,7 @@ def test_drops_are_always_shown_and_are_trouble_for_an_hour(source, in_a_cluster
         cluster = ClusterHealth({}, {}, {}, {}, lost={0: 0, 1: 1500}, loss_times={0: float("nan"), 1: then})
         health = replace(health, broker=None, cluster=cluster)
     else:
-        health.broker.dropped, health.broker.drop_time = 1500, then
+        health.broker.suspected, health.broker.drop_time = 1500, then
     source.health = lambda: health
     result = status()
     assert result.exit_code == exit_code and "  Dropped   1,500 by the broker" in result.stdout

@@ -5,15 +5,16 @@ import resource
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
 
+from sentinel.common.errors import UserError
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
-from sentinel.ingest.mqtt.subscriber import Subscriber
+from sentinel.ingest.mqtt.subscriber import Session, Subscriber
 from tests.daemon.test_survival import BROKEN, has_points, kill, send
 from tests.support import traffic
 from tests.support.daemon import Daemon
@@ -155,18 +156,45 @@ def test_a_stop_on_a_full_disk_fails_and_names_the_loss(tmp_path, mosquitto, sig
         assert "stopped" not in daemon.log
 
 
-def test_status_tells_of_what_the_broker_dropped_while_the_daemon_was_away(tmp_path):
-    with (
-        Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 100\nsys_interval 1") as broker,
-        Daemon(tmp_path, "--broker", broker.url) as daemon,
-    ):
-        assert daemon.stop() == 0
-        send(broker, BROKEN[:300])
-        daemon.start()
-        wait_for(lambda: json.loads(daemon.get("/api/status"))["dropped"] >= 200)
-        result = run_sentinel("status", "--daemon", f"127.0.0.1:{daemon.port}")
+def test_status_tells_only_of_what_the_broker_dropped_while_the_daemon_was_away(tmp_path):
+    def status_once_counted(drops):
+        wait_for(lambda: (daemon.metric("sentinel_broker_dropped_messages_total") or 0) >= drops)
+        return run_sentinel("status", "--daemon", f"127.0.0.1:{daemon.port}")
+
+    with Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 100\nsys_interval 1") as broker:
+        with closing(Subscriber(BrokerSettings(broker=broker.url, topics=("other",)), Session("other", ()))) as other:
+            until_subscribed(other)
+        send(broker, [Message("other", b"1")] * 150)
+        with Daemon(tmp_path, "--broker", broker.url, "--topic", "metrics/#") as daemon:
+            send(broker, [Message("other", b"1")] * 50)
+            result = status_once_counted(100)
+            assert result.returncode == 0 and "Dropped" not in result.stdout
+            assert daemon.stop() == 0
+            send(broker, BROKEN[:300])
+            daemon.start()
+            result = status_once_counted(300)
     assert result.returncode == 1 and "the broker has dropped messages" in result.stdout
-    assert "  Dropped   2" in result.stdout
+    assert "  Dropped   200 " in result.stdout
+
+
+def test_the_embedded_broker_acknowledges_nothing_that_a_stopping_daemon_does_not_take(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENTINEL_MQTT_EMBEDDED_LISTEN", address := f"127.0.0.1:{free_port()}")
+    line, acknowledged = str(traffic.Hit(time.time(), "203.0.113.9")).encode(), []
+
+    def send_until_refused():
+        with suppress(UserError), Publisher(BrokerSettings(embedded_listen=address), patience=1) as publisher:
+            while True:
+                publisher.send("visitors/shop", line)
+                publisher.flush()
+                acknowledged.append(line)
+
+    with Daemon(tmp_path) as daemon, ThreadPoolExecutor() as pool:
+        sender = pool.submit(send_until_refused)
+        wait_for(lambda: len(acknowledged) > 100)
+        assert daemon.stop() == 0
+        sender.result()
+        daemon.start()
+        assert 0 <= daemon.metric("sentinel_visitor_requests_total") - len(acknowledged) <= 1
 
 
 def test_a_backup_of_a_young_daemon_is_current_even_on_a_full_disk(tmp_path, mosquitto):

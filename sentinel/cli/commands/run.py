@@ -39,11 +39,11 @@ def command(
 
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(settings.state))) if settings.state.enabled else None
-        feeder, mqtt = None, settings.mqtt
+        feeder, mqtt, drain = None, settings.mqtt, None
         if mqtt.broker is None:
             from sentinel.ingest.mqtt.embedded_broker import embedded_broker
             from sentinel.publish.host import self_watch
 
-            stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
+            drain = stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
             feeder = self_watch(mqtt)
-        run(settings, feeder, load, signals, store)
+        run(settings, feeder, load, signals, store, drain)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,8 @@ from amqtt.plugins.base import BaseAuthPlugin
 from sentinel.common.address import is_loopback, split_address
 from sentinel.common.errors import UserError
 from sentinel.common.secret import Secret
+
+_SETTLING = 0.05  # seconds in which a message gets from one of amqtt's queues to the next
 
 
 class Login(BaseAuthPlugin):  # type: ignore[misc]
@@ -33,11 +35,31 @@ class Login(BaseAuthPlugin):  # type: ignore[misc]
 
 
 class _HoldingBroker(Broker):  # type: ignore[misc]
-    """Holds messages until the daemon, which starts later than its broker, has subscribed."""
+    """The daemon starts after its broker and stops before it, and no acknowledged message may fall in between."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
         self._has_subscriber = asyncio.Event()
+        self._is_taking = True
+
+    async def drain(self) -> bool:
+        """From now on it acknowledges nothing. True once the subscribers have all that it has acknowledged."""
+        self._is_taking, was_empty = False, self._is_empty()
+        await asyncio.sleep(_SETTLING)
+        return was_empty and self._is_empty()
+
+    def _is_empty(self) -> bool:
+        queues = [self._broadcast_queue, *(session.delivered_message_queue for session in self._connected())]
+        return all(queue.empty() for queue in queues) and all(task.done() for task in self._tasks_queue)
+
+    def _connected(self) -> list[Any]:
+        return [session for session, _ in self._sessions.values() if session.transitions.state == "connected"]
+
+    async def _init_handler(self, *arguments: Any) -> Any:
+        handler = await super()._init_handler(*arguments)
+        take = handler.handle_publish
+        handler.handle_publish = lambda packet: take(packet) if self._is_taking else asyncio.sleep(0)
+        return handler
 
     async def add_subscription(self, *arguments: Any) -> Any:
         granted = await super().add_subscription(*arguments)
@@ -50,7 +72,10 @@ class _HoldingBroker(Broker):  # type: ignore[misc]
 
 
 @contextmanager
-def embedded_broker(listen: str, username: str | None = None, password: Secret | None = None) -> Iterator[None]:
+def embedded_broker(
+    listen: str, username: str | None = None, password: Secret | None = None
+) -> Iterator[Callable[[], bool]]:
+    """Gives its `drain`, for the daemon to call until it is true before it stops."""
     if password is None and not is_loopback(split_address(listen, "embedded_listen")[0]):
         raise UserError(f"an embedded broker on {listen} needs mqtt.username and mqtt.password_file")
     for name in ("amqtt", "transitions"):
@@ -75,7 +100,7 @@ def embedded_broker(listen: str, username: str | None = None, password: Secret |
             f"cannot start the embedded broker on {listen} ({cause}); to use one that runs there, pass --broker"
         ) from None
     try:
-        yield
+        yield lambda: asyncio.run_coroutine_threadsafe(broker.drain(), loop).result()
     finally:
         with suppress(TimeoutError):  # amqtt's shutdown sometimes hangs, and it has nothing to save
             asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result(1)

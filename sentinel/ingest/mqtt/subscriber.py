@@ -49,6 +49,7 @@ class Session(msgspec.Struct, frozen=True, tag="session", array_like=True):
 
     client_id: str
     topics: tuple[str, ...]  # all that it may ever have subscribed to
+    drops: int = 0  # the broker's count of them, as last read
 
 
 class Subscriber:
@@ -102,11 +103,14 @@ class Subscriber:
         known = len(client.packets.acknowledgements)
         is_readable = (self._backlog or client).wait(timeout)
         self._notice_absence(client, timeout)
-        if is_readable and self._read(client) and client.packets.messages and not self._is_held_up(client):
+        is_behind = is_readable and not self._read(client)
+        if not is_behind and client.packets.messages and not self._is_held_up(client):
             time.sleep(_LINGER)
             self._read(client)
         messages = client.packets.take_messages()
         at_qos1 = len(client.packets.acknowledgements) - known
+        if self._losses and (is_behind or (len(messages) >= SMALLEST_WINDOW and self._is_held_up(client))):
+            self._losses.note_queue()
         if self._backlog:
             self._backlog.count_qos0(len(messages) - at_qos1)
             self.catching_up = True
@@ -274,7 +278,10 @@ class Subscriber:
             self._report(refusal)
         if flags.session_present:
             self._backlog, self.catching_up, self.resumed = Backlog(client, self._is_rabbitmq), True, True
-        elif self._session:
+            return
+        if self._losses:
+            self._losses.note_new_session()
+        if self._session:
             log.info("the broker had no session %r, so it kept nothing for Sentinel", self._session.client_id)
 
     def _accept(self, terms: Terms | None) -> None:

@@ -242,7 +242,7 @@ def test_what_a_flood_makes_the_broker_shed_is_counted(tmp_path, monkeypatch, qo
             flood = [find_program("mosquitto_pub"), "-p", str(broker.port), "-t", "t", "-l", "-q", str(qos)]
             subprocess.run(flood, input=(b"1" * 1000 + b"\n") * sent, check=True)
             received = poll_until(subscriber, lambda payloads: len(payloads) + losses.dropped >= sent)
-    assert losses.dropped > 0
+    assert losses.suspected == losses.dropped > 0
     assert losses.at_qos0 == (0 if qos else len(received))
 
 
