@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.common.units import DAY
-from sentinel.ingest.tables.column_roles import entity_column
+from sentinel.ingest.tables.column_names import entity_column
 from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.source import Source
 from sentinel.ingest.tables.table import Chunk, Table
@@ -58,8 +58,9 @@ def _time_columns(table: Table) -> tuple[str, str | None]:
 
 
 def _times(table: Table, chunk: Chunk, name: str, zone: ZoneInfo) -> NDArray[np.float64]:
-    times, zoneless = TimeColumn(table, zone, with_clock(table, name)).read(chunk, report=False)
-    times[zoneless] = WallClock(zone).to_epoch(times[zoneless], np.flatnonzero(zoneless))
+    column = TimeColumn(table, zone, with_clock(table, name))
+    times, zoneless = column.read(chunk, report=False)
+    times[zoneless] = WallClock(column.zone).to_epoch(times[zoneless], np.flatnonzero(zoneless))
     return times
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sentinel.common.errors import UserError
 from sentinel.common.text import listed
-from sentinel.ingest.tables.layout import are_numbered
+from sentinel.ingest.tables.header import are_numbered
 from sentinel.ingest.tables.table import Table
 from sentinel.supervised.labels import holds_classes
 from sentinel.supervised.learners.options import CLASSIFIERS, MAX_FEATURES, WITHOUT_TARGET, Kind, Options

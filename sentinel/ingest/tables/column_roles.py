@@ -3,18 +3,14 @@
 import re
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from sentinel.ingest.formats.identifiers import role_of, tells_devices_apart
+from sentinel.ingest.tables.column_names import METRIC, VALUE, entity_column, named
+from sentinel.ingest.tables.key_columns import item_columns, telling_columns
 from sentinel.ingest.tables.table import Table
-from sentinel.ingest.tables.time_column import TimeColumn, repeats_the_time
+from sentinel.ingest.tables.time_column import TimeColumn
 
-# Where a table has several, the earlier name wins.
-_ENTITY = ("entity", "host", "hostname", "instance", "server", "machine", "node", "device")
-_METRIC = ("metric", "metricname", "series", "field", "variable", "measurement", "name", "key")
-_VALUE = ("value", "metricvalue", "val", "reading")
-_SAMPLE_ROWS = 100_000
+_ROW_NUMBER = re.compile(r"column1|#|index|record|row|no\.?|nr\.?", re.IGNORECASE)
+_PART_OF_THE_TIME = re.compile(r"(timestamp\.)?(ns|nanos|interval)")
 
 
 @dataclass(frozen=True)
@@ -30,76 +26,62 @@ class Roles:
 
 
 def find_roles(table: Table, time: TimeColumn) -> Roles:
-    names = [name for name in table.names if name not in time.names and not _is_row_number(table, name)]
-    names = [name for name in names if not repeats_the_time(table, name)]
-    words = [name for name in names if not table.holds_numbers(name)]
-    wanted = table.options.entity_column
-    entity = table.column(wanted) if wanted else entity_column(words) or _named(names, ("entity",))
+    grid, wanted = table.grid, table.options.entity_column
+    entity = table.column(wanted) if wanted else None
+    names = [name for name in table.names if name in grid.labels or not _is_bookkeeping(table, time, name)]
+    beside = set(names)
+    words = [name for name in names if name in grid.labels or not table.holds_numbers(name) or role_of(name, beside)]
+    entity = entity or entity_column([name for name in words if table.first.sample(name)]) or named(names, ("entity",))
     words = [name for name in words if name != entity]
-    numbers = [name for name in names if name != entity and name not in words]
-    value = _named(numbers, _VALUE) or (numbers[0] if len(numbers) == 1 else None)
-    metric = _named(words, _METRIC if _named(numbers, _VALUE) else _METRIC[:3]) if value else None
+    beside.difference_update(words, [entity])
+    numbers = [name for name in names if name in beside]
+    value = named(numbers, VALUE) or (numbers[0] if len(numbers) == 1 else None)
+    metric = named(words, METRIC if named(numbers, VALUE) else METRIC[:3]) if value else None
+    metric = metric if metric and metric not in grid.labels else grid.metric
     if not table.has_header and value and len(words) == 2 and not entity:
         entity, metric = words
     known = [name for name in (entity, metric) if name]
-    tags = _telling_columns(table, time, known, [name for name in words + numbers if name not in (metric, value)])
-    if tags and not entity and not (metric and _named(tags[:1], _METRIC)):
+    tags = [name for name in grid.labels if name not in known]
+    others = [name for name in words + numbers if name not in (metric, value) and name not in tags]
+    tags += item_columns(table, time, known + tags, others, numbers)
+    tags += telling_columns(table, time, known + tags, [name for name in others if name not in tags], value)
+    if tags and not entity and not (metric and named(tags[:1], METRIC) and tags[0] not in grid.labels):
         entity = tags.pop(0)
+    entity = entity or next((name for name in words if name not in tags and _is_sender(table, name)), None)
     numbers = [name for name in numbers if name != entity and name not in tags]
-    if tags and not metric and len(numbers) == 1 and (not table.has_header or _named(numbers, _VALUE)):
+    if tags and not metric and len(numbers) == 1 and (not table.has_header or named(numbers, VALUE)):
         metric = tags.pop(0)
-    if metric and _named(numbers, ("table",)):  # InfluxDB's export numbers its series
-        numbers = [name for name in numbers if name != "table"]
+    if metric:
+        numbers = _filled(table, numbers) or numbers
     return Roles(entity, metric, tuple(tags), tuple(numbers))
 
 
-def entity_column(names: list[str]) -> str | None:
-    return _named(names, _ENTITY) or _named(names, tuple(name + end for name in _ENTITY for end in ("id", "name")))
+def _is_bookkeeping(table: Table, time: TimeColumn, name: str) -> bool:
+    """The time in any form, and the numbers of rows and tables."""
+    if name in time.names or _is_row_number(table, name) or time.is_repeated_in(name):
+        return True
+    if name == "table":  # InfluxDB's export numbers its series
+        return "result" in table.names or "_field" in table.names
+    return bool(_PART_OF_THE_TIME.fullmatch(name)) and time.names[0].startswith(("clock", "timestamp"))
 
 
-def _named(names: list[str], meanings: tuple[str, ...]) -> str | None:
-    normalised = {re.sub(r"^(tags|labels)\.|[\W_]", "", name.lower()): name for name in reversed(names)}
-    return next((normalised[meaning] for meaning in meanings if meaning in normalised), None)
+def _is_sender(table: Table, name: str) -> bool:
+    """One device's id in every row. A bare number, or a bare `id`, may well be the same in the next device's file."""
+    ids = set(table.first.sample(name))
+    return tells_devices_apart(name) and len(name) > 3 and len(ids) == 1 and not table.holds_numbers(name)
+
+
+def _filled(table: Table, names: list[str]) -> list[str]:
+    """An empty column beside a long table's values would have a place in the name of every series."""
+    empty = {name for name in names if not table.first.sample(name)}
+    for chunk in table.preview() if empty else ():
+        empty = {name for name in empty if chunk.columns[name].null_count == len(chunk)}
+    return [name for name in names if name not in empty]
 
 
 def _is_row_number(table: Table, name: str) -> bool:
-    """The nameless first column that pandas and R write."""
-    if not table.has_header or name != "column1" or not table.holds_numbers(name):
+    """The nameless first column that pandas and R write, or a logger's count of its records."""
+    if not table.has_header or not _ROW_NUMBER.fullmatch(name) or not table.holds_numbers(name):
         return False
     cells = table.first.text(name)[:100].to_pylist()
     return all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells)
-
-
-def _telling_columns(table: Table, time: TimeColumn, known: list[str], candidates: list[str]) -> list[str]:
-    """The columns that, with the known ones, tell apart the rows that share a time. Often there are none."""
-    has_words = not all(map(table.holds_numbers, candidates))
-    sample = _rows_of_some_times(table, time, known + candidates[:50], whole_file=has_words)
-    keys, distinct = ["", *known], _distinct(sample, ["", *known])
-    if distinct > 0.75 * len(sample):
-        return []
-    times = _distinct(sample, [""])
-    for name in candidates[:50]:
-        finer = _distinct(sample, [*keys, name])
-        # A label, unlike a reading or a remark, has few values that come back time after time.
-        per_time = _distinct(sample, [name]) * times / finer
-        is_label = times > 2 and per_time <= 1.2 if table.holds_numbers(name) else per_time <= max(2, times / 3)
-        if is_label and finer > 1.02 * distinct:
-            keys, distinct = [*keys, name], finer
-    return keys[1 + len(known) :] if distinct > 0.9 * len(sample) else []
-
-
-def _rows_of_some_times(table: Table, time: TimeColumn, names: list[str], whole_file: bool) -> pa.Table:
-    """They are sought in the whole file, since it may hold one host after another. The times go by the name ""."""
-    times = time.text(table.first).unique()
-    some = times.take(np.arange(0, len(times), len(times) // 200 + 1))
-    parts, rows = [], 0
-    for chunk in table.preview() if whole_file else [table.first]:
-        texts = pa.table({"": time.text(chunk)} | {name: chunk.text(name) for name in names})
-        parts.append(texts.filter(pc.is_in(texts[""], some)))
-        if (rows := rows + len(parts[-1])) > _SAMPLE_ROWS:
-            break
-    return pa.concat_tables(parts)
-
-
-def _distinct(sample: pa.Table, names: list[str]) -> int:
-    return len(set(zip(*(sample[name].to_pylist() for name in names), strict=True)))

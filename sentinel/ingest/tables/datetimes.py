@@ -2,13 +2,12 @@
 
 import math
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from sentinel.ingest.tables.layout import DATE
+from sentinel.ingest.tables.cell_kinds import DATE, EPOCH_LABEL
 from sentinel.ingest.tables.options import DateOrder
 
 _MOMENT = re.compile(
@@ -16,7 +15,7 @@ _MOMENT = re.compile(
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
     r"(?:(?:GMT|UTC)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
     r"(?: [a-z]+| \(.*\)|\[.*\])?|(?P<zone>[a-z]{1,5}))?"
-    r"(?P<year> \d{4})?",
+    r"(?P<year> \d{4})?(?:(?<= )- .*:\d\d.*)?",  # a span of time counts from its start
     re.IGNORECASE,
 )
 _DIGITS = re.compile(r"(\d{1,4})([-/.])(\d\d?)[-/.](\d{1,4})(?!\d)")
@@ -39,7 +38,7 @@ def possible_orders(cell: str) -> set[DateOrder]:
     return set() if first == second and not year_may_lead else {order for order in possible if possible[order]}
 
 
-def read_moment(cell: str, order: DateOrder, zone: ZoneInfo) -> tuple[float, bool]:
+def read_moment(cell: str, order: DateOrder, zone: tzinfo) -> tuple[float, bool]:
     """Seconds since 1970, NaN if unreadable; and whether they are a wall clock's, for want of a zone."""
     try:
         if len(cell) > _MAX_LENGTH:
@@ -49,6 +48,8 @@ def read_moment(cell: str, order: DateOrder, zone: ZoneInfo) -> tuple[float, boo
             offset = _offset(match, day.year, zone)
             whole = (day - _EPOCH.date()).days * 86400 - (offset or 0)
             return (whole * 10**6 + _microseconds(match)) / 1e6, offset is None
+        if EPOCH_LABEL.fullmatch(cell):
+            return float(cell[:-1]), False
         if cell[:8].isdigit():
             moment = datetime.fromisoformat(cell if "T" in cell or len(cell) == 8 else f"{cell[:8]}T{cell[8:]}")
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), moment.tzinfo is None
@@ -82,14 +83,14 @@ def _microseconds(match: re.Match[str]) -> int:
     return round((3600 * hour + 60 * minute + second) * 1e6)
 
 
-def _offset(match: re.Match[str], year: int, zone: ZoneInfo) -> int | None:
+def _offset(match: re.Match[str], year: int, zone: tzinfo) -> int | None:
     if match["sign"]:
         return int(match["sign"] + "1") * (3600 * int(match["hours"]) + 60 * int(match["minutes"] or 0))
-    return _named_offset(match["zone"].upper(), year, zone) if match["zone"] else None
+    return named_offset(match["zone"].upper(), year, zone) if match["zone"] else None
 
 
 @lru_cache(maxsize=64)
-def _named_offset(name: str, year: int, zone: ZoneInfo) -> int:
+def named_offset(name: str, year: int, zone: tzinfo) -> int:
     """Names such as CST mean several things, so only those of the configured zone count."""
     if name in ("Z", "UTC", "GMT"):
         return 0

@@ -4,28 +4,33 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
-from sentinel.ingest.tables.layout import Layout, is_remark
+from sentinel.ingest.tables.cell_kinds import is_remark
+from sentinel.ingest.tables.grid import Cells, Grid
+from sentinel.ingest.tables.layout import Layout
 from sentinel.ingest.tables.source import OnFault, Source, count_lines, refuse
 
 
-class Cells(NamedTuple):
-    columns: list[pa.Array]  # of strings, with null for an empty cell
-    lines: NDArray[np.int64]  # where each row begins in the file
+def delimited_grid(source: Source, layout: Layout) -> Grid:
+    """The whole file as one table."""
+    return Grid(layout.names, partial(_read, source, layout), layout.has_header, layout.separator, layout.above)
 
 
-def read_delimited(source: Source, layout: Layout, on_fault: OnFault) -> Iterator[Cells]:
+def _read(source: Source, layout: Layout, on_fault: OnFault) -> Iterator[Cells]:
     for line, text in source.blocks(layout.skip):
-        cells = _with_arrow(text, line, layout) or _line_by_line(text, line, layout, source, on_fault)
+        cells = cut_block(text, line, layout, source, on_fault)
         if len(cells.lines):
             yield cells
+
+
+def cut_block(text: str, first_line: int, layout: Layout, source: Source, on_fault: OnFault) -> Cells:
+    return _with_arrow(text, first_line, layout) or _line_by_line(text, first_line, layout, source, on_fault)
 
 
 def _with_arrow(text: str, line: int, layout: Layout) -> Cells | None:

@@ -11,11 +11,10 @@ from zoneinfo import ZoneInfo
 from sentinel.common.errors import UserError
 from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.json_records import bare_json
-from sentinel.ingest.tables.metric_table import MetricTable
+from sentinel.ingest.tables.metric_file import table_batches
 from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.prometheus_json import RangeReader, decode_answer, holds_range_json
 from sentinel.ingest.tables.source import OnFault, Source, refuse, short_name
-from sentinel.ingest.tables.table import Table
 from sentinel.ingest.tables.telegraf_file import TelegrafFile, holds_readings
 
 
@@ -48,7 +47,7 @@ class FileHistory:
             elif holds_readings(source.head):
                 yield from TelegrafFile(source, zone, self.name, options.entity_column).batches(arrived)
             else:
-                yield from MetricTable(Table(source, options), zone, self.name).batches(arrived)
+                yield from table_batches(source, options, zone, self.name, arrived)
 
 
 def file_histories(paths: list[Path], options: ReadOptions) -> list[FileHistory]:

@@ -1,7 +1,8 @@
 """A table of metrics, wide or long, as batches."""
 
+import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ from sentinel.common.samples import Batch, Shape
 from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.formats.json_object import TIME_KEYS
 from sentinel.ingest.formats.names import series_name
+from sentinel.ingest.tables.column_names import is_plain_value
 from sentinel.ingest.tables.column_roles import find_roles
 from sentinel.ingest.tables.external_sort import Sorter
 from sentinel.ingest.tables.indexed_batch import UNUSED, IndexedBatch
@@ -30,6 +32,11 @@ class _Rows(NamedTuple):
     times: NDArray[np.float64]
     shapes: NDArray[np.int64]  # positions in MetricTable._shapes
     values: NDArray[np.float64]
+    rare: Sequence[dict[str, float]] = ()
+
+
+class NoNumbersError(UserError):
+    pass
 
 
 class MetricTable:
@@ -40,16 +47,21 @@ class MetricTable:
         self._time = TimeColumn(table, zone)
         self._roles = find_roles(table, self._time)
         if not self._roles.values:
-            raise UserError(f"{table.source.label} has no column of numbers beside its times ({table.listed_names})")
+            raise NoNumbersError(
+                f"{table.source.label} has no column of numbers beside its times ({table.listed_names})"
+            )
         self._shapes: list[Shape] = []
         self._shape_ids: dict[tuple[str, ...], int] = {}
         forward, backward = self._steps(table.first)
         self._newest_first = backward > forward
         self._shuffled = min(forward, backward) > max(2, _SHUFFLED * (forward + backward))
-        self._clock = WallClock(zone, self._newest_first)
+        self._clock = WallClock(self._time.zone, self._newest_first)
+        self.rows = 0
+        self.span = (math.inf, -math.inf)  # of the times that were added to a pivot
+        self.series: dict[int, str] = {}  # their names, by the pivot's ids
 
     def batches(self, arrived: float) -> Iterator[IndexedBatch]:
-        if self._roles.keys or self._shuffled:
+        if self._roles.keys or self._shuffled or self._table.first.rare:
             return self._by_time(arrived)
         if self._newest_first:
             return self._reversed(arrived)
@@ -73,16 +85,39 @@ class MetricTable:
         return IndexedBatch(batch, rows.numbers, np.where(timed, np.cumsum(timed) - 1, UNUSED), progress)
 
     def _by_time(self, arrived: float) -> Iterator[IndexedBatch]:
+        with Pivot() as pivot:
+            self.add_to(pivot)
+            yield from pivot.batches(arrived)
+
+    def add_to(self, pivot: Pivot, first_row: int = 0) -> None:
         width = len(self._roles.values)
         series = np.empty((0, width), np.int64)
-        with Pivot() as pivot:
-            for rows in self._read():
-                if new := self._shapes[len(series) :]:
-                    series = np.vstack([series, [pivot.series(shape) for shape in new]])
-                listed = np.full(rows.values.shape, NO_ROW)
-                listed[np.arange(len(listed)), np.isfinite(rows.values).argmax(axis=1)] = rows.numbers
-                pivot.add(listed.ravel(), rows.times.repeat(width), series[rows.shapes].ravel(), rows.values.ravel())
-            yield from pivot.batches(arrived)
+        for rows in self._read():
+            if new := self._shapes[len(series) :]:
+                series = np.vstack([series, [self._ids(pivot, shape) for shape in new]])
+            listed = np.full(rows.values.shape, NO_ROW)
+            listed[np.arange(len(listed)), np.isfinite(rows.values).argmax(axis=1)] = first_row + rows.numbers
+            pivot.add(listed.ravel(), rows.times.repeat(width), series[rows.shapes].ravel(), rows.values.ravel())
+            self._add_rare(pivot, rows)
+            earliest, latest = self.span
+            self.span = np.fmin.reduce(rows.times, initial=earliest), np.fmax.reduce(rows.times, initial=latest)
+            self.rows += len(rows.times)
+
+    def _add_rare(self, pivot: Pivot, rows: _Rows) -> None:
+        keys = list(self._shape_ids)
+        ids: list[int] = []
+        values: list[float] = []
+        for shape, fields in zip(rows.shapes.tolist(), rows.rare, strict=False):
+            ids += self._ids(pivot, self._shape(keys[shape], tuple(fields)))
+            values += fields.values()
+        if ids:
+            times = rows.times.repeat(list(map(len, rows.rare)))
+            pivot.add(np.full(len(ids), NO_ROW), times, np.array(ids), np.array(values))
+
+    def _ids(self, pivot: Pivot, shape: Shape) -> list[int]:
+        ids = pivot.series(shape)
+        self.series.update(zip(ids, shape.names, strict=True))
+        return ids
 
     def _read(self) -> Iterator[_Rows]:
         count = 0
@@ -90,7 +125,7 @@ class MetricTable:
             shapes = self._shapes_of(chunk)
             times, zoneless = self._time.read(chunk)
             times[zoneless] = self._clock.to_epoch(times[zoneless], shapes[zoneless])
-            if self._roles.metric:
+            if self._roles.metric and self._roles.metric not in self._table.grid.labels:
                 nameless = np.asarray(chunk.columns[self._roles.metric].is_null()) & ~np.isnan(times)
                 chunk.report([self._roles.metric], np.flatnonzero(nameless), "is no name for a series")
                 times[nameless] = np.nan
@@ -98,7 +133,7 @@ class MetricTable:
             for at, name in enumerate(self._roles.values):
                 if self._table.holds_numbers(name, chunk):  # a column that began empty may turn out to hold remarks
                     values[:, at] = chunk.numbers(name)
-            yield _Rows(np.arange(count, count + len(chunk)), times, shapes, values)
+            yield _Rows(np.arange(count, count + len(chunk)), times, shapes, values, chunk.rare)
             count += len(chunk)
 
     def _steps(self, chunk: Chunk) -> tuple[int, int]:
@@ -112,10 +147,7 @@ class MetricTable:
         columns = [chunk.text(name) for name in self._roles.keys]
         if not columns:
             return np.full(len(chunk), self._shape_id(()))
-        kinds = np.zeros(len(chunk), np.int64)
-        for column in columns:
-            combined = kinds * len(chunk) + column.dictionary_encode().indices.to_numpy()
-            kinds = pa.array(combined).dictionary_encode().indices.to_numpy().astype(np.int64)
+        kinds = chunk.kinds(self._roles.keys)
         examples = np.unique(kinds, return_index=True)[1]
         keys = zip(*(column.take(examples).to_pylist() for column in columns), strict=True)
         return np.array([self._shape_id(key) for key in keys])[kinds]
@@ -124,17 +156,19 @@ class MetricTable:
         key = tuple(unicodedata.normalize("NFC", cell) for cell in key)  # an accent has two encodings
         if key not in self._shape_ids:
             self._shape_ids[key] = len(self._shapes)
-            self._shapes.append(self._shape(dict(zip(self._roles.keys, key, strict=True))))
+            self._shapes.append(self._shape(key, self._roles.values))
         return self._shape_ids[key]
 
-    def _shape(self, cells: dict[str, str]) -> Shape:
+    def _shape(self, key: tuple[str, ...], columns: tuple[str, ...]) -> Shape:
         roles = self._roles
+        cells = dict(zip(roles.keys, key, strict=True))
         suffix = tag_suffix(tuple((tag, cells[tag]) for tag in roles.tags if cells[tag]))
         metric = cells.get(roles.metric or "", "")
-        if roles.metric and len(roles.values) == 1:
+        is_long = roles.metric != self._table.grid.metric or all(map(is_plain_value, columns))
+        if metric and is_long and len(columns) == 1 and columns == roles.values:
             names = [series_name("", metric, suffix)]
         else:
-            names = [series_name(metric, name, suffix) for name in roles.values]
+            names = [series_name(metric, name, suffix) for name in columns]
         # In a JSON payload these keys are the time, so a series of such a name could never be sent or continued live.
         names = [f"{name} (value)" if name in TIME_KEYS else name for name in names]
         return Shape(cells.get(roles.entity or "") or self._entity, tuple(names))

@@ -17,6 +17,35 @@ from sentinel.ingest.formats.numbers import SWITCH_STATES
 MISSING = frozenset(
     ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "undefined", "no data")
 )
+# Among numbers these say as much. Among words, such as the classes that a model is taught, they are words.
+NO_NUMBER = MISSING | frozenset(
+    [
+        "unavailable",
+        "unknown",
+        "missing",
+        "offline",
+        "disconnected",
+        "not available",
+        "no value",
+        "nodata",
+        "no_data",
+        "empty",
+        "unkn",
+        "u",
+        "n.a.",
+        "n/d",
+        "-nan",
+        "nat",
+        "---",
+        "----",
+        "\\n",
+        "<na>",
+        "<nil>",
+        "<null>",
+        "(null)",
+        "[null]",
+    ]
+)
 _WORDS = SWITCH_STATES | {"yes": 1.0, "no": 0.0}
 _WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "\u221e")}
 
@@ -97,7 +126,7 @@ class NumberColumn:
         for at, (cell, (digits, count, unit)) in enumerate(zip(cells, parts, strict=True)):
             if not digits:
                 word = cell.strip().lower()
-                values[at], missing[at] = _WORDS.get(word, math.nan), word in MISSING
+                values[at], missing[at] = _WORDS.get(word, math.nan), word in NO_NUMBER
             else:
                 self._unit = self._unit or unit
                 values[at] *= count * (_conversion(unit, self._unit) if unit else 1)

@@ -10,7 +10,7 @@ from sentinel.common.errors import UserError
 from sentinel.common.samples import Shape
 from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.formats.names import series_name
-from sentinel.ingest.tables.column_roles import entity_column
+from sentinel.ingest.tables.column_names import entity_column
 from sentinel.ingest.tables.indexed_batch import IndexedBatch
 from sentinel.ingest.tables.pivot import NO_ROW, Pivot
 

@@ -7,8 +7,8 @@ with Source(path, options.encoding) as source:
 """
 
 import difflib
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -17,35 +17,36 @@ from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
 from sentinel.common.text import listed
-from sentinel.ingest.tables.delimited import Cells, read_delimited
-from sentinel.ingest.tables.json_records import JsonRecords, holds_json
+from sentinel.ingest.tables.delimited import delimited_grid
+from sentinel.ingest.tables.grid import MAX_COLUMNS, Cells, Grid
+from sentinel.ingest.tables.json_records import JsonFile, flat_records, holds_json, records_grid
 from sentinel.ingest.tables.layout import find_layout
-from sentinel.ingest.tables.numbers import MISSING, NumberColumn, decimal_evidence
+from sentinel.ingest.tables.numbers import NO_NUMBER, NumberColumn, decimal_evidence
 from sentinel.ingest.tables.options import ReadOptions
-from sentinel.ingest.tables.source import OnFault, Source, refuse
+from sentinel.ingest.tables.source import Source, refuse
 
-MAX_COLUMNS = 20_000
 _SPREAD = np.sort(np.arange(50) * 0.6180339887 % 1)  # the places in a column that tell what it holds
+
+
+def whole_file_grid(source: Source, options: ReadOptions) -> Grid:
+    if source.head[:200].count("\0") > 3:
+        refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
+    if holds_json(source.head):
+        file = JsonFile(source)
+        return records_grid(lambda on_fault: file.records(flat_records, on_fault))
+    layout = find_layout(source.head, options, source.label) or refuse(f"{source.label} is empty")
+    return delimited_grid(source, layout)
 
 
 class Table:
     """A table with at least one row. `first` is its first chunk, for a look before reading."""
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(self, source: Source, options: ReadOptions, grid: Grid | None = None) -> None:
+        """Without a `grid`, the whole file is the table."""
         self.source = source
         self.options = options
-        self._read: Callable[[OnFault], Iterator[Cells]]
-        head = source.head
-        if head[:200].count("\0") > 3:
-            refuse(f"{source.label} is not plain text; save it as CSV in UTF-8, or give --encoding (such as utf-16-le)")
-        if holds_json(head):
-            records = JsonRecords(source, MAX_COLUMNS)
-            self.names, self.has_header, self._separator = records.names, True, ","
-            self._read = records.read
-        else:
-            layout = find_layout(head, options, source.label) or refuse(f"{source.label} is empty")
-            self.names, self.has_header, self._separator = layout.names, layout.has_header, layout.separator
-            self._read = partial(read_delimited, source, layout)
+        self.grid = grid or whole_file_grid(source, options)
+        self.names, self.has_header = self.grid.names, self.grid.has_header
         if len(self.names) > MAX_COLUMNS:
             refuse(f"{source.label} has more than {MAX_COLUMNS:,} columns")
         self.first = next(self.preview(), None) or refuse(f"{source.label} has no rows of data")
@@ -54,11 +55,11 @@ class Table:
 
     def chunks(self) -> Iterator["Chunk"]:
         """Read the table from its start; it can be read any number of times."""
-        return (Chunk(self, cells) for cells in self._read(self.source.on_fault))
+        return (Chunk(self, cells) for cells in self.grid.read(self.source.on_fault))
 
     def preview(self) -> Iterator["Chunk"]:
         """The same, without a word about broken lines."""
-        return (Chunk(self, cells) for cells in self._read(lambda _: None))
+        return (Chunk(self, cells) for cells in self.grid.read(lambda _: None))
 
     def column(self, wanted: str) -> str:
         """The name of the column that a user means: by name in any letter case, or by position from 1."""
@@ -95,7 +96,7 @@ class Table:
         if self.options.decimal:
             return self.options.decimal
         columns = self.first.columns.values()
-        if self._separator != ";" and not any(pc.match_substring(cells, ",").true_count for cells in columns):
+        if self.grid.separator != ";" and not any(pc.match_substring(cells, ",").true_count for cells in columns):
             return "."
         doubtful: dict[str, str] = {}
         for chunk in self.preview():
@@ -103,8 +104,8 @@ class Table:
             if proven:
                 return proven
             doubtful = found | doubtful
-        usual = "," if self._separator == ";" else "."
-        if self._separator != "," and (cell := doubtful.get("." if usual == "," else ",")):
+        usual = "," if self.grid.separator == ";" else "."
+        if self.grid.separator != "," and (cell := doubtful.get("." if usual == "," else ",")):
             refuse(
                 f"{self.source.label}: nothing tells whether {cell!r} has decimals or thousands; "
                 "give the decimal mark with --decimal . or --decimal ,"
@@ -118,7 +119,7 @@ class Chunk:
     def __init__(self, table: Table, cells: Cells) -> None:
         self._table = table
         self.columns: dict[str, pa.Array] = dict(zip(table.names, cells.columns, strict=True))
-        self.lines = cells.lines
+        self.lines, self.rare = cells.lines, cells.rare
         self._samples: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
@@ -126,11 +127,22 @@ class Chunk:
 
     def without(self, rows: list[int]) -> "Chunk":
         kept = np.delete(np.arange(len(self)), rows)
-        return Chunk(self._table, Cells([cells.take(kept) for cells in self.columns.values()], self.lines[kept]))
+        columns = [cells.take(kept) for cells in self.columns.values()]
+        return Chunk(
+            self._table, Cells(columns, self.lines[kept], self.rare and [self.rare[row] for row in kept.tolist()])
+        )
 
     def text(self, name: str) -> pa.Array:
         """A column as Arrow strings, without surrounding spaces; an empty cell is ""."""
         return pc.utf8_trim_whitespace(self.columns[name]).fill_null("")
+
+    def kinds(self, names: Sequence[str]) -> NDArray[np.int64]:
+        """A number for each row, from 0 up, which is the same where these columns agree."""
+        kinds = np.zeros(len(self), np.int64)
+        for name in names:
+            combined = kinds * len(self) + self.text(name).dictionary_encode().indices.to_numpy()
+            kinds = pa.array(combined).dictionary_encode().indices.to_numpy().astype(np.int64)
+        return kinds
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column, read-only, with NaN for what is missing. A broken cell goes to the source's `on_fault`."""
@@ -148,7 +160,7 @@ class Chunk:
             cells = self.columns[name].drop_null()
             # At an irrational pace, so as not to fall in step with a long table's cycle of metrics.
             spread = cells if len(cells) <= len(_SPREAD) else cells.take((_SPREAD * len(cells)).astype(int))
-            self._samples[name] = [cell for cell in map(str.strip, spread.to_pylist()) if cell.lower() not in MISSING]
+            self._samples[name] = [cell for cell in map(str.strip, spread.to_pylist()) if cell.lower() not in NO_NUMBER]
         return self._samples[name]
 
     def _is_blank(self, row: int) -> bool:

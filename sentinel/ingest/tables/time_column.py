@@ -1,10 +1,10 @@
 """Finds a table's times, and reads them."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
+from datetime import tzinfo
+from functools import cached_property
 from itertools import islice
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -12,19 +12,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
+from sentinel.ingest.formats.identifiers import may_be_clock, role_of
 from sentinel.ingest.formats.times import epoch_seconds
+from sentinel.ingest.tables.cell_kinds import CLOCK, DATE, mostly
+from sentinel.ingest.tables.column_names import TIME_NAME, hints_at_time
 from sentinel.ingest.tables.datetimes import possible_orders, read_moment
-from sentinel.ingest.tables.layout import CLOCK, DATE
 from sentinel.ingest.tables.numbers import NumberColumn
 from sentinel.ingest.tables.options import DateOrder
+from sentinel.ingest.tables.stated_zone import stated_zone
 from sentinel.ingest.tables.table import Chunk, Table
 
-_HINT_OF_TIME = re.compile(r"time|date|day|epoch|when", re.I)
-_TIME_NAME = re.compile(r"[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.I)
+_LIKE_A_TIME = re.compile(r"\d:\d\d(?![\da-f]|:[\da-f]{2}:)", re.IGNORECASE)  # and not like a MAC address
 _COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
 _YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
 _SUMMARY = re.compile(  # as spreadsheets label it in the larger European languages
-    r"\s*(grand |sub)?(total[se]?|totaal|sum(me|ma|a)?|somm[ae]|gesamt\w*|ergebnis|average|mean|mittelwert|moyenne"
+    r"\s*(grand |sub)?(total[se]?|totaal|sum(me|ma|a|s)?|somm[ae]|gesamt\w*|ergebnis|averages?|mean|mittelwert|moyenne"
     r"|promedio|m[eé]dia|min|max)\b",
     re.IGNORECASE,
 )
@@ -36,12 +38,12 @@ _SERIAL_OF_1970 = 25569  # spreadsheets count days from 1900
 class TimeColumn:
     """One column, or a column of dates with one of clock times."""
 
-    def __init__(self, table: Table, zone: ZoneInfo, names: tuple[str, ...] | None = None) -> None:
+    def __init__(self, table: Table, zone: tzinfo, names: tuple[str, ...] | None = None) -> None:
         self._table = table
         self._zone = zone
         self.names = names or _find(table)
         sample = table.first.sample(self.names[0])
-        self._numeric = table.holds_numbers(self.names[0]) and not _mostly(_COMPACT.fullmatch, sample)
+        self._numeric = table.holds_numbers(self.names[0]) and not mostly(_COMPACT.fullmatch, sample)
         self._serial = self._numeric and _are_serials(_numbers(table, sample))
         self._order = table.options.dates or (DateOrder.DMY if self._numeric else self._infer_order())
 
@@ -53,6 +55,32 @@ class TimeColumn:
             chunk.report(self.names, np.flatnonzero(unread), "is not a time that can be read")
         return np.where(unread, np.nan, seconds), zoneless & ~unread
 
+    @cached_property
+    def zone(self) -> tzinfo:
+        """That of the times that name none: what the header says, or else the configured one."""
+        seconds, zoneless = self.read(self._table.first, report=False)
+        if not zoneless.any():
+            return self._zone
+        year = np.datetime64(int(seconds[zoneless][0]), "s").item().year
+        return stated_zone(self._table, self.names, self._zone, year) or self._zone
+
+    def is_repeated_in(self, name: str) -> bool:
+        """Exports often give the time twice, as a date and as a number, or with further moments."""
+        table = self._table
+        if not hints_at_time(name):
+            return False
+        if _holds_dates(table, name) or (_names_a_clock(name) and _holds_epochs(table, name)):
+            return True
+        times = self._first_times
+        timed = np.flatnonzero(times > _RECENT[0])
+        numbers = NumberColumn(table.decimal).read(table.first.columns[name].take(timed))[0]
+        readings = epoch_seconds(numbers), (numbers - _SERIAL_OF_1970) * 86400
+        return len(timed) > 0 and any(np.mean(abs(seconds - times[timed]) < 86400) > 0.9 for seconds in readings)
+
+    @cached_property
+    def _first_times(self) -> NDArray[np.float64]:
+        return self.read(self._table.first, report=False)[0][:100]
+
     def text(self, chunk: Chunk) -> pa.Array:
         parts = [chunk.text(name) for name in self.names]
         return pc.binary_join_element_wise(*parts, " ") if len(parts) > 1 else parts[0]
@@ -62,7 +90,7 @@ class TimeColumn:
         totals = []
         for row in reversed(range(len(chunk))):
             time, *others = (chunk.columns[name][row].as_py() for name in (self.names[0], *islice(chunk.columns, 3)))
-            if re.search(r"\d", time or "") or not _SUMMARY.match(next(filter(None, (time, *others)), "")):
+            if not _SUMMARY.match(next(filter(None, (time, *others)), "")):
                 break
             totals.append(row)
         return chunk.without(totals) if totals else chunk
@@ -106,46 +134,78 @@ def instant_columns(table: Table) -> list[str]:
     return [name for name in table.names if _holds_dates(table, name) or _holds_epochs(table, name)]
 
 
-def repeats_the_time(table: Table, name: str) -> bool:
-    """Exports often give the time twice, as a date and as a number."""
-    return bool(_TIME_NAME.fullmatch(name)) and (_holds_dates(table, name) or _holds_epochs(table, name))
+class NoTimesError(UserError):
+    pass
+
+
+def _names_a_clock(name: str) -> bool:
+    return bool(TIME_NAME.fullmatch(name)) or may_be_clock(name)
 
 
 def _find(table: Table) -> tuple[str, ...]:
     if table.options.time_column:
         return with_clock(table, table.column(table.options.time_column))
-    named = [name for name in table.names if _TIME_NAME.fullmatch(name)]
-    for names in (named, table.names):
+    own = [name for name in table.names if name not in table.grid.labels]
+    named = [name for name in own if TIME_NAME.fullmatch(name)]
+    for names in (named, own):
         if dates := [name for name in names if _holds_dates(table, name)]:
             return with_clock(table, max(dates, key=lambda name: len(set(table.first.sample(name)))))
         if epochs := next((name for name in named if _holds_epochs(table, name)), None):
             return (epochs,)
+    # Bytes and counts are as large as epoch times, so a number is a time only where its name or its place says so.
+    clocks = [name for name in own if hints_at_time(name) and _holds_epochs(table, name)]
+    unreadable = [name for name in named if not table.holds_numbers(name)]
+    unreadable += [name for name in own if mostly(_LIKE_A_TIME.search, table.first.sample(name))]
+    unnamed = own[:1] if table.has_header and own[0] != "column1" else own
+    guesses = [] if unreadable else clocks + [name for name in unnamed if _may_be_times(table, name)]
     # Elapsed seconds and spreadsheet serials pass for times only under a name that says so.
-    for name in [*named, *sorted(table.names, key=lambda name: not _HINT_OF_TIME.search(name))]:
-        if (name in named or _holds_epochs(table, name)) and _is_ordered(table, name):
-            return (name,)
-    clock = next((name for name in table.names if _mostly(CLOCK.fullmatch, table.first.sample(name))), None)
-    cause = f"column {clock!r} has times of day without dates" if clock else f"it has {table.listed_names}"
-    raise UserError(f"{table.source.label} has no column of times ({cause}); name one with --time-column")
+    if found := next((name for name in named + guesses if name not in unreadable and _is_ordered(table, name)), None):
+        return (found,)
+    if clock := next((name for name in guesses if _names_a_clock(name) or role_of(name)), None):  # shuffled rows
+        return (clock,)
+    raise NoTimesError(
+        f"{table.source.label} has no column of times ({_cause(table, unreadable)}); name one with --time-column"
+    )
+
+
+def _may_be_times(table: Table, name: str) -> bool:
+    """Of a column whose name does not say so: epoch times at a steady pace, unlike a level or a counter."""
+    if not _holds_epochs(table, name) or role_of(name):
+        return False
+    steps = abs(np.diff(epoch_seconds(_numbers(table, table.first.columns[name][:1000].to_pylist()))))
+    steps = steps[steps > 0]
+    if re.fullmatch(r"column\d+", name):
+        return not len(steps) or bool(np.median(steps) <= 32 * 86400)
+    usual = float(np.median(steps)) if len(steps) > 1 else np.inf
+    return usual <= 86400 and bool(np.mean(abs(steps / usual - 1) < 0.1) > 0.8)
+
+
+def _cause(table: Table, unreadable: list[str]) -> str:
+    for name in table.names:
+        if any(map(DATE.fullmatch, cells := table.first.sample(name))) and not mostly(DATE.fullmatch, cells):
+            return f"few cells of column {name!r} are dates, as when several kinds of rows are mixed"
+    if not unreadable:
+        return f"it has {table.listed_names}"
+    name, cells = unreadable[0], table.first.sample(unreadable[0])
+    if mostly(CLOCK.fullmatch, cells):
+        return f"column {name!r} has times of day without dates"
+    lack = "which has no year" if ":" in cells[0] and not re.search(r"\d{4}", cells[0]) else "which is no known form"
+    return f"column {name!r} has {cells[0]!r:.60}, {lack}"
 
 
 def with_clock(table: Table, name: str) -> tuple[str, ...]:
     """The column, and its partner if dates and times of day stand apart."""
     sample = table.first.sample(name)
-    if _mostly(CLOCK.fullmatch, sample):
+    if mostly(CLOCK.fullmatch, sample):
         return *[other for other in table.names if _holds_dates(table, other)][:1], name
     if any(":" in cell for cell in sample) or not _holds_dates(table, name):
         return (name,)
-    return name, *[other for other in table.names if _mostly(CLOCK.fullmatch, table.first.sample(other))][:1]
-
-
-def _mostly(test: Callable[[str], object], cells: list[str]) -> bool:
-    return bool(cells) and 2 * sum(bool(test(cell)) for cell in cells) >= len(cells)
+    return name, *[other for other in table.names if mostly(CLOCK.fullmatch, table.first.sample(other))][:1]
 
 
 def _holds_dates(table: Table, name: str) -> bool:
     sample = table.first.sample(name)
-    return _mostly(DATE.fullmatch, sample) or (bool(_HINT_OF_TIME.search(name)) and _mostly(_COMPACT.fullmatch, sample))
+    return mostly(DATE.fullmatch, sample) or (hints_at_time(name) and mostly(_COMPACT.fullmatch, sample))
 
 
 def _holds_epochs(table: Table, name: str) -> bool:

@@ -1,8 +1,7 @@
 """Wall-clock times of a zone as epoch seconds, through the hour that daylight saving repeats."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +22,14 @@ class _Passage:
 class WallClock:
     """Takes a file's times in the file's order. In the repeated hour, a step back starts the second pass."""
 
-    def __init__(self, zone: ZoneInfo, newest_first: bool = False) -> None:
+    def __init__(self, zone: tzinfo, newest_first: bool = False) -> None:
         self._zone = zone
         self._newest_first = newest_first
         self._passages: dict[tuple[int, int], _Passage] = {}
 
     def to_epoch(self, wall: NDArray[np.float64], series: NDArray[np.int64]) -> NDArray[np.float64]:
-        if self._zone.key == "UTC":
-            return wall
+        if (fixed := self._zone.utcoffset(None)) is not None:
+            return wall - fixed.total_seconds()
         steps, step_of = np.unique(wall // _STEP, return_inverse=True)
         offsets = np.array([self._offsets(step * _STEP) for step in steps.tolist()]).reshape(-1, 2)
         earlier, later = offsets[step_of].T
