@@ -180,6 +180,7 @@ class Engine:
                 if elapsed >= _MAINTENANCE_PERIOD or now % _MAINTENANCE_PERIOD < elapsed:
                     self._note_maintenance(now)
                 alerts.advance(now)
+                alerts.grouping.tick(alerts, elapsed)
                 Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):

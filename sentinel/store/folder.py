@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from sentinel.common.errors import UserError
-from sentinel.store import checkpoint, files, frames, manifest
+from sentinel.store import checkpoint, files, manifest
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError
 from sentinel.store.journal import Journal, read_journal
@@ -74,15 +74,11 @@ class Folder:
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
         """The parts of the newest sound checkpoint. Nothing on disk changes."""
         stored, causes = self.numbers("checkpoint"), []
-        try:
-            with self._explaining(self.path / manifest.NAME):
-                self._manifest = manifest.read_manifest(self.path / manifest.NAME)
-        except DamagedError as error:
-            raise self._unreadable(f"{manifest.NAME} is damaged: {error}") from None
+        self._manifest = self._read_manifest()
         for number in (*reversed(stored), 0):
             if missing := self._missing_journal(number, stored):
                 is_newest = missing.name > self.file("journal", max(self.numbers("journal"), default=-1)).name
-                hint = f"; if it was removed on purpose, as for a restore, delete {manifest.NAME}"
+                hint = f"; to go on without it, delete {manifest.NAME}"
                 causes.append(f"{missing.name} is missing" + hint * (is_newest and bool(self._manifest)))
                 break
             path, self._base = self.file("checkpoint", number), number
@@ -97,6 +93,19 @@ class Folder:
             return parts
         raise self._unreadable(causes[0])
 
+    def _read_manifest(self) -> Manifest:
+        """A checkpoint that is alone is a backup, and a manifest beside it is left from another state."""
+        path, stored = self.path / manifest.NAME, self.numbers("checkpoint")
+        if len(stored) == 1 and not self.numbers("journal"):
+            if path.exists():
+                log.warning("%s has no journal, so it is taken for a backup", self.file("checkpoint", stored[0]))
+            return {}
+        try:
+            with self._explaining(path):
+                return manifest.read_manifest(path)
+        except DamagedError as error:
+            raise self._unreadable(f"{manifest.NAME} is damaged: {error}") from None
+
     def replay(self, apply: Callable[[memoryview], object]) -> int:
         """Hand over each record since the loaded checkpoint. Returns their size. Only then is anything tidied."""
         size = 0
@@ -110,20 +119,19 @@ class Folder:
         return size
 
     def _replay_journal(self, number: int, apply: Callable[[memoryview], object]) -> int:
-        path, extent = self.file("journal", number), self._manifest.get(number, Extent(0))
-        size = count = 0
+        path, extent = self.file("journal", number), self._manifest.get(number)
+        size = end = 0
         try:
             with self._explaining(path):
-                for record in read_journal(path, extent.size):
+                for record, end in read_journal(path, extent.size if extent else None):  # noqa: B007
                     apply(record)
-                    size, count = size + len(record), count + 1
+                    size += len(record)
                 files.sync_path(path)  # a killed process may have left it in the page cache
         except DamagedError as error:
             raise self._unreadable(f"{path.name} is damaged: {error}") from None
-        if extent.gap_follows:
+        if gap_follows := bool(extent and extent.gap_follows):
             log.error("what was learned between %s and the next journal is lost, since it could not be written", path)
-        sound = len(frames.title("journal")) + count * frames.HEAD_SIZE + size if count else 0
-        self._manifest[number] = Extent(sound, extent.gap_follows)
+        self._manifest[number] = Extent(end, gap_follows)
         return size
 
     def start_journal(self, number: int, previous_bytes: int | None, after_gap: bool) -> Journal:
@@ -134,8 +142,8 @@ class Folder:
         for missed in range(self.first_free_journal(), number):  # it could not be begun, as on a full disk
             Journal(self.file("journal", missed)).close()
             extents[missed] = Extent(0, gap_follows=True)
-        extents[number] = Extent(len(frames.title("journal")))
         journal = Journal(self.file("journal", number))
+        extents[number] = Extent(journal.synced_bytes)
         try:
             manifest.write_manifest(self.path / manifest.NAME, extents)
         except OSError:

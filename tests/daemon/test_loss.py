@@ -5,7 +5,7 @@ import resource
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
 import psutil
 import pytest
@@ -18,7 +18,7 @@ from sentinel.ingest.mqtt.subscriber import Session, Subscriber
 from tests.daemon.test_survival import BROKEN, has_points, kill, send
 from tests.support import traffic
 from tests.support.daemon import Daemon
-from tests.support.listening import until_subscribed
+from tests.support.listening import publish, until_subscribed
 from tests.support.programs import Mosquitto, following, free_port, listening, run_sentinel, wait_for
 
 
@@ -179,22 +179,20 @@ def test_status_tells_only_of_what_the_broker_dropped_while_the_daemon_was_away(
 
 def test_the_embedded_broker_acknowledges_nothing_that_a_stopping_daemon_does_not_take(tmp_path, monkeypatch):
     monkeypatch.setenv("SENTINEL_MQTT_EMBEDDED_LISTEN", address := f"127.0.0.1:{free_port()}")
-    line, acknowledged = str(traffic.Hit(time.time(), "203.0.113.9")).encode(), []
-
-    def send_until_refused():
-        with suppress(UserError), Publisher(BrokerSettings(embedded_listen=address), patience=1) as publisher:
-            while True:
+    settings, line = BrokerSettings(embedded_listen=address), str(traffic.Hit(time.time(), "203.0.113.9")).encode()
+    with Daemon(tmp_path) as daemon:
+        publish(settings, [line], "visitors/shop")
+        assert has_requests(daemon, 1)
+        acknowledged = 1
+        with pytest.raises(UserError, match="stopped acknowledging"), Publisher(settings, patience=1) as publisher:
+            while acknowledged < 10_000:
                 publisher.send("visitors/shop", line)
                 publisher.flush()
-                acknowledged.append(line)
-
-    with Daemon(tmp_path) as daemon, ThreadPoolExecutor() as pool:
-        sender = pool.submit(send_until_refused)
-        wait_for(lambda: len(acknowledged) > 100)
-        assert daemon.stop() == 0
-        sender.result()
+                if (acknowledged := acknowledged + 1) == 100:
+                    daemon.process.terminate()
+        assert daemon.process.wait(30) == 0
         daemon.start()
-        assert 0 <= daemon.metric("sentinel_visitor_requests_total") - len(acknowledged) <= 1
+        assert daemon.metric("sentinel_visitor_requests_total") == acknowledged
 
 
 def test_a_backup_of_a_young_daemon_is_current_even_on_a_full_disk(tmp_path, mosquitto):

@@ -5,10 +5,11 @@ import pytest
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET
-from sentinel.engine.commands import Pause, Tick
+from sentinel.engine.alerts.store import AlertStore
+from sentinel.engine.commands import ModelAlert, Pause, Tick
 from sentinel.engine.intake import Fate
 from sentinel.notify.outbox import DestinationQueue, Outbox
-from tests.support.live_fleet import LiveFleet
+from tests.support.live_fleet import USUAL, LiveFleet
 from tests.support.world import DAY, HOUR, NOW, engine_with, send, wait
 
 YEAR_2000 = 946_684_800
@@ -94,6 +95,54 @@ def test_hosts_that_fail_together_page_once_whatever_their_clocks(odd_one, behin
     fleet.fail(fleet.hosts)
     assert fleet.run(15) == [("opened", FLEET, "fleet")]
     assert fleet.pages()[0].size == 8
+
+
+@pytest.mark.parametrize("onset", [2, 4, 7])
+@pytest.mark.parametrize(("failing", "expected"), [(8, [FLEET]), (2, ["web0", "web1"])])
+def test_hosts_that_send_every_ten_minutes_and_fail_together_page_once(onset, failing, expected):
+    fleet, events = LiveFleet([f"web{n}" for n in range(8)]), []
+    for minutes in np.arange(20).reshape(2, 10):
+        times = fleet.now + 60 * minutes
+        now = float(times[-1])
+        events += fleet.engine.apply(Tick(now, 1))
+        for number, host in enumerate(fleet.hosts):
+            values = np.array([*USUAL.values()]) + fleet.random.standard_normal((10, len(USUAL)))
+            values[:, 0] += 50 * (minutes >= onset) * (number < failing)
+            batch = Batch(now + number)
+            batch.add_table(Shape(host, tuple(USUAL)), times, values)
+            events += fleet.engine.feed(batch).events + fleet.engine.apply(Tick(now + number + 1, 1))
+        fleet.restart()
+        events += fleet.engine.apply(Tick(now + 10, 2))
+    assert [event.alert.entity for event in events if event.change == "escalated"] == expected
+
+
+def test_an_alert_from_a_backlog_does_not_keep_the_others_apart():
+    store = AlertStore()
+    for number, start in enumerate([NOW, NOW, NOW, NOW - HOUR, NOW]):
+        store.fire(f"web{number}", "anomaly", start, 8, summary="high")
+    assert [incident.members for incident in store.incidents.values()] == [{"web0", "web1", "web2", "web4"}]
+
+
+def test_an_outage_that_is_over_within_one_batch_still_pages():
+    fleet = LiveFleet([f"web{n}" for n in range(8)])
+    values = np.array([*USUAL.values()]) + fleet.random.standard_normal((40, len(USUAL)))
+    values[2:12, 0] += 50
+    fleet.engine.apply(Tick(fleet.now + 2400, 1))
+    batch = Batch(fleet.now + 2400)
+    batch.add_table(Shape("web0", tuple(USUAL)), fleet.now + 60 * np.arange(40.0), values)
+    changes = [event.change for event in fleet.engine.feed(batch).events]
+    assert [change for change in changes if change != "updated"] == ["opened", "escalated", "closed"]
+
+
+def test_a_models_alert_from_old_history_opens_anew_when_the_trouble_goes_on():
+    engine, outbox = engine_with(), Outbox({"all": DestinationQueue("warning")})
+    history(engine, times := NOW - 100 * DAY + 60 * np.arange(3000.0))
+    outbox.post(engine.apply(ModelAlert("host", times[-1], "too hot", pages=True)))
+    assert engine.alerts.find("host", "model").historical and not outbox.queues["all"].waiting
+    live(engine, 12, 60)
+    outbox.post(engine.apply(ModelAlert("host", NOW + engine.clock.listened, "too hot", pages=True)))
+    assert [alert.historical for alert in engine.alerts.closed + engine.alerts.active()] == [True, False]
+    assert [one.change for one in outbox.queues["all"].waiting.values()] == ["opened", "escalated"]
 
 
 def test_incidents_in_old_history_are_shown_and_only_what_goes_on_is_told():

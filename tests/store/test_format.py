@@ -97,10 +97,10 @@ def journal(tmp_path):
 
 
 def test_a_journal_cut_anywhere_gives_its_whole_records(journal):
-    data, whole = journal.read_bytes(), list(map(bytes, read_journal(journal)))
+    data, whole = journal.read_bytes(), [bytes(record) for record, _ in read_journal(journal)]
     for at in range(len(data)):
         journal.write_bytes(data[:at])
-        assert list(read_journal(journal)) == [record for record in whole if record in data[:at]]
+        assert [record for record, _ in read_journal(journal)] == [record for record in whole if record in data[:at]]
 
 
 def test_zeros_after_a_power_cut_are_a_torn_tail(journal, caplog):

@@ -19,7 +19,9 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.store import files, frames
+from sentinel.store.backup import save_backup
 from sentinel.store.checkpoint import Part
+from sentinel.store.journal import Journal
 from tests.support import traffic
 from tests.support.programs import wait_for
 from tests.support.stream import START, WARM, learned, minutes, opened, points
@@ -133,7 +135,9 @@ def test_a_changed_setting_keeps_what_it_does_not_invalidate(folder, expected):
 
 def test_a_torn_tail_is_dropped_and_the_journal_goes_on(folder, expected, caplog):
     journal = max(folder.glob("journal-*"))
-    os.truncate(journal, journal.stat().st_size - 5)
+    Journal(folder.with_name("new")).close()
+    unsynced = folder.with_name("new").read_bytes()  # how it begins if the crash comes before any sync
+    journal.write_bytes(unsynced + journal.read_bytes()[len(unsynced) : -5])
     with opened(folder) as (pipeline, _):
         assert "torn tail" in caplog.text
         assert points(pipeline) == 1800
@@ -219,7 +223,7 @@ def test_whichever_journal_is_removed_or_cut_it_is_named_or_nothing_is_lost(fold
     journals, named = sorted(folder.glob("journal-*")), 0
     for journal in journals:
         data = journal.read_bytes()
-        cuts = [] if journal == journals[-1] else [0, data.rindex(b"\xf7SNT"), chance.randrange(len(data))]
+        cuts = [0, data.rindex(b"\xf7SNT"), chance.randrange(len(data))]
         for cut in (None, *cuts):
             copy = shutil.copytree(folder, tmp_path / f"{journal.name}-{cut}", dirs_exist_ok=True)
             (copy / journal.name).unlink() if cut is None else os.truncate(copy / journal.name, cut)
@@ -242,6 +246,31 @@ def test_the_only_journal_is_missed_too_until_the_manifest_is_deleted(folder):
     (folder / "state-manifest").unlink()
     with opened(folder) as (pipeline, _):
         assert points(pipeline) == 0
+
+
+def test_a_cut_in_what_was_synced_is_named_even_after_a_kill(folder, tmp_path):
+    with opened(folder) as (pipeline, _):
+        pipeline.take(STREAM[:10], NOW)
+        pipeline.sync()
+        killed = shutil.copytree(folder, tmp_path / "killed")
+    os.truncate(journal := max(killed.glob("journal-*")), journal.stat().st_size - 5)
+    with pytest.raises(UserError, match=r"journal-0+ is damaged: it is cut short"), opened(killed):
+        pass
+    (killed / "state-manifest").unlink()
+    with opened(killed) as (pipeline, _):
+        assert points(pipeline) == 0
+
+
+def test_a_backup_is_restored_in_place(folder, expected, tmp_path):
+    with opened(tmp_path / "earlier") as (pipeline, _), pipeline.backup() as blocks:
+        save_backup(tmp_path / "backup", blocks)
+    for file in (*folder.glob("checkpoint-*"), *folder.glob("journal-*")):
+        file.unlink()
+    shutil.copytree(tmp_path / "backup", folder, dirs_exist_ok=True)
+    for start in (0, 10):
+        with opened(folder) as (pipeline, _):
+            assert points(pipeline) == 2 * start
+            pipeline.take(STREAM[start : start + 10], NOW)
 
 
 def test_an_emptied_newest_journal_is_named(folder):

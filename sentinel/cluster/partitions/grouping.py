@@ -4,10 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import Alert, Event, Kind
-from sentinel.engine.alerts.grouping import Grouping, Incident, dissolve, kind_of
+from sentinel.engine.alerts.grouping import Grouping, Incident, as_example, dissolve, kind_of
 from sentinel.engine.alerts.store import AlertStore
-
-_GROUP_WAIT = 8  # ticks of a second or more; several of the coordinator's polls
 
 
 class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
@@ -21,54 +19,26 @@ class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
     is_idle: bool = False
 
 
-class GroupWait(msgspec.Struct, array_like=True):
-    """Of an alert that may yet turn out to be part of an incident, and so does not page for a few seconds."""
-
-    entity: str
-    kind: Kind
-    ticks: int = _GROUP_WAIT
-    asked: float | None = None  # when it would have paged
-
-
 class PartitionGrouping(Grouping):
-    def __init__(self, waits: dict[str, GroupWait]) -> None:
-        self._waits = waits  # by the alert's id; checkpointed by the partition
+    def must_wait(self, store: AlertStore, alert: Alert, fleet_size: int) -> bool:
+        return True
 
-    def add(self, store: AlertStore, alert: Alert, fleet_size: int, cadence: float) -> None:
-        self._waits[alert.id] = GroupWait(alert.entity, alert.kind)
-        super().add(store, alert, fleet_size, cadence)
+    def tick(self, store: AlertStore, seconds: float) -> None:
+        """However long a tick of the log was, the coordinator has had little time to see it."""
+        super().tick(store, 1)
 
-    def join(self, store: AlertStore, incident: Incident, alerts: list[Alert]) -> None:
-        whole, example = incident.alert, incident.example  # they speak for all partitions
-        super().join(store, incident, alerts)
-        incident.example = example or incident.example
-        store.revise(incident.alert, summary=whole.summary, size=whole.size)
-        for alert in alerts:
-            self._end_wait(store, alert.id)
+    def _describe(self, store: AlertStore, incident: Incident, newest: Alert) -> None:
+        """Its summary and its size speak for all partitions."""
+        incident.example = incident.example or as_example(newest)
 
     def all_are_excused(self, store: AlertStore, incident: Alert) -> bool:
         """Only the coordinator can tell."""
         return store.incidents[incident.id].is_idle
 
-    def defers_page(self, alert: Alert, time: float) -> bool:
-        if not alert.incident and (wait := self._waits.get(alert.id)):
-            wait.asked = time
-            return True
-        return False
-
-    def before_close(self, store: AlertStore, alert: Alert) -> None:
-        self._end_wait(store, alert.id)
-
     def remove(self, store: AlertStore, alert: Alert, time: float) -> None:
         """Only the coordinator can tell that the fleet has recovered."""
         if alert.incident:
             store.incidents[alert.incident].members.discard(alert.entity)
-
-    def tick(self, store: AlertStore) -> None:
-        for alert_id, wait in list(self._waits.items()):
-            wait.ticks -= 1
-            if not wait.ticks:
-                self._end_wait(store, alert_id)
 
     def apply(self, store: AlertStore, update: IncidentUpdate, now: float) -> None:
         whole, kind = update.alert, kind_of(update.alert)
@@ -96,10 +66,6 @@ class PartitionGrouping(Grouping):
         store.settle(incident.alert, now)
         if whole.end is not None:
             dissolve(store, incident, whole.end)
-
-    def _end_wait(self, store: AlertStore, alert_id: str) -> None:
-        if (wait := self._waits.pop(alert_id, None)) and wait.asked is not None:
-            store.settle(store.open[wait.kind][wait.entity], wait.asked)
 
 
 def _absorb(store: AlertStore, incident: Incident, other: Incident, kind: Kind) -> None:

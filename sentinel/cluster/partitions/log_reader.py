@@ -4,12 +4,12 @@ import math
 
 import msgspec
 
-from sentinel.cluster.partitions.grouping import GroupWait
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.records import DataRecord
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch
+from sentinel.engine.alerts.grouping import GroupWait
 from sentinel.engine.commands import Tick
 
 _TICK = 1.0  # seconds

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from sentinel.cluster.partitions.grouping import IncidentUpdate, PartitionGrouping
 from sentinel.cluster.partitions.log_reader import LogReader
 from sentinel.engine.alerts.alert import Event
-from sentinel.engine.commands import Tick
 from sentinel.notify.outbox import Reroute
 from sentinel.runtime.entries import Entry
 from sentinel.runtime.state import State
@@ -32,8 +31,6 @@ class PartitionState(State):
                 entry, (a for a in self.engine.alerts.active() if self._coordinates or a.kind != "fleet")
             )
             return []
-        if isinstance(entry, Tick):
-            self._grouping.tick(self.engine.alerts)  # the engine collects its events
         return self._own_events(super()._apply(entry))
 
     def _own_events(self, events: list[Event]) -> list[Event]:

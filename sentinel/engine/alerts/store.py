@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint
 from sentinel.engine.alerts.excuses import Excuses, IncidentMute
-from sentinel.engine.alerts.grouping import Grouping, Incident, kind_of
+from sentinel.engine.alerts.grouping import Grouping, GroupWait, Incident, kind_of
 
 HISTORY = 1000  # closed alerts that are kept
 _TELL_OF_A_SILENCE: tuple[Kind, ...] = ("anomaly", "model")
@@ -59,9 +59,10 @@ class AlertStore(msgspec.Struct, dict=True):
     suspects: dict[str, dict[str, Suspect]] = {}  # of the latest anomalies, by alert id and series
     charts: dict[str, dict[str, bytes]] = {}  # of the latest alerts, by id and series: `history.POINT`s
     events: list[Event] = []  # since `take_events`
+    group_waits: dict[str, GroupWait] = {}  # by id
 
     def __post_init__(self) -> None:
-        self.grouping = Grouping()  # not stored: a shell that groups otherwise sets its own
+        self.grouping = Grouping(self.group_waits)  # not stored: a shell that groups otherwise sets its own
         self.labels_of: Callable[[str], dict[str, str]] = lambda _: {}  # likewise set by the engine
 
     def find(self, entity: str, kind: Kind) -> Alert | None:

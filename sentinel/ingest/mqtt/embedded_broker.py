@@ -55,11 +55,10 @@ class _HoldingBroker(Broker):  # type: ignore[misc]
     def _connected(self) -> list[Any]:
         return [session for session, _ in self._sessions.values() if session.transitions.state == "connected"]
 
-    async def _init_handler(self, *arguments: Any) -> Any:
-        handler = await super()._init_handler(*arguments)
+    async def _client_message_loop(self, session: Any, handler: Any) -> None:
         take = handler.handle_publish
         handler.handle_publish = lambda packet: take(packet) if self._is_taking else asyncio.sleep(0)
-        return handler
+        await super()._client_message_loop(session, handler)
 
     async def add_subscription(self, *arguments: Any) -> Any:
         granted = await super().add_subscription(*arguments)
