@@ -18,3 +18,7 @@ Encoding = Annotated[str, _option("--encoding", "NAME", "For text that is not UT
 Dates = Annotated[DateOrder | None, _option("--dates", None, "The order of day, month and year in 03/04/2026.")]
 TimeColumn = Annotated[str | None, _option("--time-column", "NAME", "The column of times, by name or position.")]
 EntityColumn = Annotated[str | None, _option("--entity-column", "NAME", "The column that says whose each row is.")]
+SeriesColumns = Annotated[
+    list[str] | None,
+    _option("--series-column", "NAME", "A column that is a metric, though named like an id or a time."),
+]

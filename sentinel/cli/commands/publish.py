@@ -32,6 +32,7 @@ def command(
     state: options.StateFolder = None,
     time_column: file_options.TimeColumn = None,
     entity_column: file_options.EntityColumn = None,
+    series_column: file_options.SeriesColumns = None,
     dates: file_options.Dates = None,
     separator: file_options.Separator = None,
     decimal: file_options.Decimal = None,
@@ -67,7 +68,10 @@ def command(
     from sentinel.publish.history import HistoryPublisher
 
     histories = file_histories(
-        files, ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
+        files,
+        ReadOptions(
+            separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
+        ),
     )
     if entity is not None:
         if len(histories) > 1:

@@ -41,6 +41,7 @@ def command(
     step: Annotated[str, _of_prometheus("--step", "DURATION", "The time between samples.")] = "1m",
     time_column: file_options.TimeColumn = None,
     entity_column: file_options.EntityColumn = None,
+    series_column: file_options.SeriesColumns = None,
     dates: file_options.Dates = None,
     separator: file_options.Separator = None,
     decimal: file_options.Decimal = None,
@@ -64,7 +65,9 @@ def command(
     from sentinel.serve.report import check_report_path, write_report
 
     settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
-    reading = ReadOptions(separator, header, decimal, encoding, dates, time_column, entity_column)
+    reading = ReadOptions(
+        separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
+    )
     if bool(files) == bool(prometheus) or (queries and not prometheus):
         raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")
     if state and labels:

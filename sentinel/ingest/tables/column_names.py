@@ -11,7 +11,9 @@ METRIC = ("metric", "metricname", "series", "field", "variable", "measurement", 
 VALUE = ("value", "metricvalue", "val", "reading")
 TIME_NAME = re.compile(r"(.*\.)?[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.IGNORECASE)
 
-_HINT_OF_TIME = re.compile(r"time|date|day|epoch|when|unix|zeit|datum|fecha|^(index|key|x|sort\.0)$", re.IGNORECASE)
+_HINT_OF_TIME = re.compile(
+    r"time|date|stamp|day|epoch|when|unix|zeit|datum|fecha|^(index|key|x|sort\.0)$", re.IGNORECASE
+)
 _ITEM = re.compile(
     rf"\b({'|'.join(ENTITY)}|sensor|probe|meter|station|room|location|site|pod|container|service|channel|iface"
     r"|interface|disk|filesystem|item|parameter|signal|topic|target)( name)?$"

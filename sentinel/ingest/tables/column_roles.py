@@ -28,7 +28,9 @@ class Roles:
 def find_roles(table: Table, time: TimeColumn) -> Roles:
     grid, wanted = table.grid, table.options.entity_column
     entity = table.column(wanted) if wanted else None
-    names = [name for name in table.names if name in grid.labels or not _is_bookkeeping(table, time, name)]
+    asked = [name for name in table.options.series_columns if name in table.names and name not in time.names]
+    names = [name for name in table.names if name not in asked]
+    names = [name for name in names if name in grid.labels or not _is_bookkeeping(table, time, name)]
     beside = set(names)
     words = [name for name in names if name in grid.labels or not table.holds_numbers(name) or role_of(name, beside)]
     entity = entity or entity_column([name for name in words if table.first.sample(name)]) or named(names, ("entity",))
@@ -53,7 +55,7 @@ def find_roles(table: Table, time: TimeColumn) -> Roles:
         metric = tags.pop(0)
     if metric:
         numbers = _filled(table, numbers) or numbers
-    return Roles(entity, metric, tuple(tags), tuple(numbers))
+    return Roles(entity, metric, tuple(tags), (*numbers, *asked))
 
 
 def _is_bookkeeping(table: Table, time: TimeColumn, name: str) -> bool:

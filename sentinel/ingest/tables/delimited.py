@@ -51,11 +51,11 @@ def _with_arrow(text: str, line: int, layout: Layout) -> Cells | None:
         )
         if len(table) == count_lines(data) and (b'"' not in data or data.count(b'"') % 2 == 0):
             columns = [column.combine_chunks() for column in table.columns[: len(layout.names)]]
-            return _without_blank_rows(Cells(columns, np.arange(line, line + len(table))))
+            return without_blank_rows(Cells(columns, np.arange(line, line + len(table))))
     return None
 
 
-def _without_blank_rows(cells: Cells) -> Cells:
+def without_blank_rows(cells: Cells) -> Cells:
     blank = np.ones(len(cells.lines), bool)
     for column in cells.columns:
         blank &= pc.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)

@@ -23,7 +23,9 @@ def choose_labels(found: list[Wrapped], wanted: str | None) -> tuple[str | None,
     """The key that names the metric; and all that say whose and what the rows are, or tell two lists apart."""
     for wrapped in found:
         context = {key: value for key, value in wrapped.context.items() if _may_label(key, value)}
-        wrapped.context = {f"{_KEY}{depth}": key for depth, key in enumerate(wrapped.path)} | context
+        wrapped.context = {
+            f"{_KEY}{depth}": key for depth, key in enumerate(wrapped.path) if not is_time(key)
+        } | context
     values = {key: value for wrapped in found for key, value in wrapped.context.items()}
     words = [key for key, value in values.items() if type(value) is str]
     ids = [key for key in words if tells_devices_apart(key) and len(key.rpartition(".")[2]) > 3]
@@ -41,6 +43,8 @@ def choose_labels(found: list[Wrapped], wanted: str | None) -> tuple[str | None,
     for key in sorted(values, key=lambda key: (not names_an_item(key), key not in words)):
         if known == len(found):
             break
+        if key.startswith(_KEY) and not _shares_fields(found, labels, key):
+            continue
         if (finer := kinds([*labels, key])) > known and (key in words or names_an_item(key) or _overlap(found, labels)):
             if key.startswith(_KEY) and not metric and any(map(is_plain_value, found[0].rows[0])):
                 metric = key
@@ -50,6 +54,17 @@ def choose_labels(found: list[Wrapped], wanted: str | None) -> tuple[str | None,
             wrapped.context["list"] = f"list {at}"
         labels.append("list")
     return metric, labels
+
+
+def _shares_fields(found: list[Wrapped], labels: list[str], key: str) -> bool:
+    """Whether lists that differ in the key have a field in common, which would be one series without it."""
+    seen: dict[tuple[Any, ...], Any] = {}
+    for wrapped in found:
+        kind, own = tuple(map(wrapped.context.get, labels)), wrapped.context.get(key)
+        fields = {name for row in wrapped.rows[:20] for name, value in row.items() if not _is_key(name, value)}
+        if any(seen.setdefault((kind, name), own) != own for name in fields):
+            return True
+    return False
 
 
 def _may_label(key: str, value: Any) -> bool:

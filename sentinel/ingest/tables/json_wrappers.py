@@ -7,9 +7,9 @@ from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats.json_values import flatten
 from sentinel.ingest.formats.limits import MAX_NESTING
 from sentinel.ingest.tables.cell_kinds import mostly
-from sentinel.ingest.tables.column_names import names_an_item
+from sentinel.ingest.tables.column_names import TIME_NAME, names_an_item
 from sentinel.ingest.tables.json_records import Record
-from sentinel.ingest.tables.json_shapes import Surroundings, has_time, is_scalar, rows_of_lists, rows_of_object
+from sentinel.ingest.tables.json_shapes import Surroundings, has_time, is_scalar, is_time, rows_of_lists, rows_of_object
 
 _SAMPLE = 20
 _LONGEST_LABEL_LIST = 32
@@ -73,7 +73,21 @@ def _in_list(items: list[Any], path: tuple[str, ...], around: Surroundings, dept
         is_row = not any(len(inner.rows) > 1 for item in sample for inner in _find(item, path, around, depth))
         if is_row and not all(_find(item, path, around, depth) for item in sample):
             return [Wrapped(_with_owner(items), path)]
-    return [wrapped for item in items for wrapped in _find(item, path, around, depth)]
+    found = []
+    for item in items:
+        inner = _find(item, path, around, depth)
+        found += inner + (_own_readings(item, path) if inner and len(items) > 1 and type(item) is dict else [])
+    return found
+
+
+def _own_readings(item: Record, path: tuple[str, ...]) -> list[Wrapped]:
+    """A record may have a time and readings of its own, beside a list of events."""
+    row = {key: value for key, value in item.items() if type(value) in (int, float) or TIME_NAME.fullmatch(key)}
+    if len(row) < 2 or not any(TIME_NAME.fullmatch(key) and is_time(value) for key, value in row.items()):
+        return []
+    context = {key: value for key, value in item.items() if is_scalar(value)}
+    row = {key: value for key, value in row.items() if not names_an_item(key)}
+    return [Wrapped([row], path, {".".join((*path, key)): value for key, value in context.items()})]
 
 
 def _parallel_columns(node: Record, around: Surroundings) -> dict[str, list[Any]]:

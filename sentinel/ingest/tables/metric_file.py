@@ -12,6 +12,7 @@ from sentinel.ingest.tables.metric_table import MetricTable, NoNumbersError
 from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.pivot import Pivot
 from sentinel.ingest.tables.sections import section_grids
+from sentinel.ingest.tables.side_by_side import side_by_side
 from sentinel.ingest.tables.source import Source, refuse
 from sentinel.ingest.tables.table import Table, whole_file_grid
 from sentinel.ingest.tables.time_column import NoTimesError
@@ -48,7 +49,8 @@ def _grids(source: Source, options: ReadOptions) -> list[Grid]:
     if holds_json(source.head):
         return json_grids(source, options.entity_column)
     whole = whole_file_grid(source, options)
-    return section_grids(source, options, whole.separator) or [whole]
+    grids = section_grids(source, options, whole.separator) or [whole]
+    return [part for grid in grids for part in side_by_side(grid)]
 
 
 def _check_apart(table: MetricTable, earlier: list[MetricTable], label: str) -> None:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
@@ -51,6 +52,7 @@ class MetricTable:
                 f"{table.source.label} has no column of numbers beside its times ({table.listed_names})"
             )
         self._shapes: list[Shape] = []
+        self._measured: dict[str, set[int]] = {}  # by column, the shapes that have had a number in it
         self._shape_ids: dict[tuple[str, ...], int] = {}
         forward, backward = self._steps(table.first)
         self._newest_first = backward > forward
@@ -132,9 +134,20 @@ class MetricTable:
             values = np.full((len(chunk), len(self._roles.values)), np.nan)
             for at, name in enumerate(self._roles.values):
                 if self._table.holds_numbers(name, chunk):  # a column that began empty may turn out to hold remarks
-                    values[:, at] = chunk.numbers(name)
+                    values[:, at] = self._numbers(chunk, name, shapes)
             yield _Rows(np.arange(count, count + len(chunk)), times, shapes, values, chunk.rare)
             count += len(chunk)
+
+    def _numbers(self, chunk: Chunk, name: str, shapes: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Among many items, one that only ever has words, such as the weather, is no metric and no fault."""
+        values, broken = self._table.number_reader(name).read(chunk.columns[name])
+        if self._roles.keys:
+            measured = self._measured.setdefault(name, set())
+            measured.update(np.flatnonzero(np.bincount(shapes[~np.isnan(values)])).tolist())
+            has_digits = np.asarray(pc.match_substring_regex(chunk.columns[name].take(broken), r"\d"))
+            broken = broken[has_digits | np.isin(shapes[broken], list(measured))]
+        chunk.report([name], broken, "is not a number")
+        return values
 
     def _steps(self, chunk: Chunk) -> tuple[int, int]:
         """How often time goes forward, and how often back, from one row of a series to its next."""

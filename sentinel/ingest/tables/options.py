@@ -24,6 +24,7 @@ class ReadOptions:
     dates: DateOrder | None = None
     time_column: str | None = None
     entity_column: str | None = None
+    series_columns: tuple[str, ...] = ()  # measurements, whatever their names say
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

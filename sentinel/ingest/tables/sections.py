@@ -52,9 +52,9 @@ def section_grids(source: Source, options: ReadOptions, separator: str) -> list[
     latest: _Sections | None = None
     for gap in _gaps(source) if options.header is not False else ():
         if not (heading := _heading(gap, separator, latest.layout if latest else None)):
+            if latest is None and _is_data(gap.below, separator):
+                return []  # it has no header
             continue
-        if latest is None and gap.end - len(gap.lines) > _MAX_GAP:
-            return []  # the file begins with data that has no header
         if (text := "\n".join(heading)) not in layouts:
             layouts[text] = find_layout("\n".join(heading + gap.below * 8), options, source.label)
         if (layout := layouts[text]) and layout.has_header:
@@ -83,7 +83,7 @@ def _gaps(source: Source) -> Iterator[_Gap]:
         edges = np.flatnonzero(np.diff(timed.to_numpy(zero_copy_only=False), prepend=False, append=False)).tolist()
         done = 0
         for start, end in zip(edges[::2], edges[1::2], strict=True):
-            if gap := kept + lines[max(done, start - _MAX_GAP) : start].to_pylist():
+            if (gap := kept + lines[max(done, start - _MAX_GAP) : start].to_pylist()) or first_line + start == 1:
                 yield _Gap(first_line + start, gap, lines[start : min(end, start + _SAMPLE_LINES)].to_pylist())
             kept, done = [], end
         kept = (kept + lines[max(done, len(lines) - _MAX_GAP) :].to_pylist())[-_MAX_GAP:]
@@ -105,6 +105,14 @@ def _heading(gap: _Gap, separator: str, previous: Layout | None) -> list[str]:
             ends = [row.end for row in rows[:at] if previous and _is_like_data(row.cells, previous)]
             return lines[max(ends, default=0) :]
     return []
+
+
+def _is_data(lines: list[str], separator: str) -> bool:
+    """Unlike notes, such as `Started:,2026-01-15`."""
+    return (
+        len(lines) == _SAMPLE_LINES
+        or sum(is_value(row.cells[0]) for row in first_rows("\n".join(lines), separator)) > 1
+    )
 
 
 def _is_time_heading(cell: str) -> bool:

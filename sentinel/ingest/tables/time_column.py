@@ -22,6 +22,7 @@ from sentinel.ingest.tables.options import DateOrder
 from sentinel.ingest.tables.stated_zone import stated_zone
 from sentinel.ingest.tables.table import Chunk, Table
 
+_DIGIT = re.compile(r"\d")
 _LIKE_A_TIME = re.compile(r"\d:\d\d(?![\da-f]|:[\da-f]{2}:)", re.IGNORECASE)  # and not like a MAC address
 _COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?")  # 20260115, 202601151030
 _YEAR_LAST = re.compile(r"(?<![\d:])\d\d?[-/.]\d\d?[-/.]\d")
@@ -154,7 +155,9 @@ def _find(table: Table) -> tuple[str, ...]:
             return (epochs,)
     # Bytes and counts are as large as epoch times, so a number is a time only where its name or its place says so.
     clocks = [name for name in own if hints_at_time(name) and _holds_epochs(table, name)]
-    unreadable = [name for name in named if not table.holds_numbers(name)]
+    worded = [name for name in own if not table.holds_numbers(name)]
+    unreadable = [name for name in worded if name in named]
+    unreadable += [name for name in worded if hints_at_time(name) and mostly(_DIGIT.search, table.first.sample(name))]
     unreadable += [name for name in own if mostly(_LIKE_A_TIME.search, table.first.sample(name))]
     unnamed = own[:1] if table.has_header and own[0] != "column1" else own
     guesses = [] if unreadable else clocks + [name for name in unnamed if _may_be_times(table, name)]

@@ -97,6 +97,15 @@ WRAPPED = {
     ),
     "keys name the hosts": (dict(both(lambda k, v: (k, each(lambda t, x: {"ts": t, "cpu": x}, v)))), HOSTS),
     "records under keys": ({f"-Nx{t}": {"time": t, "a": a, "b": b} for t, a, b in ROWS}, WIDE),
+    "an offset in the wrapper": (
+        {"utc_offset_seconds": -9000, "time": [iso(t, "%FT%R", -2.5) for t in TIMES], "a": A, "b": B},
+        WIDE,
+    ),
+    "a list for each day": ({"2026-01-15": each(lambda t, x: {"ts": t, "a": x}), "2026-01-16": []}, WIDE[:1]),
+    "records that hold rows too": (
+        json_lines({"time": t, "a": a, "events": [{"at": iso(t), "b": b}]} for t, a, b in ROWS),
+        WIDE,
+    ),
     "pages": (
         json_lines(
             {"page": at, "items": [{"ts": t, "a": a, "b": b} for t, a, b in rows]}
@@ -452,6 +461,8 @@ DELIMITED = {
         text("id,time,seq,port,mac,boot_time,a,b", "{n},{z},{n},80,aa:10:22:33:44:55,1768000000,{a},{b}"),
         WIDE,
     ),
+    "a column of zones": (text("time,tz,a,b", "{d},+02:00,{a},{b}", hours=2), WIDE),
+    "an item that has only words": (text("time,entity_id,a", "{t},file,{a}\n{t},sky,sunny\n{t},air,"), WIDE[:1]),
     "addresses": (text("ip,clock,cpu", "10.0.0.1,{t},{a}\n10.0.0.2,{t},{b}"), ("10.0.0.1 cpu", "10.0.0.2 cpu")),
 }
 
@@ -493,6 +504,20 @@ def test_vmstat_repeats_its_header_and_calls_idle_time_id(read):
     assert expected(("file us", "file id")).items() <= found.items()
 
 
+def test_tables_side_by_side_keep_their_own_times(read):
+    found = read(text("time,a,time,b", "{t},{a},{t}.5,{b}") + f"{START + 999},1,,")
+    assert found == {
+        "file a": [*zip(TIMES, A, strict=True), (START + 999, 1)],
+        "file b": [(moment + 0.5, b) for moment, _, b in ROWS],
+    }
+
+
+def test_a_column_can_be_made_a_series(read):
+    content = text("time,a,port", "{t},{a},{b}")
+    assert read(content) == expected(["file a"])
+    assert read(content, series_columns=("port",)) == expected(["file a", "file port"])
+
+
 def test_a_value_as_large_as_a_time_is_a_value(read):
     points = {"file used": list(zip(TIMES, BYTES, strict=True))}
     assert read([{"target": "used", "datapoints": each(lambda t, x: [x, t], BYTES)}]) == points
@@ -512,6 +537,8 @@ def test_a_value_as_large_as_a_time_is_a_value(read):
             + text("", "ZZZZ,T000{n},{d}\nCPU_ALL,T000{n},{a},{b}", "%T,%d-%b-%Y"),
             "kinds of rows",
         ),
+        (text("used,stamp", "{t},Mon 10h0{n}"), "column 'stamp' has 'Mon 10h00'"),
+        (text("", "{t},{a}") + text("time,b", "{t},{b}") + text("time,c", "{t},{b}"), "line 7"),
         (text("time (EST),a", "{d},{a}"), "time zone as 'time \\(EST\\)'"),
         (text("Time zone: Eastern Time\ntime,a", "{d},{a}"), "time zone as"),
         (text("time,max", "{z},{a}") + text("\ntime,max,min", "{z},{b},1"), "two tables with a series 'max'"),
