@@ -99,6 +99,8 @@ class Daemon(Service):
             subscriber.confirm(pipeline.dispatcher.stamps)
             if subscriber.owes_acknowledgements:
                 pipeline.sync()  # the next poll sends them
+        elif subscriber.is_settled:
+            pipeline.note_settled()
         elapsed = time.monotonic() - self._ticked
         if elapsed >= _TICK:
             self._ticked += elapsed

@@ -30,7 +30,11 @@ class ConfigureVisitors(msgspec.Struct, array_like=True, tag="visitors"):
     settings: VisitorSettings  # without the hash key
 
 
-PlainEntry = Requests | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
+class Settled(msgspec.Struct, array_like=True, tag="settled"):
+    """The broker has heard that every request so far was taken."""
+
+
+PlainEntry = Requests | Settled | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
 Entry = Batch | PlainEntry
 
 

@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
-from sentinel.ingest.access_logs.repeats import Repeats
+from sentinel.ingest.access_logs.repeats import SETTLED, Repeats
 from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import OutboxEntry
-from sentinel.runtime.entries import Entry, EntryWriter
+from sentinel.runtime.entries import Entry, EntryWriter, Settled
 from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import State, recover
 from sentinel.store import writer
@@ -38,6 +38,7 @@ class Pipeline(LockedState):
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
         self._erasure, self._checkpoints_begun = Erasure(), 0
         self._expects_repeats: bool | None = False  # None: what is expected is out of date
+        self._has_taken = self._broker_was_lost = False
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
         super().__init__(recover(store) if store else State({}))
         with _explaining_a_wait():
@@ -84,12 +85,17 @@ class Pipeline(LockedState):
 
     def note_reconnection(self) -> None:
         """Whatever was taken so far may come again, even if it was itself part of a backlog."""
-        self._expects_repeats = None
+        self._expects_repeats, self._broker_was_lost = None, self._has_taken
+
+    def note_settled(self) -> None:
+        if (digests := self._state.tracker.digests) and not digests.endswith(SETTLED):
+            self._apply(Settled())
 
     def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
         if self._state.tracker.turn:
             self._watch_for_repeats(messages, catching_up)
+        self._has_taken = True
         with self._reporting_limits(self.dispatcher.rejections):
             for entry in self.dispatcher.decode(messages, arrived, catching_up):
                 self._apply(entry)
@@ -140,7 +146,8 @@ class Pipeline(LockedState):
         """They come with the backlog, or from NATS once their acknowledgement is overdue."""
         access, expected = self.dispatcher.access, catching_up or any(message.redelivered for message in messages)
         if expected != self._expects_repeats:
-            access.repeats = Repeats(bytes(self._state.tracker.digests) if expected else b"")
+            access.repeats = Repeats(bytes(self._state.tracker.digests) if expected else b"", self._broker_was_lost)
+            access.restored.expect(catching_up and self._expects_repeats is None)
         self._expects_repeats = expected
 
     def _erasure_is_owed(self) -> bool:

@@ -14,9 +14,18 @@ from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.access_logs.repeats import SETTLED
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import Acknowledge, Outbox, Reroute
-from sentinel.runtime.entries import Configure, ConfigureModels, ConfigureVisitors, Entry, EntryReader, PlainEntry
+from sentinel.runtime.entries import (
+    Configure,
+    ConfigureModels,
+    ConfigureVisitors,
+    Entry,
+    EntryReader,
+    PlainEntry,
+    Settled,
+)
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.store import Store
 from sentinel.supervised import live_models, taught
@@ -83,6 +92,9 @@ class State:
                 return self.taught.declare(declared, now)
             case ConfigureVisitors():
                 self.tracker.configure(entry.settings)
+                return []
+            case Settled():
+                self.tracker.digests += SETTLED
                 return []
             case Session():
                 self.session = entry

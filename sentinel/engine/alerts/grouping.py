@@ -55,10 +55,10 @@ class Grouping:
 
     def add(self, store: "AlertStore", alert: Alert, fleet_size: int, cadence: float) -> None:
         """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
-        if alert.entity == ITSELF:
-            return
         if self.must_wait(store, alert, fleet_size):
             self._waits[alert.id] = GroupWait(alert.entity, alert.kind)
+        if alert.entity == ITSELF:
+            return
         alerts, window = store.open[alert.kind], window_for(cadence)
         for incident in store.incidents.values():
             if abs(alert.onset - incident.latest_start) <= window and admits(store, incident.alert, alert):

@@ -8,7 +8,7 @@ import msgspec
 
 from sentinel.common.requests import TOPIC_PREFIX, Requests
 from sentinel.ingest.access_logs.parser import AccessParser
-from sentinel.ingest.access_logs.repeats import Repeats, receipt_for
+from sentinel.ingest.access_logs.repeats import Repeats, Restored, receipt_for
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.formats.limits import MAX_READINGS
 from sentinel.ingest.formats.names import valid_name
@@ -29,10 +29,10 @@ class AccessDecoder:
         self._max_bytes = max_bytes
         self._key = settings.hash_key or ""
         # After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not.
-        self.repeats = Repeats()
+        self.repeats, self.restored = Repeats(), Restored()
         self.stamps: list[Stamp] = []  # of the latest call's messages, read or refused
 
-    def decode(self, messages: Iterable[Message], arrived: float) -> list[Requests]:
+    def decode(self, messages: Iterable[Message], arrived: float, catching_up: bool = False) -> list[Requests]:
         """Messages on other topics are passed over. Never raises: what is bad is counted, and the rest goes on."""
         # By topic and id. A stamped message stays by itself, since only the tracker knows whether it is new.
         groups: dict[tuple[str, str], list[tuple[bytes, bytes]]] = {}
@@ -48,7 +48,10 @@ class AccessDecoder:
                 groups[message.topic, stamp.id] = [(_as_lines(payload), b"")]
                 continue
             lines, receipt = _as_lines(payload), receipt_for(message, self._key)
-            if self.repeats.claim(message, receipt) and self._is_timed(lines, arrived):
+            is_repeat = (
+                self.repeats.claim(message, receipt) if receipt else catching_up and self.restored.claim(message)
+            )
+            if is_repeat and self._is_timed(lines, arrived):
                 self._rejections.count("repeated_requests", message.topic, "delivered again, and learned already")
             else:
                 groups.setdefault((message.topic, ""), []).append((lines, receipt))

@@ -73,7 +73,7 @@ class Dispatcher:
         batch.catching_up = catching_up
         entries: list[Batch | Requests] = [batch] if batch.shapes else []
         if self._decoder.of_visitors:
-            entries += self.access.decode(self._decoder.of_visitors, arrived)
+            entries += self.access.decode(self._decoder.of_visitors, arrived, catching_up)
         self.stamps = self.access.stamps if self._decoder.of_visitors else []
         self._sampler.sample(self._decoder, messages, arrived)
         return entries

@@ -16,6 +16,7 @@ _READ_BYTES = 1 << 16
 class BulkClient(Client):
     packets: Packets
     unanswered_pings = 0
+    acknowledged_since_ping: bool | None = None  # None: it has acknowledged nothing
     _for_paho = b""
 
     def wait(self, timeout: float) -> bool:
@@ -47,12 +48,20 @@ class BulkClient(Client):
         if waiting := self.packets.acknowledgements:
             self._packet_queue(PUBACK, b"".join(waiting), 0, 1)
             waiting.clear()
+            self.acknowledged_since_ping = True
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the broker has answered a ping behind the acknowledgement of every message."""
+        return self.acknowledged_since_ping is False and not (self.unanswered_pings or self.packets.acknowledgements)
 
     def ping(self) -> None:
         self._send_pingreq()
 
     def _send_pingreq(self) -> MQTTErrorCode:
         self.unanswered_pings += 1
+        if self.acknowledged_since_ping:
+            self.acknowledged_since_ping = False
         return super()._send_pingreq()
 
     def _handle_pingresp(self) -> MQTTErrorCode:

@@ -132,6 +132,11 @@ class Subscriber:
         return bool(self._confirmer.owed or (self._client and self._client.packets.acknowledgements))
 
     @property
+    def is_settled(self) -> bool:
+        """Whether nothing that came so far will come again. Known only for RabbitMQ, whose numbers do not tell."""
+        return self._is_rabbitmq and not self._backlog and self._client is not None and self._client.is_settled
+
+    @property
     def _is_rabbitmq(self) -> bool:
         return self._terms is not None and self._terms.is_rabbitmq
 
@@ -163,6 +168,8 @@ class Subscriber:
             self._backlog = None
         if not self._backlog:
             client.acknowledge()
+            if self._is_rabbitmq and client.acknowledged_since_ping and not client.unanswered_pings:
+                client.ping()
         self.catching_up = self._backlog is not None
 
     def _notice_absence(self, client: BulkClient, timeout: float) -> None:

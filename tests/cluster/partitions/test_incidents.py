@@ -77,11 +77,11 @@ class Cluster:
         return [(notice.change, notice.alert.entity) for notice in notices]
 
     def active(self):
-        alerts = set()
+        alerts = {}
         for replica in self.replicas:
             with replica.reading() as engine:
-                alerts.update(engine.alerts.active())
-        return sorted(alerts, key=lambda alert: alert.entity)
+                alerts.update((repr(alert), alert) for alert in engine.alerts.active())
+        return sorted(alerts.values(), key=lambda alert: alert.entity)
 
 
 @pytest.mark.parametrize("size", [3, 8, 30, 300])

@@ -52,3 +52,23 @@ def test_a_repeat_that_comes_after_the_backlog_counts_once():
     for message in (delivered(LINES[0], 2), delivered(LINES[0], 3), delivered(LINES[0], 2, again=True)):
         pipeline.take([message], traffic.NOW)
     assert counted(pipeline) == 2
+
+
+@pytest.mark.parametrize(("had_waited", "expected"), [(True, 11), (False, 21)])
+def test_a_queue_at_qos0_that_a_crashed_broker_restores_counts_once(had_waited, expected):
+    pipeline, ten = Pipeline(Settings()), [Message("visitors/shop", LINES[0])] * 10
+    pipeline.take(ten, traffic.NOW, catching_up=had_waited)
+    pipeline.note_reconnection()
+    pipeline.take([*ten, ten[0]], traffic.NOW, catching_up=True)
+    assert counted(pipeline) == expected
+    pipeline.take(ten, traffic.NOW)
+    assert counted(pipeline) == expected + 10
+
+
+def test_what_a_crashed_rabbitmq_had_settled_counts_once():
+    pipeline = Pipeline(Settings())
+    pipeline.take([delivered(LINES[0], 0)], traffic.NOW)
+    pipeline.note_settled()
+    pipeline.note_reconnection()
+    pipeline.take([delivered(LINES[0], 0, again=True)], traffic.NOW, catching_up=True)
+    assert counted(pipeline) == 1

@@ -19,6 +19,7 @@ from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
 from sentinel.ingest.settings import IngestSettings
+from tests.support import traffic
 from tests.support.daemon import Daemon
 from tests.support.listening import (
     poll_until,
@@ -164,6 +165,20 @@ def test_a_user_with_topic_permissions_stays_connected(settings, session, versio
         publish(settings, [b"1"], "metrics/web1/cpu")
         assert receive(subscriber, 1) == [b"1"]
     assert "trying again" not in caplog.text
+
+
+def test_twins_that_were_on_their_way_to_a_killed_daemon_count(settings, config, tmp_path):
+    ten = [str(traffic.Hit(time.time(), "203.0.113.9")).encode()] * 10
+    with Daemon(tmp_path, "--config", config, "--topic", "visitors/#") as daemon:
+        publish(settings, ten, "visitors/shop")
+        wait_for(lambda: daemon.metric("sentinel_visitor_requests_total") == 10)
+        wait_for(lambda: any(b"settled" in journal.read_bytes()[-200:] for journal in tmp_path.rglob("journal-*")))
+        daemon.process.send_signal(signal.SIGSTOP)
+        publish(settings, ten, "visitors/shop")
+        daemon.process.kill()
+        daemon.process.wait()
+        daemon.start()
+        wait_for(lambda: daemon.metric("sentinel_visitor_requests_total") == 20, timeout=10)
 
 
 def test_a_daemon_that_may_not_confirm_says_so_and_reads_on(settings, session, caplog):
