@@ -26,14 +26,15 @@ def tag_suffix(tags: Iterable[tuple[str, str]]) -> str:
 
 
 def metric_of(name: str) -> str:
-    return name.partition("{")[0]
+    return split_name(name)[0]
 
 
 def split_name(name: str) -> tuple[str, Labels]:
     """The metric and the tags. A name that `tag_suffix` did not spell is all metric."""
-    metric = metric_of(name)
-    tags = _parse(name[len(metric) :])
-    return (metric, tags) if tags else (name, ())
+    for start in (name.find("{"), name.rfind("{")) if name.endswith("}") else ():  # either part may hold a brace
+        if tags := _parse(name[start:]):
+            return name[:start], tags
+    return name, ()
 
 
 @lru_cache(maxsize=8192)

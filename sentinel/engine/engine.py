@@ -15,7 +15,7 @@ from sentinel.common.samples import Batch, Labels, Shape
 from sentinel.common.units import HOUR
 from sentinel.detector import series_model, verdict
 from sentinel.detector.parameters import Parameters
-from sentinel.engine import chart_history, loop
+from sentinel.engine import chart_history, liveness, loop
 from sentinel.engine.alerts import explain, feedback, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
@@ -103,6 +103,12 @@ class Engine:
         self._taken = np.zeros(0, np.int32)
         self._remove(ignored, now)
         return self.alerts.take_events()
+
+    def await_series(self) -> None:
+        """After history alone has been fed: tell of the series that never go on live."""
+        registry, clock = self.registry, self.clock
+        clock.warmed_at = clock.listened
+        clock.awaited = liveness.current(registry.series, registry.entities).astype(np.int32).tobytes()
 
     def warm_up(self) -> None:
         """Load or compile the kernels, so that the first message does not wait for them."""

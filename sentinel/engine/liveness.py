@@ -30,6 +30,23 @@ def never_came(entities: Rows, listened: float) -> NDArray[np.intp]:
     return np.compress(listened - entities["heard"][rows] > _patience(entities[rows]) + SILENCE_THAT_PAGES, rows)
 
 
+def current(series: Rows, entities: Rows) -> NDArray[np.intp]:
+    """The rows of the series that had not stopped by their entity's latest sample, and should go on."""
+    owners = series["entity"]
+    is_recent = entities["time"][owners] - series["time"] <= 3 * series["cadence"]
+    return np.flatnonzero(is_recent & (series["samples"] > 0) & (entities["ephemeral"][owners] == 0))
+
+
+def unheard_since(series: Rows, slots: NDArray[np.int32], listened: float) -> NDArray[np.int32]:
+    return np.compress((series["heard"][slots] <= listened) & (series["samples"][slots] > 0), slots)
+
+
+def left_behind(series: Rows, entities: Rows, slots: NDArray[np.int32], since: float) -> NDArray[np.int32]:
+    """Those of the unheard series whose entity has gone on without them."""
+    waited = entities["heard"][series["entity"][slots]] - since
+    return np.compress(waited > 3 * series["cadence"][slots] + SILENCE_THAT_PAGES, slots)
+
+
 def _patience(entities: Rows) -> NDArray[np.float64]:
     seconds: NDArray[np.float64] = np.maximum(3 * _longest_gap(entities), _LEAST_PATIENCE)
     return seconds

@@ -21,12 +21,15 @@ _GRACE = 2 * MINUTE  # publishers, too, need time to reconnect
 _BROKER_PATIENCE = MINUTE
 _ENTITIES_A_SECOND = 50_000  # larger fleets are swept less often, to keep the idle cost low
 _EXPIRY_PERIOD = MINUTE
+_NAMED = 6  # one more than a summary lists
 
 
 class Clock(msgspec.Struct):
     listened: float = 0.0  # seconds in which messages could arrive, over all runs
     deaf: float = 0.0  # seconds since they last could
     grace_until: float = 0.0
+    warmed_at: float = 0.0  # `listened` at the latest warm start
+    awaited: bytes = b""  # the rows, as 32-bit integers, of the series that it left and that have not reported since
 
 
 class Timers:
@@ -71,11 +74,18 @@ class Timers:
 
     def _tell_of_the_missing(self, now: float) -> None:
         """One warning for all of them, since the usual cause is one: they report under other names, or elsewhere."""
-        registry = self._registry
-        if names := [
-            registry.entity_table.name(row) for row in liveness.never_came(registry.entities, self._clock.listened)
-        ]:
-            summary = f"known from history, but not reporting: {listed(names, 5)} ({len(names):,} in all)"
+        registry, clock = self._registry, self._clock
+        slots = liveness.unheard_since(registry.series, np.frombuffer(clock.awaited, np.int32), clock.warmed_at)
+        clock.awaited = slots.tobytes()
+        slots = liveness.left_behind(registry.series, registry.entities, slots, clock.warmed_at)
+        rows = liveness.never_came(registry.entities, clock.listened)
+        name = registry.entity_table.name
+        names = [name(row) for row in rows[:_NAMED]]
+        for slot in slots[: _NAMED - len(names)].tolist():
+            names.append(f"{registry.series_table.name(slot)} on {name(registry.series['entity'][slot])}")
+        if names:
+            count = len(rows) + len(slots)
+            summary = f"known from history, but not reporting: {listed(names, 5, 80)} ({count:,} in all)"
             self._alerts.fire(ITSELF, "silence", now, 0, summary=summary)
         else:
             self._alerts.close(ITSELF, "silence", now)

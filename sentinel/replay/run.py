@@ -16,6 +16,7 @@ from sentinel.config import Settings
 from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
+from sentinel.ingest.assembly.histograms import Histograms
 from sentinel.ingest.tables.history import History
 from sentinel.ingest.tables.source import Faults
 from sentinel.replay.gaps import GapFinder
@@ -67,7 +68,7 @@ class Result:
 def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | None = None) -> Result:
     """Bad input ends up in the result's `problems`. Give an `engine` to go on from what it has learned."""
     detection, zone = job.settings.detection, job.settings.zone
-    faults, series_filter = Faults(), SeriesFilter(job.settings.ingest)
+    faults, histograms, series_filter = Faults(), Histograms(), SeriesFilter(job.settings.ingest)
     result = Result(job.history.name, ignored=series_filter.ignored)
     engine = engine or Engine(detection, zone)
     fates_before = engine.fates.copy()
@@ -79,7 +80,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
             for indexed in job.history.batches(zone, job.started, faults):
-                series_filter.blank(indexed.batch)
+                indexed = indexed._replace(batch=series_filter.apply(histograms.reduce(indexed.batch)))
                 for epsilon, one in engines.items():
                     trace = one is engine and (bool(scores) or not result.judged)
                     outcome = one.feed(indexed.batch, trace, detail=one is engine and job.for_report)

@@ -24,6 +24,7 @@ def learning_into_state(settings: Settings, now: float) -> Iterator[Engine]:
         if engine.fates[Fate.ACCEPTED] == before:
             print(f"nothing new was learned, so {folder} is unchanged", file=sys.stderr)
             return
+        engine.await_series()
         store.checkpoint(state.parts(), background=False)
         if store.status.problem:
             raise UserError(store.status.problem)

@@ -166,3 +166,17 @@ def test_series_that_report_side_by_side_never_merge_however_they_are_batched(se
         metric, tags = split_name(name)
         found[metric + tag_suffix({*tags, *table.labels(slot)})] = whole.registry.series["reading"][slot]
     assert found == {name: at for at, name in enumerate(names)}
+
+
+def test_a_warm_start_tells_of_the_series_that_never_go_on() -> None:
+    ended = minutes("old", 0, 10)
+    engine = fed(in_order(minutes("load{job=a}", 0, 60), minutes("rate(sent[5m]){job=a}", 0, 60), ended))
+    engine.await_series()
+    engine, told = restarted(engine), []
+    for minute in range(60, 80):
+        batch = batch_of(minutes("load", minute, minute + 1) + minutes("rate(sent[5m])", max(minute, 75), minute + 1))
+        batch.arrived = START + 60 * minute
+        engine.feed(batch)
+        told += [(minute, event.change, event.alert.summary) for event in engine.apply(Tick(batch.arrived, 60))]
+    summary = "known from history, but not reporting: 'rate(sent[5m]) on web7' (1 in all)"
+    assert told == [(69, "opened", summary), (75, "closed", summary)]

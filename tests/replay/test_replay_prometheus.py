@@ -1,6 +1,10 @@
+import itertools
+import json
 import subprocess
 import threading
+import time
 import urllib.request
+from contextlib import contextmanager
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,9 +15,15 @@ from werkzeug.serving import make_server
 
 from sentinel.cli import build_app
 from sentinel.common.errors import UserError
+from sentinel.detector import counter
+from sentinel.engine.engine import Engine
+from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.assembly.histograms import Histograms
 from sentinel.ingest.http.prometheus_history import PrometheusHistory
+from sentinel.ingest.mqtt.message import Message
 from sentinel.replay.period import parse_moment
 from tests.support.histories import START, STEP, spiky_rows, write_table
+from tests.support.payloads import new_decoder
 from tests.support.programs import find_program, free_port, wait_for
 from tests.support.stream import opened
 
@@ -74,9 +84,97 @@ def test_pages_keep_within_the_limits_on_steps_and_on_samples(prometheus, query)
 
 
 def test_series_are_named_apart_and_counters_marked(prometheus):
-    shape = batches(prometheus, "sent_total", "sent_total{job='a'} / 2", end=START + STEP)[0].shapes[0]
-    assert (shape.entity, shape.names) == ("db", ("sent_total", "sent_total{job=b}", "sent_total{job='a'} / 2"))
+    batch = batches(prometheus, "sent_total", "sent_total{job='a'} / 2", end=START + STEP)[0]
+    engine, shape = Engine(DetectionSettings()), batch.shapes[0]
+    engine.feed(batch)
+    names = [name for name, _ in engine.series_of(shape)]
+    assert (shape.entity, names) == ("db", ["sent_total{job=a}", "sent_total{job=b}", "sent_total{job='a'} / 2"])
     assert shape.counters == set(shape.names[:2])
+
+
+@contextmanager
+def serving(answer):
+    server = make_server("127.0.0.1", 0, Request.application(answer))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
+
+
+def test_a_busy_server_is_asked_again_and_its_warnings_are_told_once(prometheus, capsys, monkeypatch):
+    refusals = [(503, None), (502, None), (429, "7"), (500, "Thu, 01 Jan 2015 00:00:00 GMT")]
+
+    def flaky(request):
+        if "query_range" in request.path and refusals:
+            status, wait = refusals.pop(0)
+            return Response(status=status, headers={"Retry-After": wait} if wait else {})
+        answer = json.load(urllib.request.urlopen(prometheus + request.full_path))
+        return Response(json.dumps(answer | {"warnings": ["one store is down"]}))
+
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    with serving(flaky) as url:
+        assert batches(url, "cpu") == batches(prometheus, "cpu")
+        assert (waits, capsys.readouterr().err.count("one store is down")) == ([1, 2, 7, 0], 1)
+        refusals += [(503, "0")] * 6
+        with pytest.raises(UserError, match=r"with 503 .*, 6 times"):
+            batches(url, "cpu")
+
+
+SCRAPE = """# TYPE sent counter
+sent {n}
+# TYPE pool_total gauge
+pool_total 5
+# TYPE wait histogram
+wait_bucket{{le="1"}} {n}
+wait_bucket{{le="+Inf"}} {n}
+wait_sum {n}
+wait_count {n}
+go_goroutines 8
+"""
+
+
+def test_a_scraped_target_has_the_same_series_by_replay_by_federation_and_directly(tmp_path):
+    ticks, port = itertools.count(), free_port()
+    with serving(lambda _: Response(SCRAPE.format(n=next(ticks)))) as target:
+        job = {"job_name": "app", "static_configs": [{"targets": [target[7:]], "labels": {"hall": "2"}}]}
+        job["relabel_configs"] = [{"target_label": "instance", "replacement": "web7"}]
+        every = {"scrape_interval": "200ms", "external_labels": {"origin": "north"}}
+        (tmp_path / "prometheus.yml").write_text(json.dumps({"global": every, "scrape_configs": [job]}))
+        command = [find_program("prometheus"), f"--web.listen-address=127.0.0.1:{port}"]
+        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
+            try:
+                url, direct = f"http://127.0.0.1:{port}", urllib.request.urlopen(target).read()
+                enough = f"{url}/api/v1/query?query=sent>4"
+                wait_for(lambda: json.load(urllib.request.urlopen(enough))["data"]["result"])
+                federated = urllib.request.urlopen(f"{url}/federate?match[]=%7Bjob=%22app%22%7D").read()
+                arguments = f'--prometheus {url} --query {{job="app"}} --since 9s --step 0.2s --state {tmp_path}/state'
+                assert CliRunner().invoke(build_app(), ["replay", *arguments.split()]).exit_code == 0
+            finally:
+                server.kill()
+    with opened(tmp_path / "state") as (pipeline, _), pipeline.reading() as engine:
+        registry, histograms, (decoder, _) = engine.registry, Histograms(), new_decoder()
+        names = {"up", "sent", "pool_total", "wait_count", "wait:mean", "wait:p95"}
+        kinds = [registry.series["kind"][registry.find("web7", name)] for name in ("sent", "pool_total")]
+        assert (set(registry.members[0]), kinds) == (names, [counter.COUNTER, counter.GAUGE])
+        for message in (Message("federate", federated), Message("prometheus/web7", direct)):
+            engine.feed(histograms.reduce(decoder.decode([message], time.time())))
+        assert (list(engine.entity_names), set(registry.members[0])) == (["web7"], names)
+        assert registry.labels_of("web7") == {"job": "app", "hall": "2", "origin": "north"}
+
+
+def test_a_native_histogram_in_a_saved_answer_is_reduced(tmp_path):
+    def at(count):
+        buckets = [[0, "1", "2", str(count)], [0, "4", "8", str(count)]]
+        return [START + count, {"count": str(2 * count), "sum": str(7 * count), "buckets": buckets}]
+
+    series = {"metric": {"__name__": "wait", "instance": "web"}, "histograms": [at(10), at(20)]}
+    (tmp_path / "saved.json").write_text(json.dumps({"data": {"resultType": "matrix", "result": [series]}}))
+    CliRunner().invoke(build_app(), ["replay", str(tmp_path / "saved.json"), "--state", str(tmp_path / "state")])
+    with opened(tmp_path / "state") as (pipeline, _), pipeline.reading() as engine:
+        readings = {name: engine.registry.series["reading"][slot] for name, slot in engine.registry.members[0].items()}
+    assert readings == {"wait_count": 40, "wait:mean": 3.5, "wait:p95": 7.6}
 
 
 def test_the_password_comes_from_the_environment_and_never_from_the_command_line(prometheus):

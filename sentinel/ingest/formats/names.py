@@ -24,6 +24,11 @@ def _spell(match: re.Match[str]) -> str:
     return f"\ufffdx{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else f"\ufffdu{code:04x}"
 
 
+def without_entity(tags: Tags, entity: str) -> Tags:
+    """Leaves out a tag that only names the entity."""
+    return tags and tuple(tag for tag in tags if tag[1] != entity or tag[0] not in ("host", "hostname", "instance"))
+
+
 def series_name(measurement: str, field: str, suffix: str = "") -> str:
     """`disk.used{path=/var}`. The suffix comes from `tag_suffix`."""
     if not measurement:

@@ -42,6 +42,13 @@ def declared_type(name: str, families: Mapping[str, str]) -> str:
     return "counter" if part == "total" and name not in families else ""
 
 
+def is_creation_time(name: str, families: Mapping[str, str]) -> bool:
+    """Client libraries add to each counter a series that tells when it began."""
+    family = name.removesuffix("_created")
+    declared = families.get(family, families.get(family + "_total"))
+    return family != name and declared in ("counter", "histogram", "summary")
+
+
 def _entity(tags: Tags, sender: str) -> str:
     instance = first_tag(tags, "instance")
     if instance and not (sender and instance.startswith(("localhost", "127.0.0.1"))):
