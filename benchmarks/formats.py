@@ -51,8 +51,8 @@ _OF_20_VALUES = (
     ("Line protocol", line_protocol, times(0.5)),
     ("Telegraf JSON", telegraf_json, times(0.5)),
     ("Nested JSON", nested_json, None),
-    ("Graphite", graphite, None),
-    ("Prometheus text", prometheus, None),
+    ("Graphite", graphite, times(0.33)),
+    ("Prometheus text", prometheus, times(0.33)),
 )
 _OF_ONE_VALUE = (("collectd", collectd), ("Bare numbers", bare))
 

@@ -99,7 +99,6 @@ IGNORED_SERIES = (
     "*[{,]network.interface.name=lo[,}]*",
     "*[{,]ifdescr=lo[,}]*",
     "*[{,]ifname=lo[,}]*",
-    "lo.net.*",
     "*.lo.net.*",
     "interface-lo.*",
     "interface-lo0.*",

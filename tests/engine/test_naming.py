@@ -2,7 +2,9 @@
 
 import itertools
 import random
+import tomllib
 from collections.abc import Iterable
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -67,6 +69,11 @@ def test_whatever_up_carries_is_a_label(up_first: bool) -> None:
     engine = fed((60 * minute, values) for minute in range(3) for values in scrape)
     assert samples(engine) == {"up": 3, "free{path=/}": 3}
     assert engine.registry.labels_of("web7") == {"job": "nodes", "pod_row": "7"}
+
+
+def test_a_warm_start_goes_on_though_an_external_label_comes_before_up() -> None:
+    live = in_order(minutes("load{job=a,origin=n}", 20, 25), minutes("up{job=a,origin=n}", 20, 25))
+    assert samples(fed(minutes("load{job=a}", 0, 20) + live)) == {"load": 24, "up": 5}
 
 
 @pytest.mark.parametrize("offset", [0, 7, 55])
@@ -180,3 +187,9 @@ def test_a_warm_start_tells_of_the_series_that_never_go_on() -> None:
         told += [(minute, event.change, event.alert.summary) for event in engine.apply(Tick(batch.arrived, 60))]
     summary = "known from history, but not reporting: 'rate(sent[5m]) on web7' (1 in all)"
     assert told == [(69, "opened", summary), (75, "closed", summary)]
+
+
+def test_the_manual_shows_the_real_list() -> None:
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    block = manual[manual.index("[detection]\n") :].partition("```")[0]
+    assert tuple(tomllib.loads(block)["detection"]["label_tags"]) == DetectionSettings().label_tags

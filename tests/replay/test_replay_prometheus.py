@@ -142,7 +142,8 @@ def test_a_scraped_target_has_the_same_series_by_replay_by_federation_and_direct
         job["relabel_configs"] = [{"target_label": "instance", "replacement": "web7"}]
         every = {"scrape_interval": "200ms", "external_labels": {"origin": "north"}}
         (tmp_path / "prometheus.yml").write_text(json.dumps({"global": every, "scrape_configs": [job]}))
-        command = [find_program("prometheus"), f"--web.listen-address=127.0.0.1:{port}"]
+        flags = f"--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{port}"
+        command = [find_program("prometheus"), *flags.split()]
         with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
             try:
                 url, direct = f"http://127.0.0.1:{port}", urllib.request.urlopen(target).read()

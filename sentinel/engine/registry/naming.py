@@ -18,6 +18,7 @@ from sentinel.common.samples import Labels, Shape
 from sentinel.common.series_names import is_label, metric_of, shortest_names, split_name, tag_suffix, target_labels
 from sentinel.engine.registry.registry import IGNORED, MANY, Registry
 
+_YOUNG = 5  # samples, which are too few to have been judged
 _PATIENCE = 1.5  # cadences without the old label, after which it has stopped; less than makes an entity silent
 
 
@@ -95,10 +96,22 @@ class Naming:
             self._catch_up()
             registry.describe(shape.entity, described.items())
             if registry.label_keys(shape.entity) != known:
+                self._drop_early_twins(shape.entity, known, known.union(described))
                 shorten(registry, shape.entity, known.union(described))
                 self._metrics.pop(shape.entity, None)
                 self._families.pop(shape.entity, None)
         return known.union(described) if described else known
+
+    def _drop_early_twins(self, entity: str, before: frozenset[str], now: frozenset[str]) -> None:
+        """A known series may come with a new label just before `up` says that it is one, and be taken for another."""
+        registry, row = self._registry, self._registry.entity_rows[entity]
+        stems = {
+            slot: [_part(name, (), keys)[0] for keys in (before, now)] for name, slot in registry.members[row].items()
+        }
+        known = {old for old, new in stems.values() if old == new}
+        twins = [slot for slot, (old, new) in stems.items() if old != new and new in known]
+        if young := [slot for slot in twins if registry.series["samples"][slot] <= _YOUNG]:
+            registry.remove_series(row, young)
 
     def _find(self, entity: str, stem: str, labels: Labels) -> int:
         slot = self._registry.find(entity, self._name(entity, stem, labels))

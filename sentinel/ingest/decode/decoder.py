@@ -11,11 +11,13 @@ from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.own_payload import OwnPayload
 from sentinel.ingest.decode.rejections import ROUTINE_REASONS, RejectedError, Rejections
 from sentinel.ingest.decode.rows import Rows
+from sentinel.ingest.decode.scrapes import Scrapes
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.decode.topic_rules import filters_pattern
 from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, family_of
 from sentinel.ingest.formats import limits
 from sentinel.ingest.formats.detect import read_payload
+from sentinel.ingest.formats.reading import Lines
 from sentinel.ingest.formats.times import Clock
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
@@ -49,6 +51,7 @@ class Decoder:
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings)
         self._own = OwnPayload(self._layouts)
+        self._scrapes = Scrapes()
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
         self.of_visitors: list[Message] = []
         self.newcomers: list[Message] = []
@@ -77,7 +80,7 @@ class Decoder:
         self.of_visitors, self.newcomers = [], []
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
-        routes, read_own = self._routes.entries, self._own.read
+        routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
         small = min(self._max_bytes, limits.MAX_READINGS)  # too small to break any limit on a message
         for message in survey.counting(messages) if survey else messages:
             topic, payload = message.topic, message.payload
@@ -90,7 +93,12 @@ class Decoder:
                 if route.is_plain_own and survey is None and read_own(topic, payload, rows.packed):
                     continue
                 if route is not _VISITORS:
-                    rows.add(topic, route, read_payload(payload, route, clock))
+                    if topic in scraped and survey is None and self._scrapes.read(topic, payload, rows):
+                        continue
+                    if isinstance(readings := read_payload(payload, route, clock), Lines):
+                        self._scrapes.add(topic, route, payload, readings, rows)
+                    else:
+                        rows.add(topic, route, readings)
                     continue
                 self.of_visitors.append(message)
                 if survey:

@@ -14,9 +14,8 @@ from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.topic_rules import TopicRule, fill
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_READING_FIELDS, check_count, check_name_length
-from sentinel.ingest.formats.names import Tags, series_name, valid_name
+from sentinel.ingest.formats.names import Tags, series_name, valid_name, without_entity
 from sentinel.ingest.formats.reading import Format, Keys, Subject
-from sentinel.ingest.formats.telegraf import HOST_TAGS
 from sentinel.ingest.settings import IngestSettings
 
 # Room for the layouts of about 100,000 topics. Beyond that, messages are named again, which only costs time.
@@ -24,7 +23,6 @@ _CACHE_BYTES = 48 << 20
 _LAYOUT_BYTES = 300
 _NAME_BYTES = 130  # the objects of a key and a name, beside their text
 _NO_NAMES = frozenset[str]()  # shared, since even an empty set takes 200 bytes
-_ENTITY_TAGS = frozenset({*HOST_TAGS, "instance"})
 
 
 class Columns(msgspec.Struct, frozen=True, gc=False):
@@ -80,7 +78,7 @@ class Layouts:
         return layout
 
     def _columns(self, subject: Subject, keys: Keys, rule: TopicRule | None) -> Columns:
-        tags = subject.tags and tuple(t for t in subject.tags if t[0] not in _ENTITY_TAGS or t[1] != subject.entity)
+        tags = without_entity(subject.tags, subject.entity)
         key = (subject.measurement, tags, subject.fields, subject.types, keys, rule)
         columns: Columns | None = self.cache.entries.get(key)
         if columns is None:

@@ -28,7 +28,7 @@ class Rows:
         self._layouts = layouts
         self._known = layouts.cache.entries
         self._clock = clock
-        self._on_skip = on_skip  # takes the topic, a detail and a count
+        self.on_skip = on_skip  # takes the topic, a detail and a count
         self._survey = survey
         self.packed: list[Row] = []
 
@@ -81,7 +81,7 @@ class Rows:
             if not isfinite(value):
                 skipped.append(key)
         if skipped:
-            self._on_skip(topic, "not a number: " + ", ".join(skipped[:8])[:200], len(skipped))
+            self.on_skip(topic, "not a number: " + ", ".join(skipped[:8])[:200], len(skipped))
             for key in skipped:
                 del fields[key]
         return fields

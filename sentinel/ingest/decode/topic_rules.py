@@ -22,6 +22,7 @@ class TopicRule(Section, frozen=True):
     series: str | None = None
     time: str | None = None  # one placeholder, or "arrival"
     counters: tuple[str, ...] = ()  # patterns of series names
+    prefix: str | None = None  # what comes before the host in Graphite's paths
 
     def __post_init__(self) -> None:
         filters_pattern([self.topic])

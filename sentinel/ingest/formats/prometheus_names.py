@@ -53,8 +53,5 @@ def _entity(tags: Tags, sender: str) -> str:
     instance = first_tag(tags, "instance")
     if instance and not (sender and instance.startswith(("localhost", "127.0.0.1"))):
         return instance
-    # A host label is often a site's name that many servers share, so it counts only if no sender says otherwise.
-    host = first_tag(tags, "host", "hostname")
-    if host and (not sender or host in sender.split("/")):
-        return host
-    return sender or _NO_SENDER
+    # A host label is often a site's name that many servers share, so it counts only for want of a sender.
+    return sender or first_tag(tags, "host", "hostname") or _NO_SENDER

@@ -67,6 +67,18 @@ def read_each(read: Callable[[Item], Reading], items: list[Item]) -> Iterator[Re
             yield error
 
 
+class Lines(list[Reading | RejectedError]):
+    """The readings of a message that has one, of at most one value, for each line that `is_sample`."""
+
+
+def is_sample(line: bytes) -> bool:
+    return line.lstrip()[:1] not in (b"", b"#")
+
+
+def read_lines(read: Callable[[bytes], Reading], payload: bytes) -> Lines:
+    return Lines(read_each(read, [line.strip() for line in payload.rstrip(b"\0").split(b"\n") if is_sample(line)]))
+
+
 def broken(what: str, text: bytes) -> RejectedError:
     return RejectedError("malformed", f"{what}: {to_text(text[:80])!r}")
 

@@ -144,5 +144,5 @@ def test_the_manual_shows_the_real_defaults_and_valid_settings(tmp_path):
     for block in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         (tmp_path / "sentinel.toml").write_text(block)
         load_settings(tmp_path / "sentinel.toml")
-        shown |= tomllib.loads(block)["ingest"]
+        shown |= tomllib.loads(block).get("ingest", {})
     assert (shown["ignore_topics"], shown["ignore_series"]) == (list(IGNORED_TOPICS), list(IGNORED_SERIES))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from sentinel.common.errors import UserError
+from sentinel.common.series_names import shortest_names
 from sentinel.ingest.tables import external_sort, source
 from sentinel.ingest.tables.history import FileHistory, file_histories
 from sentinel.ingest.tables.indexed_batch import UNUSED
@@ -24,8 +25,9 @@ EXPECTED = [("web", time, {"cpu": cpu, "memory": memory}) for time, cpu, memory 
 def rows_of(batch):
     times, values = iter(np.frombuffer(batch.times).tolist()), iter(np.frombuffer(batch.values).tolist())
     for shape, count in zip(batch.shapes, batch.rows, strict=True):
+        named = shortest_names(dict.fromkeys(shape.names, ()), {"job"})  # as the engine does
         for _ in range(count):
-            fields = {name: next(values) for name in shape.names}
+            fields = {named[name][0]: next(values) for name in shape.names}
             yield shape.entity, next(times), {name: value for name, value in fields.items() if not math.isnan(value)}
 
 
