@@ -23,6 +23,23 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     counters: frozenset[str] = frozenset()  # the names that their format marks as cumulative
     gauges: frozenset[str] = frozenset()  # those that it marks as not; of the rest it says nothing
     labels: Labels = ()  # what describes the entity without identifying it, sorted by key
+    has_device_clock: bool = False  # which may stand still, so that new values come with an old time
+
+
+class Renaming(msgspec.Struct, array_like=True, gc=False):
+    """What has become of the names that version 0.1 gave to some message's values."""
+
+    entity: str
+    to: str
+    series: dict[str, str]  # the new name is empty for one that is now left out
+    arrays: tuple[str, ...] = ()  # whose items it numbered; they now go by their ids
+
+
+class Renamings(msgspec.Struct, array_like=True, tag="renamings"):
+    """It comes before the first samples under the new names."""
+
+    now: float
+    each: list[Renaming]
 
 
 class Batch(msgspec.Struct, array_like=True, tag="batch"):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.records import Record, Rows
-from sentinel.common.samples import Batch, Labels, Shape
+from sentinel.common.samples import Batch, Labels, Renamings, Shape
 from sentinel.common.units import HOUR
 from sentinel.detector import series_model, verdict
 from sentinel.detector.parameters import Parameters
@@ -23,7 +23,7 @@ from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.arrays import LoopArrays
 from sentinel.engine.commands import Command, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
 from sentinel.engine.intake import Fate
-from sentinel.engine.registry import naming
+from sentinel.engine.registry import inheritance, naming
 from sentinel.engine.registry.layout import Layouts
 from sentinel.engine.registry.registry import MANY, Registry
 from sentinel.engine.rules import calendar
@@ -214,6 +214,24 @@ class Engine:
             case _:
                 assert_never(command)
         self.mark_paging(self._entities_of(alerts.events))
+        return self.alerts.take_events()
+
+    def note_death(self, entity: str) -> None:
+        """It is silent from the next tick until it reports again."""
+        if (row := self.registry.entity_rows.get(entity)) is not None:
+            record = self.registry.entities[row]
+            if not liveness.is_dead(record):
+                record["died_before_row"], record["died"] = record["rows"] + 1, self.clock.listened
+
+    def rename(self, renamings: Renamings) -> list[Event]:
+        """Series that version 0.1 named go on under today's names, with what they have learned."""
+        mutes = self.alerts.excuses.muted_entities
+        for each in renamings.each:
+            if leaving := inheritance.hand_over(self.registry, each):
+                if each.to and each.entity in mutes:
+                    mutes.setdefault(each.to, mutes[each.entity])
+                self.layouts.drop(each.to)
+                self._remove(leaving, renamings.now)
         return self.alerts.take_events()
 
     def _note_maintenance(self, now: float) -> None:

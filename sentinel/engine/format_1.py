@@ -29,6 +29,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     series, entities, evidence = arrays["series"], arrays["entities"], arrays["entity_evidence"]
     names = [name or "" for name in data["series_names"]]
     series["hint"], series["is_harm"] = list(map(counter.hint_of, names)), list(map(paging.measures_harm, names))
+    series["inherited"] = series["in_use"]
     series["calm_reading"] = series["reading"]
     series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]
     entities["worst"] = np.maximum(entities["first"], 0)

@@ -45,6 +45,14 @@ def fate_of(series: Record, time: float, arrived: float, listened: float) -> Fat
 
 
 @kernel
+def stands_still(series: Record, time: float, reading: float) -> bool:
+    """Whether a new reading comes with the time of an earlier one, or with a time that has already done so."""
+    if series.resumes_after > 0:
+        return bool(time == series.resumes_after)
+    return bool(series.samples > 0 and time == series.time and reading != series.reading)
+
+
+@kernel
 def _has_stepped_back(series: Record, time: float, listened: float) -> bool:
     """Late samples that keep step with their arrival come from a clock that was set back. Those sent again do not."""
     step, waited = time - series.doubted_time, listened - series.doubted_at

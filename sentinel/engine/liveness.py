@@ -23,6 +23,15 @@ def patience(entities: Rows) -> NDArray[np.float64]:
     return np.where(is_known, _patience(entities), np.inf)
 
 
+def is_dead(entities: Rows) -> NDArray[np.bool_]:
+    """Its sender has said so, and nothing has come since."""
+    return entities["died_before_row"] > entities["rows"]
+
+
+def is_renamed(entities: Rows) -> NDArray[np.bool_]:
+    return entities["renamed_before_row"] > entities["rows"]
+
+
 def never_came(entities: Rows, listened: float) -> NDArray[np.intp]:
     """The rows of those that are known from history alone, and should have reported by now."""
     awaited = np.isinf(patience(entities)) & (entities["past_gap"] > 0) & (entities["ephemeral"] == 0)
@@ -62,6 +71,7 @@ def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDAr
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
     wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
     pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + wait)
+    pages |= is_dead(entities) & (listened - entities["died"] > SILENCE_THAT_PAGES)
     return pages
 
 

@@ -93,7 +93,7 @@ def _step(
             run.fates[Fate.SERIES_LIMIT.value] += math.isfinite(value)
         return
     entity = state.entities[run.entity]
-    own_time = math.isfinite(time)
+    own_time = math.isfinite(time) and not (entity.has_device_clock and _is_stale(state, slots, time, values))
     time = time if own_time else run.arrived
     local = calendar.local_time(state.offsets, time)
     now = clock.moment(time, local, run.zone_change)
@@ -122,6 +122,15 @@ def _step(
         if not (math.isnan(series.limit) or excused):
             forecast = state.forecasts[series.forecast]
             run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
+
+
+@kernel
+def _is_stale(state: LoopArrays, slots: Integers, time: float, values: Floats) -> bool:
+    is_stale = False
+    for column in range(len(slots)):
+        if slots[column] >= 0 and math.isfinite(values[column]):
+            is_stale |= intake.stands_still(state.series[slots[column]], time, values[column])
+    return is_stale
 
 
 @kernel

@@ -103,12 +103,13 @@ class Timers:
         registry, alerts, listened = self._registry, self._alerts, self._clock.listened
         entities, name = registry.entities, registry.entity_table.name
         overdue = listened - entities["heard"] > liveness.patience(entities)
+        overdue |= liveness.is_dead(entities)
         for row in np.flatnonzero((entities["silent"] != episode.QUIET) & ~overdue).tolist():
             entities["silent"][row], silence = episode.QUIET, alerts.open["silence"][name(row)]
             feedback.note_end(registry, alerts, silence, now - silence.start)
             alerts.close(name(row), "silence", now)
         if listened < self._clock.grace_until:
-            return
+            overdue = liveness.is_dead(entities)
         unpaged = np.flatnonzero(overdue & (entities["silent"] < episode.CRITICAL))
         pages = liveness.silence_pages(entities[unpaged], listened)
         pages &= listened - entities["heard"][unpaged] > entities["accepted_silence"][unpaged]
@@ -116,7 +117,7 @@ class Timers:
         for row in unpaged[changed].tolist():
             if calendar.in_maintenance(entities[row], windows, now, calendar.local_time(offsets, now)):
                 continue
-            if entities["ephemeral"][row]:
+            if entities["ephemeral"][row] or liveness.is_renamed(entities[row]):
                 self._remove(list(registry.members[row].values()), now)
             elif entities["silent"][row] == episode.QUIET:
                 self._open_silence(row, now)
@@ -129,6 +130,8 @@ class Timers:
         entity["silent"] = episode.WARNING
         idle = self._clock.listened - float(entity["heard"])
         summary = liveness.silence_summary(float(entity["cadence"]))
+        if liveness.is_dead(entity):
+            idle, summary = self._clock.listened - float(entity["died"]), "reported as offline"
         self._alerts.fire(
             name, "silence", now - idle, len(self._registry.entity_table), float(entity["cadence"]), summary=summary
         )

@@ -45,6 +45,20 @@ IGNORED_TOPICS = (
     "shellies/+/info",
     "shellies/+/online",
     "shellies/+/+/+/command",
+    # Sparkplug's commands, and the states of its host applications
+    "spBv1.0/+/*CMD/#",
+    "spBv1.0/STATE/#",
+    "STATE/+",
+    # Z-Wave JS, Frigate and Victron
+    "zwave/_*/#",
+    "frigate/events",
+    "frigate/reviews",
+    "frigate/+/+/snapshot",
+    "R/+/keepalive",
+    # Cloud device shadows, which repeat what the device has reported
+    "$aws/things/+/shadow/get/#",
+    "$aws/things/+/shadow/update/d*",
+    "$aws/things/+/shadow/update/rejected",
     # Homie
     "+/+/$*/#",
     "+/+/+/$*",
@@ -116,6 +130,7 @@ class IngestSettings(Section, frozen=True):
     ignore_series: tuple[str, ...] = IGNORED_SERIES
     also_ignore_topics: tuple[str, ...] = ()  # adds to a list without repeating it
     also_ignore_series: tuple[str, ...] = ()
+    keep_series: tuple[str, ...] = ()  # learned although they are in ignore_series, or look like identifiers
     rules: tuple[TopicRule, ...] = ()  # the first whose topic matches applies
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sentinel.common.samples import Batch, Shape
-from sentinel.ingest.decode.layouts import SeriesPatterns
+from sentinel.ingest.decode.left_out import SeriesPatterns
 from sentinel.ingest.settings import IngestSettings
 
 _DROPPED, _KEPT, _MISSING = range(3)
@@ -17,6 +17,7 @@ _patterns = cache(SeriesPatterns)  # compiling them costs as much as replaying a
 class SeriesFilter:
     def __init__(self, settings: IngestSettings) -> None:
         self._patterns = _patterns(settings.ignore_series + settings.also_ignore_series)
+        self._kept = _patterns(settings.keep_series)
         self._fates: dict[tuple[str, ...], tuple[tuple[str, ...], bytes]] = {}
         self.ignored: set[str] = set()
 
@@ -33,7 +34,7 @@ class SeriesFilter:
     def _plan(self, shape: Shape) -> tuple[Shape, bytes]:
         """What is left of the shape, and the fate of each value."""
         if shape.names not in self._fates:
-            fates = [_DROPPED if name in self._patterns else _KEPT for name in shape.names]
+            fates = [_DROPPED if name in self._patterns and name not in self._kept else _KEPT for name in shape.names]
             self.ignored.update(name for name, fate in zip(shape.names, fates, strict=True) if fate == _DROPPED)
             if fates and _KEPT not in fates:
                 fates[0] = _MISSING

@@ -3,10 +3,12 @@
 import msgspec
 
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Renamings, Shape
 from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.ingest.mqtt.subscriber import Session
+from sentinel.ingest.settings import IngestSettings
 from sentinel.notify.outbox import OutboxEntry
 from sentinel.store import strict_msgpack
 from sentinel.supervised.spec import DeclaredModels
@@ -34,7 +36,23 @@ class Settled(msgspec.Struct, array_like=True, tag="settled"):
     """The broker has heard that every request so far was taken."""
 
 
-PlainEntry = Requests | Settled | Command | Configure | ConfigureModels | ConfigureVisitors | Session | OutboxEntry
+class ConfigureSparkplug(msgspec.Struct, array_like=True, tag="ingest"):
+    settings: IngestSettings
+
+
+PlainEntry = (
+    Requests
+    | Settled
+    | Renamings
+    | SparkplugMessages
+    | Command
+    | Configure
+    | ConfigureSparkplug
+    | ConfigureModels
+    | ConfigureVisitors
+    | Session
+    | OutboxEntry
+)
 Entry = Batch | PlainEntry
 
 

@@ -9,7 +9,7 @@ from sentinel.common.requests import Requests
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
-from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.decode.rejections import ROUTINE_REASONS, Rejections
 from sentinel.notify.outbox import Outbox
 from sentinel.runtime.entries import Entry
 from sentinel.runtime.state import State
@@ -55,10 +55,12 @@ class LockedState:
 
     @contextmanager
     def _reporting_limits(self, rejections: Rejections) -> Iterator[None]:
-        """Logs what the limits on series and sites refuse meanwhile."""
+        """Logs what the limits on series and sites, and the reader of Sparkplug, refuse meanwhile."""
         engine, tracker = self._state.engine, self._state.tracker
         series_before, sites_before = int(engine.fates[Fate.SERIES_LIMIT]), tracker.refused["site_limit"]
         yield
+        for topic, reason, detail, count in self._state.sparkplug.take_refusals():
+            (rejections.count if reason in ROUTINE_REASONS else rejections.record)(reason, topic, detail, count)
         if refused := int(engine.fates[Fate.SERIES_LIMIT]) - series_before:
             detail = "no room for a new series; see detection.max_series and detection.max_series_per_entity"
             rejections.record_limit(Fate.SERIES_LIMIT.name.lower(), engine.layouts.refused, detail, refused)

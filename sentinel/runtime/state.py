@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch
+from sentinel.common.samples import Batch, Renamings
 from sentinel.config import Settings
 from sentinel.engine import format_1, snapshot
 from sentinel.engine.alerts.alert import Event
@@ -15,11 +15,13 @@ from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.access_logs.repeats import SETTLED
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages, SparkplugReader, SparkplugState
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import Acknowledge, Outbox, Reroute
 from sentinel.runtime.entries import (
     Configure,
     ConfigureModels,
+    ConfigureSparkplug,
     ConfigureVisitors,
     Entry,
     EntryReader,
@@ -38,6 +40,7 @@ SCHEMAS = {
     "engine": Schema(snapshot.EngineSnapshot, snapshot.DTYPES, format_1.upgrade),
     "outbox": Schema(Outbox),
     "session": Schema(Session | None),
+    "sparkplug": Schema(SparkplugState),
     "taught": Schema(taught.TaughtSnapshot, live_models.DTYPES),
     "visitors": Schema(visitors.TrackerSnapshot, visitors.DTYPES),
 }
@@ -49,6 +52,7 @@ class State:
         self.engine = snapshot.restore(*parts["engine"]) if "engine" in parts else Engine(DetectionSettings())
         self.outbox: Outbox = parts["outbox"].data if "outbox" in parts else Outbox()
         self.session: Session | None = parts["session"].data if "session" in parts else None
+        self.sparkplug = SparkplugReader(parts["sparkplug"].data if "sparkplug" in parts else SparkplugState())
         self.taught = taught.Taught(self.engine, *parts.get("taught", ()))
         self.tracker = visitors.restore(*parts["visitors"]) if "visitors" in parts else Tracker(VisitorSettings())
 
@@ -58,6 +62,7 @@ class State:
             "engine": Part(*snapshot.take_snapshot(self.engine)),
             "outbox": Part(self.outbox),
             "session": Part(self.session),
+            "sparkplug": Part(self.sparkplug.state),
             "taught": Part(*self.taught.snapshot()),
             "visitors": Part(*visitors.take_snapshot(self.tracker)),
         }
@@ -71,6 +76,8 @@ class State:
             entries.append(Configure(settings.detection, settings.timezone, now))
         if keyless != self.tracker.settings or not engine.fates.any():
             entries.append(ConfigureVisitors(keyless))
+        if settings.ingest != self.sparkplug.state.settings:
+            entries.append(ConfigureSparkplug(settings.ingest))
         if declared != self.taught.declared:
             entries.append(ConfigureModels(declared, now))
         return entries
@@ -86,6 +93,13 @@ class State:
                 return self._feed(entry)
             case Requests():
                 return self._feed(self.tracker.feed(entry))
+            case Renamings():
+                return self.engine.rename(entry)
+            case SparkplugMessages():
+                return self._feed_sparkplug(entry)
+            case ConfigureSparkplug():
+                self.sparkplug.configure(entry.settings)
+                return []
             case Configure(settings, zone, now):
                 return self.engine.configure(settings, ZoneInfo(zone), now)
             case ConfigureModels(declared, now):
@@ -111,6 +125,14 @@ class State:
                 of_rates = self._feed(self.tracker.tick(entry)) if isinstance(entry, Tick) else []
                 return of_rates + self.engine.apply(entry) + self.taught.follow(entry)
 
+    def _feed_sparkplug(self, messages: SparkplugMessages) -> list[Event]:
+        events = []
+        for batch, dead in self.sparkplug.read(messages):
+            events += self._feed(batch)
+            for entity in dead:
+                self.engine.note_death(entity)
+        return events
+
     def _feed(self, batch: Batch) -> list[Event]:
         return self.engine.feed(batch).events + self.taught.feed(batch) if batch.shapes else []
 
@@ -119,4 +141,5 @@ def recover(store: Store) -> State:
     """The events of the journal were logged when they happened; here they only fill the outbox again."""
     state, reader = State(store.load(SCHEMAS)), EntryReader()
     store.replay(lambda record: state.apply(reader.decode(record)))
+    state.sparkplug.take_refusals()
     return state

@@ -25,7 +25,7 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.store.frames import DamagedError
-from tests.support import traffic
+from tests.support import sparkplug, traffic
 from tests.support.dashboards import BOARDS, check_panels, queries
 from tests.support.programs import find_program, free_port, run_sentinel, wait_for
 from tests.support.prometheus import CONFIG, Prometheus, promtool
@@ -348,3 +348,23 @@ def test_a_mistake_stops_the_worker_with_its_cause(broker, tmp_path, changes, wo
     result = run_sentinel("run", *arguments, "--listen", f"127.0.0.1:{free_port()}")
     assert (result.returncode != 0, words in result.stderr) == (True, True), result.stderr
     assert "Traceback" not in result.stderr and "not-the-password" not in result.stderr
+
+
+def test_sparkplug_keeps_its_order_and_its_aliases_when_a_worker_dies(broker, tmp_path):
+    nodes = [f"edge{number}" for number in range(6)]
+    first_words = ("node birth 1", "device birth", "data")
+    stale = [("zigbee2mqtt/bulb", json.dumps({"brightness": level, "last_seen": START})) for level in (40, 0, 250)]
+    with Workers(tmp_path, broker, name="sentinel-sparkplug") as workers:
+        first = workers.add()
+        send(broker, [*(sparkplug.message(name, node=node) for node in nodes for name in first_words), *stale])
+        workers.settle()
+        assert first.metric("sentinel_rejected_total", reason="unknown_alias") == 0
+        first.kill()
+        second = workers.add()
+        send(
+            broker, [sparkplug.message(name, node=node) for node in nodes for name in ("unknown alias", "node death 1")]
+        )
+        wait_for(lambda: second.metric("sentinel_alert_active", kind="silence") == 2 * len(nodes), 60)
+        for entity, name, value in [("bulb", "brightness", 250), *((f"plant/{n}/pump", "flow", 9) for n in nodes)]:
+            series = second.api(f"entity?entity={entity}")["series"]
+            assert {each["series"]: each["value"] for each in series}[name] == value

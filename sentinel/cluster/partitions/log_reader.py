@@ -7,10 +7,9 @@ import msgspec
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.records import DataRecord
-from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch
 from sentinel.engine.alerts.grouping import GroupWait
 from sentinel.engine.commands import Tick
+from sentinel.ingest.decode.dispatch import Decoded
 
 _TICK = 1.0  # seconds
 # While any inlet is further behind, an entity's silence proves nothing. The engine waits at least 30 s for one.
@@ -39,7 +38,7 @@ class LogReader(msgspec.Struct):
         """All that the broker had taken by then has been applied."""
         return min([*(inlet.time for inlet in self.inlets), *self.visitors_until.values()])
 
-    def admit(self, record: DataRecord) -> list[Batch | Requests]:
+    def admit(self, record: DataRecord) -> list[Decoded]:
         """Nothing for a record that has come before, or is not yet whole."""
         number = record.inlet
         at = self.inlets[number] if number < len(self.inlets) else self.visitor_streams.setdefault(number, Position())

@@ -13,6 +13,7 @@ from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.common.errors import UserError
 from sentinel.common.requests import TOPIC_PREFIX
+from sentinel.ingest.decode.topics import SPARKPLUG_ROOT
 
 _ACCESS_REFUSED, _NOT_FOUND, _DIFFERENT = 403, 404, 406
 _SEGMENTS = 128  # of a full stream; retention deletes whole ones
@@ -66,6 +67,8 @@ def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
             _subscribe(channel, names, keys)
             channel.exchange_delete(former)
         channel.exchange_bind(names.visitors, names.messages, _binding_key(f"{TOPIC_PREFIX}#"))
+        # All through one inlet, or data could overtake the birth that gives its aliases their meaning.
+        channel.queue_bind(names.inlets[0], names.messages, _binding_key(f"{SPARKPLUG_ROOT}#"))
         _subscribe(channel, names, keys)
     except amqp.FAILURES as error:
         raise _explain(error) from None

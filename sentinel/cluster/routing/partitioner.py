@@ -6,15 +6,17 @@ from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from sentinel.cluster.rabbitmq.envelopes import Envelopes
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.spans import Span
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch
+from sentinel.common.samples import Batch, Renamings
 from sentinel.config import Settings
-from sentinel.ingest.decode.dispatch import Dispatcher
+from sentinel.ingest.decode.dispatch import Decoded, Dispatcher
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages, node_of
 from sentinel.ingest.mqtt.stamps import Stamp
 
 _ARRIVAL_STEP = 0.1  # seconds: how finely a sample without a time of its own is dated
@@ -57,24 +59,34 @@ class Partitioner:
                     messages.append(records.encode(share))
         return routed
 
-    def _shares(self, span: Span) -> dict[int, list[Batch | Requests]]:
-        shares: dict[int, list[Batch | Requests]] = defaultdict(list)
+    def _shares(self, span: Span) -> dict[int, list[Decoded]]:
+        shares: dict[int, list[Decoded]] = defaultdict(list)
         for entry in self._decode(span):
             if isinstance(entry, Requests):
                 shares[partition_of(entry.site, self._partitions)].append(entry)
+            elif isinstance(entry, Renamings):
+                for each in entry.each:
+                    old, new = (partition_of(name, self._partitions) for name in (each.entity, each.to))
+                    # No learning moves between partitions.
+                    kept = each if old == new else replace(each, series=dict.fromkeys(each.series, ""))
+                    shares[old].append(Renamings(entry.now, [kept]))
+            elif isinstance(entry, SparkplugMessages):
+                # A node's devices stay with it, for they share its births and its death.
+                for node, messages in groupby(entry.messages, lambda message: node_of(message[0])):
+                    shares[partition_of(node, self._partitions)].append(replace(entry, messages=list(messages)))
             else:
                 for partition, batch in _split(entry, self._partitions).items():
                     shares[partition].append(batch)
         return shares
 
-    def _decode(self, span: Span) -> list[Batch | Requests]:
-        entries: list[Batch | Requests] = []
+    def _decode(self, span: Span) -> list[Decoded]:
+        entries: list[Decoded] = []
         dated: Batch | None = None  # the last batch, if all its rows have times of their own
         for _, together in groupby(span.chunks, lambda chunk: chunk.time // _ARRIVAL_STEP):
             chunks = list(together)
             messages = self._envelopes.open(chunks)
             for entry in self.dispatcher.decode(messages, chunks[-1].time) if messages else ():
-                if isinstance(entry, Requests) or not np.isfinite(np.frombuffer(entry.times)).all():
+                if not isinstance(entry, Batch) or not np.isfinite(np.frombuffer(entry.times)).all():
                     entries.append(entry)
                     dated = dated if isinstance(entry, Requests) else None
                 elif dated is None:

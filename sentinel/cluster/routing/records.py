@@ -7,7 +7,9 @@ import msgspec
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Labels, Shape
+from sentinel.common.samples import Batch, Labels, Renamings, Shape
+from sentinel.ingest.decode.dispatch import Decoded
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.runtime.entries import PlainEntry
 from sentinel.store import strict_msgpack
 from sentinel.store.frames import NewerError
@@ -57,11 +59,12 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     batch: Batch  # without its shapes
     gauges: list[frozenset[str]] = []  # for each of `columns`; empty in older records
     labels: dict[int, Labels] = {}  # of the distinct shapes that have any
+    device_clocks: list[int] = []  # the distinct shapes that have one
 
 
 encode = msgspec.msgpack.Encoder().encode
 _decode_record = msgspec.msgpack.Decoder(DataRecord | ControlRecord).decode
-_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests]).decode
+_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests | Renamings | SparkplugMessages]).decode
 _MOST_COLUMNS = 10_000
 _known_columns: dict[_Columns, _Columns] = {}
 
@@ -74,11 +77,11 @@ def decode(message: bytes) -> DataRecord | ControlRecord:
     return record
 
 
-def pack(entries: list[Batch | Requests]) -> bytes:
+def pack(entries: list[Decoded]) -> bytes:
     return encode([_number(entry) if isinstance(entry, Batch) else entry for entry in entries]) if entries else b""
 
 
-def unpack(body: bytes) -> list[Batch | Requests]:
+def unpack(body: bytes) -> list[Decoded]:
     try:
         entries = _decode_body(body) if body else []
     except msgspec.ValidationError as error:
@@ -93,7 +96,8 @@ def _number(batch: Batch) -> _Samples:
     entities, shapes = [shape.entity for shape in distinct], list(map(distinct.__getitem__, batch.shapes))
     named, gauges = [each[:2] for each in columns], [each[2] for each in columns]
     labels = {number: shape.labels for shape, number in distinct.items() if shape.labels}
-    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges, labels)
+    clocks = [number for shape, number in distinct.items() if shape.has_device_clock]
+    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges, labels, clocks)
 
 
 def _name(samples: _Samples) -> Batch:
@@ -107,5 +111,7 @@ def _name(samples: _Samples) -> Batch:
     distinct = [Shape(entity, *columns[number]) for entity, number in pairs]
     for number, labels in samples.labels.items():
         distinct[number] = msgspec.structs.replace(distinct[number], labels=labels)
+    for number in samples.device_clocks:
+        distinct[number] = msgspec.structs.replace(distinct[number], has_device_clock=True)
     samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
     return samples.batch

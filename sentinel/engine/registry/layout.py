@@ -79,6 +79,8 @@ class Layouts:
         if self._derived and len(registry.series_table) > before:
             self.drop(shape.entity)  # a formula that another shape feeds may have all its operands now
         row = registry.entity_rows.get(shape.entity, NOBODY)
+        if shape.has_device_clock and row != NOBODY:
+            registry.entities["has_device_clock"][row] = True
         layout = array("i", [row, len(slots), 3 + len(slots) + len(programs), *slots, *programs]).tobytes()
         if NOBODY not in slots and row != NOBODY and naming.is_settled:
             self._known[shape] = layout

@@ -49,6 +49,7 @@ SERIES = np.dtype(
         ("standing", "u1"),  # a `Finding` that lasts: it drifts, is frozen, or is absent; else 0
         ("is_harm", "?"),  # its name says that more of it is worse
         ("signed", "?"),  # it has been below zero
+        ("inherited", "?"),  # version 0.1 named it
         ("in_use", "u1"),
     ],
     align=True,
@@ -76,7 +77,12 @@ ENTITY = np.dtype(
         ("accepted_silence", "f4"),  # seconds, that a person has called normal
         ("arrivals", "u4"),  # of live samples
         ("rows", "u4"),
+        # Each is one more than `rows` was then, so that it lapses with the next row.
+        ("died_before_row", "u4"),  # its sender said that it had gone
+        ("renamed_before_row", "u4"),  # its messages went on under another name
+        ("died", "f8"),  # when, in seconds of listening
         # Its clock.
+        ("has_device_clock", "?"),
         ("clock_lag", "f8"),  # behind Sentinel's, while it keeps step
         ("lead", "f4"),  # seconds by which its samples have of late outrun their arrival
         ("in_history", "?"),  # they do, and are over a day old

@@ -1,7 +1,11 @@
 """A cache that no stream of topics or names can grow."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+Result = TypeVar("Result")
+
+_KEYS_BYTES = 4 << 20
 _ENTRY_BYTES = 100  # a dictionary slot, and the header of a key
 
 
@@ -21,3 +25,18 @@ class BoundedCache:
             self._full_at = self.bytes_written + self._max_bytes
         self.bytes_written += size + _ENTRY_BYTES
         self.entries[key] = value
+
+
+def cached_by_keys(work: Callable[[tuple[str, ...]], Result]) -> Callable[[tuple[str, ...]], Result]:
+    """For what depends on nothing but an object's keys, which may be many, long, and new in every message."""
+    cache = BoundedCache(_KEYS_BYTES)
+
+    def look_up(keys: tuple[str, ...]) -> Result:
+        try:
+            found: Result = cache.entries[keys]
+        except KeyError:
+            found = work(keys)
+            cache.put(keys, found, sum(map(len, keys)) + _ENTRY_BYTES * (len(keys) + 3))
+        return found
+
+    return look_up

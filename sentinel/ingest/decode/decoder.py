@@ -5,7 +5,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from sentinel.common.requests import TOPIC_PREFIX
-from sentinel.common.samples import Batch
+from sentinel.common.samples import Batch, Renaming
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.own_payload import OwnPayload
@@ -17,6 +17,7 @@ from sentinel.ingest.decode.topic_rules import filters_pattern
 from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, family_of
 from sentinel.ingest.formats import limits
 from sentinel.ingest.formats.detect import read_payload
+from sentinel.ingest.formats.names import valid_name
 from sentinel.ingest.formats.reading import Lines
 from sentinel.ingest.formats.times import Clock
 from sentinel.ingest.mqtt.message import Message
@@ -30,11 +31,13 @@ REASONS = (
     "too_many_fields",
     "name_too_long",
     "rule_mismatch",
+    "unknown_alias",
     *ROUTINE_REASONS,
 )
 
 _ROUTE_CACHE_BYTES = 16 << 20
 _VISITORS = Route()
+_SPARKPLUG = Family.SPARKPLUG
 
 
 class Decoder:
@@ -54,7 +57,9 @@ class Decoder:
         self._scrapes = Scrapes()
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
         self.of_visitors: list[Message] = []
+        self.of_sparkplug: list[Message] = []  # they can be read only with the births before them
         self.newcomers: list[Message] = []
+        self.renamings: list[Renaming] = []
 
     def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
         """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
@@ -77,7 +82,7 @@ class Decoder:
     def _read(
         self, messages: Iterable[Message], arrived: float, survey: Survey | None, refuse: Callable[..., None]
     ) -> Batch:
-        self.of_visitors, self.newcomers = [], []
+        self.of_visitors, self.of_sparkplug, self.newcomers = [], [], []
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
         routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
@@ -92,6 +97,11 @@ class Decoder:
                     self._check(message, route)
                 if route.is_plain_own and survey is None and read_own(topic, payload, rows.packed):
                     continue
+                if route.family is _SPARKPLUG:
+                    self.of_sparkplug.append(message)
+                    if survey:
+                        survey.read_as(topic, "sparkplug")
+                    continue
                 if route is not _VISITORS:
                     if topic in scraped and survey is None and self._scrapes.read(topic, payload, rows):
                         continue
@@ -105,6 +115,7 @@ class Decoder:
                     survey.read_as(topic, "requests of visitors")
             except RejectedError as error:
                 refuse(error.reason, topic, str(error))
+        self.renamings, self._layouts.renamings = self._layouts.renamings, []
         return rows.batch()
 
     def _add_route(self, message: Message) -> Route:
@@ -112,6 +123,8 @@ class Decoder:
         route = self._router.route(topic)
         if topic.startswith(TOPIC_PREFIX) and route.rule is None and not self._ignored_sites.fullmatch(topic):
             route = _VISITORS
+        if route is IGNORED:  # it may not always have been
+            self._layouts.renamings.append(Renaming(valid_name(topic), "", {}))
         self._routes.put(topic, route, len(topic))
         self.newcomers.append(message)
         return route
@@ -126,7 +139,7 @@ class Decoder:
             raise RejectedError("no_values", "an empty message")
         if len(payload) > self._max_bytes:
             raise RejectedError("too_large", f"over {self._max_bytes:,} bytes")
-        if route is _VISITORS:
+        if route is _VISITORS or route.family is _SPARKPLUG:
             return
         # Separators are counted before anything is parsed, so that a refusal is quick.
         limits.check_count(payload.count(b","), limits.MAX_MESSAGE_FIELDS, "fields in a message")

@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch
+from sentinel.common.samples import Batch, Renamings
 from sentinel.ingest.decode.decoder import REASONS, Decoder
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.decode.sampler import Sampler
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.ingest.decode.survey import Refusal
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.stamps import Stamp
@@ -19,6 +20,8 @@ from sentinel.visitors.settings import VisitorSettings
 
 if TYPE_CHECKING:
     from sentinel.ingest.access_logs.decoder import AccessDecoder
+
+Decoded = Batch | Requests | Renamings | SparkplugMessages
 
 _OF_VISITORS = ("unreadable_request", "repeated_requests")
 
@@ -43,6 +46,7 @@ class Topic(msgspec.Struct):
     formats: list[str]
     entities: dict[str, dict[str, str]]
     refusals: dict[str, Refusal]
+    left_out: dict[str, str] = {}
 
 
 class Inputs(msgspec.Struct):
@@ -65,13 +69,19 @@ class Dispatcher:
         self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
         self.__dict__.pop("access", None)
 
-    def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Batch | Requests]:
-        """At most one batch of samples, then the requests of each site. Never raises: what is bad is counted."""
+    def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
+        """At most one entry of each kind, but for the requests of each site. Never raises: what is bad is counted."""
         self.messages += len(messages)
         self._sampler.survey.now = arrived
         batch = self._decoder.decode(messages, arrived)
         batch.catching_up = catching_up
-        entries: list[Batch | Requests] = [batch] if batch.shapes else []
+        entries: list[Decoded] = [Renamings(arrived, self._decoder.renamings)] if self._decoder.renamings else []
+        if batch.shapes:
+            entries.append(batch)
+        if of_sparkplug := self._decoder.of_sparkplug:
+            entries.append(
+                SparkplugMessages(arrived, [(each.topic, each.payload) for each in of_sparkplug], catching_up)
+            )
         if self._decoder.of_visitors:
             entries += self.access.decode(self._decoder.of_visitors, arrived, catching_up)
         self.stamps = self.access.stamps if self._decoder.of_visitors else []

@@ -9,8 +9,10 @@ from sentinel.common.errors import UserError
 from sentinel.common.text import counted, printable
 from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages, SparkplugReader, SparkplugState
 from sentinel.ingest.decode.survey import Survey, TopicReport
 from sentinel.ingest.mqtt.connection import explain_no_answer
+from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
 from sentinel.ingest.settings import IngestSettings
@@ -30,16 +32,24 @@ class _Unlogged(Rejections):
 def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, seconds: float) -> Survey:
     """Survey `seconds` of traffic, or less after Ctrl-C. Nothing is learned or published."""
     survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
+    sparkplug = SparkplugReader(SparkplugState(settings))
+
+    def take(messages: list[Message]) -> None:
+        decoder.decode(messages, time.time(), survey)
+        sparkplug.read(SparkplugMessages(time.time(), [(m.topic, m.payload) for m in decoder.of_sparkplug]), survey)
+        for refusal in sparkplug.take_refusals():
+            survey.refused(*refusal)
+
     subscriber = Subscriber(broker, max_bytes=settings.max_message_bytes, ingest=settings)
     with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
         deadline, untried = time.monotonic() + _CONNECT_SECONDS, subscriber.problem
         while subscriber.problem:
             if time.monotonic() > deadline:
                 raise UserError(explain_no_answer(broker) if subscriber.problem == untried else subscriber.problem)
-            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+            take(subscriber.poll(_POLL_SECONDS))
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            decoder.decode(subscriber.poll(_POLL_SECONDS), time.time(), survey)
+            take(subscriber.poll(_POLL_SECONDS))
     return survey
 
 
@@ -59,6 +69,8 @@ def describe_survey(survey: Survey, everything: bool = False) -> Iterator[str]:
     }
     yield ""
     yield f"Topics: {len(reports):,}. Entities: {len({entity for entity, _ in series}):,}. Series: {len(series):,}."
+    if any(report.left_out for report in reports):
+        yield "To learn what is ignored, name it in keep_series under [ingest], or in keep in a topic rule."
     if survey.is_partial:
         yield "There was more than can be listed; narrow it down with --topic."
 
@@ -68,10 +80,11 @@ def _describe_topic(report: TopicReport, shown: int | None) -> Iterator[str]:
     yield f"{printable(report.topic)}  ({', '.join(facts)})"
     for entity, kinds in report.entities.items():
         yield f"  entity {printable(entity)}"
-        listed = list(kinds.items())[:shown]
-        for name, kind in listed:
-            yield f"    {kind:8}{printable(name)}"
-        if len(kinds) > len(listed):
-            yield f"    and {len(kinds) - len(listed):,} more (--all lists them)"
+        learned = [f"{kind:8}{printable(name)}" for name, kind in kinds.items() if kind != "ignored"]
+        ignored = [f"ignored {printable(name)}  ({why})" for name, why in report.left_out.items() if name in kinds]
+        for lines in (learned, ignored):
+            yield from (f"    {line}" for line in lines[:shown])
+            if shown and len(lines) > shown:
+                yield f"    and {len(lines) - shown:,} more (--all lists them)"
     for reason, refusal in report.refusals.items():
         yield f"  rejected {refusal.count:,} ({reason}): {printable(refusal.detail)}"

@@ -1,21 +1,21 @@
 """Gives a reading its entity and series names, once for each layout that a topic brings."""
 
-import fnmatch
-import re
 import struct
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from itertools import compress
 
 import msgspec
 
-from sentinel.common.samples import Shape
+from sentinel.common.samples import Renaming, Shape
 from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.decode.cache import BoundedCache
+from sentinel.ingest.decode.left_out import LeftOut, SeriesPatterns
 from sentinel.ingest.decode.topic_rules import TopicRule, fill
 from sentinel.ingest.decode.topics import Route
+from sentinel.ingest.formats.identifiers import Role
 from sentinel.ingest.formats.limits import MAX_NAME_LENGTH, MAX_READING_FIELDS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags, series_name, valid_name, without_entity
-from sentinel.ingest.formats.reading import Format, Keys, Subject
+from sentinel.ingest.formats.reading import Format, Former, Keys, Subject
 from sentinel.ingest.settings import IngestSettings
 
 # Room for the layouts of about 100,000 topics. Beyond that, messages are named again, which only costs time.
@@ -33,7 +33,9 @@ class Columns(msgspec.Struct, frozen=True, gc=False):
     counters: frozenset[str]
     gauges: frozenset[str]
     pack: Callable[..., bytes]  # takes a value for each key, and gives a double for each name
-    ignored: tuple[str, ...]
+    ignored: dict[str, str]  # each name that is left out, and why
+    outcomes: tuple[str, ...]  # for each key, its name whether it is left out or not
+    doubtful: Keys  # the keys that are clocks where their values look it
     too_long: bool  # some key was left out for that
     is_sound: bool  # there are names, and none was too long
 
@@ -43,47 +45,40 @@ class Layout(msgspec.Struct, frozen=True, gc=False):
     columns: Columns
 
 
-class SeriesPatterns:
-    """Shell patterns, in any letter case, for a whole name or for its last step without the tags."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self._match = re.compile("|".join(fnmatch.translate(text.lower()) for text in patterns) or "(?!)").match
-
-    def __contains__(self, name: str) -> bool:
-        name = name.lower()
-        last_step = name.partition("{")[0].rpartition(".")[2].rpartition("/")[2]
-        return bool(self._match(name) or (last_step != name and self._match(last_step)))
-
-
 class Layouts:
     def __init__(self, settings: IngestSettings) -> None:
         # Holds a Layout under (topic, format, head, keys), and beside those the Columns that they share.
         self.cache = BoundedCache(_CACHE_BYTES)
-        self._ignored = SeriesPatterns(settings.ignore_series + settings.also_ignore_series)
+        self.renamings: list[Renaming] = []  # of the layouts that were added; for the caller to take
+        self._left_out = LeftOut(settings)
         self._rule_counters = {rule: SeriesPatterns(rule.counters) for rule in settings.rules}
 
-    def add(self, topic: str, route: Route, kind: Format, head: Hashable, keys: Keys) -> Layout:
-        """Work out a layout that is not in the cache. Raises RejectedError."""
+    def add(self, topic: str, route: Route, kind: Format, head: Hashable, keys: Keys, clocks: Keys = ()) -> Layout:
+        """Work out a layout that is not in the cache, without the keys that hold `clocks`. Raises RejectedError."""
         check_count(len(keys), MAX_READING_FIELDS, "fields in a reading")
         subject = kind.identify(topic, head, keys)
+        subject.unwanted += tuple((key, Role.CLOCK) for key in clocks)
         if route.rule:
             _apply_rule(route.rule, route, subject, kind, topic.split("/"))
         entity = valid_name(subject.entity or topic)
         check_name_length(len(entity))
         columns = self._columns(subject, keys, route.rule)
         labels = tuple(sorted({valid_name(key): valid_name(value) for key, value in subject.labels if value}.items()))
-        layout = Layout(Shape(entity, columns.names, columns.counters, columns.gauges, labels), columns)
+        shape = Shape(entity, columns.names, columns.counters, columns.gauges, labels, subject.has_device_clock)
+        layout = Layout(shape, columns)
+        if renaming := _renaming(subject.former, entity, columns):
+            self.renamings.append(renaming)
         size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr((head, labels)))
-        self.cache.put((topic, kind, head, columns.keys), layout, size)
+        self.cache.put((topic, kind, head, columns.keys, *clocks), layout, size)
         return layout
 
     def _columns(self, subject: Subject, keys: Keys, rule: TopicRule | None) -> Columns:
         tags = without_entity(subject.tags, subject.entity)
-        key = (subject.measurement, tags, subject.fields, subject.types, keys, rule)
+        key = (subject.measurement, tags, subject.fields, subject.types, keys, rule, subject.unwanted)
         columns: Columns | None = self.cache.entries.get(key)
         if columns is None:
             columns = self._name(subject, tags, keys, rule)
-            text = sum(map(len, keys + columns.names + columns.ignored)) + len(repr(key[:2]))
+            text = sum(map(len, keys + columns.outcomes)) + len(repr(key[:2]))
             self.cache.put(key, columns, 3 * _LAYOUT_BYTES + _NAME_BYTES * len(keys) + text)
         return columns
 
@@ -91,17 +86,18 @@ class Layouts:
         suffix = tag_suffix(tags)
         check_name_length(len(subject.measurement) + len(suffix))
         names: dict[str, None] = {}
-        counters, gauges, kept, ignored = [], [], [], []
-        too_long = False
-        for field in subject.fields:
-            name = series_name(subject.measurement, field[: MAX_NAME_LENGTH + 1], suffix)
+        counters, gauges, kept, outcomes, doubtful = [], [], [], [], []
+        ignored, unwanted, too_long = {}, dict(subject.unwanted), False
+        spelt = [series_name(subject.measurement, field[: MAX_NAME_LENGTH + 1], suffix) for field in subject.fields]
+        beside = set(spelt)
+        for key, field, name in zip(keys, subject.fields, spelt, strict=True):
             while name in names:  # the empty key is spelled "", and so is the key that is two quotes
                 name += "'"
             count = len(names)
             if len(name) > MAX_NAME_LENGTH:
                 too_long = True
-            elif name in self._ignored:
-                ignored.append(name)
+            elif reason := self._left_out.why(name, rule, beside, unwanted.get(key, "")):
+                ignored[name] = reason
             else:
                 names[name] = None
                 declared = subject.types.of_field(field)
@@ -109,10 +105,29 @@ class Layouts:
                     counters.append(name)
                 elif declared.gauges:
                     gauges.append(name)
+                if not declared.counters and self._left_out.depends_on_value(name, rule):
+                    doubtful.append(key)
             kept.append(len(names) > count)
+            outcomes.append(name)
         is_sound = bool(names) and not too_long
         types = frozenset(counters) or _NO_NAMES, frozenset(gauges) or _NO_NAMES
-        return Columns(keys, tuple(names), *types, _packer(kept), tuple(ignored), too_long, is_sound)
+        return Columns(
+            keys, tuple(names), *types, _packer(kept), ignored, tuple(outcomes), tuple(doubtful), too_long, is_sound
+        )
+
+
+def _renaming(former: Former | None, entity: str, columns: Columns) -> Renaming | None:
+    before, old = entity, columns.outcomes
+    if former:
+        before = valid_name(former.entity)
+        old = tuple(series_name(former.measurement, field[:MAX_NAME_LENGTH]) for field in former.fields)
+    names = {
+        was: "" if name in columns.ignored else name
+        for was, name in zip(old, columns.outcomes, strict=False)
+        if (before, was) != (entity, name) or name in columns.ignored
+    }
+    arrays = former.arrays if former else ()
+    return Renaming(before, entity, names, arrays) if names or arrays or before != entity else None
 
 
 def _packer(kept: list[bool]) -> Callable[..., bytes]:
@@ -122,6 +137,8 @@ def _packer(kept: list[bool]) -> Callable[..., bytes]:
 
 def _apply_rule(rule: TopicRule, route: Route, subject: Subject, kind: Format, levels: list[str]) -> None:
     is_bare = kind.name == "bare"
+    if rule.entity or rule.series:
+        subject.former = None
     tags = dict(subject.tags)
     subject.tags = tuple(tag for tag in subject.tags if tag[0] not in route.name_fields)
     if rule.entity:

@@ -5,7 +5,7 @@ A topic that has varied looks each layout up instead.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import astuple
@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 from sentinel.common.samples import NO_TIME, Shape
 from sentinel.ingest.decode.layouts import Layout, Layouts
 from sentinel.ingest.formats import json_object
+from sentinel.ingest.formats.identifiers import FIRST_EPOCH, clocks_among
 from sentinel.ingest.formats.limits import MAX_READINGS
 from sentinel.ingest.formats.reading import Keys
 
@@ -21,6 +22,7 @@ _Decode = Callable[[bytes], Any]
 
 _MAX_TYPED_KEYS = 256  # keys that come out of order are searched for one by one
 _TYPE_BYTES, _TYPE_BYTES_A_KEY = 4000, 500
+_NO_CLOCK = Annotated[float, msgspec.Meta(lt=FIRST_EPOCH)]
 _decode_any: _Decode = msgspec.json.Decoder(dict[str, float] | list[dict[str, float]]).decode
 
 
@@ -61,6 +63,8 @@ class OwnPayload:
             layout = self._known.get((topic, json_object.FORMAT, None, tuple(fields)))
             if layout is None or not layout.columns.is_sound:
                 return False
+            if layout.columns.doubtful and clocks_among(fields, layout.columns.doubtful):
+                return False
             found.append((layout.shape, time, layout.columns.pack(*fields.values())))
         rows += found
         if layout and topic not in self._known:
@@ -70,16 +74,19 @@ class OwnPayload:
     def _expect(self, topic: str, layout: Layout) -> None:
         keys = layout.columns.keys
         decode = self._known.get((keys,))
-        if decode is None and (decode := _typed_decoder(keys)):
+        if decode is None and (decode := _typed_decoder(keys, layout.columns.doubtful)):
             self._cache.put((keys,), decode, _TYPE_BYTES + _TYPE_BYTES_A_KEY * len(keys))
         self._cache.put(topic, (decode, layout.shape, layout.columns.pack) if decode else False, 2 * len(topic) + 60)
 
 
-def _typed_decoder(keys: Keys) -> _Decode | None:
+def _typed_decoder(keys: Keys, doubtful: Keys) -> _Decode | None:
     if len(keys) > _MAX_TYPED_KEYS:
         return None
     rename = {f"field{at}": key for at, key in enumerate(keys)}
-    fields: list[Any] = [*((name, float) for name in rename), ("time", float, NO_TIME)]
+    fields: list[Any] = [
+        *((name, _NO_CLOCK if key in doubtful else float) for name, key in rename.items()),
+        ("time", float, NO_TIME),
+    ]
     try:
         kind: Any = msgspec.defstruct("Reading", fields, rename=rename, forbid_unknown_fields=True, gc=False)
     except ValueError:  # a key holds a quote, a backslash or a control character

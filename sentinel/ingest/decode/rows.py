@@ -14,6 +14,7 @@ from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats import limits
+from sentinel.ingest.formats.identifiers import clocks_among
 from sentinel.ingest.formats.numbers import to_number
 from sentinel.ingest.formats.reading import Readings
 from sentinel.ingest.formats.times import Clock, live_times
@@ -51,6 +52,9 @@ class Rows:
                     continue
                 keys = tuple(fields)
                 layout = self._known.get((topic, kind, head, keys)) or self._layouts.add(topic, route, kind, head, keys)
+                if layout.columns.doubtful and (clocks := clocks_among(fields, layout.columns.doubtful)):
+                    known = self._known.get((topic, kind, head, keys, *clocks))
+                    layout = known or self._layouts.add(topic, route, kind, head, keys, clocks)
             except RejectedError as error:
                 failure = failure or error
                 continue

@@ -30,6 +30,7 @@ class TopicReport(msgspec.Struct):
     formats: list[str] = []
     entities: dict[str, dict[str, str]] = {}  # by entity and series: "gauge", "counter" or "ignored"
     refusals: dict[str, Refusal] = {}  # by reason
+    left_out: dict[str, str] = {}  # why, for each series that is "ignored"
 
 
 class Survey:
@@ -70,6 +71,7 @@ class Survey:
         if new and self._room:
             series.update(islice(new, self._room))
             report.entities[shape.entity] = series
+            report.left_out.update(item for item in layout.columns.ignored.items() if item[0] in series)
             self._room = max(0, self._room - len(new))
 
     def refused(self, topic: str, reason: str, detail: str, count: int) -> None:

@@ -23,6 +23,7 @@ class TopicRule(Section, frozen=True):
     time: str | None = None  # one placeholder, or "arrival"
     counters: tuple[str, ...] = ()  # patterns of series names
     prefix: str | None = None  # what comes before the host in Graphite's paths
+    keep: tuple[str, ...] = ()  # patterns of the series to learn although they would be left out
 
     def __post_init__(self) -> None:
         filters_pattern([self.topic])

@@ -4,10 +4,13 @@ import re
 from enum import Enum, auto
 
 import msgspec
+from msgspec.structs import replace
 
+from sentinel.ingest.decode.device_topics import Senders, place_of
 from sentinel.ingest.decode.topic_rules import TopicRule, fields_in, filters_pattern
 from sentinel.ingest.settings import IngestSettings
 
+SPARKPLUG_ROOT = "spBv1.0/"
 _OWN_OUTPUT = "sentinel/"
 _TASMOTA = re.compile(r"(?:tele|stat)/([^/]+)/([A-Z]\w*)|([^/]+)/(?:tele|stat)/([A-Z]\w*)")
 _ESPHOME = re.compile(r"(?!homeassistant/)([^/]+)/((?:sensor|binary_sensor|switch|number)/[^/]+)/state")
@@ -23,6 +26,7 @@ class Family(Enum):
     OWN = auto()
     TASMOTA = auto()
     ZIGBEE = auto()
+    SPARKPLUG = auto()
     OTHER = auto()
 
 
@@ -34,6 +38,8 @@ class Route(msgspec.Struct, frozen=True, eq=False):
     name_fields: tuple[str, ...] = ()  # what the rule names the entity and the series after
     time_field: str | None = None
     is_plain_own: bool = False  # the own payload is expected, and no rule changes its meaning
+    senders: Senders | None = None  # for a device's topic, which no known root and no rule gives to an entity
+    kept: tuple[str, ...] = ()  # fields that are values, however much they look like a sender's id
 
 
 OWN_OUTPUT = Route()
@@ -43,8 +49,8 @@ IGNORED = Route()
 class Router:
     def __init__(self, settings: IngestSettings) -> None:
         self._ignored = filters_pattern(settings.ignore_topics + settings.also_ignore_topics)
-        self._ruled = [(filters_pattern([rule.topic]), _routes(rule)) for rule in settings.rules]
-        self._unruled = _routes(None)
+        self._ruled = [(filters_pattern([rule.topic]), _routes(rule, settings)) for rule in settings.rules]
+        self._unruled = _routes(None, settings)
 
     def route(self, topic: str) -> Route:
         if topic.startswith(_OWN_OUTPUT):
@@ -52,22 +58,30 @@ class Router:
         if self._ignored.fullmatch(topic):
             return IGNORED
         family = family_of(topic)
-        for pattern, routes in self._ruled:
-            if pattern.fullmatch(topic):
-                return routes[family]
-        return self._unruled[family]
+        routes = next((routes for pattern, routes in self._ruled if pattern.fullmatch(topic)), self._unruled)
+        if family is Family.OTHER and Senders.ONE in routes and locate(topic) == (topic, ""):
+            return routes[place_of(topic).senders]
+        return routes[family]
 
 
-def _routes(rule: TopicRule | None) -> dict[Family, Route]:
-    if rule is None:
-        return {family: Route(family, is_plain_own=family is Family.OWN) for family in Family}
-    time_field = next(iter(fields_in(rule.time)), None)
-    return {family: Route(family, rule, fields_in(rule.entity, rule.series), time_field) for family in Family}
+def _routes(rule: TopicRule | None, settings: IngestSettings) -> dict[Family | Senders, Route]:
+    plain = Route(kept=settings.keep_series)
+    if rule:
+        time_field = next(iter(fields_in(rule.time)), None)
+        plain = Route(Family.OTHER, rule, fields_in(rule.entity, rule.series), time_field, kept=plain.kept + rule.keep)
+    routes: dict[Family | Senders, Route] = {
+        family: replace(plain, family=family, is_plain_own=family is Family.OWN and not rule) for family in Family
+    }
+    if not (rule and (rule.entity or rule.series)):
+        routes |= {senders: replace(plain, senders=senders) for senders in Senders}
+    return routes
 
 
 def family_of(topic: str) -> Family:
     if topic.startswith("metrics/"):
         return Family.OWN
+    if topic.startswith(SPARKPLUG_ROOT):
+        return Family.SPARKPLUG
     if topic.startswith("zigbee2mqtt/"):
         return Family.ZIGBEE
     return Family.TASMOTA if _TASMOTA.fullmatch(topic) else Family.OTHER

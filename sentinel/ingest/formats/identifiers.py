@@ -5,9 +5,8 @@ metric, since a hidden metric is a missed outage.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
-from functools import lru_cache
 
 
 class Role(StrEnum):
@@ -61,17 +60,25 @@ _MEASURES = re.compile(
     r"\b(?:per|by|to|distinct|positive|negative|zero|pos|neg|phase|since|until|without|of|invalid|bad|unknown) "
     r"|^(?:n|num|count|total|sum|is|no|free|used|open|duplicate|missing) |^has ?addr|^has |\bunique (?:ip|addr|port)"
 )
+_MOMENTS = """
+    start end stop begin boot reset local device dev sys system server gw gateway ns gps rtc ntp current event sample
+    update updated create created creation receive received rx tx send sent report record measurement reading message
+    msg publish upload sync fix frame log
+"""
 _MAYBE_CLOCK = re.compile(
-    rf"(?:time|clock|epoch|\b(?:t|dt|at|now|rtc|when|since|seen|start|end|boot|sunrise|sunset|expires|expiry)"
-    rf"|\b(?:created|updated?|modified|changed|received|sent|started|ended|published|reported)|\blast ?[a-z]+){_UNIT}$"
+    rf"(?:(?:^|\b{_any_of(_MOMENTS)} ?|\blast.*)time|clock|epoch|heartbeat"
+    r"|\b(?:t|dt|at|now|rtc|when|since|seen|start|end|boot|sunrise|sunset|expires|expiry)"
+    rf"|\b(?:created|updated?|modified|changed|started|ended|published|reported)|\blast ?[a-z]+){_UNIT}$"
 )
-_DURATION = re.compile(r"\b(?:total|sum|cpu|io|busy|idle|wait|read|write|run|up|on|operating|elapsed) ?time|\btotal\b")
+# In nanoseconds, two seconds look like an epoch.
+_DURATION = re.compile(r"\b(?:total|sum|cpu|gc|pause|elapsed|duration|latency|response|count|bytes|value)\b|\b[nu]s$")
 _OCCASION = re.compile(rf"\b{_any_of(_OCCASIONS)}(?:s|id|uid|uuid|guid)?\b")
 _LASTING = re.compile(r"(?:id|identifier|idx|eui(?: ?64)?|imei|channel|number|no|nr|mac(?: ?addr(?:ess)?)?)$")
 _PASSING = re.compile(r"\b(?:p?pid|b ?ssid|ssid|wifi channel|radio channel|rf channel)$")
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 _WRAPPERS = re.compile(r"(?:[./](?:value|val|raw|hex))+$", re.IGNORECASE)
+FIRST_EPOCH = 1.4e9
 _LONGEST = 120  # characters at the end of a name that are read
 
 
@@ -88,22 +95,30 @@ def role_of(name: str, beside: Collection[str] = ()) -> Role | None:
 
 def tells_devices_apart(name: str) -> bool:
     """Whether it stays with one device for life, as `serial` or `pump_id` do, and `uplinkId` or `ip` do not."""
-    role, words = role_of(name), words_of(name)
+    if not (role := role_of(name)):
+        return False
+    words = words_of(name)
     if _OCCASION.search(words_of(re.split("[./]", name)[-1])) or _PASSING.search(words):
         return False
     return role is Role.SERIAL or (role in (Role.IDENTIFIER, Role.ADDRESS) and bool(_LASTING.search(words)))
 
 
-@lru_cache(maxsize=4096)
 def may_be_clock(name: str) -> bool:
-    """`start_time` and `response_time` read alike, so such a name is a clock only where its value `is_epoch`."""
-    words = words_of(_WRAPPERS.sub("", name[-_LONGEST:]))
-    return bool(_MAYBE_CLOCK.search(words)) and not _DURATION.search(words)
+    """A `start_time` may be a moment or a duration, so such a name is a clock only where its value `is_epoch`."""
+    if _is_numbered(name):
+        return False
+    name = _WRAPPERS.sub("", name.partition("{")[0][-_LONGEST:])
+    last = words_of(re.split("[./]", name)[-1])
+    return bool(_MAYBE_CLOCK.search(last)) and not _DURATION.search(words_of(name))
 
 
 def is_epoch(value: float) -> bool:
     """Whether it is a moment from 2014 to 2039, in seconds, milliseconds, microseconds or nanoseconds."""
-    return value >= 1.4e9 and any(1.4e9 <= value / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))
+    return value >= FIRST_EPOCH and any(FIRST_EPOCH <= value / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))
+
+
+def clocks_among(values: Mapping[str, float], doubtful: Iterable[str]) -> tuple[str, ...]:
+    return tuple(key for key in doubtful if is_epoch(values[key]))
 
 
 def words_of(name: str) -> str:
@@ -111,8 +126,14 @@ def words_of(name: str) -> str:
     return " ".join(_WORD.findall(name)).lower()
 
 
-@lru_cache(maxsize=4096)
+def _is_numbered(name: str) -> bool:
+    """`port1` and `channel.0` hold what was measured there."""
+    return name[-1:].isdigit() and not name.lower().endswith(("v4", "v6", "eui64"))
+
+
 def _role(name: str) -> Role | None:
+    if _is_numbered(name):
+        return None
     bare = _WRAPPERS.sub("", name)
     *parents, last = re.split("[./]", bare)
     words = words_of(last)

@@ -1,26 +1,28 @@
 """JSON objects, flat or nested: Sentinel's own payload, Tasmota's, zigbee2mqtt's and anyone else's."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.device_topics import Place, Senders, names_a_quantity, place_of, place_of_value
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.topics import Family, Route, family_of, locate
-from sentinel.ingest.formats import telegraf
-from sentinel.ingest.formats.json_values import flatten, load_documents
-from sentinel.ingest.formats.limits import check_name_length
+from sentinel.ingest.formats import json_senders, telegraf
+from sentinel.ingest.formats.identifiers import Role, role_of
+from sentinel.ingest.formats.json_arrays import NAME_KEYS, VALUE_KEYS
+from sentinel.ingest.formats.json_senders import LABELS, candidates_among, label
+from sentinel.ingest.formats.json_values import Arrays, flatten, load_documents
+from sentinel.ingest.formats.limits import MAX_READINGS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags
-from sentinel.ingest.formats.reading import UNTYPED, Format, Keys, Reading, Readings, Subject, Types, read_each
-from sentinel.ingest.formats.times import Clock
+from sentinel.ingest.formats.reading import UNTYPED, Format, Former, Keys, Reading, Readings, Subject, Types
+from sentinel.ingest.formats.times import TIME_KEYS, Clock
 
-# The first that is present is the time. None of them is a series.
-TIME_KEYS = ("time", "timestamp", "ts", "Time", "Timestamp", "@timestamp", "datetime", "last_seen")
-# On a topic that many senders share, these tell them apart.
-_SENDER_KEYS = ("entity", "host", "hostname", "device", "device_id", "deviceId", "sensor", "sensor_id", "sensorId")
 # Beside a field called "value", these say what it is.
 _SERIES_KEYS = ("metric", "name")
-
-_LABELS = (str, int, float)
+# What an RPC notification or a device shadow wraps its values in. The same values come without it on other topics.
+_WRAPPER = re.compile(r"\A(?:params|(?:current\.)?state\.reported)\.")
+_OF_A_SHADOW = ("state.desired.", "state.delta.", "previous.", "current.state.desired.", "current.metadata.")
 
 _TYPES = {
     Family.TASMOTA: Types(
@@ -30,12 +32,23 @@ _TYPES = {
 }
 
 
+class _Head(NamedTuple):
+    stated: tuple[str, ...] = ()  # the sender, by the keys that always count
+    inferred: Tags = ()  # and by others, with their keys
+    series: str = ""
+    tags: Tags = ()
+    arrays: Keys = ()  # those whose items do not go by their numbers
+    is_of_device: bool = False  # neither a known root nor a rule says whose it is
+    was_mixed: bool = False  # version 0.1 put it in series with others' values, which teach nothing about it
+
+
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
-    items = [item for document in load_documents(payload) for item in _items(document)]
+    documents = load_documents(payload)
+    items = [item for document in documents for item in _items(document)]
     wanted = route.rule and route.rule.format
     if wanted == "telegraf_json" or (not wanted and any(map(telegraf.is_metric, items))):
         return telegraf.read_metrics(items, route, clock)
-    return read_each(lambda item: read_object(item, route, clock), items)
+    return _read_objects(items, route, clock)
 
 
 def _items(document: Any) -> list[Any]:
@@ -45,19 +58,50 @@ def _items(document: Any) -> list[Any]:
     return batch if type(batch) is list and any(map(telegraf.is_metric, batch)) else [document]
 
 
-def read_object(item: Any, route: Route, clock: Clock) -> Reading:
-    if type(item) is not dict:
-        raise RejectedError("malformed", "a JSON reading must be an object")
-    fields = flatten(item)
+def _read_objects(items: list[Any], route: Route, clock: Clock) -> Iterator[Reading | RejectedError]:
+    count = len(items)
+    check_count(count, MAX_READINGS, "readings in a message")
+    for item in items:
+        arrays = Arrays(splits=route.senders is not None)
+        try:
+            if type(item) is not dict:
+                raise RejectedError("malformed", "a JSON reading must be an object")
+            fields = flatten(item, arrays)
+            head, time = _read_fields(fields, route, clock, len(items) > 1, None, tuple(arrays.names))
+            yield FORMAT, head, fields, time
+            count += len(arrays.readings)
+            check_count(count, MAX_READINGS, "readings in a message")
+            for inner in arrays.readings:
+                fields = flatten(inner, Arrays(splits=False))
+                own_head, own_time = _read_fields(fields, route, clock, True, head, tuple(arrays.names))
+                yield FORMAT, own_head, fields, time if own_time is NO_TIME else own_time
+        except RejectedError as error:
+            yield error
+
+
+def _read_fields(
+    fields: dict[str, Any], route: Route, clock: Clock, is_item: bool, outer: _Head | None, arrays: Keys
+) -> tuple[_Head | None, float]:
+    """Takes out of `fields` what is no value."""
     time = _take_time(fields, route, clock)
-    rule = route.rule
-    tags = tuple((key, _label(fields.pop(key))) for key in route.name_fields if type(fields.get(key)) in _LABELS)
-    sender = series = None
-    if route.family is Family.OTHER and not (rule and rule.entity):
-        sender = _take_label(fields, _SENDER_KEYS)
-    if "value" in fields and not (rule and rule.series):
-        series = _take_label(fields, _SERIES_KEYS)
-    return FORMAT, (sender, series, tags) if sender or series or tags else None, fields, time
+    rule, senders = route.rule, route.senders
+    tags: Tags = ()
+    if route.name_fields:
+        tags = tuple((key, label(fields.pop(key))) for key in route.name_fields if type(fields.get(key)) in LABELS)
+    series = ""
+    if not (fields.keys().isdisjoint(VALUE_KEYS) or (rule and rule.series)):
+        series = _take_series(fields, is_item, senders is not None)
+    stated, inferred = outer[:2] if outer else ((), ())
+    if route.family is Family.OTHER and not (rule and rule.entity) and (found := candidates_among(tuple(fields))):
+        own = tuple(json_senders.take_stated(fields, found.stated))
+        stated += own
+        if senders and not any(key in json_senders.DEVICE_KEYS and key not in fields for key in found.stated):
+            keys = json_senders.identifying_keys(fields, found, senders, is_item)
+            inferred += tuple((key, _take_label(fields, key)) for key in keys if key not in route.kept)
+    if stated or inferred or series or tags or arrays:
+        was_mixed = bool(outer or (inferred and (is_item or senders is Senders.MANY or len(inferred) > 1)))
+        return _Head(stated, inferred, series, tags, arrays, senders is not None, was_mixed), time
+    return (_OF_DEVICE if senders else None), time
 
 
 def _take_time(fields: dict[str, Any], route: Route, clock: Clock) -> float:
@@ -77,31 +121,65 @@ def _take_time(fields: dict[str, Any], route: Route, clock: Clock) -> float:
     return NO_TIME if time is None else time
 
 
-def _take_label(fields: dict[str, Any], keys: Keys) -> str:
-    """A number is a label only under a key that says so: {"sensor": 21.5} is a measurement."""
-    labels = [
-        _label(fields.pop(key))
-        for key in keys
-        if key in fields and type(fields[key]) in (_LABELS if key.endswith(("_id", "Id")) else (str,))
-    ]
-    return "/".join(labels)
+def _take_series(fields: dict[str, Any], is_item: bool, is_of_device: bool) -> str:
+    """The name that the object gives to its value."""
+    if "value" in fields and (names := json_senders.take_stated(fields, _SERIES_KEYS)):
+        return "/".join(names)
+    key = next((key for key in NAME_KEYS if type(fields.get(key)) is str), None)
+    if not (key and is_of_device and ((is_item and key != "type") or names_a_quantity(fields[key][:100]))):
+        return ""
+    fields["value"] = fields.pop(next(key for key in VALUE_KEYS if key in fields))
+    return label(fields.pop(key))
 
 
-def _label(value: str | float) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _take_label(fields: dict[str, Any], key: str) -> str:
+    """A number stays, so that `inspect` lists it among what is left out."""
+    return label(fields.pop(key) if type(fields[key]) is str else fields[key])
 
 
-def _identify(topic: str, head: tuple[str | None, str | None, Tags] | None, keys: Keys) -> Subject:
-    sender, series, tags = head or (None, None, ())
+def _identify(topic: str, head: _Head | None, keys: Keys) -> Subject:
+    head = head or _Head()
     entity, part = locate(topic)
-    if sender:
-        levels = set(topic.split("/"))
-        entity = "/".join([entity, *(label for label in sender.split("/") if label not in levels)])
-    if series:
-        check_name_length(len(series))
-        keys = tuple(series if key == "value" else f"{series}.{key}" for key in keys)
-    types = _TYPES.get(family_of(topic), UNTYPED)
-    return Subject(entity=entity, measurement=part, tags=tags, fields=keys, types=types)
+    check_name_length(len(head.series))
+    fields = tuple(head.series if key == "value" else f"{head.series}.{key}" for key in keys) if head.series else keys
+    former = Former(_with_sender(entity, topic, head.stated), part, () if head.was_mixed else fields, head.arrays)
+    subject = Subject(entity=former.entity, measurement=part, tags=head.tags, fields=fields, former=former)
+    subject.types = _TYPES.get(family_of(topic), UNTYPED)
+    subject.has_device_clock = family_of(topic) is not Family.OWN
+    if head.is_of_device:
+        _place_device(subject, topic, head, keys)
+    return subject
 
 
+def _place_device(subject: Subject, topic: str, head: _Head, keys: Keys) -> None:
+    place, last = place_of(topic), topic.rpartition("/")[2]
+    is_lone = not head.series and "value" in keys and all(key == "value" or role_of(key) for key in keys)
+    has_sender = bool(head.stated or head.inferred)
+    if is_lone and (place.part or names_a_quantity(last) or (not has_sender and _ends_in_no_device(topic, place))):
+        place = place_of_value(topic)
+        subject.fields = tuple(place.part if key == "value" else f"{place.part}.{key}" for key in keys)
+    else:
+        subject.measurement = place.part
+        subject.fields = tuple(_WRAPPER.sub("", field) for field in subject.fields)
+        if "/shadow/" in topic:
+            subject.unwanted = tuple((key, "not the present state") for key in keys if key.startswith(_OF_A_SHADOW))
+    subject.unwanted += tuple((key, "tells devices apart") for key, _ in head.inferred)
+    if "from" in dict(head.inferred):
+        subject.unwanted += (("to", Role.ADDRESS),)
+    subject.entity = "/".join(
+        [_with_sender(place.entity, topic, head.stated), *json_senders.spell(head.inferred, topic)]
+    )
+
+
+def _ends_in_no_device(topic: str, place: Place) -> bool:
+    """As `boiler/state` and `plant/pump/vibration` do, and `sensors/shed` and `plant/hall/pump7` do not."""
+    return place.entity != topic or (topic.count("/") > 1 and place.senders is not Senders.ONE)
+
+
+def _with_sender(entity: str, topic: str, stated: tuple[str, ...]) -> str:
+    levels = set(topic.split("/"))
+    return "/".join([entity, *(name for name in "/".join(stated).split("/") if stated and name not in levels)])
+
+
+_OF_DEVICE = _Head(is_of_device=True)
 FORMAT = Format("json", _identify)

@@ -6,7 +6,7 @@ says whose values those are, and runs only the first time that a topic brings th
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -35,6 +35,15 @@ class Types(NamedTuple):
 UNTYPED, ALL_COUNTERS, ALL_GAUGES = Types(), Types(counters=ALL_FIELDS), Types(gauges=ALL_FIELDS)
 
 
+class Former(NamedTuple):
+    """How version 0.1 named a reading, and so how stored series may still be named."""
+
+    entity: str
+    measurement: str
+    fields: Keys  # one for each key, or none if nothing that was learned applies
+    arrays: Keys = ()  # whose items it numbered
+
+
 class Subject(msgspec.Struct, kw_only=True, gc=False):
     """Whose values a reading holds, before topic rules have their say."""
 
@@ -44,10 +53,13 @@ class Subject(msgspec.Struct, kw_only=True, gc=False):
     tags: Tags = ()  # a tag whose value is the entity is left out of names
     types: Types = UNTYPED
     labels: Tags = ()  # known to describe the entity, whatever their keys
+    unwanted: Tags = ()  # keys that are no series, each with the reason
+    has_device_clock: bool = False
+    former: Former | None = None
 
 
 class Format(msgspec.Struct, frozen=True, eq=False):
-    name: FormatName
+    name: FormatName | Literal["sparkplug"]
     identify: Callable[[str, Any, Keys], Subject]  # of a topic, a head and keys; may raise RejectedError
 
 

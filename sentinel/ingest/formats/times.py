@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from sentinel.common.samples import NO_TIME
 
+# Of a JSON object. The first that is present is the time, and none of them is a series.
+TIME_KEYS = ("time", "timestamp", "ts", "Time", "Timestamp", "@timestamp", "datetime", "last_seen")
+
 # An epoch number below each limit counts seconds, milliseconds, microseconds; above the last, nanoseconds.
 # Every unit is then read rightly from 1973 to the year 5138.
 UNIT_LIMITS = (1e11, 1e14, 1e17)

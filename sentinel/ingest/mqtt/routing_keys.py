@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.topic_rules import TopicRule, filters_pattern, levels_in
+from sentinel.ingest.decode.topics import SPARKPLUG_ROOT
 from sentinel.ingest.formats.detect import format_of
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
@@ -45,6 +46,7 @@ _COLLECTD_ENDINGS = [
         ("[^.]+", "[^.]+"),
     )
 ]
+_SPARKPLUG = re.compile(r"(.+?)\.(?:(N(?:BIRTH|DATA|DEATH|CMD))|(D(?:BIRTH|DATA|DEATH|CMD))\.([^.]+))\.(.+)", re.DOTALL)
 _LONGEST_KEY = 1000  # for the patterns, which go back and forth; no sender's host and series need more
 _CACHE_BYTES = 16 << 20
 UNWANTED = ""  # stands for the topic of a message that no filter asks for
@@ -122,6 +124,8 @@ def widened(topic_filter: str) -> str:
 
 
 def _by_layout(levels: list[str]) -> TopicCandidates:
+    if levels[:2] == ["spBv1", "0"]:
+        return TopicCandidates(*[_of_sparkplug(levels[2:])] * len(TopicCandidates._fields))
     if levels[0] in _AFTER_THE_NAME:
         usual, bare = (_join(levels, 1, len(levels) - after) for after in _AFTER_THE_NAME[levels[0]])
     else:
@@ -134,6 +138,12 @@ def _join(levels: list[str], start: int, end: int) -> str:
     if end - start < 2:
         return "/".join(levels)
     return "/".join([*levels[:start], ".".join(levels[start:end]), *levels[end:]])
+
+
+def _of_sparkplug(levels: list[str]) -> str:
+    """A group may have dots, and so may the last name."""
+    found = _SPARKPLUG.fullmatch(".".join(levels))
+    return SPARKPLUG_ROOT + "/".join(filter(None, found.groups()) if found else levels)
 
 
 def _of_collectd(levels: list[str]) -> str:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from sentinel.common.errors import UserError
 from sentinel.common.samples import Batch, Shape
 from sentinel.common.series_names import tag_suffix
-from sentinel.ingest.formats.json_object import TIME_KEYS
 from sentinel.ingest.formats.names import series_name
+from sentinel.ingest.formats.times import TIME_KEYS
 from sentinel.ingest.tables.column_names import is_plain_value
 from sentinel.ingest.tables.column_roles import find_roles
 from sentinel.ingest.tables.external_sort import Sorter

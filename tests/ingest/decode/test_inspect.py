@@ -37,11 +37,12 @@ def test_the_report_tells_what_became_of_each_topic():
         "  entity web7",
         "    counter net.bytes_recv{interface=eth0}",
         "    gauge   net.speed{interface=eth0}",
-        "    ignored system.uptime",
+        "    ignored system.uptime  (in ignore_series)",
         "zigbee2mqtt/bridge/state  (2 messages)",
         "  rejected 2 (ignored): the topic is in ignore_topics",
         "",
         "Topics: 4. Entities: 2. Series: 3.",
+        "To learn what is ignored, name it in keep_series under [ingest], or in keep in a topic rule.",
     ]
 
 

@@ -58,6 +58,8 @@ def test_only_lasting_identifiers_tell_devices_apart() -> None:
 
 
 def test_some_names_are_clocks_only_by_their_value() -> None:
-    assert all(map(may_be_clock, ["start_time", "sys.time", "lastUpdate", "gwTime", "dt", "response_time"]))
-    assert not any(map(may_be_clock, ["bytes", "uptime", "total_time", "cpu_time_ms", "memory.used"]))
+    assert all(map(may_be_clock, ["start_time", "sys.time", "lastUpdate", "gwTime", "dt"]))
+    assert not any(
+        map(may_be_clock, ["bytes", "response_time", "net.sent", "uptime", "total_time", "cpu_time_ms", "memory.used"])
+    )
     assert [is_epoch(value) for value in (1767607200, 1767607200e3, 250, 8e9)] == [True, True, False, False]

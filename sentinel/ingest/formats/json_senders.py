@@ -1,0 +1,126 @@
+"""Finds the fields of a JSON object that say which device it tells of, where a topic may serve several."""
+
+import re
+from typing import Any, NamedTuple
+
+from sentinel.ingest.decode.cache import cached_by_keys
+from sentinel.ingest.decode.device_topics import Senders
+from sentinel.ingest.formats.identifiers import Role, is_epoch, role_of, tells_devices_apart, words_of
+from sentinel.ingest.formats.names import Tags
+from sentinel.ingest.formats.numbers import to_number
+from sentinel.ingest.formats.reading import Keys
+
+LABELS = (str, int, float)
+# These always count, and all that are present.
+DEVICE_KEYS = ("device", "device_id", "deviceId", "sensor", "sensor_id", "sensorId")
+SENDER_KEYS = ("entity", "host", "hostname", *DEVICE_KEYS)
+
+_DEVICE = "(?:end )?(?:device|dev|sensor|node|thing|machine|meter|station|asset|tag|beacon|probe|inverter|unit)"
+# A nested field speaks for the whole object only from inside one of these.
+_ENVELOPE = re.compile(rf"(?:(?:{_DEVICE}|meta|metadata|header|data|payload|body|message|tags|info|ids|source) )*")
+_OWN = re.compile(rf"{_DEVICE}? ?(?:id|uid|uuid|guid|identifier|idx|eui|imei|mac.*|serial.*|sn)")
+_NAME = re.compile(
+    rf"(?!unit$){_DEVICE}(?: ?name)?|name|friendly name|room|location|channel|(?:slave |ieee )?addr(?:ess)?|bn"
+)
+# Where a topic is not plainly shared, an unknown kind of id may be new in every message, and only these count.
+_EQUIPMENT = re.compile(
+    r"\b(?:pump|motor|valve|tank|fan|battery|pack|module|panel|charger|robot|vehicle|truck|car|camera|freezer|fridge"
+    r"|boiler|turbine|slave|transmitter|tracker|equipment|plug|lamp|door|disk|drive|gpu|server|host)"
+)
+_ONE_OFF = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-z]{20,}|(?:msg|message|evt|event|req).*", re.IGNORECASE)
+
+
+class Candidates(NamedTuple):
+    """The keys that may name the sender. It is worked out once for each set of keys."""
+
+    stated: Keys  # of `SENDER_KEYS`
+    own: Keys  # a device's id, serial number and hardware address, of which one is enough
+    others: Keys  # `pump_id`, `site_id`
+    equipment: Keys  # those of them that are known to be a machine's
+    plain: Keys  # `id`, which may as well be the message's
+    make: Keys  # `model` and `channel`, within which a plain id is unique
+    names: Keys  # `name`, `room`
+
+
+@cached_by_keys
+def candidates_among(keys: Keys) -> Candidates | None:
+    own, others, plain, names = (list[str]() for _ in range(4))
+    for key in sorted(keys):  # so that their order in the message does not matter
+        if key[-1:].isdigit():
+            continue
+        parent, _, last = key.rpartition(".")
+        words, parents = words_of(last), words_of(parent)
+        if key in SENDER_KEYS or not _ENVELOPE.fullmatch(parents and parents + " "):
+            continue
+        if _NAME.fullmatch(words):
+            names.append(key)
+        elif not (tells_devices_apart(last) and role_of(key, keys)):
+            continue
+        elif words in ("id", "uuid", "uid", "guid") and not re.search(_DEVICE, parents):
+            plain.append(key)
+        else:
+            (own if _OWN.fullmatch(words) else others).append(key)
+    if "from" in keys and "to" in keys:
+        own = ["from"]
+    own.sort(key=lambda key: role_of(key) is not Role.IDENTIFIER)
+    make = ("model", "subtype", "channel") if "model" in keys else ()
+    equipment = [key for key in others if _EQUIPMENT.search(words_of(key))]
+    groups = ([key for key in SENDER_KEYS if key in keys], own, others, equipment, plain)
+    found = Candidates(*map(tuple, (*groups, [key for key in make if key in keys], names)))
+    return found if any(found) else None
+
+
+def take_stated(fields: dict[str, Any], keys: Keys) -> list[str]:
+    """A number is a label only under a key that says so: {"sensor": 21.5} is a measurement."""
+    return [
+        label(fields.pop(key))
+        for key in keys
+        if key in fields and type(fields[key]) in (LABELS if key.endswith(("_id", "Id")) else (str,))
+    ]
+
+
+def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders, is_item: bool) -> Keys:
+    """The keys that tell this sender from the topic's others. An item of an array always has others."""
+
+    def usable(keys: Keys) -> Keys:
+        return tuple(key for key in keys if _is_label(fields.get(key)))
+
+    is_shared = is_item or senders is Senders.MANY
+    others = usable(found.others if is_shared else found.equipment)
+    if senders is Senders.ONE and not is_item:
+        return others
+    if own := usable(found.own)[:1]:
+        return others + own
+    if plain := usable(found.plain)[:1]:
+        value = fields[plain[0]]
+        is_name = type(value) is str and not value.isdigit() and not _ONE_OFF.fullmatch(value)
+        if (is_shared or found.make or is_name) and not is_epoch(to_number(value)):
+            return others + usable(found.make) + plain
+    if not is_shared and not found.make:
+        return others
+    names = [key for key in usable(found.names) if type(fields[key]) is str or role_of(key)]
+    return others + (usable(found.make) or tuple(names))
+
+
+def spell(inferred: Tags, topic: str) -> list[str]:
+    """The levels that these keys and values add to an entity. What the topic says already is not said again."""
+    levels = {*topic.lower().split("/"), *re.split("[/_]", re.sub("[:-]", "", topic).lower())}
+    last = inferred[-1][1].lower() if inferred else ""
+    is_telling = len(last) > 3 or len(inferred) == 1  # a short one may be there by chance
+    if is_telling and not levels.isdisjoint({last, re.sub("[:-]", "", last)}):
+        return []
+    return [f"{kind}-{value}" if (kind := _kind_of(key)) else value for key, value in inferred]
+
+
+def _kind_of(key: str) -> str:
+    """So that pump 4 is not valve 4."""
+    words = words_of(key.rpartition(".")[2])
+    return "" if _OWN.fullmatch(words) or _NAME.fullmatch(words) else words.rpartition(" ")[0].replace(" ", "-")
+
+
+def _is_label(value: Any) -> bool:
+    return (type(value) is str and value != "") or type(value) is int or (type(value) is float and value.is_integer())
+
+
+def label(value: str | float) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

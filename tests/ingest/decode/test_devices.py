@@ -1,0 +1,72 @@
+"""What the payload cases cannot show: the engine's part, `inspect`, and properties."""
+
+import json
+import random
+
+import pytest
+
+from sentinel.config import Settings
+from sentinel.ingest.decode.inspection import describe_survey
+from sentinel.ingest.decode.survey import Survey
+from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.pipeline import Pipeline
+from tests.support.payloads import ARRIVED, decode, new_decoder
+from tests.support.stream import points
+
+
+def message(topic, body):
+    return Message(topic, json.dumps(body).encode())
+
+
+@pytest.mark.parametrize("age", [0, 20, 3e7])
+@pytest.mark.parametrize("is_one_batch", [True, False])
+@pytest.mark.parametrize(("topic", "key"), [("zigbee2mqtt/bulb", "last_seen"), ("hall/bulb", "ts")])
+def test_a_clock_that_stands_still_loses_no_value(topic, key, is_one_batch, age):
+    pipeline, levels = Pipeline(Settings()), (40, 0, 0, 250)
+    messages = [message(topic, {"brightness": level, "volts": 3, key: ARRIVED - age}) for level in levels]
+    for at, batch in enumerate([messages] if is_one_batch else [[each] for each in messages]):
+        pipeline.take(batch, ARRIVED + at)
+    with pipeline.reading() as engine:
+        assert engine.registry.series["reading"][:2].tolist() == [250, 3]
+    pipeline.take([message(topic, {"brightness": 9, "volts": 3, key: ARRIVED - age + 1})], ARRIVED + 5)
+    assert points(pipeline) == 10
+
+
+def test_a_message_that_comes_twice_is_still_learned_once():
+    pipeline = Pipeline(Settings())
+    pipeline.take([message("hall/bulb", {"brightness": 40, "ts": ARRIVED})] * 2, ARRIVED)
+    assert points(pipeline) == 1
+
+
+def test_inspect_says_what_is_left_out_and_why():
+    body = {"devAddr": "01234567", "fCnt": 3, "t": 20, "uptime": 5, "lastBoot": ARRIVED, **dict.fromkeys("abcdefgh", 1)}
+    survey = Survey()
+    new_decoder()[0].decode([message("lab/rig", body)], ARRIVED, survey)
+    lines = [line.strip() for line in describe_survey(survey)]
+    assert [line for line in lines if line.startswith("ignored")] == [
+        "ignored devAddr  (address)",
+        "ignored fCnt  (sequence number)",
+        "ignored uptime  (in ignore_series)",
+        "ignored lastBoot  (clock)",
+    ]
+    assert "keep_series" in lines[-1]
+
+
+@pytest.mark.parametrize("key", ["id", "ID", "deviceID", "device-id", "serial_number", "MAC", "devEUI", "pump_id"])
+def test_devices_keep_their_own_series_in_any_order_and_wrapping(key):
+    rng, owners = random.Random(key), {}
+    for _ in range(30):
+        items = [{key: number, "flow": number} for number in rng.sample(range(1, 9), rng.randint(2, 5))]
+        items = [dict(rng.sample(list(item.items()), 2)) for item in items]
+        bodies = rng.choice([items, [items], [{"sensors": items}]])
+        for sample in decode(*(message("gateway/data", body) for body in bodies))[0]:
+            owners.setdefault((sample.entity, sample.series), set()).add(sample.value)
+    assert sorted(map(sorted, owners.values())) == [[number] for number in range(1, 9)]
+
+
+def test_values_of_different_topics_never_share_a_series():
+    rng = random.Random(1)
+    words = ["status", "devices", "a", "b", "7", "ch1", "temp", "aabbccddee01", "data", "switch:0", "info", "wifi"]
+    topics = {"/".join(rng.choices(words, k=rng.randint(2, 5))) for _ in range(1500)}
+    samples, _ = decode(*(Message(topic, b"1") for topic in topics))
+    assert len({(sample.entity, sample.series) for sample in samples}) == len(topics)
