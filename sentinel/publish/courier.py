@@ -36,8 +36,8 @@ class Courier:
         question, started, has_warned = Stamp(secrets.token_hex(8), self._sender), time.monotonic(), False
         self._expect([question.id])
         while self._sender:
-            self._publisher.send(self._topic, question.line())
-            self._publisher.flush()
+            if not self._publisher.awaits_broker:
+                self._publisher.send(self._topic, question.line())
             pause = min(max((time.monotonic() - started) / 10, _FIRST_PAUSE), _LAST_PAUSE)
             if self._are_confirmed([question.id], pause):
                 break

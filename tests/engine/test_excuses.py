@@ -85,12 +85,14 @@ def test_an_incident_pages_again_as_soon_as_it_is_unmuted(silent, subject):
     assert fleet.mute(subject, 0) == [INCIDENT]
 
 
-def test_one_member_of_a_muted_incident_can_be_unmuted():
+@pytest.mark.parametrize("by_name", [False, True])
+def test_one_member_of_a_muted_incident_can_be_unmuted(by_name):
     fleet, incident = paging_fleet()
     fleet.mute(incident.id)
     fleet.recover(WEB[2:])
     fleet.run(20)
-    assert fleet.mute(fleet.engine.alerts.find("web1", "anomaly").id, 0) == [("opened", "web1", "anomaly")]
+    subject = "web1" if by_name else fleet.engine.alerts.find("web1", "anomaly").id
+    assert fleet.mute(subject, 0) == [("opened", "web1", "anomaly")]
 
 
 @pytest.mark.parametrize("silent", [True, False])

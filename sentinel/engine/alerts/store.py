@@ -162,9 +162,11 @@ class AlertStore(msgspec.Struct, dict=True):
         elif subject in excuses.muted_incidents:  # it is no longer in the history
             excuses.muted_incidents[subject].until = until
         else:
-            excuses.muted_entities[alert.entity if alert else subject] = until
-            for name in excuses.mutes_over(alert) if alert and until <= self.now else ():
-                excuses.muted_incidents[name].entities.discard(alert.entity if alert else subject)
+            entity = alert.entity if alert else subject
+            excuses.muted_entities[entity] = until
+            for name, mute in excuses.muted_incidents.items() if until <= self.now else ():
+                if not alert or name in excuses.mutes_over(alert):
+                    mute.entities.discard(entity)
         excuses.expire(self.now)
         self.settle_all()
 

@@ -18,6 +18,7 @@ class BulkClient(Client):
     unanswered_pings = 0
     acknowledged_since_ping: bool | None = None  # None: it has acknowledged nothing
     _for_paho = b""
+    _has_ended = False
 
     def wait(self, timeout: float) -> bool:
         """True if there may be something to read."""
@@ -40,6 +41,7 @@ class BulkClient(Client):
             data = b""
         # Under load, the answer to a ping waits behind the messages. They are as good a sign of life.
         self._ping_t = 0.0
+        self._has_ended = not data
         others, self.packets.others = self.packets.others, []
         for self._for_paho in others if data else [b""]:
             self.loop_read()
@@ -69,5 +71,7 @@ class BulkClient(Client):
         return super()._handle_pingresp()
 
     def _sock_recv(self, bufsize: int) -> bytes:
+        if not (self._for_paho or self._has_ended):  # paho reads on while it has messages in flight
+            raise BlockingIOError
         data, self._for_paho = self._for_paho[:bufsize], self._for_paho[bufsize:]
         return data

@@ -82,6 +82,10 @@ class Publisher:
     def flush(self) -> None:
         self._wait_until_at_most(0)
 
+    @property
+    def awaits_broker(self) -> bool:
+        return len(self._sent) > len(self._answers)
+
     def listen(self, topic_filter: str, hear: Callable[[str, bytes], None]) -> None:
         """`hear` is given each message's topic and payload, on another thread."""
         self._filter = topic_filter

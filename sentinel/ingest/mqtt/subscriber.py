@@ -99,7 +99,8 @@ class Subscriber:
         if client is None:
             return []
         self._acknowledge(client)
-        self._confirmer.send(client)
+        if self._accepted_at and not self._subscriptions.is_asking:  # or a hang-up would be blamed on a filter
+            self._confirmer.send(client)
         known = len(client.packets.acknowledgements)
         is_readable = (self._backlog or client).wait(timeout)
         self._notice_absence(client, timeout)

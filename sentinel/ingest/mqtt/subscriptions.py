@@ -40,6 +40,10 @@ class Subscriptions:
         return self._client is not None and not self.refusal and self._to_ask in ([], [DROPS_TOPIC])
 
     @property
+    def is_asking(self) -> bool:
+        return bool(self._to_ask)
+
+    @property
     def is_settled(self) -> bool:
         """Whether every request on this connection has been granted."""
         return not self._to_ask and not self._was_refused

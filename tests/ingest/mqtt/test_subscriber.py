@@ -17,6 +17,7 @@ from sentinel.ingest.mqtt import subscriber as subscribing
 from sentinel.ingest.mqtt.embedded_broker import embedded_broker
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.mqtt.subscriber import Session, Subscriber
 from tests.support.listening import (
     poll_until,
@@ -244,6 +245,16 @@ def test_what_a_flood_makes_the_broker_shed_is_counted(tmp_path, monkeypatch, qo
             received = poll_until(subscriber, lambda payloads: len(payloads) + losses.dropped >= sent)
     assert losses.suspected == losses.dropped > 0
     assert losses.at_qos0 == (0 if qos else len(received))
+
+
+def test_many_confirmations_at_once_all_go_out_and_do_not_come_back(mosquitto, caplog):
+    settings, stamps = BrokerSettings(broker=mosquitto.url), [Stamp(f"{n:016}", f"site/{n}") for n in range(50)]
+    with closing(Subscriber(settings, SESSION)) as subscriber, closing(Subscriber(settings)) as listener:
+        until_subscribed(subscriber)
+        until_subscribed(listener)
+        subscriber.confirm(stamps)
+        heard = poll_until(listener, lambda payloads: subscriber.poll(0.01) or len(payloads) == 50, timeout=10)
+    assert heard == [stamp.id.encode() for stamp in stamps] and "lost the broker" not in caplog.text
 
 
 def test_a_giant_message_is_cut_and_the_next_one_is_whole(mosquitto):
