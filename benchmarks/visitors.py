@@ -69,6 +69,58 @@ def caddy(now, size, client, path, referrer, agent):
     return json.dumps(entry | {"size": size, "status": 200}, separators=(",", ":"))
 
 
+def iso(now):
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1e6):06}Z"
+
+
+def load_balancer(now, size, client, path, referrer, agent):
+    request = f'"GET https://shop.example:443{path} HTTP/2.0" "{agent}"'
+    return (
+        f"h2 {iso(now)} app/shop/1 {client}:{1024 + size % 60_000} 10.0.0.2:80 0.0 0.1 0.0 200 200 90 {size} {request}"
+    )
+
+
+def haproxy(now, size, client, path, referrer, agent):
+    stamp = time.strftime("%d/%b/%Y:%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1e3):03}"
+    told = f'fe be/s1 0/0/1/3/4 200 {size} - - ---- 1/1/0/0/0 0/0 "GET {path} HTTP/1.1"'
+    return f"Jan  5 {stamp[12:20]} lb haproxy[7]: {client}:{1024 + size % 60_000} [{stamp}] {told}"
+
+
+def w3c(now, size, client, path, referrer, agent):
+    (stem, _, query), stamp = path.partition("?"), time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(now))
+    return f"{stamp} 10.0.0.2 GET {stem} {query or '-'} 443 - {client} {agent.replace(' ', '+')} {referrer} 200 0 0 15"
+
+
+def docker(now, *request):
+    entry = {"log": combined(now, *request) + "\n", "stream": "stdout", "time": iso(now)}
+    return json.dumps(entry, separators=(",", ":"))
+
+
+def google_cloud(now, size, client, path, referrer, agent):
+    request = {"requestMethod": "GET", "requestUrl": f"https://shop.example{path}", "status": 200, "remoteIp": client}
+    request |= {"responseSize": str(size), "userAgent": agent} | ({"referer": referrer} if referrer != "-" else {})
+    resource = {"type": "http_load_balancer", "labels": {"project_id": "shop", "zone": "global"}}
+    return json.dumps({"httpRequest": request, "resource": resource, "severity": "INFO", "timestamp": iso(now)})
+
+
+def cloudflare(now, size, client, path, referrer, agent):
+    request = {"Method": "GET", "URI": path, "Referer": referrer, "UserAgent": agent, "Host": "shop.example"}
+    told = {"EdgeResponseStatus": 200, "EdgeResponseBytes": size, "EdgeStartTimestamp": int(now * 1e9)}
+    return json.dumps({"ClientIP": client} | {f"ClientRequest{key}": value for key, value in request.items()} | told)
+
+
+OTHER_FORMATS = {
+    "nginx JSON": nginx_json,
+    "Caddy JSON": caddy,
+    "Cloudflare JSON": cloudflare,
+    "Google Cloud JSON": google_cloud,
+    "Combined log in Docker's JSON": docker,
+    "AWS load balancer": load_balancer,
+    "HAProxy behind syslog": haproxy,
+    "IIS": w3c,
+}
+
+
 def write(path, spell, requests):
     with path.open("w") as file:
         for count, request in enumerate(requests, 1):
@@ -80,8 +132,7 @@ def measure(quick):
     cases = [
         ("Combined log", combined, 10_000, "COMBINED", None),
         ("Combined log", combined, lines, "COMBINED", at_least(150_000)),
-        ("nginx JSON", nginx_json, lines // 2, None, None),
-        ("Caddy JSON", caddy, lines // 2, None, None),
+        *((name, spell, lines // 2, None, at_least(75_000)) for name, spell in OTHER_FORMATS.items()),
     ]
     with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as folder:
         log = Path(folder, "access.log")

@@ -12,7 +12,7 @@ from sentinel.common.errors import UserError
 from sentinel.common.requests import TOPIC_PREFIX
 from sentinel.common.signals import Signals
 from sentinel.ingest.access_logs.decoder import MAX_SITE_CHARS
-from sentinel.ingest.access_logs.files import not_a_log
+from sentinel.ingest.access_logs.files import NO_STATUS, lacks_statuses, not_a_log
 from sentinel.ingest.access_logs.follow import Follower
 from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.ingest.mqtt.connection import describe
@@ -29,7 +29,14 @@ _GRACE_SECONDS = 2.0  # after a stop, for what is on its way
 _SAMPLE_BYTES = 256 << 10
 
 
-def publish_log(settings: BrokerSettings, path: Path, named: str | None, state: Path, confirm: bool = True) -> None:
+def publish_log(
+    settings: BrokerSettings,
+    path: Path,
+    named: str | None,
+    state: Path,
+    confirm: bool = True,
+    log_format: str | None = None,
+) -> None:
     """Sits out a broker's or a daemon's absence, until Ctrl-C or SIGTERM. Unless `named`, the site is the file's."""
     site = path.stem if named is None else named
     if not 0 < len(site) <= MAX_SITE_CHARS or not site.isprintable() or "+" in site or "#" in site:
@@ -37,7 +44,7 @@ def publish_log(settings: BrokerSettings, path: Path, named: str | None, state: 
     topic = TOPIC_PREFIX + site
     with claim_bookmark(state, settings, topic, path) as bookmark:
         if path.exists() or not bookmark.exists():
-            _check_format(path)
+            _check_format(path, VisitorSettings(log_format=log_format))
         signals, origin = Signals(reloadable=False), f"{socket.gethostname()} {bookmark.name}"
         publisher = Publisher(settings, patience=None, gives_up=_soon_after_stop(signals))
         with suppress(GaveUpError), Follower(path, bookmark) as follower, publisher:
@@ -68,7 +75,7 @@ def _soon_after_stop(signals: Signals) -> Callable[[], bool]:
     return is_due
 
 
-def _check_format(path: Path) -> None:
+def _check_format(path: Path, settings: VisitorSettings) -> None:
     """So that a slip does not send some other log to the broker."""
     if path.exists() and not path.is_file():
         raise UserError(f"--follow takes a file, and {path} is none")
@@ -76,6 +83,8 @@ def _check_format(path: Path) -> None:
         sample = file.read(_SAMPLE_BYTES)
     if sample.startswith(b"\x1f\x8b"):
         raise UserError(f"{path} is gzipped, so it cannot grow; give it to `sentinel visitors`")
-    requests, unreadable = AccessParser(VisitorSettings()).parse("", sample[: sample.rfind(b"\n") + 1], time.time())
+    requests, unreadable = AccessParser(settings).parse("", sample[: sample.rfind(b"\n") + 1], time.time())
     if unreadable and not requests:
-        raise not_a_log(str(path), sample)
+        raise not_a_log(str(path), sample, settings)
+    if lacks_statuses(requests):
+        log.warning("%s: %s", path, NO_STATUS)

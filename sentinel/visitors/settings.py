@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
+from sentinel.common.log_format import parse_format
 from sentinel.common.settings_section import Section
 
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
@@ -17,6 +18,7 @@ _DIGEST = "a key whose digest is "
 
 class VisitorSettings(Section, frozen=True):
     epsilon: Annotated[float, Meta(gt=0, lt=1)] = 1e-4
+    log_format: str | None = None  # tried before the known ones
     proxies: tuple[str, ...] = ()  # networks whose X-Forwarded-For is believed
     allow_networks: tuple[str, ...] = ()
     allow_agents: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # parts of user agents, in any case
@@ -31,6 +33,8 @@ class VisitorSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         for network in self.proxies + self.allow_networks:
             ip_network(network, strict=False)
+        if self.log_format:
+            parse_format(self.log_format)
         if self.hash_key is not None and len(self.hash_key) < _SHORTEST_KEY:
             raise ValueError(f"hash_key must have at least {_SHORTEST_KEY} characters")
         if self.hash_key_file and not self.hash_key:

@@ -150,7 +150,7 @@ kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.C
 print(*{one.__module__ for one in kernels if one.signatures})
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
-    entries = "engine.loop visitors.scoring ingest.access_logs.combined supervised.learners.knn"
+    entries = "engine.loop visitors.scoring ingest.access_logs.scanner supervised.learners.knn"
     assert {f"sentinel.{name}" for name in entries.split()} <= set(result.stdout.split())
 
 

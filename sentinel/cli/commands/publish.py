@@ -49,7 +49,7 @@ def command(
 
         if files:
             raise UserError("--follow takes one log, and no other files; run a publisher for each")
-        publish_log(settings.mqtt, follow, entity, settings.state.path, confirm)
+        publish_log(settings.mqtt, follow, entity, settings.state.path, confirm, settings.visitors.log_format)
         return
     if not files:
         from sentinel.publish.host import publish_host

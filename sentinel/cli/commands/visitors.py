@@ -18,6 +18,10 @@ def command(
     block_list: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the addresses that were extreme as the logs end.")
     ] = None,
+    log_format: Annotated[
+        str | None,
+        typer.Option(metavar="FORMAT", help="Your own format, as nginx's log_format or Apache's LogFormat spells it."),
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Rank a website's visitors by how unusual they are, and say why."""
@@ -30,6 +34,11 @@ def command(
 
     settings = load_settings(config)
     visitors = settings.visitors
+    if log_format:
+        try:
+            visitors = replace(visitors, log_format=log_format)
+        except ValueError as error:
+            raise UserError(f"--log-format: {error}") from None
     if block_list:
         if visitors.hash_key:
             raise UserError("--block-list needs the addresses that visitors.hash_key hides")

@@ -26,6 +26,9 @@ class Identities:
         self._key = settings.hash_key and hashlib.sha256(settings.hash_key.encode(errors="replace")).digest()
 
     def of_peer(self, peer: str, forwarded: str) -> tuple[str, int]:
+        if "," in peer:  # X-Forwarded-For, logged in the peer's place
+            forwarded, _, peer = peer.rpartition(",")
+            peer = peer.strip()
         address = _address_in(peer)
         if not address:
             return self.of_id(peer) if _HOST_NAME.fullmatch(peer) else NOBODY

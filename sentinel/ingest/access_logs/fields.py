@@ -3,9 +3,10 @@
 import math
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote, unquote_plus
 from zlib import crc32
 
 import numpy as np
@@ -17,7 +18,7 @@ from sentinel.ingest.access_logs.spans import Coded
 from sentinel.ingest.formats.times import Clock, epoch_seconds
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?) ([+-]\d{4})", re.ASCII)
+_LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?)(?: ?([+-]\d\d:?\d\d))?", re.ASCII)
 _LATEST_TIME = 1e11
 
 _WRITING_METHODS = frozenset(("POST", "PUT", "PATCH", "DELETE"))
@@ -54,18 +55,34 @@ def _read_time(written: object, clock: Clock) -> float:
     if written is None:
         return clock.arrived
     if isinstance(written, str) and (match := _LOG_TIME.fullmatch(written)):
-        return _start_of_hour(match[1], match[4]) + 60 * int(match[2]) + float(match[3])
+        return _start_of_hour(match[1], match[4] or "", clock.zone) + 60 * int(match[2]) + float(match[3])
     number = clock.read(written)
+    if number is None and isinstance(written, str):
+        return _read_spelled(written, clock.zone)
     if number is None or str(written).strip(" +-").lower() == "nan":
         return math.nan
     return clock.arrived if math.isnan(number) else number
 
 
+def _read_spelled(written: str, zone: tzinfo) -> float:
+    """Any other form that tables may have, unless one line cannot tell its day from its month."""
+    from sentinel.ingest.tables.datetimes import possible_orders, read_moment  # slow to import, and seldom needed
+    from sentinel.ingest.tables.options import DateOrder
+
+    if len(orders := possible_orders(written)) > 1:
+        return math.nan
+    seconds, is_zoneless = read_moment(written, next(iter(orders), DateOrder.DMY), zone)
+    if is_zoneless and 0 <= seconds < _LATEST_TIME:
+        return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=zone).timestamp()
+    return seconds
+
+
 @lru_cache(maxsize=256)
-def _start_of_hour(hour: str, offset: str) -> float:
+def _start_of_hour(hour: str, offset: str, zone: tzinfo) -> float:
     with suppress(ValueError, OverflowError):
         month = _MONTHS.index(hour[3:6]) + 1
-        seconds = datetime.fromisoformat(f"{hour[7:11]}-{month:02}-{hour[:2]}T{hour[12:]}:00{offset}").timestamp()
+        moment = datetime.fromisoformat(f"{hour[7:11]}-{month:02}-{hour[:2]}T{hour[12:]}:00{offset}")
+        seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
         if 0 <= seconds < _LATEST_TIME:
             return seconds
     return math.nan
@@ -92,6 +109,8 @@ def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, int, int]:
     """The crawler or tool that a user agent declares, its hash, and its marks. `allowed` is in lower case."""
     if not isinstance(agent, str) or agent in ("", "-"):
         return "", 0, 0
+    if " " not in agent:  # formats that spaces separate write them as + or %20
+        agent = unquote(unquote(agent)) if "%2" in agent else unquote_plus(agent)
     marks = Mark.ALLOWED if allowed and any(part in agent.lower() for part in allowed) else 0
     agent = agent[:_MAX_AGENT_CHARS]
     crawler = ""

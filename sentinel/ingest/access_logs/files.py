@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import cast
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES
+from sentinel.common.requests import Mark, Requests
+from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES, AccessParser
 from sentinel.ingest.tables.source import DAMAGED_GZIP, STDIN, gunzipped
+from sentinel.visitors.settings import VisitorSettings
 
 BLOCK_BYTES = 1 << 20
+NO_STATUS = "no status was found, so errors are not counted and a scanner may be missed"
 
 
 @contextmanager
@@ -38,11 +41,23 @@ def blocks(stream: BufferedIOBase) -> Iterator[bytes]:
     yield bytes(buffer)
 
 
-def not_a_log(label: str, block: bytes) -> UserError:
+def not_a_log(label: str, block: bytes, settings: VisitorSettings) -> UserError:
+    """Why no line of the block could be read."""
     if re.match(rb"\s*\[\s*\{", block):
         return UserError(f"{label} is a JSON array; put each event on a line of its own, as `jq -c '.[]'` does")
-    first = block.strip().partition(b"\n")[0][:200].decode(errors="replace").strip()
+    lines = (line for line in block.decode(errors="replace").splitlines() if line.strip()[:1] not in ("", "#"))
+    first = next(lines, "").strip()[:200]
+    if AccessParser(settings).parse("", block, 0.0).requests:  # as live lines, which need no time
+        return UserError(f"{label}: no time was found in its requests; its first line is {first!r}")
+    if settings.log_format:
+        return UserError(f"{label} does not fit the log format that was given; its first line is {first!r}")
     return UserError(
-        f"{label} is not an access log in UTF-8 (common, combined, or JSON lines with a client and a time); "
-        f"its first line is {first!r}"
+        f"{label} is not an access log in UTF-8 and a known format, with a client, a path and a time; "
+        f"its first line is {first!r}. For a format of your own, give --log-format or set visitors.log_format"
     )
+
+
+def lacks_statuses(requests: Requests) -> bool:
+    """An application's events have none, and need none."""
+    columns = requests.columns
+    return not columns["status"].any() and not (columns["marks"] & Mark.EVENT).all()

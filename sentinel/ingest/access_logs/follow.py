@@ -6,6 +6,7 @@ A log is known by a digest of how it starts, since its name, its inode and its c
 import hashlib
 import logging
 import os
+import re
 import secrets
 import time
 from contextlib import ExitStack, suppress
@@ -205,10 +206,15 @@ class Follower:
         self._closed = [place for place in self._closed if any(map(place.is_in, starts.values()))]
 
     def _siblings(self) -> dict[Path, int]:
-        """access.log.1, access.log-20270101.gz and their like, the oldest first, with their sizes."""
-        name, found = self._path.name, []
+        """access.log.1, access.log-20270101.gz and their like, the oldest first, with their sizes.
+
+        Caddy and Traefik put the time before the extension: access-2027-01-01T10-00-00.000.log.gz.
+        """
+        name, stem, suffix = map(re.escape, (self._path.name, self._path.stem, self._path.suffix))
+        rolled = re.compile(rf"{name}.\d|{stem}-\d{{4}}-\d\d-\d\dT[\d.-]+(-[a-z]+)?{suffix}(\.\w+)?$")
+        found = []
         for path in self._path.parent.iterdir():
-            if path.name.startswith(name) and path.name[len(name) + 1 :][:1].isdigit():
+            if rolled.match(path.name):
                 with suppress(FileNotFoundError):
                     stat = path.stat()
                     found.append((stat.st_mtime_ns, path, stat.st_size))

@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from sentinel.common.errors import UserError
 from sentinel.common.requests import NUMBER, REQUEST, Requests
-from sentinel.ingest.access_logs.files import blocks, not_a_log, open_log
+from sentinel.ingest.access_logs.files import NO_STATUS, blocks, lacks_statuses, not_a_log, open_log
 from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.ingest.tables.external_sort import Sorter
 from sentinel.ingest.tables.source import DAMAGED_GZIP, STDIN
 
 _REQUESTS_AT_A_TIME = 1 << 15
+_SAMPLE_BYTES = 16 << 10
 _GIVE_UP_AFTER = 1000  # unreadable lines, with none readable
 
 
@@ -44,19 +45,26 @@ class LogHistory:
 
     def _read_file(self, path: Path, label: str, sorter: Sorter) -> None:
         start, lines, read, skipped, first_skipped = b"", 0, 0, 0, 0
+        has_statuses = False
+        self._parser.begin_log(self._site)
         with open_log(path) as stream:
             for block in blocks(stream):
                 requests, unreadable = self._parser.parse(self._site, block, self._now)
-                start = start or block.strip()[:1000]
+                start = start or block.strip()[:_SAMPLE_BYTES]
                 if unreadable and not skipped:
                     first_skipped = lines + unreadable[0] + 1
                 lines, read, skipped = lines + block.count(b"\n"), read + len(requests), skipped + len(unreadable)
                 if requests:
                     sorter.add(_as_table(requests))
+                    has_statuses = has_statuses or not lacks_statuses(requests)
                 elif not read and skipped > _GIVE_UP_AFTER:
                     break
         if skipped and not read:
-            raise not_a_log(label, start)
+            raise not_a_log(label, start, self._parser.settings)
+        if read and not has_statuses:
+            self.notes.append(f"{label}: {NO_STATUS}")
+        if others := self._parser.other_format:
+            self.notes.append(f"{label}: {others:,} lines do not fit the log format, and were read as a known one")
         if skipped:
             self.unreadable += skipped
             which = f"line {first_skipped}" + (f" and {skipped - 1:,} more" if skipped > 1 else "")

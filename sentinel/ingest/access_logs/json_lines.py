@@ -1,4 +1,4 @@
-"""JSON lines: Caddy's log, nginx's with keys of the operator's choice, and applications' own events."""
+"""JSON lines: the logs of servers, proxies and CDNs, by the names of their keys, and applications' own events."""
 
 import re
 from collections.abc import Callable
@@ -11,12 +11,13 @@ import numpy as np
 
 from sentinel.common.requests import MAX_NUMBERS
 from sentinel.ingest.access_logs.fields import Fields, read_amount
+from sentinel.ingest.access_logs.json_keys import OMITS_EMPTY, find_keys
 from sentinel.ingest.access_logs.spans import Indexes, Spans, code_values, joined
 from sentinel.ingest.access_logs.targets import read_targets
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats.json_values import flatten, load_documents
-from sentinel.ingest.formats.names import valid_name
+from sentinel.ingest.formats.names import path_step, valid_name
 from sentinel.ingest.formats.numbers import to_number
 
 # Client, time, method, target, status, size, referrer, user agent, X-Forwarded-For. What is not logged is None.
@@ -26,23 +27,10 @@ Numbers = list[tuple[str, float]]
 _MAX_NAME_CHARS = 64
 _LARGEST = 1e30
 _LAYOUT_CACHE_BYTES = 1 << 20
-_MAX_TYPED_KEYS = 100
-_SIMPLE_KEY = re.compile(r"[\w@-]+", re.ASCII)
-
-# In lower case and without punctuation, the likeliest first. A nested key matches by its whole path or its last step.
-_KEYS = {
-    "visitor": "visitor visitorid",
-    "user": "userid user username uid clientid sessionid session",
-    "address": "remoteaddr remoteip clientip clientaddr remoteaddress ip ipaddress sourceip srcip addr client remote",
-    "time": "msec time timestamp ts timeiso8601 timelocal t datetime date",
-    "method": "requestmethod method httpmethod verb",
-    "target": "requesturi request requestline uri url path requestpath urlpath urloriginal req",
-    "status": "status statuscode responsestatus responsecode httpstatus code",
-    "size": "bodybytessent bytessent bytes size bodybytes responsesize responsebytes",
-    "referrer": "httpreferer httpreferrer referer referrer ref",
-    "agent": "httpuseragent useragent agent ua useragentoriginal",
-    "forwarded": "httpxforwardedfor xforwardedfor forwardedfor xff",
-}
+_MAX_TYPED_KEYS = 200
+_RECENT_LAYOUTS = 6
+_ROLES = ("time", "method", "target", "status", "size", "referrer", "agent", "forwarded")
+_SCALAR = str | int | float | bool | None
 _IDENTIFIER = re.compile(r"(?:^|[_.-])(?i:id)$|[a-z]I[dD]$")
 _NESTED = {dict, list}
 
@@ -76,9 +64,10 @@ class _Caddy(msgspec.Struct, gc=False):
 
 
 class _Layout(NamedTuple):
-    keys: tuple[str | None, ...]  # of each field of a line
+    keys: tuple[str | None, ...]  # of each field of a line, and of a date that stands apart
     is_named: bool
     numbers: list[tuple[str, str]]  # the key, and the feature's name
+    finish: Callable[..., Line]
     read_alike: Callable[[bytes], Line] | None
 
 
@@ -91,14 +80,14 @@ class JsonLines:
     def __init__(self, needs_times: bool) -> None:
         self._needs_times = needs_times
         self._layouts = BoundedCache(_LAYOUT_CACHE_BYTES)
-        self._read_like_last: Callable[[bytes], Line] | None = None
+        self._recent: list[Callable[[bytes], Line]] = []  # typed readers, the last one used first
 
     def read_lines(
         self, block: bytes, lines: Spans, rows: Indexes, with_forwarded: bool
     ) -> tuple[list[int], Fields | None, dict[int, Numbers]]:
-        """Which of these rows of `lines` are requests or events, their fields, and the numbers of each row."""
+        """Which `rows`, one for each of `lines`, are requests or events, their fields, and each row's numbers."""
         read, found, numbers = [], [], {}
-        for row, start, end in zip(rows.tolist(), *lines[rows].T.tolist(), strict=True):
+        for row, start, end in zip(rows.tolist(), *lines.T.tolist(), strict=True):
             if result := self._read(block[start:end]):
                 read.append(row)
                 found.append(result[0])
@@ -121,11 +110,14 @@ class JsonLines:
         return read, fields, numbers
 
     def _read(self, text: bytes) -> tuple[Line, Numbers] | None:
-        if self._read_like_last:
+        for at, read in enumerate(self._recent):
             try:
-                return self._read_like_last(text), []
+                alike = read(text)
             except ValueError:
-                self._read_like_last = None
+                continue
+            if at:
+                self._recent.insert(0, self._recent.pop(at))
+            return alike, []
         try:
             if b'"request":{' in text and (line := _read_caddy(_decode_caddy, text)):
                 return line, []
@@ -137,23 +129,25 @@ class JsonLines:
         except (ValueError, TypeError, RecursionError, RejectedError):
             return None
 
-    def _read_object(self, document: dict[Any, Any]) -> tuple[Line, Numbers] | None:
-        if not _NESTED.isdisjoint(map(type, document.values())):
-            if "request" in document and (line := _read_caddy(_convert_caddy, document)):  # spaced unlike Caddy's own
+    def _read_object(self, tree: dict[Any, Any]) -> tuple[Line, Numbers] | None:
+        document = tree
+        if not _NESTED.isdisjoint(map(type, tree.values())):
+            if "request" in tree and (line := _read_caddy(_convert_caddy, tree)):  # spaced unlike Caddy's own
                 return line, []
-            document = flatten(document)
+            document = flatten(tree)
         keys = tuple(document)
         if keys not in self._layouts.entries:
-            self._layouts.put(keys, _layout(keys, self._needs_times), 200 * len(keys) + sum(map(len, keys)))
+            self._layouts.put(keys, _layout(tree, keys, self._needs_times), 200 * len(keys) + sum(map(len, keys)))
         layout = self._layouts.entries[keys]
         if layout is None:
             return None
-        self._read_like_last = layout.read_alike
+        if layout.read_alike and layout.read_alike not in self._recent:
+            self._recent = [layout.read_alike, *self._recent[: _RECENT_LAYOUTS - 1]]
         client, time, method, target, *rest = map(document.get, layout.keys)
         if type(client) is not str and not (layout.is_named and type(client) is int):
             return None
-        method, target = _split_request(method, None if target is None else str(target))
-        line = (Id(str(client)) if layout.is_named else client, time, method, target, *rest)
+        client = Id(str(client)) if layout.is_named else client
+        line = layout.finish(client, time, method, None if target is None else str(target), *rest)
         if not layout.numbers:
             return line, []
         numbers = ((name, to_number(document[key])) for key, name in layout.numbers)
@@ -171,50 +165,62 @@ def _read_caddy(decode: Callable[[Any], _Caddy], source: object) -> Line | None:
     return (peer, entry.ts, request.method, request.uri, entry.status, entry.size, *told) if peer else None
 
 
-def _layout(keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
-    by_name = {_normalised(key.rpartition(".")[2]): key for key in sorted(keys)} | {
-        _normalised(key): key for key in sorted(keys)
-    }
-    found = {role: [by_name[name] for name in names.split() if name in by_name] for role, names in _KEYS.items()}
+def _layout(document: dict[str, Any], keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
+    found = find_keys(keys)
     is_log = bool(found["address"] and found["target"] and not found["visitor"])
     ids = [] if is_log else found["visitor"] + found["user"]
     clients = ids or found["address"]
     if not clients or (found["target"] and needs_times and not found["time"]):
         return None
+    if not ids and not is_log and found["web"]:  # without its paths, a web server's log would pass for events
+        return None
     if not found["target"]:  # then "size" or "status" is a number like any other
         found = {role: [] if role in ("method", "status", "size", "referrer") else got for role, got in found.items()}
-    roles = ("time", "method", "target", "status", "size", "referrer", "agent", "forwarded")
-    picked = (clients[0], *(found[role][0] if found[role] else None for role in roles))
+    picked = (clients[0], *(found[role][0] if found[role] else None for role in _ROLES))
     taken = {key for got in found.values() for key in got}
     free = [] if is_log else [key for key in keys if key not in taken and 0 < len(key) <= _MAX_NAME_CHARS]
     numbers = [(key, valid_name(key)) for key in free if not _IDENTIFIER.search(key)]
-    is_simple = is_log and len(keys) <= _MAX_TYPED_KEYS and all(map(_SIMPLE_KEY.fullmatch, keys))
-    return _Layout(picked, bool(ids), numbers, _typed_reader(keys, picked) if is_simple else None)
+    day = found["day"][0] if found["day"] and found["day"][0] != picked[1] else None
+    finish = partial(_finished, "" if OMITS_EMPTY.intersection(found["target"]) else None)
+    may_be_caddy = "ts" in document and type(document.get("request")) is dict
+    typed = is_log and not may_be_caddy and len(keys) <= _MAX_TYPED_KEYS and _typed_reader(document, (*picked, day))
+    return _Layout((*picked, day), bool(ids), numbers, finish, (lambda text: finish(*typed(text))) if typed else None)
 
 
-def _typed_reader(keys: tuple[str, ...], picked: tuple[str | None, ...]) -> Callable[[bytes], Line]:
-    """Reads a log's line with just these keys at thrice the speed of a dictionary. Raises ValueError for any other."""
-    names = {key: f"field{index}" for index, key in enumerate(keys)}
-    fields = [(name, str if key in (picked[0], picked[3]) else str | int | float | None) for key, name in names.items()]
-    rename = {name: key for key, name in names.items()}
-    model = msgspec.defstruct("Entry", fields, namespace={"absent": None}, rename=rename, forbid_unknown_fields=True)
-    decode = msgspec.json.Decoder(model).decode
-    pick = attrgetter(*(names[key] if key else "absent" for key in picked))
+def _typed_reader(document: dict[str, Any], picked: tuple[str | None, ...]) -> Callable[[bytes], Line] | None:
+    """Reads the lines that have the picked keys and no new ones, at several times the speed of dictionaries.
 
-    def read(text: bytes) -> Line:
-        client, time, method, target, status, size, referrer, agent, forwarded = pick(decode(text))
-        method, target = _split_request(method, target)
-        return client, time, method, target, status, size, referrer, agent, forwarded
+    The reader raises ValueError for any other line.
+    """
+    places: dict[str | None, str] = {None: "absent"}
 
-    return read
+    def model_of(node: dict[str, Any], path: str, place: str) -> type:
+        fields: list[Any] = []
+        for index, (key, value) in enumerate(node.items()):
+            name, before = f"field{index}", len(places)
+            flat = f"{path}.{path_step(key)}" if path else path_step(key) if type(value) is dict else key
+            kind: Any = model_of(value, flat, f"{place}{name}.") if type(value) is dict else _SCALAR
+            if type(value) is list:
+                kind = list[_SCALAR]
+            elif flat in picked:
+                places[flat], kind = place + name, str if flat in (picked[0], picked[3]) else kind
+            fields.append((name, kind) if len(places) > before else (name, kind, None))
+        rename = {f"field{index}": key for index, key in enumerate(node)}
+        options: Any = {"rename": rename, "forbid_unknown_fields": True, "kw_only": True, "gc": False}
+        return msgspec.defstruct("Entry", fields, namespace={"absent": None}, **options)
+
+    try:
+        decode: Callable[[bytes], Any] = msgspec.json.Decoder(model_of(document, "", "")).decode
+        pick = attrgetter(*(places[key] for key in picked))
+    except (ValueError, KeyError):  # a key that msgspec cannot name, or one inside a list
+        return None
+    return lambda text: pick(decode(text))
 
 
-def _split_request(method: object, target: str | None) -> tuple[object, str | None]:
-    """The target may be a whole request line."""
-    if target and target[0] != "/" and " " in target:
+def _finished(no_referrer: str | None, *values: Any) -> Line:
+    client, time, method, target, status, size, referrer, agent, forwarded, day = values
+    if target and target[0] != "/" and " " in target:  # a whole request line
         method, _, target = target.partition(" ")
-    return method, target
-
-
-def _normalised(key: str) -> str:
-    return "".join(filter(str.isalnum, key.lower()))
+    if day and type(time) is str and time[2:3] == ":":  # apart, as in W3C logs, whose times are in UTC
+        time = f"{day}T{time}Z"
+    return client, time, method, target, status, size, no_referrer if referrer is None else referrer, agent, forwarded

@@ -9,18 +9,21 @@ from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
 from sentinel.common.requests import NUMBER, REQUEST, Requests
-from sentinel.ingest.access_logs import combined, fields
+from sentinel.ingest.access_logs import fields
 from sentinel.ingest.access_logs.addresses import Identities
+from sentinel.ingest.access_logs.envelopes import unwrapped
 from sentinel.ingest.access_logs.fields import Fields
 from sentinel.ingest.access_logs.json_lines import Id, JsonLines, Numbers
 from sentinel.ingest.access_logs.spans import Bytes, Coded, Indexes, Spans, code_values
+from sentinel.ingest.access_logs.text_lines import by_header, read_lines
 from sentinel.ingest.formats.times import Clock
 from sentinel.visitors.settings import VisitorSettings
 
 # Servers refuse a request line or a header of over 8 KB, and escaping makes each byte at most four.
 MAX_LINE_BYTES = 128 << 10
 
-_NEWLINE, _RETURN, _SPACE, _BRACE = b"\n\r {"
+_LINES_AT_A_TIME = 1 << 15  # the places of their fields take 240 bytes a line
+_NEWLINE, _RETURN, _SPACE, _HASH = b"\n\r #"
 
 
 class Parsed(NamedTuple):
@@ -29,43 +32,66 @@ class Parsed(NamedTuple):
 
 
 class AccessParser:
-    """Each line is read on its own, so formats may be mixed. Without `live`, a request must have its time."""
+    """Formats may be mixed: only a `#Fields` line bears on other lines. Without `live`, a request needs its time."""
 
     def __init__(self, settings: VisitorSettings, zone: tzinfo = UTC, live: bool = True) -> None:
-        self._zone = zone
+        self.settings, self._zone = settings, zone
         self._has_proxies = bool(settings.proxies)
         self._identities = Identities(settings)
         self._read_agent = partial(fields.read_agent, allowed=tuple(part.lower() for part in settings.allow_agents))
         self._json = JsonLines(needs_times=not live)
+        self._live, self._log_format = live, settings.log_format or ""
+        self._headers: dict[str, bytes] = {}  # by site, the `#Fields` line in force
+        self.other_format = 0  # lines that were read, though not by the user's own format
+
+    def begin_log(self, site: str) -> None:
+        self._headers.pop(site, None)
+        self.other_format = 0
 
     def parse(self, site: str, block: bytes, arrived: float) -> Parsed:
         """Never raises."""
+        block = unwrapped(block)
         data = np.frombuffer(block, np.uint8)
         room = min(np.count_nonzero(data <= _RETURN), np.count_nonzero(data > _SPACE)) + 1
         lines, places = np.empty((room, 2), np.int64), np.empty(room, np.int64)
         count = _find_lines(data, lines, places)
         lines, places = lines[:count], places[:count]
-        fits, is_json = lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES, data[lines[:, 0]] == _BRACE
+        is_comment = data[lines[:, 0]] == _HASH
+        is_wanted = ~is_comment & (lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES)
 
         columns = np.zeros(count, REQUEST)
         columns["time"] = np.nan  # of the lines that stay unread
         visitors: dict[str, int] = {}
         crawlers: dict[str, int] = {}
         numbers: dict[int, Numbers] = {}
-        if len(rows := np.flatnonzero(fits & ~is_json)):
-            is_read, found = combined.read_lines(block, lines[rows], self._has_proxies)
-            if is_read.any():
-                columns[rows[is_read]] = self._columns(found, arrived, visitors, crawlers)
-        if len(rows := np.flatnonzero(fits & is_json)):
-            read, in_json, numbers = self._json.read_lines(block, lines, rows, self._has_proxies)
-            if in_json:
-                columns[read] = self._columns(in_json, arrived, visitors, crawlers)
-                columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
+        for header, under in by_header(block, lines, np.flatnonzero(is_comment), self._headers.get(site, b"")):
+            self._remember(site, header)
+            under = under[is_wanted[under]]
+            for start in range(0, len(under), _LINES_AT_A_TIME):
+                rows = under[start : start + _LINES_AT_A_TIME]
+                text = read_lines(block, lines[rows], self._log_format, header, self._has_proxies)
+                self.other_format += text.other_format
+                if len(text.rows):
+                    found = text.fields if self._live else _needing_times(text.fields)
+                    columns[rows[text.rows]] = self._columns(found, arrived, visitors, crawlers)
+                rows = rows[text.json_rows]
+                read, in_json, own = self._json.read_lines(block, text.json_lines, rows, self._has_proxies)
+                if in_json:
+                    columns[read] = self._columns(in_json, arrived, visitors, crawlers)
+                    numbers |= own
+        columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
 
         broken = np.isnan(columns["time"]) | (columns["visitor"] == visitors.get("", -1))
-        named = [number for row, some in numbers.items() if not broken[row] for number in some]
+        named = [number for row in sorted(numbers) if not broken[row] for number in numbers[row]]
         requests = Requests(site, arrived, list(visitors), list(crawlers), columns[~broken].tobytes(), *_packed(named))
-        return Parsed(requests, places[broken].tolist())
+        return Parsed(requests, places[broken & ~is_comment].tolist())
+
+    def _remember(self, site: str, header: bytes) -> None:
+        if header:
+            self._headers.pop(site, None)
+            self._headers[site] = header
+            if len(self._headers) > self.settings.max_sites:
+                del self._headers[next(iter(self._headers))]
 
     def _columns(
         self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[str, int]
@@ -118,6 +144,10 @@ def _find_lines(data: Bytes, lines: Spans, places: Indexes) -> int:
             count += 1
         place += 1
     return count
+
+
+def _needing_times(found: Fields) -> Fields:
+    return found._replace(times=found.times._replace(values=[time or "" for time in found.times.values]))
 
 
 def _pairs(first: Coded, second: Coded) -> Coded:

@@ -8,7 +8,7 @@ from sentinel.common.requests import Mark
 from sentinel.ingest.access_logs.spans import ABSENT, Bytes, Indexes, Spans, hash_of
 
 _WORD_LETTERS = 7  # as many as fit in a number
-_SLASH, _DOT, _QUERY, _SPACE = b"/.? "
+_SLASH, _DOT, _QUERY, _SPACE, _COLON = b"/.? :"
 _LOWER_CASE = 0x20
 
 
@@ -23,7 +23,7 @@ _EXTENSIONS = _words(
 # Many sites serve assets with no extension, as in /image/61/200x200.
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
 _SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
-_ROBOTS_FILE = np.frombuffer(b"/robots.txt", np.uint8)
+_ROBOTS_FILE = np.frombuffer(b"robots.txt", np.uint8)
 
 
 def read_targets(block: bytes, spans: Spans) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
@@ -40,6 +40,7 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
         if start == ABSENT:
             marks[line] = Mark.EVENT.value
             continue
+        start = _past_host(data, start, end)
         path_end = start
         while path_end < end and data[path_end] != _QUERY and data[path_end] != _SPACE:
             path_end += 1
@@ -49,10 +50,31 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
         hashes[line] = hash_of(data, start, query_end, 0)
         if _is_asset(data, start, path_end):
             marks[line] = Mark.ASSET.value
-        elif path_end - start == len(_ROBOTS_FILE) and hash_of(data, start, path_end, 0) == hash_of(
-            _ROBOTS_FILE, 0, len(_ROBOTS_FILE), 0
-        ):
+        elif _is_robots_file(data, start + (start < end and data[start] == _SLASH), path_end):
             marks[line] = Mark.ROBOTS_FILE.value
+
+
+@kernel
+def _past_host(data: Bytes, start: int, end: int) -> int:
+    """Proxies and CDNs log the whole URL, or `shop.example/cart`."""
+    at, has_dot = start, False
+    while at < end and data[at] != _SLASH and data[at] != _QUERY and data[at] != _SPACE:
+        has_dot |= data[at] == _DOT
+        at += 1
+    if not start < at < end or data[at] != _SLASH:
+        return start
+    if data[at - 1] != _COLON or at + 1 == end or data[at + 1] != _SLASH:
+        return at if has_dot else start
+    at += 2
+    while at < end and data[at] != _SLASH and data[at] != _QUERY and data[at] != _SPACE:
+        at += 1
+    return at
+
+
+@kernel
+def _is_robots_file(data: Bytes, start: int, end: int) -> bool:
+    size = len(_ROBOTS_FILE)
+    return end - start == size and hash_of(data, start, end, 0) == hash_of(_ROBOTS_FILE, 0, size, 0)
 
 
 @kernel

@@ -93,6 +93,19 @@ def test_a_log_that_was_emptied_with_no_copy_is_read_from_its_start(server, capl
     assert "may be missed" in caplog.text
 
 
+@pytest.mark.parametrize("rolled", ["access-2027-01-01T10-00-00.000.log", "access-2027-01-01T10-00-00.000-size.log"])
+def test_a_log_that_caddy_rolled_while_nobody_followed_is_finished(server, rolled):
+    server.write(3)
+    with server.follow() as follower:
+        got = drain(follower)
+    server.write(2)
+    server.rotate(compress=True).rename(server.path.with_name(rolled + ".gz"))
+    server.write(2)
+    server.path.with_name("access-2.log").write_bytes(b"another site's\n")
+    with server.follow() as follower:
+        assert got + drain(follower) == server.written
+
+
 def test_a_damaged_bookmark_is_named(server):
     server.bookmark.write_text("{")
     with pytest.raises(UserError, match="is damaged"):

@@ -1,0 +1,111 @@
+"""Lines of text, in a known format, the user's own, or the one that a W3C log's `#Fields` line declares."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.common.log_format import Part, parse_format
+from sentinel.common.networks import packed_address
+from sentinel.ingest.access_logs.fields import Fields
+from sentinel.ingest.access_logs.scanner import JSON, Scanned, Scanner
+from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values
+from sentinel.ingest.access_logs.targets import read_targets
+from sentinel.ingest.access_logs.text_formats import KNOWN, KNOWN_BESIDE_A_HEADER
+
+_HEADER = b"#Fields:"
+_MAX_HEADERS = 16  # different ones in a block
+_MAX_HEADER_BYTES = 4096
+_EXTRA_FIELD = re.compile(r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"|([^\s"=,]++(?:,[ ]?[^\s"=,]++)*+)')
+
+
+class Read(NamedTuple):
+    rows: Indexes  # of the lines that were read
+    fields: Fields
+    other_format: int  # how many of them did not fit the user's own format
+    json_rows: Indexes
+    json_lines: Spans  # theirs, without prefixes
+
+
+def by_header(block: bytes, lines: Spans, comments: Indexes, header: bytes) -> Iterator[tuple[bytes, Indexes]]:
+    """The rows under each `#Fields` line, ending with the latest. `header` is the one in force at the start."""
+    headers, starts = [header], [0]
+    for row, (start, end) in zip(comments.tolist(), lines[comments].tolist(), strict=True):
+        if block.startswith(_HEADER, start) and end - start <= _MAX_HEADER_BYTES:
+            headers.append(block[start:end])
+            starts.append(row)
+    distinct = list(dict.fromkeys(reversed(headers)))[:_MAX_HEADERS]
+    kinds = np.array([distinct.index(one) if one in distinct else -1 for one in headers])
+    kind_of_row = kinds.repeat(np.diff([*starts, len(lines)]))
+    for kind in reversed(range(len(distinct))):
+        yield distinct[kind], np.flatnonzero(kind_of_row == kind)
+
+
+def read_lines(block: bytes, lines: Spans, log_format: str, header: bytes, with_forwarded: bool) -> Read:
+    scanner = _scanner(log_format, header)
+    scanned = scanner.scan(block, lines)
+    rows, in_json = np.flatnonzero(scanned.formats >= 0), np.flatnonzero(scanned.formats == JSON)
+    others = int((scanned.formats >= scanner.own).sum()) if log_format and scanner.own else 0
+    fields = _fields(block, scanned, rows, with_forwarded)
+    return Read(rows, fields, others, in_json, scanned.parts[in_json, Part.MESSAGE])
+
+
+@lru_cache(maxsize=256)
+def _scanner(log_format: str, header: bytes) -> Scanner:
+    own = parse_format(log_format) if log_format else []
+    if not header:
+        return Scanner(own, KNOWN)
+    with suppress(ValueError):
+        own += parse_format(header.decode(errors="replace"))
+    return Scanner(own, KNOWN_BESIDE_A_HEADER)
+
+
+def _fields(block: bytes, scanned: Scanned, rows: Indexes, with_forwarded: bool) -> Fields:
+    def spans(part: Part) -> Spans:
+        return np.ascontiguousarray(scanned.parts[rows, part])
+
+    clients, times, methods, statuses, agents = (
+        code_spans(block, spans(part)) for part in (Part.CLIENT, Part.TIME, Part.METHOD, Part.STATUS, Part.AGENT)
+    )
+    if (is_utc := spans(Part.UTC_TIME)[:, 0] != ABSENT).any():
+        utc = code_spans(block, spans(Part.UTC_TIME))
+        times = _either(is_utc, Coded([f"{time}Z".replace("\t", " ") for time in utc.values], utc.indexes), times)
+    referrers = spans(Part.REFERRER)
+    referrers[:, 1] = np.minimum(referrers[:, 1], referrers[:, 0] + 2)  # enough to tell that there is one
+    forwarded = None
+    if with_forwarded:
+        named, extras = code_spans(block, spans(Part.FORWARDED)), code_spans(block, spans(Part.EXTRA))
+        headers = code_values(list(map(_forwarded_in, extras.values)))
+        guessed = headers._replace(indexes=headers.indexes[extras.indexes])
+        forwarded = _either(spans(Part.FORWARDED)[:, 0] != ABSENT, named, guessed)
+    paths = _paths(block, spans(Part.TARGET), spans(Part.QUERY))
+    sizes = scanned.sizes[rows]
+    return Fields(clients, times, methods, *paths, statuses, sizes, code_spans(block, referrers), agents, forwarded)
+
+
+def _either(is_first: NDArray[np.bool_], first: Coded, second: Coded) -> Coded:
+    return Coded(first.values + second.values, np.where(is_first, first.indexes, second.indexes + len(first.values)))
+
+
+def _paths(block: bytes, targets: Spans, queries: Spans) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+    """A query that is logged apart is put back, so that every format counts the same distinct paths."""
+    rows = np.flatnonzero(queries[:, 1] - queries[:, 0] > 1)
+    if len(rows):
+        places = np.hstack([targets[rows], queries[rows]]).tolist()
+        whole = [block[start:end] + b"?" + block[query:stop].removeprefix(b"?") for start, end, query, stop in places]
+        bounds = np.cumsum([len(block), *map(len, whole)])
+        block, targets[rows, 0], targets[rows, 1] = b"".join([block, *whole]), bounds[:-1], bounds[1:]
+    return read_targets(block, targets)
+
+
+def _forwarded_in(extra: str) -> str:
+    """X-Forwarded-For among the fields after the user agent: the first that ends in an address with no port."""
+    for quoted, bare in _EXTRA_FIELD.findall(extra):
+        field: str = quoted or bare
+        if packed_address(field.rpartition(",")[2].strip()):
+            return field
+    return ""

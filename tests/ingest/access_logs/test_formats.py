@@ -1,0 +1,390 @@
+"""One request, as many programs log it."""
+
+# ruff: noqa: E501 (a line of a log is easier to check in one piece)
+
+import json
+import random
+import time
+
+import pytest
+
+from sentinel.common.requests import Mark
+from sentinel.ingest.access_logs.history import LogHistory
+from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES, AccessParser
+from sentinel.visitors.settings import VisitorSettings
+from tests.ingest.access_logs.test_parser import WHEN, one, parse, rows
+from tests.support.traffic import NOW
+
+IP, URL, FROM = "203.0.113.9", "https://shop.example:443/a/b.css?n=2", "https://shop.example/"
+PATH, ISO, LOCAL = "/a/b.css?n=2", "2026-09-21T14:13:20Z", "21/Sep/2026:16:13:20 +0200"
+AGENT = "Mozilla/5.0 (compatible; Googlebot/2.1)"
+REQUEST = f'"POST {PATH} HTTP/1.1"'
+COMMON = f"{IP} - - [{LOCAL}] {REQUEST} 404 512"
+COMBINED = f'{COMMON} "{FROM}" "{AGENT}"'
+HAPROXY = f"{IP}:4100 [21/Sep/2026:14:13:20.000] fe~ be/s1 0/0/1/3/4 404 512 - - ---- 1/1/0/0/0 0/0"
+HEROKU = f'at=info method=POST path="{PATH}" host=a.example request_id=1 fwd="6.6.6.6, {IP}" dyno=web.1 connect=1ms service=2ms status=404 bytes=512 protocol=https'
+ENVOY = f'[{ISO}] {REQUEST} 404 - 0 512 3 2 "{IP}" "{AGENT}" "id" "shop.example" "10.0.0.2:80"'
+CLOUDFRONT = f"2026-09-21 14:13:20 AMS1 512 {IP} POST d1.example /a/b.css 404 {FROM} {AGENT.replace(' ', '%20')} n=2 - Error".replace(
+    " ", "\t"
+)
+IIS = f"2026-09-21 14:13:20 10.0.0.2 POST /a/b.css n=2 443 - {IP} {AGENT.replace(' ', '+')} {FROM} 404 0 2 15"
+TRAEFIK = {
+    "ClientAddr": f"{IP}:4100",
+    "ClientHost": IP,
+    "ClientUsername": "-",
+    "DownstreamContentSize": 512,
+    "DownstreamStatus": 404,
+    "OriginStatus": 0,
+    "RequestMethod": "POST",
+    "RequestPath": PATH,
+    "RequestContentSize": 3,
+    "StartUTC": ISO,
+    "time": "2026-09-21T14:13:29Z",
+}
+
+# With the fields that the format lacks: the referrer, the agent, the size, the method.
+LINES = {
+    "vhost_combined": (f"shop.example:443 {COMBINED}", ""),
+    "vhost_common": (f"shop.example {COMMON}", "ra"),
+    "forwarded for in front": (f"6.6.6.6, {COMBINED}", ""),
+    "ingress-nginx": (f"{COMBINED} 450 0.003 [shop-web-80] [] 10.0.0.2:80 512 0.002 404 8f3a", ""),
+    "traefik": (f'{COMBINED} 7 "web@docker" "http://10.0.0.2:80" 3ms', ""),
+    "varnish": (COMBINED.replace(PATH, URL), ""),
+    "alb": (
+        f'h2 {ISO} app/lb/1 {IP}:4100 10.0.0.2:80 0.001 -1 0.000 404 - 90 512 "POST {URL} HTTP/2.0" "{AGENT}" - -',
+        "r",
+    ),
+    "elb": (f'{ISO} lb {IP}:4100 10.0.0.2:80 0.001 0.1 0.000 404 404 90 512 "POST {URL} HTTP/1.1" "{AGENT}" - -', "r"),
+    "s3": (
+        f'79a5 shop [{LOCAL}] {IP} - 3E57 REST.POST.OBJECT a/b.css {REQUEST} 404 NoSuchKey 512 - 7 - "{FROM}" "{AGENT}" -',
+        "",
+    ),
+    "cloudfront": (CLOUDFRONT, ""),
+    "iis": (IIS, "s"),
+    "w3c": (
+        f"#Version: 1.0\n#Fields: c-ip date time sc-status sc-bytes cs-method cs-uri\n{IP} 2026-09-21 14:13:20 404 512 POST {PATH}",
+        "ra",
+    ),
+    "w3c quoted": (
+        f'#Fields: date time c-ip cs-method cs-uri sc-status bytes cs(User-Agent) cs(Referer)\n2026-09-21 14:13:20 {IP} POST {PATH} 404 512 "{AGENT}" "{FROM}"',
+        "",
+    ),
+    "w3c with tabs": (
+        f'#Fields: date time cs-ip cs-method cs-uri sc-status sc-bytes cs(User-Agent) cs(Referer)\n2026-09-21\t14:13:20\t{IP}\tPOST\t{PATH}\t404\t512\t{AGENT}\t"{FROM}"',
+        "",
+    ),
+    "haproxy": (f"{HAPROXY} {REQUEST}", "ra"),
+    "haproxy in syslog": (f"Sep  1 14:13:20 lb haproxy[77]: {HAPROXY} {{shop.example|a b}} {{}} {REQUEST}", "ra"),
+    "proxy manager": (
+        f'[{LOCAL}] - 502, 404 404 - POST https shop.example "{PATH}" [Client {IP}] [Length 512] [Gzip -] [Sent-to app] "{AGENT}" "{FROM}"',
+        "",
+    ),
+    "proxy manager's default host": (
+        f'[{LOCAL}] 404 - POST https shop.example "{PATH}" [Client {IP}] [Length 512] [Gzip 1.2] "{AGENT}" "{FROM}"',
+        "",
+    ),
+    "envoy": (ENVOY, "r"),
+    "istio": (
+        f'[{ISO}] {REQUEST} 404 - via_upstream - "-" 0 512 3 2 "-" "{AGENT}" "id" "shop" "10.0.0.2:80" inbound|80|| 127.0.0.6:1 10.0.0.2:80 {IP}:4100 - default',
+        "r",
+    ),
+    "squid": (f"{WHEN}.000    180 {IP} TCP_MISS/404 512 POST {URL} - HIER_DIRECT/10.0.0.2 text/css", "ra"),
+    "bunny": (f"MISS|404|{WHEN}000|512|390|{IP}|{FROM}|{URL}|DE|{AGENT}|322b|DE", "m"),
+    "heroku": (f"2026-09-21T14:13:20.000000+00:00 heroku[router]: {HEROKU}", "ra"),
+    "heroku's drain": (f"<158>1 {ISO} host heroku router - {HEROKU}", "ra"),
+    "syslog": (f"<190>Sep 21 16:13:20 web nginx: {COMBINED}", ""),
+    "syslog with exact times": (f"2026-09-21T16:13:29.1+02:00 web nginx[7]: {COMBINED}", ""),
+    "syslog 5424": (f"<190>1 {ISO} web nginx - - - {COMBINED}", ""),
+    "syslog 5424 with data": (f'<190>1 {ISO} web nginx 7 - [a b="c"][d e="f"] {COMBINED}', ""),
+    "cri": (f"2026-09-21T14:13:29.123456789Z stdout F {ENVOY}", "r"),
+    "cri with json": (f"{ISO} stdout F {json.dumps(TRAEFIK)}", "ra"),
+    "compose": (f"web-1    | {ISO} {COMBINED}", ""),
+    "docker": (json.dumps({"log": COMBINED + "\n", "stream": "stdout", "time": ISO}, separators=(",", ":")), ""),
+    "docker with json": (json.dumps({"log": json.dumps(TRAEFIK) + "\n", "stream": "stdout", "time": ISO}), "ra"),
+    "journal": (json.dumps({"_PID": "7", "__CURSOR": "s=1", "MESSAGE": COMBINED}), ""),
+}
+DOCUMENTS = {
+    "traefik": (TRAEFIK | {"request_User-Agent": AGENT, "request_Referer": FROM}, ""),
+    "cloudflare": (
+        {
+            "ClientIP": IP,
+            "ClientRequestMethod": "POST",
+            "ClientRequestURI": PATH,
+            "ClientRequestBytes": 3,
+            "OriginResponseStatus": 0,
+            "EdgeResponseStatus": 404,
+            "EdgeResponseBytes": 512,
+            "EdgeStartTimestamp": WHEN * 10**9,
+            "ClientRequestUserAgent": AGENT,
+            "ClientRequestReferer": FROM,
+            "SecurityActions": [],
+        },
+        "",
+    ),
+    "google cloud": (
+        {
+            "httpRequest": {
+                "requestMethod": "POST",
+                "requestUrl": URL,
+                "requestSize": "3",
+                "status": 404,
+                "responseSize": "512",
+                "userAgent": AGENT,
+                "remoteIp": IP,
+                "serverIp": "10.0.0.2",
+                "referer": FROM,
+            },
+            "jsonPayload": {"statusDetails": "x"},
+            "timestamp": ISO,
+            "receiveTimestamp": "2026-09-21T14:14:00Z",
+        },
+        "",
+    ),
+    "azure gateway": (
+        {
+            "timeStamp": ISO,
+            "category": "x",
+            "properties": {
+                "clientIP": IP,
+                "httpMethod": "POST",
+                "originalRequestUriWithArgs": PATH,
+                "requestUri": "/a/b.css",
+                "userAgent": AGENT,
+                "httpStatus": 404,
+                "serverStatus": "200",
+                "receivedBytes": 3,
+                "sentBytes": 512,
+            },
+        },
+        "r",
+    ),
+    "front door": (
+        {
+            "time": ISO,
+            "properties": {
+                "httpMethod": "POST",
+                "requestUri": URL,
+                "responseBytes": "512",
+                "userAgent": AGENT,
+                "clientIp": IP,
+                "socketIp": "10.0.0.9",
+                "httpStatusCode": "404",
+                "referer": FROM,
+            },
+        },
+        "",
+    ),
+    "fastly": (
+        {
+            "timestamp": "2026-09-21T14:13:20+0000",
+            "client_ip": IP,
+            "url": PATH,
+            "request_method": "POST",
+            "request_referer": FROM,
+            "request_user_agent": AGENT,
+            "response_state": "MISS",
+            "response_status": 404,
+            "response_body_size": 512,
+        },
+        "",
+    ),
+    "akamai": (
+        {
+            "reqTimeSec": f"{WHEN}.000",
+            "cliIP": IP,
+            "reqMethod": "POST",
+            "reqPath": PATH,
+            "statusCode": "404",
+            "bytes": "512",
+            "UA": AGENT.replace(" ", "%20"),
+            "referer": FROM,
+        },
+        "",
+    ),
+    "cloudfront": (
+        {
+            "date": "2026-09-21",
+            "time": "14:13:20",
+            "c-ip": IP,
+            "cs-method": "POST",
+            "cs-uri-stem": PATH,
+            "sc-status": "404",
+            "sc-bytes": "512",
+            "cs(User-Agent)": AGENT,
+            "cs(Referer)": FROM,
+        },
+        "",
+    ),
+    "envoy": (
+        {
+            "start_time": ISO,
+            "method": "POST",
+            "path": PATH,
+            "response_code": 404,
+            "bytes_sent": 512,
+            "user_agent": AGENT,
+            "downstream_remote_address": f"{IP}:4100",
+        },
+        "r",
+    ),
+    "elastic": (
+        {
+            "@timestamp": ISO,
+            "source": {"ip": IP},
+            "destination": {"ip": "10.0.0.2"},
+            "url": {"original": PATH},
+            "user_agent": {"original": AGENT},
+            "http": {
+                "request": {"method": "POST", "referrer": FROM, "bytes": 3},
+                "response": {"status_code": 404, "body": {"bytes": 512}},
+            },
+        },
+        "",
+    ),
+    "unheard of": (
+        {
+            "edgeTimestamp": ISO,
+            "viewerIp": IP,
+            "edgeRequestMethod": "POST",
+            "edgePath": PATH,
+            "cacheStatus": "MISS",
+            "edgeStatus": 404,
+            "edgeBytesOut": 512,
+        },
+        "ra",
+    ),
+}
+EVERY = LINES | {f"{name} in JSON": (json.dumps(document), lacks) for name, (document, lacks) in DOCUMENTS.items()}
+
+
+def the_request(lacks):
+    row = one(COMBINED)
+    row["marks"] &= ~(Mark.REFERRED * ("r" in lacks) | Mark.POST * ("m" in lacks))
+    return row | ({"crawler": "", "agent": 0} if "a" in lacks else {}) | ({"bytes": 0} if "s" in lacks else {})
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_every_known_format_gives_the_same_request(name):
+    line, lacks = EVERY[name]
+    requests, unreadable = parse(line, line, live=False)
+    assert (rows(requests), unreadable) == ([the_request(lacks)] * 2, [])
+
+
+def test_formats_may_be_mixed():
+    lines = [one for one in EVERY.values() if not one[0].startswith("#")] * 3
+    random.Random(0).shuffle(lines)
+    assert rows(parse(*(line for line, _ in lines)).requests) == [the_request(lacks) for _, lacks in lines]
+
+
+OWN = f"{LOCAL}|{IP}|404|512|{AGENT}|{FROM}|POST {PATH} HTTP/1.1"
+
+
+@pytest.mark.parametrize(
+    ("log_format", "line"),
+    [
+        ("$time_local|$remote_addr|$status|$bytes_sent|$http_user_agent|$http_referer|$request", OWN),
+        ("%{%d/%b/%Y:%T %z}t|%a|%>s|%O|%{User-agent}i|%{Referer}i|%r", OWN),
+        (
+            "log_format own '$time_local|$remote_addr|$status|'\n  '${bytes_sent}|$http_user_agent|$http_referer|$request';",
+            OWN,
+        ),
+        (
+            r'LogFormat "%t %D %h \"%m %U%q %H\" %>s %b \"%{Referer}i\" \"%{User-Agent}i\"" own',
+            f'[{LOCAL}] 7 {IP} {REQUEST} 404 512 "{FROM}" "{AGENT}"',
+        ),
+        ('%h %^[%d:%t %^] "%r" %s %b "%R" "%u"', COMBINED),
+        ("COMBINED", COMBINED),
+        (
+            "$time_local $http_x_forwarded_for $request_method $scheme://$host$request_uri $http_user_agent s=$status $bytes_sent $http_referer",
+            f"{LOCAL} 6.6.6.6, {IP} POST https://shop.example{PATH} {AGENT} s=404 512 {FROM}",
+        ),
+        (
+            r"%{%F %T}t.%{msec_frac}t\t%h\t%m\t%U\t%q\t%s\t%B\t%{Referer}i\t%{User-Agent}i\t100%%",
+            f"2026-09-21 14:13:20.000\t{IP}\tPOST\t/a/b.css\t?n=2\t404\t512\t{FROM}\t{AGENT}\t100%",
+        ),
+        (
+            '{"a":"$remote_addr","b":$msec,"c":"$request","d":"$status","e":$bytes_sent,"f":"$http_referer","g":"$http_user_agent"}',
+            f'{{"a":"{IP}","b":{WHEN},"c":{REQUEST},"d":"404","e":512,"f":"{FROM}","g":"{AGENT}"}}',
+        ),
+        (
+            "$remote_addr:$remote_port $msec $request_method $request_uri $status $bytes_sent $http_referer $http_user_agent",
+            f"web-1 | ::ffff:{IP}:4100 {WHEN} POST {PATH} 404 512 {FROM} {AGENT}",
+        ),
+    ],
+)
+def test_the_user_s_own_format(log_format, line):
+    assert one(line, log_format=log_format, live=False) == the_request("")
+
+
+@pytest.mark.parametrize(
+    ("log_format", "message"), [("$time_local $request", "no client"), ("%h %t", "no path"), ("main", "no client")]
+)
+def test_a_format_that_cannot_serve_is_refused(log_format, message):
+    with pytest.raises(ValueError, match=message):
+        VisitorSettings(log_format=log_format)
+
+
+def test_a_header_holds_for_its_site_until_the_next_one():
+    parser, line = AccessParser(VisitorSettings()), f"2026-09-21 14:13:20 {IP} / 404 200\n".encode()
+    header = b"#Fields: date time c-ip cs-uri-stem %b\n"
+    block = header % b"sc-status sc-bytes" + line + header % b"sc-bytes sc-status" + line
+    assert parser.parse("a", block, NOW).requests.columns["status"].tolist() == [404, 200]
+    assert parser.parse("a", line, NOW).requests.columns["status"].tolist() == [200]
+    assert parser.parse("b", line, NOW).unreadable == [0]
+
+
+def test_google_cloud_leaves_out_a_missing_referrer():
+    document = json.loads(EVERY["google cloud in JSON"][0])
+    del document["httpRequest"]["referer"]
+    lines = [json.dumps(document), EVERY["google cloud in JSON"][0]] * 2
+    assert [bool(row["marks"] & Mark.UNREFERRED) for row in rows(parse(*lines).requests)] == [True, False] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "log_format", "remark"),
+    [
+        (COMBINED.replace("404 512", "- -"), None, "no status was found"),
+        (json.dumps({"ip": IP, "path": "/", "ts": WHEN}), None, "no status was found"),
+        (json.dumps({"ip": IP, "path": "/", "status": 200}), None, "no time was found"),
+        (HEROKU, None, "no time was found"),
+        (f"{IP} / 200", "$remote_addr $uri $status", "no time was found"),
+        (
+            json.dumps({"ClientIP": IP, "ClientRequestMethod": "GET", "EdgeResponseStatus": 200}),
+            None,
+            "not an access log",
+        ),
+        (OWN, None, "give --log-format"),
+        (OWN, "$remote_addr [$msec] $uri", "does not fit the log format"),
+        (COMBINED, "$remote_addr [$msec] $uri", "1 lines do not fit the log format"),
+        (json.dumps({"visitor": "ann", "time": WHEN, "posts": 3}), None, None),
+    ],
+)
+def test_what_a_log_lacks_is_told(tmp_path, line, log_format, remark):
+    (tmp_path / "log").write_text(line)
+    history = LogHistory(AccessParser(VisitorSettings(log_format=log_format), live=False), "site", NOW)
+    list(history.read([tmp_path / "log"]))
+    assert [remark in one for one in history.notes + history.errors] == ([True] if remark else [])
+
+
+def test_a_damaged_line_of_any_format_costs_no_other():
+    dice, seeds = random.Random(1), [line.encode() for line, _ in EVERY.values() if not line.startswith("#")]
+    lines = []
+    for _ in range(3000):
+        line = bytearray(dice.choice(seeds))
+        at = dice.randrange(1, len(line))
+        line[at : at + dice.choice((0, 1, 9, 999))] = dice.choice(
+            [b'"', b"\\", b"[", b" ", b"\t", b"|", b"\xff", b", ", b" : ", b""]
+        )
+        lines.append(bytes(line))
+    requests, unreadable = parse(*lines, proxies=("10.0.0.0/8",))
+    assert len(requests) + len(unreadable) == len(lines) and len(unreadable) > 500
+    alone = [row for line in lines[:300] for row in rows(parse(line, proxies=("10.0.0.0/8",)).requests)]
+    assert rows(requests)[: len(alone)] == alone
+
+
+@pytest.mark.parametrize("piece", ["a - b [", "a ", '1 - [12345678] "', "at= method=", " ", "a|", "a, ", '{"log":"'])
+def test_a_long_line_that_nearly_fits_is_refused_quickly(piece):
+    parse(COMBINED)
+    began = time.process_time()
+    assert parse("x" * (piece == " ") + piece * (MAX_LINE_BYTES // len(piece) - 2) + "x").unreadable == [0]
+    assert time.process_time() - began < 0.25
