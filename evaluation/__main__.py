@@ -19,7 +19,7 @@ def main(arguments=None):
     reporting.add_argument("--slow-peers", action="store_true", help="also river's trees and the Random Cut Forest")
     reporting.add_argument("--mechanisms", action="store_true", help="also what each mechanism is worth")
     fitting = commands.add_parser("train", help="fit the verdict's weights")
-    fitting.add_argument("--seed", type=int, default=0)
+    fitting.add_argument("--seed", type=int, default=training.SEED)
     fitting.add_argument("--out", type=Path, default=WEIGHTS)
     for command in (reporting, fitting):
         command.add_argument("folder", type=Path, help="holds a folder for each labelled set")

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sentinel.detector.evidence.features import NAMES
 from sentinel.detector.parameters import Parameters
+from sentinel.detector.verdict import Weights
 from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 
 DEFAULTS = Parameters()
+# The evidence does not depend on the verdict, and the shipped weights may be of other evidence.
+_UNTRAINED = Weights(list(NAMES), 0, [0], [[0]], [0], [0], 0, 1)
 
 
 @dataclass
@@ -32,7 +36,7 @@ def run(recording, weights=None, parameters=DEFAULTS, **settings):
 
 def evidence(recording, parameters=DEFAULTS):
     """The file's row and the features of each value that stands out. No weight has a part in them."""
-    engine = Engine(DetectionSettings(), parameters=parameters)
+    engine = Engine(DetectionSettings(), parameters=parameters, weights=_UNTRAINED)
     examples = engine.feed(recording.batch(), examples=True).examples
     rows = examples["row"]
     if recording.places is not None:

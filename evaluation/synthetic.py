@@ -260,18 +260,30 @@ def young(seed, step):
     return _recording(f"young-{seed[-1]}", clock, values[:, None], last)
 
 
+def twice(seed, step):
+    """Two spikes within a day, of which the first must not dull the series to the second."""
+    random = np.random.default_rng(seed)
+    clock = Clock(random, step, days := random.uniform(4, 16))
+    healthy, size = steady(clock, 1), clock.log_uniform(2, 5)
+    first, second = (clock.during((days - ago) * DAY, step) for ago in (1.1, random.uniform(0.1, 0.9)))
+    clock.unjudged = _lengthened(first | second, clock)
+    values = healthy.values + (first + random.uniform(1.1, 1.6) * second) * size * healthy.reach
+    return _recording(f"twice-{seed[-1]}", clock, values[:, None], first | second)
+
+
 def together(seed, step):
     """Many series, most of which move at once by too little to count alone."""
     random = np.random.default_rng(seed)
-    width = int(6 * 66 ** random.random() ** 1.5)
+    width = int(6 * 66 ** random.random())
     clock = Clock(random, step, days := random.integers(5, 6 + 600 // (width + 40)))
     values = 50 + random.standard_normal((len(clock.t), width))
     starts = (days - np.arange(1, 4) + random.random(3) / 2) * DAY
     broken = np.any([clock.during(start, 2 * step) for start in starts], axis=0)
     for start in starts - DAY / 4:  # a twentieth of them is no incident
-        values[clock.during(start, 2 * step), : width // 20] += 4
-    values[broken] += random.uniform(1, 1.3) * max(14 / width**0.5, 3.5) * (random.random(width) < 0.9)
-    clock.unjudged = _lengthened(broken, clock)
+        values[np.ix_(clock.during(start, 2 * step), random.choice(width, width // 20))] += random.uniform(3.5, 5)
+    job = clock.every(DAY, 2 * step) & (random.random() < 0.3)  # the same each night must not hide it by day
+    values[broken | job] += random.uniform(1, 1.3) * max(14 / width**0.5, 3.5) * (random.random(width) < 0.9)
+    clock.unjudged = _lengthened(broken | job, clock)
     return _recording(f"together-{seed[-1]}", clock, values, broken)
 
 
@@ -290,5 +302,6 @@ def made_up(seed=0):
         days = float(np.clip(random.uniform(3, 40), 1, min(200_000 / width**0.6 * step / DAY, 60)))
         recordings.append(entity([seed, number], step, width, days, random.choice([0, 0.5, 1, 3])))
     recordings += [young([seed, 1, n], (1, 10, 60, 300)[n % 4]) for n in range(40)]
-    recordings += [together([seed, 2, n], (60, 120, 300)[n % 3]) for n in range(60)]
+    recordings += [together([seed, 2, n], (60, 120, 300)[n % 3]) for n in range(80)]
+    recordings += [twice([seed, 3, n], (60, 120, 300)[n % 3]) for n in range(15)]
     return recordings + [related(1000 * seed + n, (60, 120, 300)[n % 3], 14) for n in range(40)]

@@ -22,6 +22,7 @@ LINEAR = (
     "predictability",
     "joint_miss_recent",
 )
+SEED = 3  # of the shipped weights; figures move by about 0.01 with it
 BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
 _NETWORKS = 3  # from different starts. They are averaged, which makes the seed matter less
 _MISS_COST = 3.0  # beside a false alert's
@@ -35,7 +36,7 @@ _LEAK = 0.15
 _LENIENT_LOGIT, _LENIENT_MISS_COST, _LENIENT_WEIGHT = -LOGIT_SCALE * np.log(2), 6.0, 0.7
 
 
-def train(real, made_up, seed=0, without=()):
+def train(real, made_up, seed=SEED, without=()):
     """`real` holds the bags of each set. Features that begin with a name in `without` get no weight."""
     used = np.array([not name.startswith(tuple(without)) for name in NAMES])
     with threadpool_limits(1):

@@ -9,7 +9,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import paging, verdict
 from sentinel.detector.clock import Moment
-from sentinel.detector.evidence import features, gaussian, joint, modes, residuals, tails
+from sentinel.detector.evidence import features, gaussian, joint, modes, residuals
 from sentinel.detector.evidence.residuals import LASTING, LEAP, MISS
 from sentinel.detector.forecast import regressors
 
@@ -35,7 +35,9 @@ def weigh(shared: Record, series: Record, model: Record, counts: bool, p: Record
     if model.unexplained > p.broken_relation and wanted:
         is_astray |= _is_material(series, model, _worse_relation(model).residual, p)
     paging.advance(model.paging, series, wanted, is_astray, p)
-    series.counted = wanted and series.strayed >= series.min_duration
+    was_counted, series.counted = series.counted, wanted and series.strayed >= series.min_duration
+    if series.counted and is_out and not was_counted:  # what was excused until now begins now
+        model.residuals.latest[LEAP] = model.residuals.latest[MISS]
     leap, miss = joint.terms(model) if series.counted else (0.0, 0.0)
     joint.replace(shared.joint, series, leap, miss)
 
@@ -111,13 +113,12 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     if unexplained > 0.5 and series.counted:
         series.score = max(series.score, min(unexplained * unexplained, verdict.LARGEST_SCORE))
         series.blame = max(series.blame, NOTABLE * unexplained)
-    if model.paging.is_astray and series.counted and series.score <= 1 and _is_plain(model, p):
-        series.score, series.blame = _FLAGGED, max(series.blame, NOTABLE)
     is_rare = deviation * deviation > p.rare_deviations**2 * model.residuals.leap_variance
     pages = paging.pages(model.paging, series.score > 1, is_rare, p) and series.counted
     entity.urgent_series += int(pages) - int(series.urgent)
     series.held, series.urgent = 0 if series.urgent and not pages else series.held, pages
-    if pages and abs(deviation) <= series.band and not paging.is_outside(model.paging, series.value):
+    is_out = abs(deviation) > series.band or paging.is_outside(model.paging, series.value)
+    if pages and not is_out:
         series.score = max(series.score, 1.0)  # it is back, if it stays so
     elif pages:
         # A score that grows with the Gaussian's deviations, so that a very small epsilon still means something.
@@ -129,17 +130,9 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     elif model.paging.is_astray and model.paging.seconds > 0 and series.counted and model.residuals.motion < _STILL:
         # What hardly ever moves has no tail for the network to go by, so its bounds alone flag it.
         series.score, series.blame = max(series.score, _FLAGGED), max(series.blame, NOTABLE)
-    elif series.held != 0 and series.counted and abs(deviation) > series.band:
+    elif series.held != 0 and series.counted and is_out:
         series.score = max(series.score, 1.0, series.held_score * min(deviation / series.held, 1.0))
         series.blame = max(series.blame, 1.0)
-
-
-@kernel
-def _is_plain(model: Record, p: Record) -> bool:
-    """Whether a miss is far beyond all leaps but its own. The record miss may be that of a day with no forecast."""
-    miss, resolution = abs(model.residuals.latest[MISS]), residuals.resolution(model.residuals)
-    as_large, _ = tails.rank(model.tails, LEAP, miss / p.plain_leaps, resolution)
-    return bool(as_large < 2 and miss > 2 * p.plain_leaps * (model.tails.typical[MISS] + resolution))
 
 
 @kernel

@@ -39,7 +39,6 @@ class Parameters:
 
     # Verdict
     gate: float = 1.6  # typical peaks, from which the network is asked: about 4 deviations of Gaussian noise
-    plain_leaps: float = 3  # a value that stays off by so many record leaps is flagged, whatever the network says
     afterglow_samples: float = 5  # an entity's score falls over so many, since trouble seldom ends at once
 
     # Paging

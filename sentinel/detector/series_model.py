@@ -174,6 +174,8 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
         regressors.accept_level(usual, mean)
         paging.accept(page)
         model.accepted_at = min(max(now.time, 0), 2.0**32 - 1)
+    if usual.hours == 24:  # the first day had no day before it to go by, so its misses are no records
+        tails.phase_out(model.tails, MISS, p)
     if usual.hours % 24 == 0 or (usual.hours < 24 and usual.hours & (usual.hours - 1) == 0):
         step = regressors.review(usual, past, hour, scratch, p)
         drift.learn_day(model.drift, step, page.width, scratch, p)
@@ -195,7 +197,7 @@ def learn(series: Record, model: Record, now: Moment, teaches: bool, p: Record) 
     is_harmless = series.judged and -normal.latest[MISS] * series.direction > series.band
     if teaches and model.paging.hours < p.longest_job_hours and not is_harmless and normal.gain > 0.5:
         residuals.learn(normal, model.tails, value, model.paging.seconds > 0, p)
-        if tails.block_is_over(model.tails, now.time, p):
+        if tails.block_is_over(model.tails, now.time, abs(normal.latest[MISS]) <= series.band, p):
             tails.end_block(model.tails, now.time, residuals.resolution(normal), p)
     if teaches and not model.has_forecast:  # until there is a history, the forecast is the mean so far
         step = robust.clip(normal.deviation, p.outlier * normal.noise + normal.quantum)

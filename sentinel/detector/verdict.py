@@ -13,7 +13,7 @@ from sentinel.detector.evidence.features import NAMES
 
 LOG_EPSILON = math.log(1e-6)  # the default, at which a logit of 0 is a score of 1
 FEATURES = len(NAMES)
-UNITS = 72
+UNITS = 96
 LOGIT_SCALE = 4.0  # logits for each factor e in the score
 LARGEST_SCORE = 50.0  # a density of 1e-300
 

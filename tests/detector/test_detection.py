@@ -195,7 +195,7 @@ def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
 
 @pytest.mark.parametrize("step", [60, 120, 300])
 @pytest.mark.parametrize("seed", range(6))
-def test_a_days_load_at_night_is_caught_while_the_first_days_misses_are_remembered(seed, step):
+def test_a_days_load_at_night_is_caught_whatever_the_first_day_missed(seed, step):
     w = World(13, step, seed)
     run = w.run(cpu=np.where(w.at(12, 2, 60), 58, w.daily(45, 23)) + w.noise(1.7))
     assert run.firing[w.at(12, 2, 60)].any()

@@ -202,6 +202,15 @@ def test_withdrawing_the_word_on_trouble_that_goes_on_pages_again():
     assert fleet.judge(page, None) + fleet.run(12) == [("opened", "host", "anomaly")]
 
 
+@pytest.mark.parametrize("minutes", [20, 150])
+def test_trouble_that_began_in_maintenance_pages_five_minutes_after_it(minutes):
+    fleet = LiveFleet(["host"])
+    fleet.apply(Pause("host", fleet.now, fleet.now + 60 * minutes))
+    fleet.fail(["host"])
+    assert fleet.run(minutes) == []
+    assert fleet.run(7) == [("opened", "host", "anomaly")]
+
+
 def test_history_says_that_a_muted_alert_paged_and_when():
     fleet, page = paging_host()
     fleet.mute("host")

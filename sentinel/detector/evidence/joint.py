@@ -65,7 +65,7 @@ def learn(joint: Record, now: Moment, rounds: float, p: Record) -> None:
     recurrence.learn(joint.job, math.sqrt(max(joint.sums[LEAPS], 0.0)), now)
     for reading in range(COUNT):
         joint.tails.peak[reading] = max(joint.tails.peak[reading], joint.latest[reading])
-    if tails.block_is_over(joint.tails, now.time, p):
+    if tails.block_is_over(joint.tails, now.time, True, p):
         for reading in range(COUNT):
             faded = joint.recent[reading] * (1 - 1 / p.recent_blocks)
             joint.recent[reading] = max(faded, joint.tails.previous[reading], joint.tails.typical[reading])

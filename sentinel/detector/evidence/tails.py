@@ -48,12 +48,22 @@ def rank(tails: Record, residual: int, size: float, resolution: float) -> tuple[
 
 
 @kernel
-def block_is_over(tails: Record, time: float, p: Record) -> bool:
-    """The first blocks are short and double in length, so that there is soon something to go by."""
+def phase_out(tails: Record, residual: int, p: Record) -> None:
+    """The peaks so far are forgotten when as many blocks have passed again."""
+    for at in range(_KEPT):
+        tails.highest_block[residual, at] = (2 * tails.blocks - int(p.tail_blocks)) & 0xFFFF
+
+
+@kernel
+def block_is_over(tails: Record, time: float, is_calm: bool, p: Record) -> bool:
+    """The first blocks are short and double in length, so that there is soon something to go by.
+
+    The others wait for a calm, or an excursion would be held to its own peak as the record.
+    """
     if tails.blocks < 12 and tails.in_block >= _FIRST_BLOCK << max(int(tails.blocks) - 1, 0):
         return True
     seconds = abs(time - tails.block_start)
-    return bool(seconds >= HOUR and (tails.in_block >= p.block_samples or seconds >= _LONGEST_BLOCK))
+    return bool(seconds >= HOUR and ((tails.in_block >= p.block_samples and is_calm) or seconds >= _LONGEST_BLOCK))
 
 
 @kernel
