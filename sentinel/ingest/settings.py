@@ -48,7 +48,6 @@ IGNORED_TOPICS = (
     # Sparkplug's commands, and the states of its host applications
     "spBv1.0/+/*CMD/#",
     "spBv1.0/STATE/#",
-    "STATE/+",
     # Z-Wave JS, Frigate and Victron
     "zwave/_*/#",
     "frigate/events",

@@ -14,6 +14,7 @@ class Senders(Enum):
     """How many devices a topic seems to serve, which decides what in a payload may tell them apart."""
 
     ONE = auto()
+    LIKELY_ONE = auto()
     UNKNOWN = auto()
     MANY = auto()
 
@@ -32,6 +33,8 @@ _LAYOUTS = [
         r"(zwave[^/]*/.+?)/((?:\w+/endpoint_\d+|\d+/\d+)/.+|status|lastActive|nodeinfo)",
         r"(homeassistant/[^/]+/[^/]+)/(.+)",
         r"([^/]+)/((?:light|fan|cover|valve)/[^/]+|(?:climate|fan|cover|valve)/[^/]+/[^/]+)/state",  # ESPHome
+        r"homie/5/([^/]+)/(.+)",
+        r"shellies/([^/]+)/((?:events|status)/.+)",
         r"(frigate/[^/]+)/(.+)",
         r"(rtl_433/[^/]+)/devices(/.+)/([^/]+)",
     )
@@ -41,21 +44,31 @@ _MESH = re.compile(r"(msh)/.+/json/.+")  # any node's messages come through any 
 # Levels that say what kind of message follows.
 _CHANNELS = frozenset(
     {"status", "state", "event", "events", "telemetry", "tele", "data", "up", "uplink", "rpc", "json"}
-    | {"shadow", "update", "accepted", "reported", "messages", "message", "readings", "measurements"}
+    | {"shadow", "update", "accepted", "report", "reported", "messages", "message", "readings", "measurements"}
 )
 # These too, but their numbers may be others under the same keys, such as a rating or a mean.
 _ASIDES = frozenset({"info", "attributes", "stats", "heartbeat", "health", "diagnostics"})
 _KINDS = _CHANNELS | _ASIDES
+_OF_MANY = frozenset({"data", "telemetry", "readings", "measurements", "up", "uplink"})
 _COLLECTION = re.compile(r"(?:device|thing|node)s?", re.IGNORECASE)
 _HARDWARE_ID = re.compile(r"(?:.*[-_!]|0x)?(?=[a-f]*\d)(?:[0-9a-f]{12,16}|(?:[0-9a-f]{2}:){5}[0-9a-f]{2})", re.I)
 _PART = re.compile(r"(?:ch|channel|phase|mppt|string)[-_]?\d{1,2}|[a-z]+\d?:\d{1,3}", re.IGNORECASE)
-_COMPONENT = re.compile(r"\d{1,2}|sys|system|wifi|eth|ble|cloud|mqtt|ws|radio|device|battery|gps|controls|network")
+_COMPONENT = re.compile(
+    "sys|system|wifi|eth|ble|cloud|mqtt|ws|radio|network|device|controls|gps|battery|input|output|grid|pv|ac|dc"
+)
+_INDEX = re.compile(r"\d{1,2}")
 _NUMBERED = re.compile(r".*\d")
 # A relay, a place, or a plural.
 _CROWD = re.compile(
     r"""\b(?:gw|gateway|hub|bridge|collector|receiver|r?pi|rtu|modbus|ble|rf|lora|iot|app|scan|all|fleet|site|plant
     |factory|farm|building|warehouse|home|line|floor|zone|rack)\b|^(?:sensor|device|data|telemetry|uplink)$
     |(?<!event)(?<!message)(?<!log)(?<![su])s$""",
+    re.VERBOSE,
+)
+_EQUIPMENT = re.compile(
+    r"""\b(?:pump|motor|valve|tank|fan|battery|pack|module|panel|charger|robot|vehicle|truck|car|camera|freezer|fridge
+    |boiler|turbine|slave|transmitter|tracker|equipment|plug|lamp|door|disk|drive|gpu|server|host|inverter|ups|oven
+    |heater|compressor|generator|thermostat|printer|press)(?:[ ](?:\d+|id|no|number|serial|sn))*$""",
     re.VERBOSE,
 )
 _QUANTITY = re.compile(
@@ -76,9 +89,9 @@ def place_of(topic: str) -> Place:
     levels = topic.removesuffix("/").split("/")
     end = _end_of_device(levels)
     if end == 0:
-        return Place(topic, "", _senders(levels))
+        return Place(topic, "", _senders(levels, []))
     part = _without_channels(levels[end:])
-    senders = _senders(levels[:end]) if _KINDS.issuperset(levels[end:]) else Senders.ONE
+    senders = _senders(levels[:end], levels[end:]) if _KINDS.issuperset(levels[end:]) else Senders.ONE
     return Place("/".join(levels[:end]), part, senders)
 
 
@@ -92,6 +105,15 @@ def place_of_value(topic: str) -> Place:
     end = _end_of_device(levels[:-1]) or len(levels) - 1
     entity = "/".join(levels[:end])
     return Place(entity, "/".join(levels[end:])) if entity and levels[-1] else Place(topic, "value")
+
+
+def has_layout(topic: str) -> bool:
+    return _by_layout(topic) is not None
+
+
+def is_equipment(name: str) -> bool:
+    """Whether it ends in a kind of machine, with or without a number or `id`."""
+    return bool(_EQUIPMENT.search(words_of(name)))
 
 
 def names_a_quantity(level: str) -> bool:
@@ -121,7 +143,8 @@ def _end_of_device(levels: list[str]) -> int:
     for end in range(len(levels) - 1, 0, -1):  # from the last, since a gateway's id stands before a device's
         if _follows_a_collection(levels, end) or _HARDWARE_ID.fullmatch(levels[end - 1]):
             following = levels[end]
-            is_own = following in _KINDS or _COMPONENT.fullmatch(following) or names_a_quantity(following)
+            is_part = _COMPONENT.fullmatch(following) or _INDEX.fullmatch(following)
+            is_own = is_part or following in _KINDS or names_a_quantity(following)
             if is_own and not any(map(_HARDWARE_ID.fullmatch, levels[end:])):
                 return end
             break
@@ -129,7 +152,7 @@ def _end_of_device(levels: list[str]) -> int:
     while end > 1 and (
         levels[end - 1] in _KINDS
         or _PART.fullmatch(levels[end - 1])
-        or (levels[end - 2] == "status" and not levels[end - 1].isdigit() and _COMPONENT.fullmatch(levels[end - 1]))
+        or (_COMPONENT.fullmatch(levels[end - 1]) and (levels[end - 2] in _KINDS or is_equipment(levels[end - 2])))
     ):
         end -= 1
     return end if end < len(levels) and any(levels[:end]) else 0
@@ -145,7 +168,7 @@ def _without_channels(levels: list[str]) -> str:
     return "/".join(levels[start:])
 
 
-def _senders(device: list[str]) -> Senders:
+def _senders(device: list[str], channels: list[str]) -> Senders:
     name = device[-1]
     if _CROWD.search(words_of(name)):
         return Senders.MANY
@@ -154,5 +177,6 @@ def _senders(device: list[str]) -> Senders:
     if _HARDWARE_ID.fullmatch(name):  # of a device, or of a gateway
         return Senders.UNKNOWN
     if _NUMBERED.fullmatch(name):
-        return Senders.ONE
-    return Senders.MANY if len(device) < 3 and names_a_quantity(name) else Senders.UNKNOWN
+        return Senders.LIKELY_ONE
+    is_general = _OF_MANY.intersection(channels) or len(device) + len(channels) == 1 or names_a_quantity(name)
+    return Senders.MANY if is_general and len(device) < 3 and not is_equipment(name) else Senders.UNKNOWN

@@ -6,7 +6,7 @@ from enum import Enum, auto
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.ingest.decode.device_topics import Senders, place_of
+from sentinel.ingest.decode.device_topics import Senders, has_layout, place_of
 from sentinel.ingest.decode.topic_rules import TopicRule, fields_in, filters_pattern
 from sentinel.ingest.settings import IngestSettings
 
@@ -59,7 +59,7 @@ class Router:
             return IGNORED
         family = family_of(topic)
         routes = next((routes for pattern, routes in self._ruled if pattern.fullmatch(topic)), self._unruled)
-        if family is Family.OTHER and Senders.ONE in routes and locate(topic) == (topic, ""):
+        if family is Family.OTHER and Senders.ONE in routes and (locate(topic) == (topic, "") or has_layout(topic)):
             return routes[place_of(topic).senders]
         return routes[family]
 

@@ -44,12 +44,13 @@ _UNIT = f"(?: ?{_any_of('s sec secs seconds ms millis milliseconds us micros ns 
 
 # Each matches the end of a name's words. Run together, a short word counts only after a known one, unlike in `humid`.
 _ENDINGS = {
-    Role.SERIAL: rf"\b{_OWNERS}?(?:serial|sn){_NUMBER}|serial ?(?:number|num|no|nr)",
+    Role.SERIAL: rf"(?:serial|\b{_OWNERS}?sn){_NUMBER}",
     Role.SEQUENCE: rf"\b{_OWNERS}?(?:seq|sequence){_NUMBER}|\b(?:bdseq|sqn|nonce|f ?cnt(?: ?up| ?down)?|frame ?counter)"
     r"|\b(?:message|msg|packet|frame) ?(?:number|no|nr)",
     Role.ADDRESS: rf"addr|address|\b{_OWNERS}?(?:mac|ip|ipv ?[46])|\b(?:b ?ssid|ssid|netmask|zip ?code|post ?code)",
     Role.PORT: rf"\b(?:{_OWNERS}|f)?port{_NUMBER}",
     Role.IDENTIFIER: rf"\b{_OWNERS}?(?:id|uid|guid){_NUMBER}|uuid|uniqueid|identifier|eui(?: ?64)?|\bif ?index"
+    r"|part ?number|device ?instance|(?:\b|firmware|software|hardware|[fsh]w|build)version"
     rf"|\b(?:idx|p?pid|imei|imsi|iccid|msisdn|vin number|crc|checksum)|(?:^|\b(?:wifi|radio|rf) ?)channel{_NUMBER}"
     rf"|\b{_any_of(_THINGS + 'model part order batch lot')} ?(?:number|no|nr)",
     Role.CLOCK: rf"(?:time ?stamp|date ?time|\b(?:ts|tst|date|last ?seen|(?:unix|epoch|utc) ?time)|[a-z]ed at){_UNIT}",
@@ -66,7 +67,7 @@ _MOMENTS = """
     msg publish upload sync fix frame log
 """
 _MAYBE_CLOCK = re.compile(
-    rf"(?:(?:^|\b{_any_of(_MOMENTS)} ?|\blast.*)time|clock|epoch|heartbeat"
+    rf"(?:(?:^|\b{_any_of(_MOMENTS)} ?|\blast.*)time|\b{_any_of(_MOMENTS)}ts|clock|epoch|heartbeat"
     r"|\b(?:t|dt|at|now|rtc|when|since|seen|start|end|boot|sunrise|sunset|expires|expiry)"
     rf"|\b(?:created|updated?|modified|changed|started|ended|published|reported)|\blast ?[a-z]+){_UNIT}$"
 )

@@ -1,11 +1,12 @@
 """Arrays of objects inside a JSON object. An item's place in one says nothing of whose or of when it is."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from sentinel.ingest.decode.cache import cached_by_keys
 from sentinel.ingest.formats.identifiers import Role, role_of, tells_devices_apart, words_of
-from sentinel.ingest.formats.json_senders import LABELS, label
+from sentinel.ingest.formats.json_senders import LABELS, is_envelope, label
 from sentinel.ingest.formats.reading import Keys
 from sentinel.ingest.formats.times import TIME_KEYS
 
@@ -28,6 +29,22 @@ def holds_readings(name: str, items: list[dict[str, Any]]) -> bool:
     if keys.issubset(NAME_KEYS) and not any(item.keys().isdisjoint(VALUE_KEYS) for item in items):
         return are_dated  # or they are one reading's fields
     return bool(_OF_DEVICES.search(words_of(name[-40:])))
+
+
+def prefix_of(path: str) -> str:
+    """What of an array's path its items' series must keep, so as not to meet those of another array."""
+    parent, _, last = path.rpartition(".")
+    if not (_OF_DEVICES.search(words_of(last)) or last in ("log", "history", "samples", "values", "points")):
+        return path
+    return "" if is_envelope(parent) else parent
+
+
+def with_base_names(items: list[Any]) -> list[Any]:
+    """In SenML, a record's `bn` names the device of those that follow it too."""
+    if type(items[0]) is dict and "bn" in items[0]:
+        for before, item in pairwise(item for item in items if type(item) is dict):
+            item.setdefault("bn", before["bn"])
+    return items
 
 
 def by_name(items: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -63,5 +80,5 @@ def _telling_keys(keys: Keys) -> Keys:
     lasting = sorted(filter(tells_devices_apart, keys), key=lambda key: (words_of(key) == "channel", key))
     of_parts = [key for key in keys if re.fullmatch(r"(?:gateway|gw) ?(?:ids?|eui)|.* ids", words_of(key))]
     ports = [key for key in keys if role_of(key) in (Role.PORT, Role.ADDRESS)]
-    named = [key for key in (*NAME_KEYS, "device", "sensor", "host") if key in keys]
+    named = [key for key in (*NAME_KEYS, "device", "sensor", "host", "index") if key in keys]
     return (*of_parts, *lasting, *named, *ports)

@@ -10,7 +10,7 @@ from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.topics import Family, Route, family_of, locate
 from sentinel.ingest.formats import json_senders, telegraf
 from sentinel.ingest.formats.identifiers import Role, role_of
-from sentinel.ingest.formats.json_arrays import NAME_KEYS, VALUE_KEYS
+from sentinel.ingest.formats.json_arrays import NAME_KEYS, VALUE_KEYS, with_base_names
 from sentinel.ingest.formats.json_senders import LABELS, candidates_among, label
 from sentinel.ingest.formats.json_values import Arrays, flatten, load_documents
 from sentinel.ingest.formats.limits import MAX_READINGS, check_count, check_name_length
@@ -23,6 +23,8 @@ _SERIES_KEYS = ("metric", "name")
 # What an RPC notification or a device shadow wraps its values in. The same values come without it on other topics.
 _WRAPPER = re.compile(r"\A(?:params|(?:current\.)?state\.reported)\.")
 _OF_A_SHADOW = ("state.desired.", "state.delta.", "previous.", "current.state.desired.", "current.metadata.")
+
+_OF_A_VALUE = ("value", "min", "max", "default", "quality")
 
 _TYPES = {
     Family.TASMOTA: Types(
@@ -53,7 +55,7 @@ def read(payload: bytes, route: Route, clock: Clock) -> Readings:
 
 def _items(document: Any) -> list[Any]:
     if type(document) is list:
-        return document
+        return with_base_names(document) if document else []
     batch = document.get("metrics") if type(document) is dict else None
     return batch if type(batch) is list and any(map(telegraf.is_metric, batch)) else [document]
 
@@ -71,12 +73,21 @@ def _read_objects(items: list[Any], route: Route, clock: Clock) -> Iterator[Read
             yield FORMAT, head, fields, time
             count += len(arrays.readings)
             check_count(count, MAX_READINGS, "readings in a message")
-            for inner in arrays.readings:
+            for prefix, inner in arrays.readings:
                 fields = flatten(inner, Arrays(splits=False))
                 own_head, own_time = _read_fields(fields, route, clock, True, head, tuple(arrays.names))
+                if prefix and own_head:
+                    own_head = _under(prefix, own_head, head or _Head())
                 yield FORMAT, own_head, fields, time if own_time is NO_TIME else own_time
         except RejectedError as error:
             yield error
+
+
+def _under(prefix: str, head: _Head, outer: _Head) -> _Head:
+    """An item that is a device has its array's prefix in its entity, and any other in its series."""
+    if (head.stated, head.inferred) == (outer.stated, outer.inferred):
+        return head._replace(series=f"{prefix}.{head.series}".removesuffix("."))
+    return head._replace(inferred=(*outer.inferred, ("", prefix), *head.inferred[len(outer.inferred) :]))
 
 
 def _read_fields(
@@ -153,7 +164,7 @@ def _identify(topic: str, head: _Head | None, keys: Keys) -> Subject:
 
 def _place_device(subject: Subject, topic: str, head: _Head, keys: Keys) -> None:
     place, last = place_of(topic), topic.rpartition("/")[2]
-    is_lone = not head.series and "value" in keys and all(key == "value" or role_of(key) for key in keys)
+    is_lone = not head.series and "value" in keys and all(key in _OF_A_VALUE or role_of(key) for key in keys)
     has_sender = bool(head.stated or head.inferred)
     if is_lone and (place.part or names_a_quantity(last) or (not has_sender and _ends_in_no_device(topic, place))):
         place = place_of_value(topic)
@@ -173,7 +184,7 @@ def _place_device(subject: Subject, topic: str, head: _Head, keys: Keys) -> None
 
 def _ends_in_no_device(topic: str, place: Place) -> bool:
     """As `boiler/state` and `plant/pump/vibration` do, and `sensors/shed` and `plant/hall/pump7` do not."""
-    return place.entity != topic or (topic.count("/") > 1 and place.senders is not Senders.ONE)
+    return place.entity != topic or (topic.count("/") > 1 and place.senders not in (Senders.ONE, Senders.LIKELY_ONE))
 
 
 def _with_sender(entity: str, topic: str, stated: tuple[str, ...]) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from sentinel.ingest.decode.cache import cached_by_keys
-from sentinel.ingest.decode.device_topics import Senders
+from sentinel.ingest.decode.device_topics import Senders, is_equipment
 from sentinel.ingest.formats.identifiers import Role, is_epoch, role_of, tells_devices_apart, words_of
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.numbers import to_number
@@ -20,12 +20,7 @@ _DEVICE = "(?:end )?(?:device|dev|sensor|node|thing|machine|meter|station|asset|
 _ENVELOPE = re.compile(rf"(?:(?:{_DEVICE}|meta|metadata|header|data|payload|body|message|tags|info|ids|source) )*")
 _OWN = re.compile(rf"{_DEVICE}? ?(?:id|uid|uuid|guid|identifier|idx|eui|imei|mac.*|serial.*|sn)")
 _NAME = re.compile(
-    rf"(?!unit$){_DEVICE}(?: ?name)?|name|friendly name|room|location|channel|(?:slave |ieee )?addr(?:ess)?|bn"
-)
-# Where a topic is not plainly shared, an unknown kind of id may be new in every message, and only these count.
-_EQUIPMENT = re.compile(
-    r"\b(?:pump|motor|valve|tank|fan|battery|pack|module|panel|charger|robot|vehicle|truck|car|camera|freezer|fridge"
-    r"|boiler|turbine|slave|transmitter|tracker|equipment|plug|lamp|door|disk|drive|gpu|server|host)"
+    rf"(?!unit$){_DEVICE}(?: ?name)?|name|friendly name|room|location|channel|slave|(?:slave |ieee )?addr(?:ess)?|bn"
 )
 _ONE_OFF = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-z]{20,}|(?:msg|message|evt|event|req).*", re.IGNORECASE)
 
@@ -49,14 +44,14 @@ def candidates_among(keys: Keys) -> Candidates | None:
         if key[-1:].isdigit():
             continue
         parent, _, last = key.rpartition(".")
-        words, parents = words_of(last), words_of(parent)
-        if key in SENDER_KEYS or not _ENVELOPE.fullmatch(parents and parents + " "):
+        words = words_of(last)
+        if key in SENDER_KEYS or not is_envelope(parent):
             continue
         if _NAME.fullmatch(words):
             names.append(key)
         elif not (tells_devices_apart(last) and role_of(key, keys)):
             continue
-        elif words in ("id", "uuid", "uid", "guid") and not re.search(_DEVICE, parents):
+        elif words in ("id", "uuid", "uid", "guid") and not re.search(_DEVICE, words_of(parent)):
             plain.append(key)
         else:
             (own if _OWN.fullmatch(words) else others).append(key)
@@ -64,10 +59,14 @@ def candidates_among(keys: Keys) -> Candidates | None:
         own = ["from"]
     own.sort(key=lambda key: role_of(key) is not Role.IDENTIFIER)
     make = ("model", "subtype", "channel") if "model" in keys else ()
-    equipment = [key for key in others if _EQUIPMENT.search(words_of(key))]
+    equipment = [key for key in others if is_equipment(key)]
     groups = ([key for key in SENDER_KEYS if key in keys], own, others, equipment, plain)
     found = Candidates(*map(tuple, (*groups, [key for key in make if key in keys], names)))
     return found if any(found) else None
+
+
+def is_envelope(path: str) -> bool:
+    return not path or bool(_ENVELOPE.fullmatch(words_of(path) + " "))
 
 
 def take_stated(fields: dict[str, Any], keys: Keys) -> list[str]:
@@ -86,9 +85,12 @@ def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders
         return tuple(key for key in keys if _is_label(fields.get(key)))
 
     is_shared = is_item or senders is Senders.MANY
+    # Unless a topic is plainly shared, an unknown kind of id may be new in every message.
     others = usable(found.others if is_shared else found.equipment)
     if senders is Senders.ONE and not is_item:
         return others
+    if senders is Senders.LIKELY_ONE and not (is_item or (found.make and found.plain)):
+        return others + tuple(key for key in usable(found.own)[:1] if role_of(key) is Role.IDENTIFIER)
     if own := usable(found.own)[:1]:
         return others + own
     if plain := usable(found.plain)[:1]:
@@ -98,7 +100,7 @@ def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders
             return others + usable(found.make) + plain
     if not is_shared and not found.make:
         return others
-    names = [key for key in usable(found.names) if type(fields[key]) is str or role_of(key)]
+    names = [key for key in usable(found.names) if type(fields[key]) is str or key in ("node", "slave") or role_of(key)]
     return others + (usable(found.make) or tuple(names))
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -58,14 +59,14 @@ class Arrays:
     def __init__(self, splits: bool) -> None:
         self.splits = splits  # whether items may be taken out as readings
         self.names: list[str] = []
-        self.readings: list[dict[str, Any]] = []
+        self.readings: list[tuple[str, dict[str, Any]]] = []  # each with a prefix for its series
 
     def resolve(self, path: str, items: list[Any]) -> dict[str, Any] | list[Any]:
         if not all(type(item) is dict for item in items):
             return items
         named: dict[str, Any] | None = {}
         if self.splits and json_arrays.holds_readings(path, items):
-            self.readings += items
+            self.readings += zip(repeat(json_arrays.prefix_of(path)), items)
         else:
             named = json_arrays.by_name(items)
         if named is None:

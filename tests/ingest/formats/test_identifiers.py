@@ -17,7 +17,7 @@ METRICS = """
     requests_per_ip connections_by_port unique_ip num_ip has_address energy_to_date up_to_date zero_sequence
     voltage_negative_sequence gpu_clock time_idle io_time cpu.usage_idle volts watts counts update candidate vin no no2
     id_fan_speed address_errors ip.forwarded mac_errors frames packets process_num humidity{id=3} device.temp value s
-    cpu.seconds ts_offset date_errors pid_output sensor.value node_num
+    cpu.seconds conversion inversion stats ts_offset date_errors pid_output sensor.value node_num
 """
 
 
