@@ -28,6 +28,10 @@ def is_dead(entities: Rows) -> NDArray[np.bool_]:
     return entities["died_before_row"] > entities["rows"]
 
 
+def death_pages(entities: Rows, listened: float) -> NDArray[np.bool_]:
+    return is_dead(entities) & (listened - entities["died"] > SILENCE_THAT_PAGES)
+
+
 def is_renamed(entities: Rows) -> NDArray[np.bool_]:
     return entities["renamed_before_row"] > entities["rows"]
 
@@ -71,7 +75,6 @@ def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDAr
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
     wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
     pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + wait)
-    pages |= is_dead(entities) & (listened - entities["died"] > SILENCE_THAT_PAGES)
     return pages
 
 

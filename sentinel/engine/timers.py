@@ -111,7 +111,7 @@ class Timers:
         if listened < self._clock.grace_until:
             overdue = liveness.is_dead(entities)
         unpaged = np.flatnonzero(overdue & (entities["silent"] < episode.CRITICAL))
-        pages = liveness.silence_pages(entities[unpaged], listened)
+        pages = liveness.silence_pages(entities[unpaged], listened) | liveness.death_pages(entities[unpaged], listened)
         pages &= listened - entities["heard"][unpaged] > entities["accepted_silence"][unpaged]
         changed = pages | (entities["silent"][unpaged] == episode.QUIET)
         for row in unpaged[changed].tolist():

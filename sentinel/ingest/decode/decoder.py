@@ -52,7 +52,7 @@ class Decoder:
         ignored = [pattern for pattern in settings.ignore_topics if pattern != f"{TOPIC_PREFIX}#"]
         self._ignored_sites = filters_pattern([*ignored, *settings.also_ignore_topics])
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
-        self._layouts = Layouts(settings)
+        self._layouts = Layouts(settings, lambda renaming: self.renamings.append(renaming))
         self._own = OwnPayload(self._layouts)
         self._scrapes = Scrapes()
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
@@ -82,7 +82,7 @@ class Decoder:
     def _read(
         self, messages: Iterable[Message], arrived: float, survey: Survey | None, refuse: Callable[..., None]
     ) -> Batch:
-        self.of_visitors, self.of_sparkplug, self.newcomers = [], [], []
+        self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings = [], [], [], []
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
         routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
@@ -115,7 +115,6 @@ class Decoder:
                     survey.read_as(topic, "requests of visitors")
             except RejectedError as error:
                 refuse(error.reason, topic, str(error))
-        self.renamings, self._layouts.renamings = self._layouts.renamings, []
         return rows.batch()
 
     def _add_route(self, message: Message) -> Route:
@@ -124,7 +123,7 @@ class Decoder:
         if topic.startswith(TOPIC_PREFIX) and route.rule is None and not self._ignored_sites.fullmatch(topic):
             route = _VISITORS
         if route is IGNORED:  # it may not always have been
-            self._layouts.renamings.append(Renaming(valid_name(topic), "", {}))
+            self.renamings.append(Renaming(valid_name(topic), "", {}))
         self._routes.put(topic, route, len(topic))
         self.newcomers.append(message)
         return route

@@ -46,10 +46,10 @@ class Layout(msgspec.Struct, frozen=True, gc=False):
 
 
 class Layouts:
-    def __init__(self, settings: IngestSettings) -> None:
+    def __init__(self, settings: IngestSettings, on_renaming: Callable[[Renaming], None] | None = None) -> None:
         # Holds a Layout under (topic, format, head, keys), and beside those the Columns that they share.
         self.cache = BoundedCache(_CACHE_BYTES)
-        self.renamings: list[Renaming] = []  # of the layouts that were added; for the caller to take
+        self._on_renaming = on_renaming
         self._left_out = LeftOut(settings)
         self._rule_counters = {rule: SeriesPatterns(rule.counters) for rule in settings.rules}
 
@@ -66,8 +66,8 @@ class Layouts:
         labels = tuple(sorted({valid_name(key): valid_name(value) for key, value in subject.labels if value}.items()))
         shape = Shape(entity, columns.names, columns.counters, columns.gauges, labels, subject.has_device_clock)
         layout = Layout(shape, columns)
-        if renaming := _renaming(subject.former, entity, columns):
-            self.renamings.append(renaming)
+        if self._on_renaming and (renaming := _renaming(subject.former, entity, columns)):
+            self._on_renaming(renaming)
         size = _LAYOUT_BYTES + len(topic) + len(entity) + len(repr((head, labels)))
         self.cache.put((topic, kind, head, columns.keys, *clocks), layout, size)
         return layout

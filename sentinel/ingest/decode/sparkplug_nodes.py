@@ -95,7 +95,6 @@ class SparkplugReader:
                 self._take(topic, self._sender(node, device, kind, message), kind == "BIRTH", message, steps[-1][0])
             except RejectedError as error:
                 self._refusals.append((topic, error.reason, str(error), 1))
-        self._layouts.renamings.clear()
         return [(replace(rows.batch(), catching_up=messages.catching_up), dead) for rows, dead in steps]
 
     def _bury(self, name: str, device: str, session: int | None) -> list[str]:
