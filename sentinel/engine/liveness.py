@@ -29,7 +29,8 @@ def is_dead(entities: Rows) -> NDArray[np.bool_]:
 
 
 def death_pages(entities: Rows, listened: float) -> NDArray[np.bool_]:
-    return is_dead(entities) & (listened - entities["died"] > SILENCE_THAT_PAGES)
+    pages: NDArray[np.bool_] = is_dead(entities) & (listened - entities["died"] > SILENCE_THAT_PAGES)
+    return pages
 
 
 def is_renamed(entities: Rows) -> NDArray[np.bool_]:
