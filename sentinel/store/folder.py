@@ -94,17 +94,23 @@ class Folder:
         raise self._unreadable(causes[0])
 
     def _read_manifest(self) -> Manifest:
-        """A checkpoint that is alone is a backup, and a manifest beside it is left from another state."""
+        """A checkpoint that is alone is a backup. A backup's own manifest is empty, and any other is left over."""
         path, stored = self.path / manifest.NAME, self.numbers("checkpoint")
-        if len(stored) == 1 and not self.numbers("journal"):
-            if path.exists():
-                log.warning("%s has no journal, so it is taken for a backup", self.file("checkpoint", stored[0]))
-            return {}
         try:
             with self._explaining(path):
-                return manifest.read_manifest(path)
+                listed = manifest.read_manifest(path)
         except DamagedError as error:
             raise self._unreadable(f"{manifest.NAME} is damaged: {error}") from None
+        if len(stored) == 1 and not self.numbers("journal"):
+            if listed:
+                log.warning("%s has no journal, so it is taken for a backup", self.file("checkpoint", stored[0]))
+            return {}
+        if path.exists() and not listed:
+            raise UserError(
+                f"a backup was copied over the state in {self.path}; "
+                "delete the checkpoint-* and journal-* files there, and copy it again"
+            )
+        return listed
 
     def replay(self, apply: Callable[[memoryview], object]) -> int:
         """Hand over each record since the loaded checkpoint. Returns their size. Only then is anything tidied."""
@@ -116,6 +122,8 @@ class Folder:
             if number > self._base:
                 self.file("checkpoint", number).replace(self.path / _DAMAGED)
         self.draft.unlink(missing_ok=True)
+        if not self._manifest:  # it is no longer a backup
+            (self.path / manifest.NAME).unlink(missing_ok=True)
         return size
 
     def _replay_journal(self, number: int, apply: Callable[[memoryview], object]) -> int:

@@ -19,7 +19,7 @@ Manifest = dict[int, Extent]  # by the journal's number
 
 
 def read_manifest(path: Path) -> Manifest:
-    """Empty if there is none, as in a backup."""
+    """Empty if there is none, and in a backup."""
     if not path.exists():
         return {}
     with path.open("rb") as stream:

@@ -33,7 +33,7 @@ def test_it_holds_the_moment_of_the_call_and_the_copy_outlives_crashes(tmp_path)
     with pipeline.backup() as blocks:
         pipeline.take(minutes(4, hosts=[f"host{number}" for number in range(3000)]), NOW)
         save_backup(copy := tmp_path / "copy", blocks)
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (copy, *copy.iterdir())] == [0o700, 0o600]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (copy, *copy.iterdir())] == [0o700, 0o600, 0o600]
     for _ in range(3):
         with opened(copy) as (restored, _):
             assert learned(restored) == then

@@ -261,16 +261,26 @@ def test_a_cut_in_what_was_synced_is_named_even_after_a_kill(folder, tmp_path):
         assert points(pipeline) == 0
 
 
-def test_a_backup_is_restored_in_place(folder, expected, tmp_path):
+@pytest.mark.parametrize("copied", ["*", "checkpoint-*"])
+def test_a_backup_is_restored_in_place(folder, expected, tmp_path, copied):
     with opened(tmp_path / "earlier") as (pipeline, _), pipeline.backup() as blocks:
         save_backup(tmp_path / "backup", blocks)
     for file in (*folder.glob("checkpoint-*"), *folder.glob("journal-*")):
         file.unlink()
-    shutil.copytree(tmp_path / "backup", folder, dirs_exist_ok=True)
+    for file in (tmp_path / "backup").glob(copied):
+        shutil.copy(file, folder)
     for start in (0, 10):
         with opened(folder) as (pipeline, _):
             assert points(pipeline) == 2 * start
             pipeline.take(STREAM[start : start + 10], NOW)
+
+
+def test_a_backup_that_is_copied_over_a_state_is_not_passed_over_in_silence(folder, expected, tmp_path):
+    with opened(tmp_path / "earlier") as (pipeline, _), pipeline.backup() as blocks:
+        save_backup(tmp_path / "backup", blocks)
+    shutil.copytree(tmp_path / "backup", folder, dirs_exist_ok=True)
+    with pytest.raises(UserError, match="a backup was copied over"), opened(folder):
+        pass
 
 
 def test_an_emptied_newest_journal_is_named(folder):
