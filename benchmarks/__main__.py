@@ -14,7 +14,7 @@ import pytest
 from benchmarks.figure import HEADER, remark
 
 PARTS = (
-    *("engine", "end-to-end", "formats", "fleets", "latency", "page", "startup", "checkpoint"),
+    *("engine", "end-to-end", "formats", "remote-write", "fleets", "latency", "page", "startup", "checkpoint"),
     *("replay", "visitors", "taught", "cluster"),
 )
 ONLY_WHEN_NAMED = ("soak",)

@@ -14,6 +14,10 @@ rule_files:
 #     - static_configs:
 #         - targets: ["127.0.0.1:9093"]
 
+# Has Sentinel watch all that this Prometheus scrapes.
+# remote_write:
+#   - url: http://127.0.0.1:9464/api/v1/write
+
 scrape_configs:
   # List every daemon or worker. The rules and dashboards take any job whose name begins with "sentinel".
   - job_name: sentinel

@@ -27,6 +27,8 @@ _PREFIX = "SENTINEL_"
 _FLAGS = {
     "broker": ("mqtt", "broker"),
     "topics": ("mqtt", "topics"),
+    "mqtt_enabled": ("mqtt", "enabled"),
+    "self_watch": ("mqtt", "self_watch"),
     "listen": ("http", "listen"),
     "epsilon": ("detection", "epsilon"),
     "state": ("state", "folder"),
@@ -57,6 +59,8 @@ class Settings(Section, frozen=True):
         check_names(self.model)
         if self.cluster.url and self.notify.mqtt and not self.mqtt.broker:
             raise ValueError("a worker needs mqtt.broker, RabbitMQ's MQTT address, to publish notifications there")
+        if self.notify.mqtt and not self.mqtt.enabled:
+            raise ValueError("notify.mqtt needs a broker, which --no-broker or mqtt.enabled turns off")
         try:
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):

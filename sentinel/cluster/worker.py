@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from http import HTTPStatus
 
 from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.partitions.coordinator import coordinate_incidents
@@ -13,13 +14,15 @@ from sentinel.cluster.rabbitmq import topology
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.routing.inlet import Inlet
 from sentinel.cluster.routing.partitioner import Partitioner
+from sentinel.cluster.routing.pushes import PushRouter
 from sentinel.cluster.scatter import ScatterGather
 from sentinel.common.errors import UserError
 from sentinel.config import Settings
 from sentinel.engine.engine import Engine
 from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.ingest.http.push import Push, Receipt
 from sentinel.queries.inputs import ListInputs
-from sentinel.queries.query import Query, StateAccess, V
+from sentinel.queries.query import Query, QueryError, StateAccess, V
 from sentinel.runtime.service import Service
 from sentinel.serve.source import ByPartition, ClusterHealth, Health
 from sentinel.supervised.live_models import LiveModels
@@ -46,6 +49,7 @@ class Worker(Service):
         self._scatter = ScatterGather(
             context, self._inlets, self._partitions, dispatcher, lambda: self.health().problem
         )
+        self._pushes = PushRouter(context, dispatcher)
         self._undeclared: str | None = "not yet connected to RabbitMQ"
         self._computed_at = time.monotonic()
 
@@ -54,6 +58,11 @@ class Worker(Service):
 
     def view_each(self, view: Callable[[StateAccess], V]) -> ByPartition[V]:
         return {each.number: view(ownership) for each in self._partitions if (ownership := each.ownership)}
+
+    def push(self, push: Push) -> Receipt:
+        if self._undeclared or self._working.done():
+            raise QueryError(self._undeclared or "the worker is stopping", HTTPStatus.SERVICE_UNAVAILABLE)
+        return self._pushes.push(push, self._working.get_loop())
 
     def inputs(self) -> Inputs:
         return self._scatter.ask(ListInputs())

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 import msgspec
@@ -24,6 +24,7 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     gauges: frozenset[str] = frozenset()  # those that it marks as not; of the rest it says nothing
     labels: Labels = ()  # what describes the entity without identifying it, sorted by key
     has_device_clock: bool = False  # which may stand still, so that new values come with an old time
+    has_buckets: bool = False  # it is a scrape with whole histograms, which are yet to be reduced
 
 
 class Renaming(msgspec.Struct, array_like=True, gc=False):
@@ -103,6 +104,12 @@ class Samples(msgspec.Struct, array_like=True, tag="single"):
         self.shapes.append(shape)
         self.times += _DOUBLE.pack(time)
         self.values += _DOUBLE.pack(value)
+
+    def add_each(self, shapes: Iterable[Shape | None], time: float, values: Iterable[float]) -> None:
+        """None stands for a series that is ignored."""
+        for shape, value in zip(shapes, values, strict=True):
+            if shape:
+                self.add(shape, time, value)
 
     def __len__(self) -> int:
         return len(self.shapes) + len(self.histograms) + len(self.deltas)

@@ -8,8 +8,10 @@ from typing import Protocol
 
 from sentinel.common.signals import Signals
 from sentinel.config import Settings
+from sentinel.daemon.no_broker import NoBroker
 from sentinel.engine.commands import Tick
 from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.ingest.http.push import Push, Receipt
 from sentinel.ingest.mqtt.connection import check_address
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.ingest.mqtt.subscriber import Subscriber
@@ -58,6 +60,9 @@ class Daemon(Service):
     def view_each(self, view: Callable[[StateAccess], V]) -> ByPartition[V]:
         return {None: view(self._pipeline)}
 
+    def push(self, push: Push) -> Receipt:
+        return self._pipeline.push(push)
+
     def inputs(self) -> Inputs:
         return self._dispatcher.inputs()
 
@@ -72,7 +77,7 @@ class Daemon(Service):
         return self._health(
             stalled=time.monotonic() - self._ticked > _STALLED_AFTER,
             problem=subscriber.problem,
-            connected=subscriber.problem is None,
+            connected=subscriber.problem is None if self._settings.mqtt.enabled else None,
             stores={None: self._store.status} if self._store else {},
             catching_up=subscriber.catching_up,
             broker=self._losses,
@@ -83,6 +88,7 @@ class Daemon(Service):
         if self._drain:
             self._take_the_rest(self._drain)
         # Not after an exception, when the journal is sounder than the memory.
+        self._pipeline.refuse_pushes()
         self._pipeline.sync()
         self._subscriber.close(acknowledge=True)
         self._notifier.close()
@@ -125,9 +131,9 @@ class Daemon(Service):
                 return
 
     def _fixed_settings(self, new: Settings) -> Iterable[str]:
-        yield from ("state.enabled", "state.path", "cluster.url")
+        yield from ("state.enabled", "state.path", "cluster.url", "mqtt.enabled")
         if not (self._settings.mqtt.broker and new.mqtt.broker):  # the embedded one
-            yield from ("mqtt.broker", "mqtt.embedded_listen", "mqtt.username", "mqtt.password")
+            yield from ("mqtt.broker", "mqtt.embedded_listen", "mqtt.username", "mqtt.password", "mqtt.self_watch")
 
     def _adopt(self, new: Settings, declared: DeclaredModels) -> None:
         old = self._settings
@@ -139,7 +145,9 @@ class Daemon(Service):
         self._pipeline.configure(new, declared)
         self._configure_notifier(new)
 
-    def _subscribe(self, settings: Settings) -> Subscriber:
+    def _subscribe(self, settings: Settings) -> Subscriber | NoBroker:
+        if not settings.mqtt.enabled:
+            return NoBroker()
         session, max_bytes = self._pipeline.session(settings.mqtt), settings.ingest.max_message_bytes
         losses = self._losses if settings.mqtt.broker else None
         return Subscriber(settings.mqtt, session, max_bytes, losses, settings.ingest)
@@ -166,5 +174,6 @@ def run(
     `drain` is that of an embedded broker, whose messages would end with the process.
     """
     signals = signals or Signals(reloadable=reload is not None)
-    check_address(settings.mqtt)
+    if settings.mqtt.enabled:
+        check_address(settings.mqtt)
     run_service(lambda: Daemon(settings, store, feeder, drain), settings, reload, signals)

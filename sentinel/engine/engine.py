@@ -15,7 +15,7 @@ from sentinel.common.samples import Batch, Labels, Renamings, Shape
 from sentinel.common.units import HOUR
 from sentinel.detector import series_model, verdict
 from sentinel.detector.parameters import Parameters
-from sentinel.engine import chart_history, liveness, loop
+from sentinel.engine import chart_history, endings, liveness, loop
 from sentinel.engine.alerts import explain, feedback, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
@@ -233,6 +233,29 @@ class Engine:
                 self.layouts.drop(each.to)
                 self._remove(leaving, renamings.now)
         return self.alerts.take_events()
+
+    def end(self, shapes: list[Shape], time: float, is_last: bool) -> list[Event]:
+        """These series of one entity have ended on purpose. With the last of them, so has the entity."""
+        registry, entity = self.registry, shapes[0].entity
+        if (row := registry.entity_rows.get(entity)) is not None:
+            endings.end_series(registry, self.alerts, row, self._known_slots(shapes))
+            if is_last:
+                endings.end_entity(registry, self.alerts, row, time)
+            self.mark_paging(self._entities_of(self.alerts.events))
+        return self.alerts.take_events()
+
+    def note_failed_scrape(self, entity: str) -> None:
+        if (row := self.registry.entity_rows.get(entity)) is not None:
+            liveness.note_failed_scrape(self.registry.entities, row, self.clock.listened)
+
+    def drop(self, shapes: list[Shape], now: float) -> list[Event]:
+        """Forget these series, which others have replaced."""
+        self._remove(self._known_slots(shapes), now)
+        return self.alerts.take_events()
+
+    def _known_slots(self, shapes: list[Shape]) -> list[int]:
+        finder = naming.Naming(self.registry, lambda: None)
+        return sorted({slot for shape in shapes for slot in finder.known_slots(shape)})
 
     def _note_maintenance(self, now: float) -> None:
         alerts, registry = self.alerts, self.registry

@@ -14,6 +14,7 @@ _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
 _LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
+FIELDS = ("ended_at", "failed_from", "failed_until")  # of an entity, that silence goes by besides its rhythm
 
 
 def patience(entities: Rows) -> NDArray[np.float64]:
@@ -37,10 +38,30 @@ def is_renamed(entities: Rows) -> NDArray[np.bool_]:
     return entities["renamed_before_row"] > entities["rows"]
 
 
+def missed_for(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray[np.float64]:
+    """The seconds for which each has been silent, or for which one of its several targets has been down."""
+    is_down = listened - entities["failed_until"] <= _patience(entities)
+    down_for = is_down * (entities["failed_until"] - entities["failed_from"])
+    seconds: NDArray[np.float64] = np.maximum(listened - entities["heard"], down_for) * ~has_ended(entities)
+    return seconds
+
+
+def has_ended(entities: Rows) -> NDArray[np.bool_]:
+    ended: NDArray[np.bool_] = (entities["ended_at"] != 0) & (entities["ended_at"] >= entities["time"])
+    return ended
+
+
+def note_failed_scrape(entities: Rows, row: int, listened: float) -> None:
+    entity = entities[row]
+    if entity["failed_until"] == 0 or listened - entity["failed_until"] > _patience(entities[row : row + 1])[0]:
+        entity["failed_from"] = listened
+    entity["failed_until"], entity["ended_at"] = listened, 0
+
+
 def never_came(entities: Rows, listened: float) -> NDArray[np.intp]:
     """The rows of those that are known from history alone, and should have reported by now."""
     awaited = np.isinf(patience(entities)) & (entities["past_gap"] > 0) & (entities["ephemeral"] == 0)
-    rows = np.flatnonzero(awaited)
+    rows = np.flatnonzero(awaited & ~has_ended(entities))
     return np.compress(listened - entities["heard"][rows] > _patience(entities[rows]) + SILENCE_THAT_PAGES, rows)
 
 
@@ -75,7 +96,7 @@ def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDAr
     """A device that reports when something happens must first have shown its nights and its weekend."""
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
     wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
-    pages: NDArray[np.bool_] = known & (listened - entities["heard"] > patience(entities) + wait)
+    pages: NDArray[np.bool_] = known & (missed_for(entities, listened) > patience(entities) + wait)
     return pages
 
 

@@ -102,8 +102,8 @@ class Timers:
     def _sweep_for_silence(self, now: float, offsets: Rows, windows: Rows) -> None:
         registry, alerts, listened = self._registry, self._alerts, self._clock.listened
         entities, name = registry.entities, registry.entity_table.name
-        overdue = listened - entities["heard"] > liveness.patience(entities)
-        overdue |= liveness.is_dead(entities)
+        missed_for = liveness.missed_for(entities, listened)
+        overdue = (missed_for > liveness.patience(entities)) | liveness.is_dead(entities)
         for row in np.flatnonzero((entities["silent"] != episode.QUIET) & ~overdue).tolist():
             entities["silent"][row], silence = episode.QUIET, alerts.open["silence"][name(row)]
             feedback.note_end(registry, alerts, silence, now - silence.start)
@@ -112,7 +112,7 @@ class Timers:
             overdue = liveness.is_dead(entities)
         unpaged = np.flatnonzero(overdue & (entities["silent"] < episode.CRITICAL))
         pages = liveness.silence_pages(entities[unpaged], listened) | liveness.death_pages(entities[unpaged], listened)
-        pages &= listened - entities["heard"][unpaged] > entities["accepted_silence"][unpaged]
+        pages &= missed_for[unpaged] > entities["accepted_silence"][unpaged]
         changed = pages | (entities["silent"][unpaged] == episode.QUIET)
         for row in unpaged[changed].tolist():
             if calendar.in_maintenance(entities[row], windows, now, calendar.local_time(offsets, now)):
@@ -120,15 +120,14 @@ class Timers:
             if entities["ephemeral"][row] or liveness.is_renamed(entities[row]):
                 self._remove(list(registry.members[row].values()), now)
             elif entities["silent"][row] == episode.QUIET:
-                self._open_silence(row, now)
+                self._open_silence(row, now, float(missed_for[row]))
             else:
                 entities["silent"][row] = episode.CRITICAL
                 alerts.escalate(alerts.open["silence"][name(row)], now)
 
-    def _open_silence(self, row: int, now: float) -> None:
+    def _open_silence(self, row: int, now: float, idle: float) -> None:
         entity, name = self._registry.entities[row], self._registry.entity_table.name(row)
         entity["silent"] = episode.WARNING
-        idle = self._clock.listened - float(entity["heard"])
         summary = liveness.silence_summary(float(entity["cadence"]))
         if liveness.is_dead(entity):
             idle, summary = self._clock.listened - float(entity["died"]), "reported as offline"

@@ -14,7 +14,7 @@ from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.registry.table import Table
 
-_RHYTHM = [(name, ENTITY[name]) for name in rhythm.FIELDS]
+_RHYTHM = [(name, ENTITY[name]) for name in (*rhythm.FIELDS, *liveness.FIELDS)]
 # An entity's rhythm at its last sample, its row in the registry, and the time of its next sample or infinity.
 GAP = np.dtype([*_RHYTHM, ("entity", "i8"), ("until", "f8")], align=True)
 # The rows of one shape stand for those of its series.

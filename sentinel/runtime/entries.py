@@ -3,7 +3,7 @@
 import msgspec
 
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Renamings, Shape
+from sentinel.common.samples import Batch, Renamings, Samples, Shape
 from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
@@ -14,7 +14,7 @@ from sentinel.store import strict_msgpack
 from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors.settings import VisitorSettings
 
-_MOST_SHAPES = 1 << 18  # numbered at once; then the numbering starts again
+_MOST_SHAPES = 1 << 21  # numbered at once; then the numbering starts again
 
 
 class Configure(msgspec.Struct, array_like=True, tag="configure"):
@@ -53,7 +53,7 @@ PlainEntry = (
     | Session
     | OutboxEntry
 )
-Entry = Batch | PlainEntry
+Entry = Batch | Samples | PlainEntry
 
 
 class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
@@ -62,7 +62,7 @@ class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
     first: int  # the number of the first new shape
     new: list[Shape]
     numbers: list[int]
-    batch: Batch  # without its shapes
+    batch: Batch | Samples  # without its shapes
 
 
 _Record = _Numbered | PlainEntry
@@ -75,9 +75,9 @@ class EntryWriter:
         self._numbers: dict[Shape, int] = {}
 
     def encode(self, entry: Entry) -> bytes:
-        return msgspec.msgpack.encode(self._number(entry) if isinstance(entry, Batch) else entry)
+        return msgspec.msgpack.encode(self._number(entry) if isinstance(entry, Batch | Samples) else entry)
 
-    def _number(self, batch: Batch) -> _Numbered:
+    def _number(self, batch: Batch | Samples) -> _Numbered:
         if len(self._numbers) > _MOST_SHAPES:
             self._numbers = {}
         known, first, new = self._numbers, len(self._numbers), []

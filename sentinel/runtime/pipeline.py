@@ -6,15 +6,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from http import HTTPStatus
 
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
 from sentinel.ingest.access_logs.repeats import SETTLED, Repeats
 from sentinel.ingest.decode.dispatch import Dispatcher
+from sentinel.ingest.http.push import Push, Receipt
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import OutboxEntry
+from sentinel.queries.query import QueryError
 from sentinel.runtime.entries import Entry, EntryWriter, Settled
 from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import State, recover
@@ -37,6 +40,7 @@ class Pipeline(LockedState):
         self.dispatcher = Dispatcher(settings)
         self._store, self._entries, self._unsynced = store, EntryWriter(), False
         self._erasure, self._checkpoints_begun = Erasure(), 0
+        self._has_left = False
         self._expects_repeats: bool | None = False  # None: what is expected is out of date
         self._has_taken = self._broker_was_lost = False
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
@@ -52,7 +56,8 @@ class Pipeline(LockedState):
         """Without `declared` it reads the models' files, and may raise UserError before it changes anything."""
         declared = declared or declare(settings.model)
         LiveModels(declared.specs()).warm_up()
-        self.dispatcher.configure(settings)
+        with self._changing:
+            self.dispatcher.configure(settings)
         self._expects_repeats = False
         if self._store:
             self._store.settings = settings.state
@@ -96,9 +101,26 @@ class Pipeline(LockedState):
         if self._state.tracker.turn:
             self._watch_for_repeats(messages, catching_up)
         self._has_taken = True
-        with self._reporting_limits(self.dispatcher.rejections):
+        with self._changing, self._reporting_limits(self.dispatcher.rejections):
             for entry in self.dispatcher.decode(messages, arrived, catching_up):
                 self._apply(entry)
+
+    def push(self, push: Push) -> Receipt:
+        """For any thread. Returns once the samples are on disk. Raises RejectedError, or QueryError if they are not."""
+        with self._changing, self._reporting_limits(self.dispatcher.rejections):
+            if self._has_left:
+                raise QueryError("Sentinel is stopping", HTTPStatus.SERVICE_UNAVAILABLE)
+            receipt = self.dispatcher.decode_push(push, time.time())
+            if receipt.samples:
+                self._apply(receipt.samples)
+        self.sync()  # the requests that came meanwhile share it
+        if self._store and self._store.loss:
+            raise QueryError(self._store.status.problem or self._store.loss, HTTPStatus.SERVICE_UNAVAILABLE)
+        return receipt
+
+    def refuse_pushes(self) -> None:
+        with self._changing:
+            self._has_left = True
 
     def submit(self, entry: Entry) -> None:
         """Returns once the change, and all before it, is on disk."""

@@ -15,10 +15,11 @@ from sentinel.common.errors import UserError
 from sentinel.common.signals import Signals
 from sentinel.config import Settings
 from sentinel.ingest.decode.dispatch import Dispatcher
+from sentinel.ingest.http import push
 from sentinel.notify.notifier import Notifier
 from sentinel.queries.query import QueryError
 from sentinel.serve.app import make_app
-from sentinel.serve.server import bind, serve_in_background
+from sentinel.serve.server import MAX_BODY_BYTES, bind, serve_in_background
 from sentinel.serve.source import Health, Source
 from sentinel.supervised.spec import DeclaredModels, declare
 
@@ -61,6 +62,9 @@ class Service(Source, ABC):
         """Serves HTTP by the settings now in force."""
         return self._app(request, start_response)
 
+    def largest_body(self, path: str) -> int:
+        return max(self._settings.ingest.max_message_bytes * (path in push.PATHS), MAX_BODY_BYTES)
+
     def reload(self, load: Loader) -> None:
         """Take all of the new settings, or none."""
         try:
@@ -98,7 +102,7 @@ def run_service(make: Callable[[], Service], settings: Settings, load: Loader | 
     signals.watch_threads()
     with bind(settings.http) as listener:  # first, since a state takes long to load
         service = make()
-        http = serve_in_background(service.answer, listener, service.http_threads)
+        http = serve_in_background(service.answer, listener, service.http_threads, service.largest_body)
         log.info("serving http://%s", settings.http.listen)
         signals.stop_gently(service.loss)
         service.run(partial(_supervise, service, load, signals, http))

@@ -6,15 +6,21 @@ To keep something more, give it a part here, and its changes an entry in `entrie
 from collections.abc import Mapping
 from zoneinfo import ZoneInfo
 
+import msgspec
+
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Renamings
+from sentinel.common.samples import Batch, Renamings, Samples
 from sentinel.config import Settings
 from sentinel.engine import format_1, snapshot
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
+from sentinel.engine.intake import Fate
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.access_logs.repeats import SETTLED
+from sentinel.ingest.assembly import gatherer
+from sentinel.ingest.assembly.assembler import Assembler, AssemblerSnapshot
+from sentinel.ingest.assembly.classic import with_reductions
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages, SparkplugReader, SparkplugState
 from sentinel.ingest.mqtt.subscriber import Session
 from sentinel.notify.outbox import Acknowledge, Outbox, Reroute
@@ -37,6 +43,7 @@ from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
 SCHEMAS = {
+    "assembler": Schema(AssemblerSnapshot, gatherer.DTYPES),
     "engine": Schema(snapshot.EngineSnapshot, snapshot.DTYPES, format_1.upgrade),
     "outbox": Schema(Outbox),
     "session": Schema(Session | None),
@@ -49,6 +56,7 @@ SCHEMAS = {
 class State:
     def __init__(self, parts: Mapping[str, Part]) -> None:
         """A part that is missing starts empty."""
+        self.assembler = Assembler(*parts.get("assembler", ()))
         self.engine = snapshot.restore(*parts["engine"]) if "engine" in parts else Engine(DetectionSettings())
         self.outbox: Outbox = parts["outbox"].data if "outbox" in parts else Outbox()
         self.session: Session | None = parts["session"].data if "session" in parts else None
@@ -59,6 +67,7 @@ class State:
     def parts(self) -> dict[str, Part]:
         """Good until the next change."""
         return {
+            "assembler": Part(*self.assembler.snapshot()),
             "engine": Part(*snapshot.take_snapshot(self.engine)),
             "outbox": Part(self.outbox),
             "session": Part(self.session),
@@ -90,7 +99,12 @@ class State:
     def _apply(self, entry: Entry) -> list[Event]:
         match entry:
             case Batch():
-                return self._feed(entry)
+                return self._feed_reduced(entry, only_marked=True)
+            case Samples():
+                self.engine.fates[Fate.SERIES_LIMIT] += self.assembler.add(
+                    entry, self.engine.registry.settings.max_series
+                )
+                return self._feed_gathered(self.assembler.release_if_due(entry.arrived))
             case Requests():
                 return self._feed(self.tracker.feed(entry))
             case Renamings():
@@ -122,8 +136,30 @@ class State:
             case _:
                 if isinstance(entry, Forget):
                     self.tracker.forget_site(entry.entity)
-                of_rates = self._feed(self.tracker.tick(entry)) if isinstance(entry, Tick) else []
-                return of_rates + self.engine.apply(entry) + self.taught.follow(entry)
+                of_rows = self._feed_what_is_due(entry) if isinstance(entry, Tick) else []
+                return of_rows + self.engine.apply(entry) + self.taught.follow(entry)
+
+    def _feed_what_is_due(self, tick: Tick) -> list[Event]:
+        return self._feed(self.tracker.tick(tick)) + self._feed_gathered(self.assembler.tick(tick.now, tick.elapsed))
+
+    def _feed_gathered(self, release: gatherer.Release | None) -> list[Event]:
+        if release is None:
+            return []
+        events = self._feed_reduced(release.batch)
+        self.engine.fates[Fate.DUPLICATE] += release.duplicates
+        for shapes, time, is_last in release.endings:
+            ended = [msgspec.structs.replace(shape, names=tuple(with_reductions(shape.names))) for shape in shapes]
+            events += self.engine.end(ended, time, is_last)
+            events += self.taught.end(shapes[0].entity, time) if is_last else []
+        for entity in release.failed:
+            self.engine.note_failed_scrape(entity)
+        return events
+
+    def _feed_reduced(self, batch: Batch, only_marked: bool = False) -> list[Event]:
+        """A histogram's parts may be series already: a sum that came before its buckets, or those of an older state."""
+        histograms = self.assembler.histograms
+        events = self._feed(histograms.reduce(batch, only_marked))
+        return events + self.engine.drop(histograms.replaced, batch.arrived) if histograms.replaced else events
 
     def _feed_sparkplug(self, messages: SparkplugMessages) -> list[Event]:
         events = []

@@ -3,7 +3,7 @@
 from flask import Flask, Response
 
 from sentinel.common.exposition import CONTENT_TYPE
-from sentinel.serve import api, backup, page
+from sentinel.serve import api, backup, page, push
 from sentinel.serve.guard import guard
 from sentinel.serve.metrics.scrape import Metrics
 from sentinel.serve.settings import HttpSettings
@@ -15,6 +15,7 @@ def make_app(source: Source, settings: HttpSettings) -> Flask:
     guard(app, settings)
     app.register_blueprint(api.routes(source), url_prefix="/api")
     app.register_blueprint(backup.routes(source), url_prefix="/api")
+    app.register_blueprint(push.routes(source))
     app.register_blueprint(page.routes())
 
     @app.get("/metrics")

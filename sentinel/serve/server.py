@@ -1,14 +1,18 @@
 """Serves the routes from threads of their own."""
 
+import copy
 import logging
 import socket
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from wsgiref.types import WSGIApplication
 
 from waitress import wasyncore
 from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
 
 from sentinel.common.errors import UserError
@@ -39,10 +43,25 @@ def _is_news(record: logging.LogRecord) -> bool:
     return record.msg != "unhandled close event" and "connection limit" not in str(record.msg)
 
 
+class _Request(HTTPRequestParser):
+    """Has the limit on its body that goes with its path."""
+
+    def __init__(self, largest_body: Callable[[str], int], adjustments: Any) -> None:
+        super().__init__(adjustments)
+        self._largest_body, self.path = largest_body, ""
+
+    def parse_header(self, header_plus: bytes) -> None:
+        super().parse_header(header_plus)
+        if self.chunked or self.content_length >= MAX_BODY_BYTES:
+            self.adj = copy.copy(self.adj)
+            self.adj.max_request_body_size = self._largest_body(self.path)
+
+
 class _Connection(HTTPChannel):
     """Has a deadline. Waitress's own time-out starts again with every byte."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, largest_body: Callable[[str], int], *arguments: Any, **options: Any) -> None:
+        self.parser_class = partial(_Request, largest_body)  # type: ignore[assignment]
         self._allow(0)
         self._is_asking = False
         super().__init__(*arguments, **options)
@@ -78,7 +97,12 @@ def _serve(sockets: dict[int, Any]) -> None:
             each.handle_close()
 
 
-def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: int) -> threading.Thread:
+def serve_in_background(
+    app: WSGIApplication,
+    listener: socket.socket,
+    threads: int,
+    largest_body: Callable[[str], int] = lambda _: MAX_BODY_BYTES,
+) -> threading.Thread:
     sockets: dict[int, Any] = {}
     server: Any = create_server(
         app,
@@ -95,7 +119,7 @@ def serve_in_background(app: WSGIApplication, listener: socket.socket, threads: 
         outbuf_high_watermark=_BUFFER_BYTES,
         log_socket_errors=False,
     )
-    server.channel_class = _Connection
+    server.channel_class = partial(_Connection, largest_body)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
     logging.getLogger("waitress").addFilter(_is_news)
     thread = threading.Thread(target=_serve, args=[sockets], name="http", daemon=True)

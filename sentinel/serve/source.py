@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from sentinel.ingest.decode.dispatch import Inputs
+from sentinel.ingest.http.push import Push, Receipt
 from sentinel.ingest.mqtt.losses import Losses
 from sentinel.queries.metrics import ENGINE_REASONS
 from sentinel.queries.query import Query, StateAccess
@@ -30,7 +31,7 @@ class ClusterHealth:
 class Health:
     stalled: bool  # the ingest loop has not come round for a long time
     problem: str | None  # why it is not ready
-    connected: bool
+    connected: bool | None  # None without a broker
     messages: int
     rejected: dict[str, int]  # by reason
     epsilon: float
@@ -54,6 +55,9 @@ class Source(Protocol):
 
     def view_each(self, view: Callable[[StateAccess], V]) -> ByPartition[V]:
         """Of the states in this process."""
+
+    def push(self, push: Push) -> Receipt:
+        """Returns once the samples are durable. Raises RejectedError, or QueryError if the sender should try again."""
 
     def inputs(self) -> Inputs: ...
 

@@ -81,6 +81,10 @@ class Taught:
                 return engine.alerts.add_likely_causes([Event("updated", other) for other in changed], self._guess)
         return []
 
+    def end(self, entity: str, time: float) -> list[Event]:
+        """The entity has ended on purpose, so no row will come to close its alert."""
+        return self._update_alerts(self.models.close(entity, time), time)
+
     def add_likely_causes(self, events: list[Event]) -> list[Event]:
         return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.examples else events
 

@@ -11,6 +11,7 @@ import urllib.error
 from collections import Counter, deque
 from contextlib import ExitStack, suppress
 
+import httpx
 import pytest
 import yaml
 
@@ -25,7 +26,7 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.store.frames import DamagedError
-from tests.support import sparkplug, traffic
+from tests.support import remote_write, sparkplug, traffic
 from tests.support.dashboards import BOARDS, check_panels, queries
 from tests.support.programs import find_program, free_port, run_sentinel, wait_for
 from tests.support.prometheus import CONFIG, Prometheus, promtool
@@ -120,6 +121,35 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
         assert refusal(first, "entities")[0] == 401
         wait_for(lambda: first.api("entities?match=wide", Authorization="Bearer open sesame")["total"] == 0)
         assert "Traceback" not in workers.logs
+
+
+def test_shards_that_reach_different_workers_are_judged_together(broker, tmp_path):
+    hosts, began = [f"web{number}:9100" for number in range(6)], time.time() - 60
+
+    def write(worker, entries, version):
+        body, headers = remote_write.encode(entries, version), remote_write.headers(version)
+        assert httpx.post(f"{worker.url}/api/v1/write", content=body, headers=headers).status_code == 204
+
+    with Workers(tmp_path, broker, name="sentinel-pushes") as workers:
+        first, second = workers.add(), workers.add()
+        workers.settle()
+        for number in (1, 2, 3):
+            at, parts = began + 10 * number, [("bucket", {"le": "1"}, 0), ("count", {}, 20)]
+            parts += [("bucket", {"le": "2"}, 20), ("bucket", {"le": "+Inf"}, 20), ("sum", {}, 30)]
+            entries = [
+                (remote_write.series(f"wait_{part}", host, **tags), (at, growth * number))
+                for part, tags, growth in parts
+                for host in hosts
+            ]
+            write(first, entries[:12], 1)
+            write(second, entries[12:], 2)
+        wide = [(remote_write.series("a_long_name_" * 12, "wide", n=str(n)), (began, 1.0)) for n in range(4000)]
+        write(first, wide, 1)  # over the largest frame
+        workers.settle(time.time() + 1)
+        for host in hosts:
+            found = {each["series"]: each["value"] for each in second.api(f"entity?entity={host}")["series"]}
+            assert found == pytest.approx({"wait_count": 2, "wait:mean": 1.5, "wait:p95": 1.95})
+        assert second.api("entity?entity=wide")["series_count"] == 4000
 
 
 def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_path):

@@ -1,6 +1,9 @@
 from contextlib import ExitStack, closing
 from functools import partial
 from importlib.util import find_spec
+from typing import Annotated
+
+import typer
 
 from sentinel.cli import options
 from sentinel.common.errors import UserError
@@ -15,13 +18,20 @@ def command(
     config: options.Config = None,
     epsilon: options.Epsilon = None,
     cluster: options.Cluster = None,
+    no_broker: Annotated[
+        bool, typer.Option("--no-broker", help="Take samples by HTTP alone: remote write and OpenTelemetry.")
+    ] = False,
+    no_self_watch: Annotated[
+        bool, typer.Option("--no-self-watch", help="Start the embedded broker, but do not watch this machine.")
+    ] = False,
 ) -> None:
-    """Watch a broker's metrics and serve alerts. With no broker, watch this machine."""
+    """Watch the metrics that come by MQTT or HTTP, and serve alerts. With no --broker, watch this machine too."""
     signals = Signals(reloadable=True)
 
     from sentinel.config import load_settings
 
     flags = {"broker": broker, "topics": topic or None, "listen": listen, "state": state, "epsilon": epsilon}
+    flags |= {"mqtt_enabled": False if no_broker else None, "self_watch": False if no_self_watch else None}
     load = partial(load_settings, config, cluster=cluster, **flags)
     settings = load()
     if settings.cluster.url:
@@ -40,10 +50,10 @@ def command(
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(settings.state))) if settings.state.enabled else None
         feeder, mqtt, drain = None, settings.mqtt, None
-        if mqtt.broker is None:
+        if mqtt.enabled and mqtt.broker is None:
             from sentinel.ingest.mqtt.embedded_broker import embedded_broker
             from sentinel.publish.host import self_watch
 
             drain = stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
-            feeder = self_watch(mqtt)
+            feeder = self_watch(mqtt) if mqtt.self_watch else None
         run(settings, feeder, load, signals, store, drain)

@@ -14,6 +14,7 @@ from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
+from sentinel.common.samples import Samples
 from sentinel.config import Settings
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.runtime.entries import Entry, PlainEntry
@@ -101,6 +102,8 @@ class Replica(LockedState):
                 for record in map(records.decode, chunk.messages()):
                     if isinstance(record, records.DataRecord):
                         entries += reader.admit(record)
+                    elif isinstance(record, Samples):
+                        entries.append(record)
                     else:
                         entries += record.unpack()
                         tickets.append(record.ticket)

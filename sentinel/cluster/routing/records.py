@@ -7,7 +7,7 @@ import msgspec
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Labels, Renamings, Shape
+from sentinel.common.samples import Batch, Labels, Renamings, Samples, Shape
 from sentinel.ingest.decode.dispatch import Decoded
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.runtime.entries import PlainEntry
@@ -60,18 +60,20 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     gauges: list[frozenset[str]] = []  # for each of `columns`; empty in older records
     labels: dict[int, Labels] = {}  # of the distinct shapes that have any
     device_clocks: list[int] = []  # the distinct shapes that have one
+    with_buckets: list[int] = []  # likewise
 
 
+Record = DataRecord | ControlRecord | Samples
 encode = msgspec.msgpack.Encoder().encode
-_decode_record = msgspec.msgpack.Decoder(DataRecord | ControlRecord).decode
+_decode_record = msgspec.msgpack.Decoder(Record).decode
 _decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests | Renamings | SparkplugMessages]).decode
 _MOST_COLUMNS = 10_000
 _known_columns: dict[_Columns, _Columns] = {}
 
 
-def decode(message: bytes) -> DataRecord | ControlRecord:
+def decode(message: bytes) -> Record:
     try:
-        record: DataRecord | ControlRecord = _decode_record(message)
+        record: Record = _decode_record(message)
     except msgspec.ValidationError as error:
         raise NewerError(str(error)) from None
     return record
@@ -97,7 +99,9 @@ def _number(batch: Batch) -> _Samples:
     named, gauges = [each[:2] for each in columns], [each[2] for each in columns]
     labels = {number: shape.labels for shape, number in distinct.items() if shape.labels}
     clocks = [number for shape, number in distinct.items() if shape.has_device_clock]
-    return _Samples(named, entities, numbers, shapes, msgspec.structs.replace(batch, shapes=[]), gauges, labels, clocks)
+    with_buckets = [number for shape, number in distinct.items() if shape.has_buckets]
+    bare = msgspec.structs.replace(batch, shapes=[])
+    return _Samples(named, entities, numbers, shapes, bare, gauges, labels, clocks, with_buckets)
 
 
 def _name(samples: _Samples) -> Batch:
@@ -113,5 +117,7 @@ def _name(samples: _Samples) -> Batch:
         distinct[number] = msgspec.structs.replace(distinct[number], labels=labels)
     for number in samples.device_clocks:
         distinct[number] = msgspec.structs.replace(distinct[number], has_device_clock=True)
+    for number in samples.with_buckets:
+        distinct[number] = msgspec.structs.replace(distinct[number], has_buckets=True)
     samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
     return samples.batch

@@ -88,6 +88,13 @@ class Naming:
             found.append((name, own) if slot != NOBODY and set(labels).issubset(own) else (given, ()))
         return found
 
+    def known_slots(self, shape: Shape) -> list[int]:
+        """The rows of those of its series that exist, and have all the labels that it gives them. Nothing changes."""
+        registry, entity, keys = self._registry, shape.entity, self._registry.label_keys(shape.entity)
+        parts = [_part(name, shape.labels, keys) for name in shape.names]
+        found = [(registry.find(entity, self._name(entity, stem, labels)), labels) for stem, labels in parts]
+        return [slot for slot, labels in found if slot != NOBODY and {*labels} <= {*registry.series_table.labels(slot)}]
+
     def _label_keys(self, shape: Shape) -> frozenset[str]:
         registry = self._registry
         known = registry.label_keys(shape.entity)

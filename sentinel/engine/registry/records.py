@@ -75,6 +75,9 @@ ENTITY = np.dtype(
         ("longest_gap", "f4"),  # between arrivals
         ("past_gap", "f4"),  # the same between the samples of its history
         ("accepted_silence", "f4"),  # seconds, that a person has called normal
+        ("ended_at", "f8"),  # when its sender said that it had ended; it holds until a later sample
+        ("failed_from", "f8"),  # the first and the latest of a run of failed scrapes, in seconds of listening
+        ("failed_until", "f8"),
         ("arrivals", "u4"),  # of live samples
         ("rows", "u4"),
         # Each is one more than `rows` was then, so that it lapses with the next row.

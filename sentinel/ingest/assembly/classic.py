@@ -8,10 +8,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from sentinel.common.samples import Shape
+from sentinel.common.series_names import split_name, tag_suffix
 from sentinel.ingest.assembly.buckets import COUNT, ENDINGS, MEAN, UPPER, Numbers
 
-_TEXT = r'(?:"(?:[^"]|"")*+"|[^,={}"]*+)'  # as `tag_suffix` writes it
-_BUCKET = re.compile(rf"([^{{]*)_bucket\{{((?:{_TEXT}={_TEXT},)*?)le=([^,}}]+)((?:,{_TEXT}={_TEXT})*)\}}")
 _PART = re.compile(r"([^{]*)_g?(sum|count)(\{.*)?", re.DOTALL)
 
 
@@ -74,11 +73,13 @@ def _only(at: int) -> Callable[[Sequence[float]], Numbers]:
 
 def _as_bucket(name: str) -> tuple[str, str, float] | None:
     """Its family, its other tags, and its bound."""
-    if "_bucket{" not in name or not (found := _BUCKET.fullmatch(name)):
+    if "_bucket{" not in name:
         return None
+    metric, tags = split_name(name)
+    others = dict(tags)
     try:
-        bound = float(found[3])
+        bound = float(others.pop("le", "nan"))
     except ValueError:
         return None
-    tags = found[2][:-1] + found[4] if found[2] else found[4][1:]
-    return None if math.isnan(bound) else (found[1], tags and f"{{{tags}}}", bound)
+    is_one = metric.endswith("_bucket") and not math.isnan(bound)
+    return (metric.removesuffix("_bucket"), tag_suffix(others.items()), bound) if is_one else None

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import sub
+from operator import attrgetter, sub
 
 import msgspec
 import numpy as np
 
-from sentinel.common.samples import Batch, Histogram, Samples, Shape
+from sentinel.common.samples import Batch, Histogram, Labels, Samples, Shape
 from sentinel.common.units import HOUR
 from sentinel.ingest.assembly import buckets
 from sentinel.ingest.assembly.buckets import Numbers
 from sentinel.ingest.assembly.classic import Family, find_families
 from sentinel.ingest.decode.cache import BoundedCache
 
+_HAS_BUCKETS = attrgetter("has_buckets")
 _NOTHING = math.nan, math.nan
 _MOST_HISTOGRAMS = 1_000_000  # past which a new one gives its count alone
 _PLAN_BYTES, _COLUMN_BYTES = 256 << 20, 100
@@ -24,6 +25,7 @@ class Reading(msgspec.Struct, array_like=True, gc=False):
     """A histogram's latest."""
 
     entity: str
+    labels: Labels
     name: str  # of its count
     time: float
     total: float
@@ -45,15 +47,23 @@ class Histograms:
     """Give it an entity's batches in the order of time: `engine.feed(histograms.reduce(batch))`."""
 
     def __init__(self, readings: Iterable[Reading] = ()) -> None:
-        self.readings = {(reading.entity, reading.name): reading for reading in readings}
-        self.replaced: list[tuple[str, list[str]]] = []  # by the latest `reduce`: entities, and their histograms' parts
+        self.readings = {(reading.entity, reading.labels, reading.name): reading for reading in readings}
+        self.replaced: list[Shape] = []  # the buckets and sums that the latest `reduce` met anew
         self._plans = BoundedCache(_PLAN_BYTES)
 
-    def reduce(self, batch: Batch) -> Batch:
-        """The same rows, in which each classic histogram is replaced. A row must hold a histogram's every bucket."""
+    def reduce(self, batch: Batch, only_marked: bool = False) -> Batch:
+        """The same rows, in which each classic histogram is replaced. A row must hold a histogram's every bucket.
+
+        With `only_marked`, a shape is looked into only if it says that it `has_buckets`.
+        """
         self.replaced = []
         known = self._plans.entries
-        plans = [known[shape] if shape in known else self._plan(shape) for shape in batch.shapes]
+        if only_marked and not any(map(_HAS_BUCKETS, batch.shapes)):
+            return batch
+        plans = [
+            (known[shape] if shape in known else self._plan(shape)) if shape.has_buckets or not only_marked else None
+            for shape in batch.shapes
+        ]
         if not any(plans):
             return batch
         reduced = msgspec.structs.replace(batch, shapes=[], rows=[], times=bytearray(), values=bytearray())
@@ -73,23 +83,23 @@ class Histograms:
         """For a native histogram, or one of OpenTelemetry's."""
         shapes, time, total, bounds, counts = msgspec.structs.astuple(histogram)
         named = next(filter(None, shapes))
-        summary = self._advance(Reading(named.entity, named.names[0], time, total, bounds, counts), is_sparse=True)
-        for shape, value in zip(shapes, (counts[-1], *summary), strict=True):
-            if shape:
-                into.add(shape, time, value)
+        reading = Reading(named.entity, named.labels, named.names[0], time, total, bounds, counts)
+        summary = self._advance(reading, is_sparse=True)
+        into.add_each(shapes, time, (counts[-1], *summary))
 
     def forget_before(self, time: float) -> None:
         self.readings = {key: reading for key, reading in self.readings.items() if reading.time >= time}
 
     def _plan(self, shape: Shape) -> _Plan | None:
-        families, others = find_families(shape, lambda name: (shape.entity, name) in self.readings)
+        families, others = find_families(shape, lambda name: (shape.entity, shape.labels, name) in self.readings)
         plan = None
         if len(others) < len(shape.names):
             counts = range(len(others), len(others) + 3 * len(families), 3)
             plan = _Plan(families, others, [*range(len(others)), *counts], [], shape)
             plan.hidden = [at + step for at in counts for step in (1, 2)]
             plan.shape = _reduced_shape(shape, plan)
-            self.replaced.append((shape.entity, sorted(set(shape.names).difference(plan.shape.names))))
+            parts = tuple(sorted(set(shape.names).difference(plan.shape.names)))
+            self.replaced.append(Shape(shape.entity, parts, labels=shape.labels))
         self._plans.put(shape, plan, _COLUMN_BYTES * len(shape.names))
         return plan
 
@@ -104,7 +114,8 @@ class Histograms:
             elif is_gauge:
                 values += buckets.summarise(bounds, counts, total)
             else:
-                values += self._advance(Reading(shape.entity, names[0], time, total, bounds, counts), is_dated)
+                reading = Reading(shape.entity, shape.labels, names[0], time, total, bounds, counts)
+                values += self._advance(reading, is_dated)
         if new := {at for at in plan.hidden if math.isfinite(values[at])}:
             plan.shown, plan.hidden = sorted(new.union(plan.shown)), [at for at in plan.hidden if at not in new]
             plan.shape = _reduced_shape(shape, plan)
@@ -112,7 +123,7 @@ class Histograms:
 
     def _advance(self, now: Reading, is_dated: bool = True, is_sparse: bool = False) -> tuple[float, float]:
         """The mean and the quantile of the observations since the reading before."""
-        key = now.entity, now.name
+        key = now.entity, now.labels, now.name
         before = self.readings.get(key)
         if before is None:
             if len(self.readings) < _MOST_HISTOGRAMS:
@@ -140,5 +151,5 @@ def _reduced_shape(shape: Shape, plan: _Plan) -> Shape:
     gauges = shape.gauges.union(every[len(plan.others) :]) - counts
     counters = (shape.counters | counts) - gauges
     return msgspec.structs.replace(
-        shape, names=names, counters=counters.intersection(names), gauges=gauges.intersection(names)
+        shape, names=names, counters=counters.intersection(names), gauges=gauges.intersection(names), has_buckets=False
     )

@@ -13,6 +13,7 @@ from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.decode.sampler import Sampler
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.ingest.decode.survey import Refusal
+from sentinel.ingest.http.push import UNSUPPORTED, Push, Receipt
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.settings import IngestSettings
@@ -20,6 +21,7 @@ from sentinel.visitors.settings import VisitorSettings
 
 if TYPE_CHECKING:
     from sentinel.ingest.access_logs.decoder import AccessDecoder
+    from sentinel.ingest.http.decoder import PushDecoder
 
 Decoded = Batch | Requests | Renamings | SparkplugMessages
 
@@ -60,7 +62,7 @@ class Dispatcher:
     def __init__(self, settings: DispatchSettings) -> None:
         self.messages = 0
         self.stamps: list[Stamp] = []  # to confirm once the latest call's entries are safe
-        self.rejections = Rejections(REASONS + _OF_VISITORS)
+        self.rejections = Rejections((*REASONS, *_OF_VISITORS, UNSUPPORTED))
         self._sampler = Sampler()
         self.rejections.listener = self._sampler.survey.refused
         self.configure(settings)
@@ -68,6 +70,7 @@ class Dispatcher:
     def configure(self, settings: DispatchSettings) -> None:
         self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
         self.__dict__.pop("access", None)
+        self.__dict__.pop("_pushes", None)
 
     def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
         """At most one entry of each kind, but for the requests of each site. Never raises: what is bad is counted."""
@@ -88,6 +91,12 @@ class Dispatcher:
         self._sampler.sample(self._decoder, messages, arrived)
         return entries
 
+    def decode_push(self, push: Push, arrived: float) -> Receipt:
+        """Raises RejectedError, once it is counted."""
+        self.messages += 1
+        self._sampler.survey.now = arrived
+        return self._pushes.decode(push, arrived)
+
     def inputs(self) -> Inputs:
         """For any thread. The topics' tables are live, so encode them in one call rather than walk through them."""
         survey = self._sampler.survey
@@ -95,6 +104,12 @@ class Dispatcher:
         topics = [Topic(*msgspec.structs.astuple(report)) for report in reports]
         rejected = {reason: count for reason, count in dict(self.rejections.counts).items() if count}
         return Inputs(self.messages, rejected, survey.is_partial, topics)
+
+    @cached_property
+    def _pushes(self) -> "PushDecoder":
+        from sentinel.ingest.http.decoder import PushDecoder
+
+        return PushDecoder(self._settings.ingest, self.rejections, self._sampler.survey)
 
     @cached_property
     def access(self) -> "AccessDecoder":

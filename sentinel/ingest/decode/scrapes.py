@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sentinel.common.samples import NO_TIME, Shape
+from sentinel.ingest.assembly.classic import is_bucket
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.own_payload import Row
 from sentinel.ingest.decode.rejections import RejectedError
@@ -114,7 +115,10 @@ class Scrapes:
         none = frozenset[str]()
         columns = names, none.union(*(one.counters for one in shapes)), none.union(*(one.gauges for one in shapes))
         names, counters, gauges = self._shared(columns, _PLAN_BYTES + 100 * len(names))
-        return msgspec.structs.replace(shapes[0], names=names, counters=counters, gauges=gauges)
+        has_buckets = any(map(is_bucket, names))
+        return msgspec.structs.replace(
+            shapes[0], names=names, counters=counters, gauges=gauges, has_buckets=has_buckets
+        )
 
     def _plan(
         self, topic: str, payload: bytes, lines: Lines, has_value: list[bool], rows: list[tuple[Shape, _Gathered]]

@@ -59,7 +59,7 @@ class Subject(msgspec.Struct, kw_only=True, gc=False):
 
 
 class Format(msgspec.Struct, frozen=True, eq=False):
-    name: FormatName | Literal["sparkplug"]
+    name: FormatName | Literal["sparkplug", "otlp"]
     identify: Callable[[str, Any, Keys], Subject]  # of a topic, a head and keys; may raise RejectedError
 
 

@@ -14,6 +14,8 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
 
 class BrokerSettings(Login, frozen=True):
+    enabled: bool = True  # False: samples come by HTTP alone
+    self_watch: bool = True  # with the embedded broker
     broker: str | None = None  # None: start an embedded broker, and watch this machine through it
     topics: Annotated[tuple[str, ...], Meta(min_length=1)] = ("#",)
     embedded_listen: str = "127.0.0.1:1883"
@@ -24,6 +26,8 @@ class BrokerSettings(Login, frozen=True):
     watch_drops: bool = True  # subscribe to the broker's count of dropped messages
 
     def __post_init__(self) -> None:
+        if self.broker and not self.enabled:
+            raise ValueError("a broker is named, and yet --no-broker or mqtt.enabled turns MQTT off")
         for topic in self.topics:
             _check_filter(topic)
         host, _ = self.address

@@ -36,10 +36,11 @@ class Metrics:
             for reason, count in view.totals.rejected.items()
         }
         yield family("build_info", "Always 1; the label gives the version.", [label_set(version=self._version)], [1])
-        yield single("messages_total", "MQTT messages received.", health.messages)
+        yield single("messages_total", "MQTT messages and requests with samples received.", health.messages)
         yield totals("points_total", "Values accepted, flagged ones included.", views, lambda v: v.totals.points)
         yield samples("rejected_total", "Messages and values that were not used.", rejected)
-        yield single("mqtt_connected", "1 while subscribed to the broker.", int(health.connected))
+        if health.connected is not None:
+            yield single("mqtt_connected", "1 while subscribed to the broker.", int(health.connected))
         yield single("ready", "1 while /readyz answers that all is well.", int(health.problem is None))
         yield totals("entities", "Entities known.", views, lambda v: v.totals.entities)
         yield totals("series", "Series known.", views, lambda v: v.totals.series)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sentinel.common.samples import Batch, Histogram, Samples, Shape
+from sentinel.common.series_names import tag_suffix
 from sentinel.ingest.assembly import buckets
 from sentinel.ingest.assembly.histograms import Histograms
-from sentinel.ingest.formats.names import tag_suffix
 
 BOUNDS = (0.1, 0.2, 0.4, math.inf)
 

@@ -14,6 +14,8 @@ export function howToSend() {
   return h(".ways",
     way("Send a reading", "Any numbers, as JSON, to the broker that Sentinel listens to. The topic names the entity.",
       `mosquitto_pub -t metrics/web1 -m '{"cpu": 0.4}'`),
+    way("Use your Prometheus", "Add this to prometheus.yml. OpenTelemetry goes to /v1/metrics.",
+      `remote_write: [{url: "${location.origin}/api/v1/write"}]`),
     way("Watch a machine", "This publishes the machine's own metrics. Telegraf and collectd work as they are.",
       "sentinel publish --broker mqtt://HOST:1883"),
     way("Just look", "A simulated fleet goes through a few incidents, and nothing is kept.",

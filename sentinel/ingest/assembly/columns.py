@@ -1,0 +1,105 @@
+"""Numbers the series whose samples come singly, and gives a set of them its shape."""
+
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sentinel.common.records import Rows
+from sentinel.common.samples import Labels, Shape
+from sentinel.ingest.decode.cache import BoundedCache
+
+Integers = NDArray[np.intp]
+NO_ROOM = -1
+
+COLUMN = np.dtype(
+    [
+        ("latest", "f8"),  # the time of its latest sample
+        ("heard", "f8"),  # when that came, by the gatherer's clock
+        ("awaited", "?"),  # its entity's rows wait for it
+        ("has_value", "?"),  # it has been finite
+    ],
+    align=True,
+)
+# What follows from a column's shape.
+_DERIVED = np.dtype(
+    [
+        ("stamp", "i8"),  # new with every change
+        ("entity", "i4"),
+        ("group", "i4"),  # those of one entity with equal labels, which can share a row
+        ("is_up", "?"),
+        ("is_report", "?"),  # Prometheus makes it up for every scrape, even one that fails
+    ],
+    align=True,
+)
+_SHAPE_BYTES, _NAME_BYTES = 256 << 20, 80
+
+
+class Columns:
+    def __init__(self, shapes: list[Shape], records: Rows) -> None:
+        self._stamps, self._row_shapes = 0, BoundedCache(_SHAPE_BYTES)
+        self._load(shapes, records)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def records(self) -> Rows:
+        return self._records[: len(self)]
+
+    @property
+    def derived(self) -> Rows:
+        return self._derived[: len(self)]
+
+    def number(self, shapes: list[Shape], most: int) -> Integers:
+        """New ones are added, up to `most`."""
+        try:
+            return np.fromiter(map(self._numbers.__getitem__, shapes), np.intp, len(shapes))
+        except KeyError:
+            known = self._numbers
+            return np.array([known[shape] if shape in known else self._meet(shape, most) for shape in shapes], np.intp)
+
+    def shape_of(self, columns: Integers, stamps: bytes) -> Shape:
+        """Of a row with these columns, whose stamps those are."""
+        shape: Shape | None = self._row_shapes.entries.get(stamps)
+        if shape is None:
+            parts = [self.shapes[column] for column in columns.tolist()]
+            counters = frozenset(part.names[0] for part in parts if part.counters)
+            gauges = frozenset(part.names[0] for part in parts if part.gauges)
+            shape = Shape(parts[0].entity, tuple(part.names[0] for part in parts), counters, gauges, parts[0].labels)
+            self._row_shapes.put(stamps, shape, _NAME_BYTES * (len(parts) + 8))
+        return shape
+
+    def keep(self, wanted: NDArray[np.bool_]) -> None:
+        """The numbers close up."""
+        self._load(list(compress(self.shapes, wanted.tolist())), self.records[wanted])
+
+    def _load(self, shapes: list[Shape], records: Rows) -> None:
+        self.shapes: list[Shape] = []
+        self.entities: dict[str, int] = {}
+        self._groups: dict[tuple[str, Labels], int] = {}
+        self._numbers: dict[Shape, int] = {}  # under each of its types that has come, and under none
+        self._records, self._derived = np.zeros(len(shapes), COLUMN), np.zeros(len(shapes), _DERIVED)
+        for shape in shapes:
+            self._meet(shape, len(shapes))
+        self._records[:] = records
+
+    def _meet(self, shape: Shape, most: int) -> int:
+        """A type stays until another is declared, for remote write 1.0 tells it only now and then."""
+        untyped = Shape(shape.entity, shape.names, labels=shape.labels) if shape.counters or shape.gauges else shape
+        column = self._numbers.get(untyped)
+        if column is None:
+            if (column := len(self)) >= most:
+                return NO_ROOM
+            self.shapes.append(shape)
+            if column == len(self._records):
+                for array in (self._records, self._derived):
+                    array.resize(column + max(256, column // 8), refcheck=False)
+            self._records["latest"][column] = -np.inf
+        self.shapes[column], metric = shape, shape.names[0].partition("{")[0]
+        self._numbers[shape] = self._numbers[untyped] = column
+        entity = self.entities.setdefault(shape.entity, len(self.entities))
+        group = self._groups.setdefault((shape.entity, shape.labels), len(self._groups))
+        self._stamps += 1
+        self._derived[column] = self._stamps, entity, group, metric == "up", metric == "up" or metric[:7] == "scrape_"
+        return column

@@ -1,0 +1,63 @@
+"""The messages of remote write 1.0 and 2.0, and narrower views of them.
+
+A Python object for each label would cost more than all the rest. So a request is parsed several times, each time as
+a message that declares little. A repeated message that is declared single is merged, which joins its lists.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+
+# Each field is "NUMBER TYPE NAME". A type with [] is repeated, and one with ! is required.
+_MESSAGES = {
+    "Sample": "1 double value, 2 int64 timestamp",
+    "Span": "1 sint32 offset, 2 uint32 length",
+    "Histogram": "1 uint64 count_int, 2 double count_float, 3 double sum, 4 sint32 schema, 5 double zero_threshold, "
+    "6 uint64 zero_count_int, 7 double zero_count_float, 8 Span[] negative_spans, 9 sint64[] negative_deltas, "
+    "10 double[] negative_counts, 11 Span[] positive_spans, 12 sint64[] positive_deltas, 13 double[] positive_counts, "
+    "14 int32 reset_hint, 15 int64 timestamp, 16 double[] custom_values",
+    # 1.0
+    "Label": "1 bytes name, 2 bytes value",
+    "Series": "1 Label[] labels, 2 Sample[] samples, 4 Histogram[] histograms",
+    "Family": "1 int32 type, 2 bytes name",
+    "Request": "1 Series[] series, 3 Family[] families",
+    # 2.0
+    "Metadata": "1 int32 type",
+    "Series2": "1 uint32[] references, 2 Sample[] samples, 3 Histogram[] histograms, 5 Metadata metadata",
+    "Request2": "4 bytes[] symbols, 5 Series2[] series",
+    # Views of 1.0
+    "RawLabels": "1 bytes[] labels",
+    "LabelsAlone": "1 RawLabels[] series",
+    "RawSeries": "1 bytes[] series",
+    "Points": "2 Sample[] samples, 4 Histogram[] histograms",
+    "Merged": "1 Points series, 3 Family[] families",
+    "OneSample": "2 bytes! sample",
+    "EachWithASample": "1 OneSample[] series",
+    "PointsAlone": "1 Points[] series",
+    # Views of 2.0
+    "Merged2": "5 Series2 series",
+}
+_LABELS = {"[]": FieldDescriptorProto.LABEL_REPEATED, "!": FieldDescriptorProto.LABEL_REQUIRED}
+
+
+def _build() -> dict[str, Any]:
+    file = FileDescriptorProto(name="remote_write.proto")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for number, marked, field_name in map(str.split, fields.split(", ")):
+            kind = marked.rstrip("[]!")
+            label = _LABELS.get(marked[len(kind) :], FieldDescriptorProto.LABEL_OPTIONAL)
+            field = message.field.add(name=field_name, number=int(number), label=label)
+            if kind in _MESSAGES:
+                field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, kind
+            else:
+                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
+                if label == FieldDescriptorProto.LABEL_REPEATED and kind != "bytes":
+                    field.options.packed = True
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
+
+
+MESSAGES = _build()
