@@ -48,7 +48,6 @@ class Namer:
         layout = self._layouts.add(self._path, self._route, self._format, series, _KEYS)
         if clocks := clocks_among({"value": value}, layout.columns.doubtful):
             layout = self._layouts.add(self._path, self._route, self._format, series, _KEYS, clocks)
-        self._layouts.renamings.clear()  # nothing that came by HTTP has had another name
         if layout.columns.too_long:
             raise limits.name_too_long()
         self._survey.understood(self._path, self._format, layout)
