@@ -1,13 +1,14 @@
 """Learns the causes that people give alerts, and names the likely cause of a new one from its blame."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from sentinel.common.errors import UserError
-from sentinel.common.series_names import answers_to
+from sentinel.common.series_names import Labels, answers_to
 from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.supervised.learners.learner import Learner, make_learner
 from sentinel.supervised.learners.options import Options
@@ -38,16 +39,16 @@ class Causes(msgspec.Struct, dict=True):
             del self.examples[next(iter(self.examples))]
         self.__dict__.pop("_classifier", None)
 
-    def likely(self, alert: Alert) -> str | None:
+    def likely(self, alert: Alert, labels_of: Callable[[str], Labels] = lambda _: ()) -> str | None:
         """The cause given for this alert, or else that of the labelled ones that it is most like, if it is like any."""
         if alert.id in self.examples:
             return self.examples[alert.id].cause
         if not self.examples or not alert.blame:
             return None
-        (learner, features, causes), labels = self._classifier, tuple(alert.labels.items())
-        signs = _signs(alert.blame)
-        for name in sorted(signs.keys() - set(features)) if labels else ():  # an example may spell the labels out
-            signs[next((one for one in features if answers_to(one, name, labels)), name)] = signs.pop(name)
+        (learner, features, causes), signs = self._classifier, _signs(alert.blame)
+        for name in sorted(signs.keys() - set(features)):
+            if labels := labels_of(name[1:]):  # an example may spell them out
+                signs[next((one for one in features if answers_to(one, name, labels)), name)] = signs.pop(name)
         # The last feature holds whatever no example had, which makes the alert less like all of them.
         unknown = math.hypot(*(weight for name, weight in signs.items() if name not in features))
         answer, cosines = learner.predict(np.array([[*(signs.get(name, 0.0) for name in features), unknown]]))

@@ -97,6 +97,10 @@ class Registry:
         labels = dict(self.given_labels(entity)) | self._rules.labels_for(entity)
         return {key: value for key, value in sorted(labels.items()) if value}
 
+    def series_labels(self, entity: str, name: str) -> Labels:
+        slot = self.find(entity, name)
+        return () if slot == NOBODY else self.series_table.labels(slot)
+
     def given_labels(self, entity: str) -> Labels:
         row = self.entity_rows.get(entity)
         return () if row is None else self.entity_table.labels(row)
