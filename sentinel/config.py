@@ -67,6 +67,10 @@ class Settings(Section, frozen=True):
             raise ValueError(f"timezone {self.timezone!r} is not a name such as Europe/Paris") from None
 
     @property
+    def label_tags(self) -> frozenset[str]:
+        return self.detection.all_label_tags
+
+    @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 

@@ -55,11 +55,12 @@ def target_labels(name: str) -> Labels:
     return tags if metric == "up" and "job" in dict(tags) else ()
 
 
-def shortest_names(series: Mapping[str, Labels], keys: Container[str]) -> dict[str, tuple[str, Labels]]:
+def shortest_names(series: Mapping[str, Labels], keys: frozenset[str]) -> dict[str, tuple[str, Labels]]:
     """For the names and labels of one entity's series: their names and labels when the tags of `keys` are labels.
 
     A label stays in the names of a metric whose series it tells apart, so no two names become one.
     """
+    keys = keys.union(key for name in series for key, _ in target_labels(name))
     families: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
     for name, labels in series.items():
         metric, tags = split_name(name)

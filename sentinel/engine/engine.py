@@ -226,10 +226,12 @@ class Engine:
     def rename(self, renamings: Renamings) -> list[Event]:
         """Series that version 0.1 named go on under today's names, with what they have learned."""
         mutes = self.alerts.excuses.muted_entities
-        for each in renamings.each:
+        for each in inheritance.joined(renamings.each):
             if leaving := inheritance.hand_over(self.registry, each):
                 if each.to and each.entity in mutes:
                     mutes.setdefault(each.to, mutes[each.entity])
+                if each.to != each.entity and each.to in self.entity_names:
+                    renaming.copy_words(self.alerts, each.entity, each.to, each.series)
                 self.layouts.drop(each.to)
                 self._remove(leaving, renamings.now)
         return self.alerts.take_events()
@@ -313,6 +315,8 @@ class Engine:
     def _remove(self, slots: list[int], now: float) -> None:
         registry = self.registry
         by_entity = defaultdict(list)
+        if slots:
+            self.layouts.drop_refusals()
         for slot, row in zip(slots, registry.series["entity"][slots].tolist(), strict=True):
             by_entity[row].append(slot)
         for row, leaving in by_entity.items():

@@ -88,3 +88,7 @@ class DetectionSettings(Section, frozen=True):
     rule: tuple[Rule, ...] = ()
     derived: tuple[Derived, ...] = ()
     maintenance: Annotated[tuple[Maintenance, ...], Meta(max_length=MAX_WINDOWS)] = ()
+
+    @property
+    def all_label_tags(self) -> frozenset[str]:
+        return frozenset(self.label_tags + self.also_label_tags)

@@ -80,7 +80,9 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
             for indexed in job.history.batches(zone, job.started, faults):
-                indexed = indexed._replace(batch=series_filter.apply(histograms.reduce(indexed.batch)))
+                indexed = indexed._replace(
+                    batch=series_filter.apply(histograms.reduce(indexed.batch), indexed.has_identifiers)
+                )
                 for epsilon, one in engines.items():
                     trace = one is engine and (bool(scores) or not result.judged)
                     outcome = one.feed(indexed.batch, trace, detail=one is engine and job.for_report)

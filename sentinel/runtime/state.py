@@ -16,6 +16,7 @@ from sentinel.engine.alerts.alert import Event
 from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
+from sentinel.engine.registry import inheritance
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.access_logs.repeats import SETTLED
 from sentinel.ingest.assembly import gatherer
@@ -176,6 +177,6 @@ class State:
 def recover(store: Store) -> State:
     """The events of the journal were logged when they happened; here they only fill the outbox again."""
     state, reader = State(store.load(SCHEMAS)), EntryReader()
-    store.replay(lambda record: state.apply(reader.decode(record)))
+    store.replay(lambda record: state.apply(reader.decode(record)), lambda: inheritance.mark_all(state.engine.registry))
     state.sparkplug.take_refusals()
     return state

@@ -16,7 +16,7 @@ from sentinel.common.errors import UserError
 from sentinel.store import checkpoint, files, manifest
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError
-from sentinel.store.journal import Journal, read_journal
+from sentinel.store.journal import Journal, is_first_format, read_journal
 from sentinel.store.manifest import Extent, Manifest
 
 log = logging.getLogger(__name__)
@@ -112,12 +112,17 @@ class Folder:
             )
         return listed
 
-    def replay(self, apply: Callable[[memoryview], object]) -> int:
-        """Hand over each record since the loaded checkpoint. Returns their size. Only then is anything tidied."""
+    def replay(self, apply: Callable[[memoryview], object], upgrade: Callable[[], object]) -> int:
+        """Hand over each record since the loaded checkpoint. Returns their size. Only then is anything tidied.
+
+        `upgrade` is called after each journal of format 1.
+        """
         size = 0
         for number in self.numbers("journal"):
             if number >= self._base:
                 size += self._replay_journal(number, apply)
+                if is_first_format(self.file("journal", number)):
+                    upgrade()
         for number in self.numbers("checkpoint"):
             if number > self._base:
                 self.file("checkpoint", number).replace(self.path / _DAMAGED)

@@ -47,6 +47,11 @@ def _mark(synced_bytes: int) -> bytes:
     return frames.head(body := synced_bytes.to_bytes(8, "little")) + body
 
 
+def is_first_format(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.readline(64) == frames.title("journal", 1)
+
+
 def read_journal(path: Path, at_least: int | None = None) -> Iterator[tuple[memoryview, int]]:
     """Each record, and where it ends. A write that was cut off is dropped.
 

@@ -65,8 +65,8 @@ class Store:
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
         return self._folder.load(schemas)
 
-    def replay(self, apply: Callable[[memoryview], object]) -> None:
-        if size := self._folder.replay(apply):
+    def replay(self, apply: Callable[[memoryview], object], upgrade: Callable[[], object] = lambda: None) -> None:
+        if size := self._folder.replay(apply, upgrade):
             # Due at once, or a daemon that keeps being killed would have ever more to replay.
             self.status.journal_bytes, self._work = size, float("inf")
 

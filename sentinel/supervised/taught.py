@@ -90,7 +90,11 @@ class Taught:
         return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.examples else events
 
     def _guess(self, alert: Alert) -> str | None:
-        return None if alert.cause else self.causes.likely(alert, partial(self._engine.registry.series_labels, alert.entity))
+        return (
+            None
+            if alert.cause
+            else self.causes.likely(alert, partial(self._engine.registry.series_labels, alert.entity))
+        )
 
     def _update_alerts(self, model_events: list[ModelEvent], arrived: float) -> list[Event]:
         events = []

@@ -132,6 +132,8 @@ wait_bucket{{le="+Inf"}} {n}
 wait_sum {n}
 wait_count {n}
 go_goroutines 8
+last_backup_timestamp_seconds 1790000000
+process_id 77
 """
 
 

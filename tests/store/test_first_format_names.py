@@ -37,7 +37,9 @@ def samples(pipeline, entity):
 @pytest.mark.parametrize(("host", "count"), [("web1", KEPT), ("web2", KEPT - IN_CHECKPOINT)])
 def test_the_series_of_the_checkpoint_and_of_the_journal_go_on(pipeline, host, count):
     take(pipeline, federated.scrapes(host, [KEPT]))
-    assert samples(pipeline, host) == dict.fromkeys(["cpu", "memory", "sum", "up{job=nodes}", "up{job=probe}"], count + 1)
+    assert samples(pipeline, host) == dict.fromkeys(
+        ["cpu", "memory", "sum", "up{job=nodes}", "up{job=probe}"], count + 1
+    )
     with pipeline.reading() as engine:
         assert engine.registry.labels_of(host) == {"hall": "2", "team": "infra"}
 

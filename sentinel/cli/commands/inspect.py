@@ -25,6 +25,7 @@ def command(
 
     settings = load_settings(config, broker=broker, topics=topic or None)
     survey = listen(settings.mqtt, settings.ingest, settings.zone, seconds)
+    survey.label_tags = settings.label_tags
     if as_json:
         print(msgspec.json.encode({"topics": survey.reports(), "partial": survey.is_partial}).decode())
     else:

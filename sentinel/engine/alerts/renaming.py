@@ -35,3 +35,10 @@ def rename_series(alerts: AlertStore, entity: str, names: Mapping[str, str], lab
         if entity in of_kind:
             of_kind[entity] = renamed(of_kind[entity])
     alerts.closed = [renamed(alert) if alert.entity == entity else alert for alert in alerts.closed]
+
+
+def copy_words(alerts: AlertStore, entity: str, to: str, names: Mapping[str, str]) -> None:
+    """Feedback goes with the series that move to another entity."""
+    for alert_id, word in alerts.words.get(entity, {}).items():
+        if moved := {names[name]: sizes for name, sizes in word.deviations.items() if names.get(name)}:
+            alerts.words.setdefault(to, {}).setdefault(alert_id, replace(word, deviations={})).deviations |= moved

@@ -1,10 +1,13 @@
 """Hands what a series has learned under a name that version 0.1 gave it to the series of today's name."""
 
 import re
+from collections.abc import Iterable
+from itertools import compress
 
 from sentinel.common.records import NOBODY
-from sentinel.common.samples import Renaming
+from sentinel.common.samples import Renaming, Shape
 from sentinel.engine import rhythm
+from sentinel.engine.registry.naming import Naming, shorten
 from sentinel.engine.registry.records import SERIES
 from sentinel.engine.registry.registry import LEARNED, Registry
 
@@ -18,20 +21,48 @@ _CARRIED = [
 ]
 
 
+def mark_all(registry: Registry) -> None:
+    registry.series["inherited"] = registry.series["in_use"]
+
+
 def hand_over(registry: Registry, renaming: Renaming) -> list[int]:
     """Returns the series that are no longer needed."""
-    row = registry.entity_rows.get(renaming.entity)
-    if row is None:
+    entity, members = renaming.entity, registry.members.get(registry.entity_rows.get(renaming.entity, NOBODY), {})
+    is_inherited = registry.series["inherited"][list(members.values())]
+    if not is_inherited.any():
         return []
-    inherited = {name: slot for name, slot in registry.members[row].items() if registry.series["inherited"][slot]}
-    if inherited and renaming.to != renaming.entity:
+    inherited = dict(compress(members.items(), is_inherited))
+    if renaming.to != entity:
+        row = registry.entity_rows[entity]
         registry.entities["renamed_before_row"][row] = registry.entities["rows"][row] + 1
     numbered = re.compile("|".join(rf"{re.escape(array)}\.\d+\." for array in renaming.arrays) or "(?!)")
-    leaving = [slot for name, slot in inherited.items() if name in renaming.series or numbered.match(name)]
-    for old, new in renaming.series.items():
-        if new and old in inherited and registry.find(renaming.to, new) == NOBODY:
+    leaving, staying = {slot for name, slot in inherited.items() if numbered.match(name)}, {}
+    stored = Naming(registry).look_up(Shape(entity, tuple(renaming.series)))  # their labels have left their names
+    for (old, _), new in zip(stored, renaming.series.values(), strict=True):
+        if old not in inherited:
+            continue
+        is_free = new and new not in staying and registry.find(renaming.to, new) == NOBODY
+        if is_free and renaming.to == entity:  # in place, so that its alerts go with it
+            staying[new] = inherited[old]
+            continue
+        leaving.add(inherited[old])
+        if is_free:
             _copy(registry, inherited[old], renaming.to, new)
-    return leaving
+    if staying:
+        registry.series["inherited"][list(staying.values())] = False
+        registry.rename(entity, {slot: name for name, slot in staying.items()})
+        shorten(registry, entity, registry.label_keys(entity))
+    return sorted(leaving.difference(staying.values()))
+
+
+def joined(renamings: Iterable[Renaming]) -> Iterable[Renaming]:
+    """One for each pair of entities, since a format with a line for each value brings one for each line."""
+    pairs: dict[tuple[str, str], Renaming] = {}
+    for each in renamings:
+        whole = pairs.setdefault((each.entity, each.to), Renaming(each.entity, each.to, {}))
+        whole.series |= each.series
+        whole.arrays += each.arrays
+    return pairs.values()
 
 
 def _copy(registry: Registry, old: int, entity: str, name: str) -> None:

@@ -25,6 +25,7 @@ class Layouts:
         self._registry = registry
         self._known: dict[Shape, bytes] = {}
         self._shapes_of: dict[str, list[Shape]] = {}
+        self._crowded: set[str] = set()  # the entities with a layout that a limit has left gaps in
         self._columns = 0
         self._derived = [(spec, parse_formula(spec.formula)) for spec in registry.settings.derived]
         self._constants = [term for _, formula in self._derived for term in formula if isinstance(term, float)]
@@ -45,6 +46,11 @@ class Layouts:
         for shape in self._shapes_of.pop(entity, ()):
             self._columns -= len(shape.names)
             del self._known[shape]
+
+    def drop_refusals(self) -> None:
+        """There may be room now."""
+        while self._crowded:
+            self.drop(self._crowded.pop())
 
     def _resolve_with_new_shapes(self, batch: Batch, run: Callable[[NDArray[np.int32], int], None]) -> bytearray:
         if self._columns > 2 * len(self._registry.series_table) + _SPARE_COLUMNS:
@@ -73,7 +79,8 @@ class Layouts:
     def _build(self, shape: Shape, naming: Naming, seen: Sighting) -> bytes:
         registry, before = self._registry, len(self._registry.series_table)
         slots = naming.slots(shape, seen)
-        if any(present and slot == NOBODY for present, slot in zip(seen.present, slots, strict=True)):
+        lacking = [present for present, slot in zip(seen.present, slots, strict=True) if slot == NOBODY]
+        if any(lacking):
             self.refused = shape.entity
         programs = self._programs(shape.entity, set(slots)) if self._derived else []
         if self._derived and len(registry.series_table) > before:
@@ -82,7 +89,9 @@ class Layouts:
         if shape.has_device_clock and row != NOBODY:
             registry.entities["has_device_clock"][row] = True
         layout = array("i", [row, len(slots), 3 + len(slots) + len(programs), *slots, *programs]).tobytes()
-        if NOBODY not in slots and row != NOBODY and naming.is_settled:
+        if all(lacking) and row != NOBODY and naming.is_settled:
+            if lacking:
+                self._crowded.add(shape.entity)
             self._known[shape] = layout
             self._shapes_of.setdefault(shape.entity, []).append(shape)
             self._columns += len(slots)

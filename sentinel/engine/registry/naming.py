@@ -201,7 +201,6 @@ class Naming:
 def shorten(registry: Registry, entity: str, keys: frozenset[str]) -> None:
     """Name the entity's series anew, with the tags of these keys as labels. They keep all that they have learned."""
     table, members = registry.series_table, registry.members[registry.entity_rows[entity]]
-    keys = keys.union(key for name in members for key, _ in target_labels(name))
     named = shortest_names({name: table.labels(slot) for name, slot in members.items()}, keys)
     labels: dict[str, str] = {}
     for old, (new, own) in named.items():
@@ -209,7 +208,7 @@ def shorten(registry: Registry, entity: str, keys: frozenset[str]) -> None:
         spelt = set(own).intersection(split_name(new)[1])
         labels |= {key: MANY if (key, value) in spelt else labels.get(key, value) for key, value in own}
     for key, value in registry.given_labels(entity):
-        if key in keys and value != MANY and labels.get(key) != MANY:
+        if (key in keys or key in labels) and value != MANY and labels.get(key) != MANY:
             labels[key] = value
     registry.entity_table.set_labels(registry.entity_rows[entity], ())
     registry.describe(entity, labels.items())

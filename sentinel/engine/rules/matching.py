@@ -36,7 +36,7 @@ def limit_by_name(name: str) -> float:
 class Rules:
     def __init__(self, settings: DetectionSettings) -> None:
         self._settings = settings
-        self.label_tags = frozenset(settings.label_tags + settings.also_label_tags)
+        self.label_tags = settings.all_label_tags
 
     def labels_for(self, entity: str) -> dict[str, str]:
         said = (rule.labels for rule in self._settings.rule if rule.labels and fnmatchcase(entity, rule.entity))

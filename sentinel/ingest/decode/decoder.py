@@ -54,7 +54,7 @@ class Decoder:
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings, lambda renaming: self.renamings.append(renaming))
         self._own = OwnPayload(self._layouts)
-        self._scrapes = Scrapes()
+        self._scrapes = Scrapes(self._layouts)
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
         self.of_visitors: list[Message] = []
         self.of_sparkplug: list[Message] = []  # they can be read only with the births before them

@@ -35,6 +35,9 @@ class DispatchSettings(Protocol):
     def ingest(self) -> IngestSettings: ...
 
     @property
+    def label_tags(self) -> frozenset[str]: ...
+
+    @property
     def visitors(self) -> VisitorSettings: ...
 
     @property
@@ -69,6 +72,7 @@ class Dispatcher:
 
     def configure(self, settings: DispatchSettings) -> None:
         self._settings, self._decoder = settings, Decoder(settings.ingest, settings.zone, self.rejections)
+        self._sampler.survey.label_tags = settings.label_tags
         self.__dict__.pop("access", None)
         self.__dict__.pop("_pushes", None)
 

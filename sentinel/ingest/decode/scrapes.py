@@ -16,10 +16,12 @@ import msgspec
 from sentinel.common.samples import NO_TIME, Shape
 from sentinel.ingest.assembly.classic import is_bucket
 from sentinel.ingest.decode.cache import BoundedCache
+from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.own_payload import Row
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.rows import Rows
 from sentinel.ingest.decode.topics import Route
+from sentinel.ingest.formats.identifiers import is_epoch
 from sentinel.ingest.formats.reading import Lines, Reading, is_sample
 
 _CACHE_BYTES = 192 << 20  # for about half a million lines
@@ -42,6 +44,7 @@ class _Plan(NamedTuple):
     size: int
     groups: list[_Group]
     skipped: int  # values such as NaN, which count among the words
+    doubtful: list[tuple[int, bool]]  # the numbers that are clocks if they look it, and whether each did
 
 
 @dataclass
@@ -53,7 +56,8 @@ class _Gathered:
 
 
 class Scrapes:
-    def __init__(self) -> None:
+    def __init__(self, layouts: Layouts) -> None:
+        self._layouts = layouts
         # Holds True under each topic, what picks the words under an outline, a plan under both and the words,
         # and the names and types that shapes share.
         self._cache = BoundedCache(_CACHE_BYTES)
@@ -72,6 +76,8 @@ class Scrapes:
         except ValueError:
             return False
         if len(numbers) != plan.size or 0x0D in text or 0x09 in text:  # JSON allows a return or a tab anywhere
+            return False
+        if plan.doubtful and any(is_epoch(numbers[at]) != was for at, was in plan.doubtful):
             return False
         found: list[Row] = []
         for shape, pack, values, times in plan.groups:
@@ -141,10 +147,18 @@ class Scrapes:
             return
         pick_words = self._picker([at for at in range(len(words)) if at not in varying])
         text = b" ".join(pick_words(words))
-        plan = _Plan(self._picker(order), len(order), groups, has_value.count(False))
+        clocks = {places[at][0] for at, line in enumerate(lines) if has_value[at] and self._may_be_clock(topic, line)}
+        doubtful = [(at, is_epoch(float(words[word]))) for at, word in enumerate(order) if word in clocks]
+        plan = _Plan(self._picker(order), len(order), groups, has_value.count(False), doubtful)
         self._cache.put(topic, True, len(topic))
         self._cache.put(outline, pick_words, len(topic) + len(words[0]))
         self._cache.put((outline, pick_words, self._shared(text, len(text))), plan, _PLAN_BYTES * (1 + len(groups)))
+
+    def _may_be_clock(self, topic: str, line: Reading | RejectedError) -> bool:
+        if isinstance(line, RejectedError) or not line[2]:
+            return False
+        layout = self._layouts.cache.entries.get((topic, line[0], line[1], tuple(line[2])))
+        return layout is None or bool(layout.columns.doubtful)
 
     def _picker(self, places: list[int]) -> _Pick:
         """Senders with the same lines share one, which then also stands for those places in a key."""

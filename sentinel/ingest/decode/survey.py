@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
+from sentinel.common.series_names import LABEL_TAGS, shortest_names
 from sentinel.ingest.decode.layouts import Layout
 from sentinel.ingest.decode.rejections import ROUTINE_REASONS
 from sentinel.ingest.formats.names import valid_name
@@ -38,6 +39,7 @@ class Survey:
 
     def __init__(self, max_topics: int = _MAX_TOPICS, max_series: int = _MAX_SERIES) -> None:
         self.is_partial = False  # some topics or series found no room
+        self.label_tags = frozenset(LABEL_TAGS)
         self.now = 0.0  # for `last_seen`
         self._latest: tuple[str, Layout] | None = None
         self._reports: dict[str, TopicReport] = {}
@@ -94,7 +96,18 @@ class Survey:
             self.is_partial, self._latest = False, None
 
     def reports(self) -> list[TopicReport]:
-        return sorted(self._reports.values(), key=attrgetter("topic"))
+        return [self._as_learned(report) for report in sorted(self._reports.values(), key=attrgetter("topic"))]
+
+    def _as_learned(self, report: TopicReport) -> TopicReport:
+        """With the names that the engine gives, as far as one topic shows them."""
+        entities = {}
+        for entity, kinds in dict(report.entities).items():
+            entities[entity] = kinds = dict(kinds)
+            if any("{" in name for name in kinds):
+                learned = {name: () for name, kind in kinds.items() if kind != "ignored"}
+                named = shortest_names(learned, self.label_tags)
+                entities[entity] = {named[name][0] if name in named else name: kind for name, kind in kinds.items()}
+        return msgspec.structs.replace(report, entities=entities)
 
     def _report(self, topic: str, more_room: int = 0) -> TopicReport | None:
         topic = topic[:_LONGEST_TEXT]

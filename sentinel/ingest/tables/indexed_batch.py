@@ -18,3 +18,4 @@ class IndexedBatch(NamedTuple):
     places: NDArray[np.int64]  # the batch row that each went into; UNUSED if it has no time or no series
     progress: float  # the share of the history that is given with this batch
     repeated: int = 0  # values left out of the batch, as their series already had one at that time
+    has_identifiers: bool = False  # and clocks among its series, which the daemon would leave out

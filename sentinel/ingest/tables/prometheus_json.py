@@ -107,7 +107,7 @@ class RangeReader:
                         pivot.add(np.full(len(times), NO_ROW), times, ids, values)
             for indexed in pivot.batches(arrived):
                 places = np.arange(sum(indexed.batch.rows))
-                yield indexed._replace(rows=self.rows + places, places=places)
+                yield indexed._replace(rows=self.rows + places, places=places, has_identifiers=True)
                 self.rows += len(places)
 
     def _pairs(self, series: RangeSeries) -> _Pairs:

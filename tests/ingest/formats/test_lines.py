@@ -5,6 +5,7 @@ import random
 import pytest
 
 from sentinel.config import Settings
+from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.decode.topic_rules import TopicRule
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
@@ -114,3 +115,16 @@ def test_a_message_gives_the_same_rows_whatever_came_before(seed):
             fresh_counts,
         )
         assert memoryview(found.values).cast("d").tolist() == memoryview(expected.values).cast("d").tolist()
+
+
+def test_a_survey_shows_the_names_that_are_learned():
+    survey, (decoder, _) = Survey(), new_decoder()
+    text = b'load{job="a",hall="2"} 1\nup{job="a",hall="2"} 1\nup{job="b",hall="2"} 1'
+    decoder.decode([Message("prometheus/web7", text)], ARRIVED, survey)
+    assert list(survey.reports()[0].entities["web7"]) == ["load", "up{job=a}", "up{job=b}"]
+
+
+def test_a_line_is_a_clock_only_while_it_looks_like_one():
+    values = (0, 0, 1790000000, 1790000000, 5)
+    samples, _ = decode(*(Message("prometheus/web7", f"last_run_time {value}\nx 1".encode()) for value in values))
+    assert [sample.value for sample in samples if sample.series != "x"] == [0, 0, 5]

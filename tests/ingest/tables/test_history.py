@@ -25,7 +25,7 @@ EXPECTED = [("web", time, {"cpu": cpu, "memory": memory}) for time, cpu, memory 
 def rows_of(batch):
     times, values = iter(np.frombuffer(batch.times).tolist()), iter(np.frombuffer(batch.values).tolist())
     for shape, count in zip(batch.shapes, batch.rows, strict=True):
-        named = shortest_names(dict.fromkeys(shape.names, ()), {"job"})  # as the engine does
+        named = shortest_names(dict.fromkeys(shape.names, ()), frozenset({"job"}))  # as the engine does
         for _ in range(count):
             fields = {named[name][0]: next(values) for name in shape.names}
             yield shape.entity, next(times), {name: value for name, value in fields.items() if not math.isnan(value)}
