@@ -51,7 +51,10 @@ def print_summary(results: list[Result], epsilon: float) -> None:
         ]
         print(line + (f"; skipped: {', '.join(skipped)}" if skipped else ""), file=sys.stderr)
     if ignored := sorted({name for result in results for name in result.ignored}):
-        print(f"not judged, as they are identifiers or clocks, or match ingest.ignore_series: {listed(ignored, 5, None)}", file=sys.stderr)
+        print(
+            f"not judged, as they are identifiers or clocks, or match ingest.ignore_series: {listed(ignored, 5, None)}",
+            file=sys.stderr,
+        )
 
 
 def print_tuning(incidents: list[Incident], results: list[Result], current: float) -> None:

@@ -101,6 +101,6 @@ def test_real_collectd_becomes_one_entity_of_gauges(mosquitto, collectd):
     assert {entity for topic in topics for entity in topic["entities"]} == {"web7.example.org"}
     assert {reason for topic in topics for reason in topic["refusals"]} <= {"skipped_value"}  # a rate's first is nan
     kinds = {name: kind for topic in topics for found in topic["entities"].values() for name, kind in found.items()}
-    for name in ("load.load.shortterm", "memory.memory-used", "cpu-0.cpu-idle", "interface-lo.if_octets.rx"):
+    for name in ("load.load.shortterm", "memory.memory-used", "cpu-0.cpu-idle"):
         assert kinds[name] == "gauge"
-    assert kinds["uptime.uptime"] == "ignored"
+    assert kinds["uptime.uptime"] == kinds["interface-lo.if_octets.rx"] == "ignored"
