@@ -9,7 +9,7 @@ remembers the labels that it came with. When its name comes with others, there a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,20 +80,18 @@ class Naming:
 
     def look_up(self, shape: Shape) -> list[tuple[str, Labels]]:
         """The name and the labels of the series that each of a shape's names has led to, or else the name itself."""
-        keys, found = self._registry.label_keys(shape.entity), []
-        for given in shape.names:
-            stem, labels = _part(given, shape.labels, keys)
-            slot = self._registry.find(shape.entity, name := self._name(shape.entity, stem, labels))
-            own = () if slot == NOBODY else self._registry.series_table.labels(slot)
-            found.append((name, own) if slot != NOBODY and set(labels).issubset(own) else (given, ()))
-        return found
+        table, found = self._registry.series_table, zip(shape.names, self._known(shape), strict=True)
+        return [(given, ()) if slot == NOBODY else (table.name(slot), table.labels(slot)) for given, slot in found]
 
     def known_slots(self, shape: Shape) -> list[int]:
         """The rows of those of its series that exist, and have all the labels that it gives them. Nothing changes."""
-        registry, entity, keys = self._registry, shape.entity, self._registry.label_keys(shape.entity)
-        parts = [_part(name, shape.labels, keys) for name in shape.names]
-        found = [(registry.find(entity, self._name(entity, stem, labels)), labels) for stem, labels in parts]
-        return [slot for slot, labels in found if slot != NOBODY and {*labels} <= {*registry.series_table.labels(slot)}]
+        return [slot for slot in self._known(shape) if slot != NOBODY]
+
+    def _known(self, shape: Shape) -> Iterator[int]:
+        registry, keys = self._registry, self._registry.label_keys(shape.entity)
+        for stem, labels in (_part(name, shape.labels, keys) for name in shape.names):
+            slot = registry.find(shape.entity, self._name(shape.entity, stem, labels))
+            yield slot if slot != NOBODY and {*labels} <= {*registry.series_table.labels(slot)} else NOBODY
 
     def _label_keys(self, shape: Shape) -> frozenset[str]:
         registry = self._registry
