@@ -18,10 +18,14 @@ _OF_DEVICES = re.compile(
     r"\b(?:devices?|sensors?|nodes|things|machines|meters|stations|assets|tags|beacons|probes|inverters|hosts"
     r"|readings|measurements|records|results|items|data|payload|messages|list)$"
 )
+# Their times are not those of samples.
+_OF_THE_FUTURE = re.compile("forecast|predict|schedule|hourly|daily|prices|tariff", re.IGNORECASE)
 
 
 def holds_readings(name: str, items: list[dict[str, Any]]) -> bool:
     """Whether each item is a message in its own right: of some device, or of some moment."""
+    if _OF_THE_FUTURE.search(name[-80:]):
+        return False
     are_dated = not any(item.keys().isdisjoint(TIME_KEYS) for item in items)
     keys = set(map(_telling_key, items))
     if None in keys:

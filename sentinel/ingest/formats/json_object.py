@@ -50,7 +50,7 @@ def read(payload: bytes, route: Route, clock: Clock) -> Readings:
     wanted = route.rule and route.rule.format
     if wanted == "telegraf_json" or (not wanted and any(map(telegraf.is_metric, items))):
         return telegraf.read_metrics(items, route, clock)
-    return _read_objects(items, route, clock)
+    return _read_objects(items, list in map(type, documents), route, clock)
 
 
 def _items(document: Any) -> list[Any]:
@@ -60,7 +60,7 @@ def _items(document: Any) -> list[Any]:
     return batch if type(batch) is list and any(map(telegraf.is_metric, batch)) else [document]
 
 
-def _read_objects(items: list[Any], route: Route, clock: Clock) -> Iterator[Reading | RejectedError]:
+def _read_objects(items: list[Any], are_items: bool, route: Route, clock: Clock) -> Iterator[Reading | RejectedError]:
     count = len(items)
     check_count(count, MAX_READINGS, "readings in a message")
     for item in items:
@@ -69,7 +69,7 @@ def _read_objects(items: list[Any], route: Route, clock: Clock) -> Iterator[Read
             if type(item) is not dict:
                 raise RejectedError("malformed", "a JSON reading must be an object")
             fields = flatten(item, arrays)
-            head, time = _read_fields(fields, route, clock, len(items) > 1, None, tuple(arrays.names))
+            head, time = _read_fields(fields, route, clock, are_items, None, tuple(arrays.names))
             yield FORMAT, head, fields, time
             count += len(arrays.readings)
             check_count(count, MAX_READINGS, "readings in a message")
