@@ -33,6 +33,7 @@ class Rule(Section, frozen=True):
     epsilon: Epsilon | None = None
     limit: float | Literal[False] | None = None  # the value at which it is full; 0 for what runs out
     ephemeral: bool | None = None  # the entity may vanish: retire it instead of alerting on its silence
+    group: LabelText | None = None  # of peers, in place of the one that is found; empty for none
     labels: Annotated[dict[LabelText, LabelText], Meta(max_length=MAX_LABELS)] | None = None  # of the entity
 
 

@@ -15,6 +15,7 @@ from sentinel.detector.entity_model import ENTITY_MODEL
 from sentinel.detector.forecast import exhaustion, history
 from sentinel.engine import chart_history
 from sentinel.engine.commands import Pause
+from sentinel.engine.groups import Kin, kin_of
 from sentinel.engine.registry.records import ENTITY, SERIES
 from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
@@ -100,6 +101,13 @@ class Registry:
     def series_labels(self, entity: str, name: str) -> Labels:
         slot = self.find(entity, name)
         return () if slot == NOBODY else self.series_table.labels(slot)
+
+    def kin_of(self, entity: str) -> Kin:
+        return kin_of(entity, self.labels_of(entity), self._rules.group_for(entity))
+
+    def group_of(self, entity: str) -> str:
+        """The name of its group, such as `web`; empty if nothing tells it."""
+        return self.kin_of(entity).name
 
     def given_labels(self, entity: str) -> Labels:
         row = self.entity_rows.get(entity)

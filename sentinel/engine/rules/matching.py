@@ -42,6 +42,10 @@ class Rules:
         said = (rule.labels for rule in self._settings.rule if rule.labels and fnmatchcase(entity, rule.entity))
         return {key: value for labels in said for key, value in labels.items()}
 
+    def group_for(self, entity: str) -> str | None:
+        said = (rule.group for rule in reversed(self._settings.rule) if fnmatchcase(entity, rule.entity))
+        return next((group for group in said if group is not None), None)
+
     def for_series(self, entity: str, name: str, labels: Labels) -> Rule:
         merged = _NO_RULE
         for rule in self._settings.rule:

@@ -1,0 +1,72 @@
+"""Finds the groups of entities that do the same work: from a rule, or else from their labels, names and series."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+FEWEST = 4  # entities, of which one can be told from the others
+
+_ROLES = ("service", "service.name", "app", "application", "role", "tier", "job")  # the most telling first
+_SCOPES = ("env", "environment", "deployment.environment.name", "cluster", "region", "dc", "datacenter", "site")
+_POD = re.compile(r"(-[b-df-hj-np-tv-xz2-9]{6,10})?-[b-df-hj-np-tv-xz2-9]{5}$")  # Kubernetes leaves out the vowels
+_WORD = re.compile(r"([^\W\d_]+)\d*[a-z]?")  # of a part of a name, unless that is a number or a hash
+_SEPARATORS = re.compile(r"[\W_]+")
+_STAGES = frozenset({"canary", "new", "blue", "green"})
+
+
+class Kin(NamedTuple):
+    """What an entity says of its group by itself."""
+
+    stem: str  # its name without what numbers it; or the group that a rule gives it
+    labels: tuple[str, ...] = ()
+    role: str = ""
+    is_given: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.stem or self.role
+
+
+def kin_of(entity: str, labels: Mapping[str, str], given: str | None = None) -> Kin:
+    """
+    >>> [kin_of(name, {}).stem for name in ("web01.example.org:9100", "web-canary", "api-7d9f8b6c4-xkzqp", "10.0.0.7")]
+    ['web', 'web', 'api', '']
+    """
+    if given is not None:
+        return Kin(given, is_given=True)
+    host, _, domain = entity.partition(".")
+    parts = _SEPARATORS.split(_POD.sub("", host.lower()))
+    words = (match[1] for match in map(_WORD.fullmatch, parts) if match)
+    stem = "-".join(word for word in words if word not in _STAGES)
+    role = next((labels[key] for key in _ROLES if key in labels), "")
+    return Kin(stem, (re.sub(r"\d", "", domain), *(labels.get(key, "") for key in _ROLES + _SCOPES)), role)
+
+
+def find_groups(kins: Sequence[Kin], series_sets: Sequence[Hashable]) -> tuple[list[int], list[str]]:
+    """For each entity the number of its group, and the name of each group.
+
+    Entities of one kin are a group. Where they are too few, those with the same labels and the same series are; and
+    one whose name tells nothing, such as `canary`, joins the largest group that has its labels and series.
+    """
+    sizes = Counter(kins)
+    largest: dict[Hashable, Kin] = {}
+    for (kin, series), _ in Counter(zip(kins, series_sets, strict=True)).most_common():
+        if sizes[kin] >= FEWEST:
+            largest.setdefault((kin.labels, series), kin)
+    numbers: dict[Hashable, int] = {}
+    groups: list[int] = []
+    names: list[str] = []
+    for at, (kin, series) in enumerate(zip(kins, series_sets, strict=True)):
+        key: Hashable = kin
+        name = kin.name
+        if kin.is_given:
+            key = kin if kin.stem else at
+        elif sizes[kin] < FEWEST:
+            joined = None if kin.stem else largest.get((kin.labels, series))
+            key, name = (joined, joined.name) if joined else ((kin.labels, series), kin.role)
+        if key not in numbers:
+            numbers[key] = len(names)
+            names.append(name)
+        groups.append(numbers[key])
+    return groups, names
