@@ -4,12 +4,8 @@ A Python object for each label would cost more than all the rest. So a request i
 a message that declares little. A repeated message that is declared single is merged, which joins its lists.
 """
 
-from typing import Any
+from sentinel.ingest.formats.protobuf import message_classes
 
-from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
-
-# Each field is "NUMBER TYPE NAME". A type with [] is repeated, and one with ! is required.
 _MESSAGES = {
     "Sample": "1 double value, 2 int64 timestamp",
     "Span": "1 sint32 offset, 2 uint32 length",
@@ -38,26 +34,4 @@ _MESSAGES = {
     # Views of 2.0
     "Merged2": "5 Series2 series",
 }
-_LABELS = {"[]": FieldDescriptorProto.LABEL_REPEATED, "!": FieldDescriptorProto.LABEL_REQUIRED}
-
-
-def _build() -> dict[str, Any]:
-    file = FileDescriptorProto(name="remote_write.proto")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, marked, field_name in map(str.split, fields.split(", ")):
-            kind = marked.rstrip("[]!")
-            label = _LABELS.get(marked[len(kind) :], FieldDescriptorProto.LABEL_OPTIONAL)
-            field = message.field.add(name=field_name, number=int(number), label=label)
-            if kind in _MESSAGES:
-                field.type, field.type_name = FieldDescriptorProto.TYPE_MESSAGE, kind
-            else:
-                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
-                if label == FieldDescriptorProto.LABEL_REPEATED and kind != "bytes":
-                    field.options.packed = True
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
-
-
-MESSAGES = _build()
+MESSAGES = message_classes(_MESSAGES)
