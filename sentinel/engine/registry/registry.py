@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from sentinel.common.quantities import unit_of
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Labels
 from sentinel.common.series_names import answers_to, metric_of
@@ -92,6 +93,14 @@ class Registry:
         family = (item for item in members.items() if item[0].startswith(metric_of(wanted)))
         found = [slot for name, slot in family if answers_to(wanted, name, labels(slot))]
         return found[0] if len(found) == 1 else NOBODY
+
+    def is_rate(self, slot: int) -> bool:
+        """Whether its values are a counter's growth per second."""
+        return self.series["kind"].item(slot) in (counter.GUESSED_COUNTER, counter.COUNTER)
+
+    def unit_of(self, slot: int) -> str:
+        """Of its values, as `quantities.written` takes it."""
+        return unit_of(self.series_table.name(slot), self.is_rate(slot))
 
     def labels_of(self, entity: str) -> dict[str, str]:
         """What describes the entity: the labels that its series bring, and over those the ones that rules give."""
