@@ -6,10 +6,11 @@ import re
 _NAMES = {
     "visitor": "visitor visitorid",
     "user": "userid user username uid clientid sessionid session",
-    "address": """remoteaddr remoteip clientip clientaddr remoteaddress clienthost cip cliip clientaddress
+    "address": """remoteaddr remoteip clientip clienthost clientaddr remoteaddress cip cliip clientaddress
         downstreamremoteaddress sourceip srcip ip ipaddress addr client remote""",
-    "time": """msec edgestarttimestamp reqtimesec startutc time timestamp ts timeiso8601 timelocal t datetime starttime
-        startedat timestampms timegenerated date""",
+    "time": """msec edgestarttimestamp reqtimesec startutc time timestamp ts timeiso8601 timelocal t datetime
+        timestampms timegenerated date""",
+    "start": "starttime startedat",
     "day": "date",
     "method": "requestmethod clientrequestmethod httpmethod csmethod reqmethod method verb",
     "target": """clientrequesturi originalrequesturiwithargs requesturi request requestline uri url path requestpath
@@ -44,6 +45,8 @@ def find_keys(keys: tuple[str, ...]) -> dict[str, list[str]]:
     found = {role: [by_name[name] for name in names.split() if name in by_name] for role, names in _NAMES.items()}
     whole = {_normalised(key, 0): key for key in sorted(keys)}
     found["web"] = [key for name, key in whole.items() if _METHOD.search(name)]
+    start = found.pop("start")  # in an application's event, a number like any other
+    found["time"] += start if found["target"] else []
     found["method"] = found["method"] or found["web"]
     own = {name: key for name, key in whole.items() if not _BEHIND_THE_PROXY.search(name)}
     for role, ending in _ENDINGS.items() if found["web"] else ():

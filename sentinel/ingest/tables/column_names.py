@@ -16,7 +16,7 @@ _HINT_OF_TIME = re.compile(
 )
 _ITEM = re.compile(
     rf"\b({'|'.join(ENTITY)}|sensor|probe|meter|station|room|location|site|pod|container|service|channel|iface"
-    r"|interface|disk|filesystem|item|parameter|signal|topic|target)( name)?$"
+    r"|interface|disk|filesystem|item|parameter|signal|topic|target|slave|inverter|beacon|vehicle|asset)( name)?$"
 )
 
 

@@ -107,11 +107,8 @@ def telling_columns(
         finer = _distinct(sample, [*keys, name])
         # A label, unlike a reading or a remark, has few values that come back time after time.
         per_time = _distinct(sample, [name]) * times / finer
-        is_label = (
-            times > 2 and per_time <= 1.2
-            if table.holds_numbers(name) and not role_of(name)
-            else per_time <= max(2, times / 3)
-        )
+        may_measure = table.holds_numbers(name) and not (role_of(name) or names_an_item(name))
+        is_label = times > 2 and per_time <= 1.2 if may_measure else per_time <= max(2, times / 3)
         if is_label and finer > 1.02 * distinct:
             keys, distinct = [*keys, name], finer
     return keys[1 + len(known) :] if distinct > 0.9 * len(sample) else []

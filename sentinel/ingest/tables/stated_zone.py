@@ -9,13 +9,14 @@ from sentinel.ingest.tables.column_names import named
 from sentinel.ingest.tables.datetimes import named_offset
 from sentinel.ingest.tables.table import Table
 
-_STATEMENT = re.compile(r"(?:time[ _-]?zone|\btz|utc[ _]?offset|\btimes?(?:tamps)? (?:are )?in)\b\W*?([\w+-].*)", re.I)
+_STATEMENT = re.compile(r"(?:time[ _-]?zone|\btz|utc[ _]?offset|\btime(?:stamp)?s (?:are|in))\b\W*?([\w+-].*)", re.I)
 _OFFSET = re.compile(r"(?:(?:UTC|GMT) ?|^|[ (\[])([-+\u2212])(\d\d?)(?::?(\d\d))?(?![\d.])", re.IGNORECASE)
 _OFFSET_SECONDS = re.compile(r"(utc|gmt|tz|timezone)_?offset(_seconds)? -?\d+00", re.IGNORECASE)
 _ZONE_COLUMN = ("timezone", "tz", "utcoffset")
 _BIAS = re.compile(r"\)\((-?\d{1,3})\)")  # Windows gives the minutes by which UTC is ahead
 _REGION = re.compile(r"\b(?:A[a-z]{3,9}|Europe|Indian|Pacific|Etc|US|Canada)(?:/[A-Z][\w+-]+)+")
 _UNIVERSAL = re.compile(r"(?<![a-z])(?:utc|gmt|zulu)(?![a-z])|(?-i:(?<=[a-z])(?:Utc|UTC))", re.IGNORECASE)
+_LOWER_CASE_NAME = re.compile(r"(?<=[_( ])(?:[ecmp][sd]t|ces?t|jst|ist|bst)\)?$")  # as in time_est
 _NAME = re.compile(
     r"(?<![A-Za-z])(?:[A-Z]{1,2}[SD]T|[CEWM]ET|MSK|MES?Z|(?:HK|SG|BR|AR|IC|PK|PH|WA|CA|EA)T)(?![A-Za-z])"
     r"|\b(?:Eastern|Central|Mountain|Pacific|(?:Standard|Daylight|Summer) Time)\b"
@@ -63,7 +64,7 @@ def _zone(text: str, configured: tzinfo, year: int) -> tzinfo | None:
         return timezone(size if offset[1] == "+" else -size)
     if _UNIVERSAL.search(text):
         return UTC
-    if name := _NAME.search(text):
+    if name := _NAME.search(_LOWER_CASE_NAME.sub(lambda match: match[0].upper(), text)):
         if " Time" in text or not name[0].isupper():  # a name in words cannot be checked, only a zone's absence
             if configured.utcoffset(None) is not None:
                 raise ValueError

@@ -333,6 +333,10 @@ def test_a_header_holds_for_its_site_until_the_next_one():
     assert parser.parse("b", line, NOW).unreadable == [0]
 
 
+def test_an_event_s_start_time_stays_one_of_its_numbers():
+    assert one('{"visitor": "ann", "start_time": 5}')["numbers"] == {"start_time": 5}
+
+
 def test_google_cloud_leaves_out_a_missing_referrer():
     document = json.loads(EVERY["google cloud in JSON"][0])
     del document["httpRequest"]["referer"]

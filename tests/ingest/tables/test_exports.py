@@ -424,6 +424,7 @@ DELIMITED = {
     ),
     "a region in the header": (text("Time (Asia/Tokyo),a,b", "{d},{a},{b}", hours=9), WIDE),
     "a zone above the header": (text("Time zone:,UTC+05:30\ntime,a,b", "{d},{a},{b}", hours=5.5), WIDE),
+    "a zone in a sentence": (text("# All times are UTC-08:00\ntime,a,b", "{d},{a},{b}", hours=-8), WIDE),
     "a zone among the units": (text("time,a,b\nUTC+1,V,V", "{d},{a},{b}", hours=1), WIDE),
     "prtg": (
         text('"Date Time","Date Time(RAW)","a","b"', '"{d} - 10:59:00 AM",46037.42,{a},{b}', "%m/%d/%Y %I:%M:%S %p")
@@ -512,6 +513,11 @@ def test_tables_side_by_side_keep_their_own_times(read):
     }
 
 
+def test_two_moments_are_enough_to_tell_numbered_sensors_apart(read):
+    found = read(f"time,sensor,t\n{START},101,20\n{START},102,-18\n{START + 9},101,21\n{START + 9},102,-17")
+    assert found == {"101 t": [(START, 20), (START + 9, 21)], "102 t": [(START, -18), (START + 9, -17)]}
+
+
 def test_a_column_can_be_made_a_series(read):
     content = text("time,a,port", "{t},{a},{b}")
     assert read(content) == expected(["file a"])
@@ -539,6 +545,7 @@ def test_a_value_as_large_as_a_time_is_a_value(read):
         ),
         (text("used,stamp", "{t},Mon 10h0{n}"), "column 'stamp' has 'Mon 10h00'"),
         (text("", "{t},{a}") + text("time,b", "{t},{b}") + text("time,c", "{t},{b}"), "line 7"),
+        (text("time_est,a", "{d},{a}"), "time zone as 'time_est'"),
         (text("time (EST),a", "{d},{a}"), "time zone as 'time \\(EST\\)'"),
         (text("Time zone: Eastern Time\ntime,a", "{d},{a}"), "time zone as"),
         (text("time,max", "{z},{a}") + text("\ntime,max,min", "{z},{b},1"), "two tables with a series 'max'"),
