@@ -115,6 +115,10 @@ IGNORED_SERIES = (
     "*.lo.net.*",
     "interface-lo.*",
     "interface-lo0.*",
+    # What a Prometheus would send back: its own alerts, and what it has scraped from Sentinel
+    "ALERTS{*alertstate=*",
+    "ALERTS_FOR_STATE*",
+    "sentinel_*{*job=*",
     # Numbers that describe a device and measure nothing
     "version",
     "installed_version",

@@ -1,5 +1,6 @@
 """Decides who may ask: no page from another site, and beyond loopback or through a proxy nobody without the token."""
 
+import re
 import socket
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
@@ -13,7 +14,8 @@ from sentinel.serve.settings import HttpSettings
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
 _PRIVATE_NAMES = ("*.local", "*.internal", "*.svc", "*.home.arpa")  # no stranger can register one
-_OF_PROXIES = ("forwarded", "x-forwarded-*", "via", "x-real-ip", "*-client-ip", "cf-connecting-ip")
+# Headers, as WSGI spells them.
+_OF_PROXIES = re.compile("HTTP_(?:FORWARDED|X_FORWARDED_.*|VIA|X_REAL_IP|.*_CLIENT_IP|CF_CONNECTING_IP)")
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
@@ -52,7 +54,7 @@ def guard(app: Flask, settings: HttpSettings) -> None:
         if not settings.token and request.path not in _PUBLIC:
             if not on_loopback:
                 abort(403, "Sentinel listens beyond loopback, so this needs a token; set http.token_file")
-            if any(_matches(name.lower(), _OF_PROXIES) for name, _ in request.headers):
+            if any(map(_OF_PROXIES.fullmatch, request.environ)):
                 abort(403, "this came through a proxy, so it needs a token; set http.token_file")
         if not is_own_name(_host_of(f"//{host}")) and (request.path in _PUBLIC or not settings.token):
             abort(403, "Sentinel does not know itself by this host name; add it to http.allowed_hosts")

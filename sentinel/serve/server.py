@@ -14,6 +14,7 @@ from waitress import wasyncore
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
+from waitress.task import WSGITask
 
 from sentinel.common.errors import UserError
 from sentinel.serve.settings import HttpSettings
@@ -24,6 +25,7 @@ _PATIENCE = 30  # seconds for a client to send a whole request, or to read an an
 _SLOWEST_READER = 100_000  # bytes a second, which a large answer is given on top
 _CROWDED_PATIENCE = 0.5  # seconds, while no connection is free
 _MOST_SOCKETS = 100
+_READ_BYTES = 128 << 10  # most requests of remote write at once
 _ROUND = 0.25  # seconds
 _BUFFER_BYTES = 256 << 20  # more than any answer: none waits on a disk that may be full, or holds a thread
 
@@ -57,8 +59,17 @@ class _Request(HTTPRequestParser):
             self.adj.max_request_body_size = self._largest_body(self.path)
 
 
+class _Task(WSGITask):
+    def set_close_on_finish(self) -> None:
+        """Waitress would hang up after each 204, for want of a Content-Length."""
+        if self.has_body or self.version != "1.1" or self.request.connection_close:  # type: ignore[attr-defined]
+            super().set_close_on_finish()
+
+
 class _Connection(HTTPChannel):
     """Has a deadline. Waitress's own time-out starts again with every byte."""
+
+    task_class = _Task
 
     def __init__(self, largest_body: Callable[[str], int], *arguments: Any, **options: Any) -> None:
         self.parser_class = partial(_Request, largest_body)  # type: ignore[assignment]
@@ -114,6 +125,7 @@ def serve_in_background(
         clear_untrusted_proxy_headers=False,  # the guard must see them
         max_request_body_size=MAX_BODY_BYTES,
         max_request_header_size=MAX_HEADER_BYTES,
+        recv_bytes=_READ_BYTES,
         inbuf_overflow=MAX_BODY_BYTES,
         outbuf_overflow=_BUFFER_BYTES,
         outbuf_high_watermark=_BUFFER_BYTES,

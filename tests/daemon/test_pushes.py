@@ -1,11 +1,12 @@
 """A real daemon without a broker, and real senders."""
 
+import http.client
 import json
 import resource
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -109,6 +110,13 @@ def test_the_sdk_is_read_alike_in_both_temporalities(daemon, temporality):
     assert {name: found.pop(name) for name in rates} == pytest.approx(rates, rel=0.2)
     expected = {"heat": 60, "wait:mean": 60, "wait:p95": 73.75, "size:mean": 60, "size:p95": 60}
     assert found == pytest.approx(expected, rel=0.03)
+
+
+def test_the_connection_outlasts_an_answer_without_a_body(daemon):
+    with closing(http.client.HTTPConnection("127.0.0.1", daemon.port)) as connection:
+        connection.request("POST", "/api/v1/write", remote_write.encode([]), remote_write.headers())
+        answer = connection.getresponse()
+        assert (answer.status, answer.will_close) == (204, False)
 
 
 def test_only_these_routes_take_a_large_body(daemon):

@@ -22,9 +22,10 @@ from sentinel.ingest.http.remote_write_messages import MESSAGES
 
 _TYPES = {1: "counter", 2: "gauge", 3: "histogram", 4: "gaugehistogram", 5: "summary", 6: "gauge", 7: "gauge"}
 _ENDINGS = ("_total", "_count", "_sum", "_bucket", "_gcount", "_gsum")
-_MOST_FAMILIES, _MOST_LABELS = 100_000, 256
+_MOST_FAMILIES, _MOST_LABELS, _MOST_REFERENCES = 100_000, 256, 4_000_000
 _IGNORED = Shape("", ())
-_VALUE, _TIMESTAMP, _SAMPLES, _REFERENCES = map(attrgetter, ("value", "timestamp", "samples", "references"))
+_LONGEST_TIMESTAMP = 11  # bytes, with its tag
+_SAMPLES, _REFERENCES = attrgetter("samples"), attrgetter("references")
 
 Floats = NDArray[np.float64]
 Describe = Callable[[int], Series]  # by its place in the request; may raise RejectedError
@@ -41,11 +42,12 @@ class RemoteWriteReader:
 
     def read_1(self, body: bytes, receipt: Receipt) -> None:
         labels_alone = MESSAGES["LabelsAlone"].FromString(body)
-        _check_count(len(labels_alone.series))
+        limits.check_count(len(labels_alone.series), limits.MAX_READINGS, "series in a request")
         labels_alone.DiscardUnknownFields()
         keys = MESSAGES["RawSeries"].FromString(labels_alone.SerializeToString()).series[:]
         merged = MESSAGES["Merged"].FromString(body)
-        _check_count(len(merged.series.samples) + len(merged.series.histograms) + len(merged.families))
+        _check_counts(merged.series)
+        limits.check_count(len(merged.families), limits.MAX_READINGS, "metadata in a request")
         if not keys and MESSAGES["Request2"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 2.0, and its Content-Type says 1.0")
         self._learn_types(merged.families)
@@ -64,7 +66,9 @@ class RemoteWriteReader:
 
     def read_2(self, body: bytes, receipt: Receipt) -> None:
         request, merged = MESSAGES["Request2"].FromString(body), MESSAGES["Merged2"].FromString(body).series
-        _check_count(max(len(request.series), len(request.symbols), len(merged.samples) + len(merged.histograms)))
+        limits.check_count(len(request.series), limits.MAX_READINGS, "series in a request")
+        limits.check_count(max(len(request.symbols), len(merged.references)), _MOST_REFERENCES, "labels in a request")
+        _check_counts(merged)
         if not request.series and MESSAGES["RawSeries"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 1.0, and its Content-Type says 2.0")
         symbols, all_series, references = request.symbols[:], request.series[:], np.array(merged.references, np.intp)
@@ -168,12 +172,20 @@ class RemoteWriteReader:
 def _columns(samples: Any) -> tuple[Floats, Floats]:
     """Their times, in seconds, and their values."""
     each = samples[:]
-    times = np.fromiter(map(_TIMESTAMP, each), np.int64, len(each)) / 1000
-    return times, np.fromiter(map(_VALUE, each), np.float64, len(each))
+    columns = MESSAGES["Columns"].FromString(b"".join(each))
+    # A value of zero is left out, which shows in a sample's size.
+    has_value = np.fromiter(map(len, each), np.intp, len(each)) > _LONGEST_TIMESTAMP
+    if len(columns.timestamps) == len(each) and len(columns.values) == np.count_nonzero(has_value):
+        values = np.zeros(len(each))
+        values[has_value] = np.asarray(columns.values, np.float64)
+        return np.asarray(columns.timestamps, np.int64) / 1000, values
+    parsed = list(map(MESSAGES["Sample"].FromString, each))
+    return np.array([one.timestamp / 1000 for one in parsed]), np.array([one.value for one in parsed])
 
 
-def _check_count(count: int) -> None:
-    limits.check_count(count, limits.MAX_MESSAGE_FIELDS, "series or samples in a request")
+def _check_counts(merged: Any) -> None:
+    limits.check_count(len(merged.samples), limits.MAX_MESSAGE_FIELDS, "samples in a request")
+    limits.check_count(len(merged.histograms), limits.MAX_READINGS, "histograms in a request")
 
 
 def _series(labels: Iterable[tuple[bytes, bytes]]) -> Series:

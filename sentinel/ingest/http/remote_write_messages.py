@@ -26,12 +26,16 @@ _MESSAGES = {
     "RawLabels": "1 bytes[] labels",
     "LabelsAlone": "1 RawLabels[] series",
     "RawSeries": "1 bytes[] series",
+    "RawPoints": "2 bytes[] samples, 4 bytes[] histograms",
+    "Merged": "1 RawPoints series, 3 Family[] families",
     "Points": "2 Sample[] samples, 4 Histogram[] histograms",
-    "Merged": "1 Points series, 3 Family[] families",
     "OneSample": "2 bytes! sample",
     "EachWithASample": "1 OneSample[] series",
     "PointsAlone": "1 Points[] series",
     # Views of 2.0
-    "Merged2": "5 Series2 series",
+    "RawPoints2": "1 uint32[] references, 2 bytes[] samples, 3 bytes[] histograms",
+    "Merged2": "5 RawPoints2 series",
+    # Of samples that are joined end to end
+    "Columns": "1 double[] values, 2 int64[] timestamps",
 }
 MESSAGES = message_classes(_MESSAGES)

@@ -11,6 +11,7 @@ from sentinel.common.secret import Secret
 from sentinel.config import Settings
 from sentinel.detector import counter
 from sentinel.ingest.decode.topic_rules import TopicRule
+from sentinel.ingest.http.remote_write_messages import MESSAGES
 from sentinel.ingest.settings import IngestSettings
 from tests.support.pushing import START, Receiver
 from tests.support.remote_write import compress, encode, headers, series
@@ -32,12 +33,25 @@ def test_series_get_their_names_labels_and_rates(version):
             (series("nothing", team="infra"),),
             (series("sent_total", team="infra", path="/é,x", empty=""), (START - 10, 100.0), (START, 150.0)),
             (series("node_time_seconds"), (START, START)),
+            (series("jobs_created"), (START, START)),
+            (series("sentinel_anomaly_score", entity="db1"), (START, 1.0)),
+            (series("ALERTS", alertname="Down", alertstate="firing"), (START, 1.0)),
         ],
         version,
     )
-    assert written(answer) == (204, 5, 0, 0)
+    assert written(answer) == (204, 8, 0, 0)
     assert receiver.series() == {"node_load1": 0.0, 'sent_total{path="/é,x"}': 5.0}
     assert receiver.engine.registry.labels_of("web1:9100") == {"job": "node", "team": "infra"}
+
+
+def test_a_sample_at_time_zero_does_not_shift_the_others():
+    receiver = Receiver()
+    body = MESSAGES["Request"]()
+    for name, sample in {"a": {"value": 1.0}, "b": {"timestamp": 5}, "c": {"value": 3.0, "timestamp": 5}}.items():
+        body.series.add(labels=[{"name": b"__name__", "value": name.encode()}], samples=[sample])
+    receiver.client.post("/api/v1/write", data=compress(body.SerializeToString()), headers=headers())
+    receiver.wait(20)  # for the series that is behind
+    assert receiver.series("prometheus") == {"a": 1.0, "b": 0.0, "c": 3.0}
 
 
 def test_a_series_without_a_sample_does_not_take_its_neighbours():
