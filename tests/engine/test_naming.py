@@ -71,9 +71,10 @@ def test_whatever_up_carries_is_a_label(up_first: bool) -> None:
     assert engine.registry.labels_of("web7") == {"job": "nodes", "pod_row": "7"}
 
 
-def test_a_warm_start_goes_on_though_an_external_label_comes_before_up() -> None:
-    live = in_order(minutes("load{job=a,origin=n}", 20, 25), minutes("up{job=a,origin=n}", 20, 25))
-    assert samples(fed(minutes("load{job=a}", 0, 20) + live)) == {"load": 24, "up": 5}
+@pytest.mark.parametrize("tags", ["job=a", "hall=2,job=a"])
+def test_a_warm_start_goes_on_though_an_external_label_comes_before_up(tags: str) -> None:
+    live = in_order(minutes(f"load{{{tags},origin=n}}", 20, 25), minutes(f"up{{{tags},origin=n}}", 20, 25))
+    assert samples(fed(minutes(f"load{{{tags}}}", 0, 20) + live)) == {"load": 24, "up": 5}
 
 
 @pytest.mark.parametrize("offset", [0, 7, 55])

@@ -110,12 +110,14 @@ class Naming:
     def _drop_early_twins(self, entity: str, before: frozenset[str], now: frozenset[str]) -> None:
         """A known series may come with a new label just before `up` says that it is one, and be taken for another."""
         registry, row = self._registry, self._registry.entity_rows[entity]
-        stems = {
-            slot: [_part(name, (), keys)[0] for keys in (before, now)] for name, slot in registry.members[row].items()
-        }
-        known = {old for old, new in stems.values() if old == new}
-        twins = [slot for slot, (old, new) in stems.items() if old != new and new in known]
-        if young := [slot for slot in twins if registry.series["samples"][slot] <= _YOUNG]:
+        samples, by_stem = registry.series["samples"], defaultdict(list)
+        for name, slot in registry.members[row].items():
+            by_stem[_part(name, (), now)[0]].append((int(samples[slot]), _part(name, (), before)[0], slot))
+        young = []
+        for twins in by_stem.values():
+            most, eldest, _ = max(twins)
+            young += [slot for count, stem, slot in twins if stem != eldest and count < min(most, _YOUNG)]
+        if young:
             registry.remove_series(row, young)
 
     def _find(self, entity: str, stem: str, labels: Labels) -> int:
