@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sentinel.common.annotations import Annotate, Annotation
 from sentinel.engine.alerts.alert import Blamed, Feedback
 
 
@@ -61,4 +62,10 @@ class Pause(msgspec.Struct, array_like=True, tag="pause"):
     end: float
 
 
-Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause
+class DeleteAnnotation(msgspec.Struct, array_like=True, tag="unannotate"):
+    """Takes an `Annotate` back, and with it the wait of any page."""
+
+    annotation: Annotation
+
+
+Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.annotations import Annotate
 from sentinel.common.records import Record, Rows
 from sentinel.common.samples import Batch, Labels, Renamings, Shape
 from sentinel.common.units import HOUR
@@ -21,7 +22,7 @@ from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.arrays import LoopArrays
-from sentinel.engine.commands import Command, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
+from sentinel.engine.commands import Command, DeleteAnnotation, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
 from sentinel.engine.intake import Fate
 from sentinel.engine.registry import inheritance, naming
 from sentinel.engine.registry.layout import Layouts
@@ -170,6 +171,9 @@ class Engine:
             explain.report_episode(self.registry, self.alerts, int(run["entity"]), Change(run["change"]))
         if run["forecast_changed"]:
             explain.report_forecasts(self.registry, self.alerts, int(run["entity"]))
+        entity, name = self.registry.entities[run["entity"]], self.registry.entity_table.name(run["entity"])
+        self.alerts.aftermath.follow_samples(self.alerts, name, float(entity["time"]))
+        entity["held_until"] = self.alerts.aftermath.next_release(name)
         self.mark_paging(self._entities_of(self.alerts.events[known:]))
 
     def _follow_naming(self, entity: str, names: dict[str, str]) -> None:
@@ -211,6 +215,10 @@ class Engine:
             case Pause(_, start, _):
                 registry.pause(command)
                 self._note_maintenance(max(start, alerts.now))
+            case Annotate(annotation):
+                alerts.aftermath.record(alerts, annotation)
+            case DeleteAnnotation(annotation):
+                alerts.aftermath.delete(alerts, annotation)
             case _:
                 assert_never(command)
         self.mark_paging(self._entities_of(alerts.events))

@@ -76,7 +76,8 @@ def advance(
             run.row += 1
             run.row_in_group += 1
             run.value_at += width
-            if run.change != Change.NONE or run.forecast_changed:
+            is_due = row != NOBODY and 0 < state.entities[row].held_until <= state.entities[row].time
+            if run.change != Change.NONE or run.forecast_changed or is_due:
                 return True
         run.group += 1
         run.row_in_group = 0

@@ -45,14 +45,15 @@ class PartitionGrouping(Grouping):
         if whole.id not in store.incidents:
             if any(alert.id == whole.id for alert in store.closed):
                 return
-            opened = replace(whole, severity="warning", end=None)
+            opened = replace(whole, severity="warning", end=None, event=None)
             store.incidents[whole.id] = Incident(opened, set(), update.latest_start)
             store.record_opening(opened)
         incident = store.incidents[whole.id]
         incident.latest_start = max(incident.latest_start, update.latest_start)
         incident.example, incident.is_idle = update.example, update.is_idle
         paged_at = incident.alert.paged_at if whole.paged_at is None else whole.paged_at
-        store.revise(incident.alert, summary=whole.summary, size=whole.size, paged_at=paged_at)
+        event = store.aftermath.if_kept(whole.event) or incident.alert.event
+        store.revise(incident.alert, summary=whole.summary, size=whole.size, paged_at=paged_at, event=event)
         pages = whole.severity == "critical"
         for other in filter(None, (store.incidents.pop(each, None) for each in update.absorbs)):
             pages |= other.alert.severity == "critical"

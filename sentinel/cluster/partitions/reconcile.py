@@ -73,6 +73,7 @@ def _sum_up(incident: Incident, copies: list[IncidentCopy], all_answered: bool) 
         incident.alert,
         summary=summarize(kind_of(incident.alert), incident.size, example) if example else incident.alert.summary,
         size=incident.size,
+        event=next(filter(None, (copy.alert.event for copy in copies)), None),
         paged_at=min((copy.alert.paged_at for copy in copies if copy.alert.paged_at is not None), default=None),
         severity="critical" if any(copy.alert.severity == "critical" for copy in copies) else "warning",
         end=max(copy.last_end for copy in copies) if is_over else None,
@@ -86,7 +87,7 @@ def _update_for(
 ) -> IncidentUpdate | None:
     def gist(said: IncidentCopy | IncidentUpdate) -> object:
         alert = said.alert
-        told = alert.id, alert.summary, alert.size, alert.severity, alert.paged_at, alert.end
+        told = alert.id, alert.summary, alert.size, alert.severity, alert.paged_at, alert.end, alert.event
         return *told, said.latest_start, said.is_idle
 
     kind = kind_of(whole.alert)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from sentinel.common.annotations import Annotation
 from sentinel.common.findings import Finding
 from sentinel.common.text import printable
 from sentinel.common.units import DAY, HOUR, MINUTE
@@ -78,6 +79,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     clock_lag: float = 0.0  # seconds by which its entity's clock, and so each of its times, is behind Sentinel's
     historical: bool = False  # it was found in history that arrived over a day late, so nobody is notified
     labels: dict[str, str] = {}  # of its entity, when it opened
+    event: Annotation | None = None  # the latest deploy or the like that it follows
 
     @property
     def onset(self) -> float:
@@ -87,7 +89,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def story(self) -> str:
         """The summary, with what is known of the cause."""
-        return with_cause(self.summary, self.cause, self.likely_cause)
+        return with_cause(with_event(self.summary, self.event), self.cause, self.likely_cause)
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -105,6 +107,10 @@ class Event(msgspec.Struct, frozen=True):
 def fingerprint(entity: str, kind: Kind, start: float) -> str:
     """An alert's id: the same wherever and whenever the same samples are run again."""
     return hashlib.blake2b(f"{kind} {float(start)!r} {entity}".encode(), digest_size=8).hexdigest()
+
+
+def with_event(summary: str, event: Annotation | None) -> str:
+    return f"{summary} (after {event.title} at {moment(event.time)})" if event else summary
 
 
 def with_cause(summary: str, cause: str | None, likely_cause: str | None) -> str:

@@ -91,6 +91,7 @@ class Grouping:
             incident.size += 1
             incident.extend_to(alert.onset)
             store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
+            store.aftermath.tell_incident(store, store.open[alert.kind][alert.entity])
         self._describe(store, incident, alerts[-1])
         for alert in alerts:
             self._end_wait(store, alert.id)

@@ -4,6 +4,7 @@ An open alert is *urgent* while its cause asks for a page, and *excused* while o
 severity follows from those two alone, in `settle`, which runs whenever either may have changed:
 
     excused                              warning
+    urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
     urgent, but another page tells of it warning: a silence while its entity's anomaly pages
     urgent                               critical
@@ -18,6 +19,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from sentinel.engine.alerts.aftermath import Aftermath
 from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint
 from sentinel.engine.alerts.excuses import Excuses, IncidentMute
 from sentinel.engine.alerts.grouping import Grouping, GroupWait, Incident, kind_of
@@ -60,6 +62,7 @@ class AlertStore(msgspec.Struct, dict=True):
     charts: dict[str, dict[str, bytes]] = {}  # of the latest alerts, by id and series: `history.POINT`s
     events: list[Event] = []  # since `take_events`
     group_waits: dict[str, GroupWait] = {}  # by id
+    aftermath: Aftermath = msgspec.field(default_factory=Aftermath)
 
     def __post_init__(self) -> None:
         self.grouping = Grouping(self.group_waits)  # not stored: a shell that groups otherwise sets its own
@@ -96,6 +99,7 @@ class AlertStore(msgspec.Struct, dict=True):
         else:
             details["labels"] = self.labels_of(entity)
             alert = Alert(id=fingerprint(entity, kind, time), entity=entity, kind=kind, start=time, **details)
+            alert = replace(alert, event=self.aftermath.latest_before(alert))
             self.open.setdefault(kind, {})[entity] = alert
             self.record_opening(alert)
             self.grouping.add(self, alert, fleet_size, cadence)
@@ -123,7 +127,7 @@ class AlertStore(msgspec.Struct, dict=True):
         incident = self.incidents.get(alert.incident or "")
         if self.excuses.cover(alert) or (alert.kind == "fleet" and self.grouping.all_are_excused(self, alert)):
             self.revise(alert, severity="warning")
-        elif alert.id not in self.urgent or self._is_told_of(alert) or self.grouping.defers_page(alert, time):
+        elif alert.id not in self.urgent or self._must_wait(alert, time):
             return
         elif incident and self.excuses.cover(incident.alert):
             self.revise(alert, incident=None)
@@ -141,12 +145,17 @@ class AlertStore(msgspec.Struct, dict=True):
             alert = self.incidents[was.id].alert if was.kind == "fleet" else self.open[was.kind][was.entity]
             self.settle(alert, self.now - alert.clock_lag)
 
+    def _must_wait(self, alert: Alert, time: float) -> bool:
+        is_held = self.aftermath.holds_page(self, alert, time)
+        return is_held or self._is_told_of(alert) or self.grouping.defers_page(alert, time)
+
     def _is_told_of(self, alert: Alert) -> bool:
         others = (self.find(alert.entity, kind) for kind in _TELL_OF_A_SILENCE if alert.kind == "silence")
         return any(other and self.is_paging(other) and not other.historical for other in others)
 
     def advance(self, now: float) -> None:
         self.now = now
+        self.aftermath.advance(self)
         if self.excuses.expire(now):
             self.settle_all()
 
@@ -200,6 +209,7 @@ class AlertStore(msgspec.Struct, dict=True):
         closed = replace(alert, active=False, end=max(time, alert.start), severity=severity, incident=alert.part_of)
         self.ease(alert)
         self.excuses.held.pop(alert.id, None)
+        self.aftermath.drop_hold(alert.entity, alert.kind)
         self.closed.append(closed)
         del self.closed[:-HISTORY]
         self.events.append(Event("closed", closed))

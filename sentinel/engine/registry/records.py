@@ -59,6 +59,7 @@ ENTITY = np.dtype(
     [
         ("time", "f8"),
         ("born", "f8"),  # the time of its first sample
+        ("held_until", "f8"),  # when a page that waits for a deploy to settle is due, or 0
         ("heard", "f8"),
         ("judged_series", "i4"),
         ("urgent_series", "i4"),
