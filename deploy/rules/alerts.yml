@@ -44,6 +44,13 @@ groups:
           summary: alerts on many entities at once
           description: Look for a cause that they share. Sentinel's page lists them.
 
+      - alert: SentinelPeer
+        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="peer", historical=""})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.entity }} is unlike its peers"
+          description: Sentinel's page gives its value beside its group's.
+
       - alert: SentinelModel
         expr: max by (entity, kind, severity) (sentinel_alert_active{kind="model", historical=""})
         keep_firing_for: 2m

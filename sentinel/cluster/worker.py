@@ -10,6 +10,7 @@ from http import HTTPStatus
 from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.partitions.coordinator import coordinate_incidents
 from sentinel.cluster.partitions.partition import Partition
+from sentinel.cluster.partitions.peer_comparison import compare_peers
 from sentinel.cluster.rabbitmq import topology
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.routing.inlet import Inlet
@@ -128,6 +129,7 @@ class Worker(Service):
             *(each.run() for each in self._inlets),
             *(each.run() for each in self._partitions),
             coordinate_incidents(self._context, self._partitions, self._scatter),
+            compare_peers(self._context, self._partitions, self._scatter),
         )
 
     async def _watchdog(self) -> None:

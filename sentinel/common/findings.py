@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-Finding = Literal["deviation", "leap", "sibling", "mode", "drift", "frozen", "absent"]
+Finding = Literal["deviation", "leap", "sibling", "mode", "drift", "frozen", "absent", "peer"]

@@ -17,14 +17,15 @@ class Moment(NamedTuple):
     passed: float  # the share of that hour
     period: int
     calendar_hours: int  # from `hour` to the hour on the wall
+    is_holiday: bool
 
 
 @kernel
-def moment(time: float, local: float, zone_change: float) -> Moment:
+def moment(time: float, local: float, zone_change: float, is_holiday: bool) -> Moment:
     """`zone_change` is how far changes of the time zone have moved the clock on the wall."""
     hours = min(max((local - zone_change) / HOUR, -1e8), 1e8)
     hour = math.floor(hours)
-    return Moment(time, hour, hours - hour, math.floor(hours * PERIODS_AN_HOUR), round(zone_change / HOUR))
+    return Moment(time, hour, hours - hour, math.floor(hours * PERIODS_AN_HOUR), round(zone_change / HOUR), is_holiday)
 
 
 @kernel

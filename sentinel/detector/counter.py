@@ -77,6 +77,11 @@ def is_counter(series: Record) -> bool:
 
 
 @kernel
+def may_be_counter(series: Record) -> bool:
+    return bool(series.kind == GUESSED_GAUGE and series.hint != MEASURES and series.falls == 0)
+
+
+@kernel
 def guess_kind(series: Record, reading: float, is_calm: bool) -> Revision:
     """Revise the guess with a new reading."""
     if series.kind >= GAUGE or (series.kind == GUESSED_GAUGE and series.hint == MEASURES):

@@ -52,8 +52,12 @@ def _worse_relation(model: Record) -> Record:
 def _is_large_enough(series: Record, deviation: float) -> bool:
     # Without branches, since the sign of a deviation is a coin toss.
     unaccepted = (deviation <= -series.accepted_below) | (deviation >= series.accepted_above)
-    least = max(series.min_deviation, series.min_relative_deviation * abs(series.expected))
-    return bool(unaccepted & (abs(deviation) >= least))
+    return bool(unaccepted & (abs(deviation) >= least_deviation(series, series.expected)))
+
+
+@kernel
+def least_deviation(series: Record, expected: float) -> float:
+    return float(max(series["min_deviation"], series["min_relative_deviation"] * abs(expected)))
 
 
 @kernel

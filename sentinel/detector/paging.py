@@ -75,7 +75,9 @@ def set_bounds(
         paging.lower, collapse = -math.inf, p.total_collapse * collapse
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
-    elif usual.like_days < 2 and is_weekend(now, now.hour) and spread > 2 * least_width:  # or be about to have one
+    elif (
+        usual.like_days < 2 and (is_weekend(now, now.hour) or now.is_holiday) and spread > 2 * least_width
+    ):  # or be about to have one
         paging.lower, collapse = min(paging.lower, 0.0), min(collapse, _LULL * p.collapse * expected, usual.low)
     # A noisy series must lose more, and only what stands clear of zero can collapse at all.
     noise = max(NOISE_WIDTH * residuals.noise, math.sqrt(residuals.leap_variance))

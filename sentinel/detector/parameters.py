@@ -56,6 +56,11 @@ class Parameters:
     rare_deviations: float = 20  # of its leaps, bursts and all: what lies further out is no burst
     longest_job_hours: float = 8  # what is out of bounds for longer is no job, and is kept out of the forecast
 
+    # Peers
+    peer_ratio: float = 1.5  # an outlier is this many times the nearest of its peers; hardware differs by less
+    peer_share: float = 0.1  # of a group may be outliers together; more are another kind of machine
+    peer_seconds: float = 20 * MINUTE  # a cold start, or one host's turn in a rolling deploy, is over by then
+
     # Episodes
     release: float = 0.8  # an open alert goes on above this score, so that it does not flap
     calm_samples: float = 6  # and closes after so many below it, or more if it keeps flaring up

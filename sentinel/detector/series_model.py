@@ -35,6 +35,7 @@ MODEL = np.dtype(
         ("first_values", "u1"),  # how many of the three from which it begins have come
         ("has_forecast", "?"),  # from a history, which takes an hour
         ("has_moved", "?"),  # since its entity's last check
+        ("is_holiday", "?"),  # this hour is, and teaches nothing
         ("job", recurrence.JOB),
         ("tails", residuals.TAILS),
         ("hourly_peaks", recurrence.PEAKS),
@@ -132,7 +133,7 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
         return
     model.has_forecast = True
     regressors.lay_out(usual, forecast, past, now, scratch, p)
-    model.level = usual.predicted[regressors.TREND]
+    model.level, model.is_holiday = usual.predicted[regressors.TREND], now.is_holiday and usual.days > 0
     follows_trend = usual.days > 3 and usual.error[regressors.TREND] < usual.error[regressors.DAILY] / 2
     normal.growth = usual.slope * series.cadence / HOUR * follows_trend
     normal.hour_gain = recurrence.discount(forecast.swing, 2 * model.tails.typical[MISS] + residuals.resolution(normal))
@@ -151,7 +152,7 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
     miss = regressors.beyond(model.forecast, deviation) if usual.like_days > 1 else 0.0
     # What grows by chance steps wanders about its trend, but by less than it grows in an hour.
     drift.learn_hour(model.drift, mean, deviation, miss, typical + abs(usual.slope), p)
-    if page.hours > _HOURS_OF_AN_OUTAGE:
+    if page.hours > _HOURS_OF_AN_OUTAGE or model.is_holiday:
         history.keep(past, hour)
     else:
         kind = (
@@ -166,9 +167,8 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
         for earlier in range(hour - page.hours + 1, hour):
             if history.state(past, earlier) != history.UNKNOWN:
                 history.mark(past, earlier, history.OUTAGE)
-    regressors.learn(
-        usual, model.forecast, mean, residuals.resolution(model.residuals), not was_out and page.seconds == 0, p
-    )
+    teaches = not (was_out or page.seconds > 0 or model.is_holiday)
+    regressors.learn(usual, model.forecast, mean, residuals.resolution(model.residuals), teaches, p)
     # What is still on its way, such as a leak, has no level yet.
     if usual.stray_hours >= p.new_level_hours + series.min_duration / HOUR and model.drift.climb_hours < 3:
         regressors.accept_level(usual, mean)
@@ -193,9 +193,10 @@ def learn(series: Record, model: Record, now: Moment, teaches: bool, p: Record) 
         hourly.add(model.summary, value, normal.previous, now.period, series.cadence)
         recurrence.learn(model.job, abs(normal.latest[LEAP]) / normal.gain, now)
     # Neither a long outage nor what a rule calls harmless may widen the scales by which the next trouble is judged.
-    # Nor may an hour in which they are discounted narrow them.
+    # Nor may a holiday, or an hour in which they are discounted, narrow them.
     is_harmless = series.judged and -normal.latest[MISS] * series.direction > series.band
-    if teaches and model.paging.hours < p.longest_job_hours and not is_harmless and normal.gain > 0.5:
+    is_ordinary = model.paging.hours < p.longest_job_hours and normal.gain > 0.5 and not model.is_holiday
+    if teaches and is_ordinary and not is_harmless:
         residuals.learn(normal, model.tails, value, model.paging.seconds > 0, p)
         if tails.block_is_over(model.tails, now.time, abs(normal.latest[MISS]) <= series.band, p):
             tails.end_block(model.tails, now.time, residuals.resolution(normal), p)

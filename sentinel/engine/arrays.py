@@ -23,6 +23,7 @@ class LoopArrays(NamedTuple):
     network: Rows
     offsets: Floats
     windows: Rows
+    holidays: Rows
     constants: Floats
     stack: Floats  # scratch for derived series
     taken: Integers  # scratch: the series that the current row renewed

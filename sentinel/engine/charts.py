@@ -75,7 +75,7 @@ def of_entity(engine: Engine, entity: str, text: str, limit: int, now: float) ->
     """The series whose names hold `text`: those that are blamed now, then the others by name."""
     members = engine.registry.members[engine.registry.entity_rows[entity]]
     blamers: dict[str, Alert] = {}
-    for alert in filter(None, (engine.alerts.find(entity, kind) for kind in ("anomaly", "exhaustion"))):
+    for alert in filter(None, (engine.alerts.find(entity, kind) for kind in ("anomaly", "peer", "exhaustion"))):
         blamers |= {one.series: alert for one in alert.blame if one.series in members and one.series not in blamers}
     ordered = [*blamers, *sorted(members.keys() - blamers.keys())]
     found = [name for name in ordered if text.casefold() in name.casefold()] if text else ordered

@@ -68,4 +68,17 @@ class DeleteAnnotation(msgspec.Struct, array_like=True, tag="unannotate"):
     annotation: Annotation
 
 
-Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation
+class Outlier(msgspec.Struct, array_like=True):
+    entity: str
+    seen: Blamed
+    excess: float  # above 1 it is far from its peers; a little below, it is not yet back
+
+
+class Compared(msgspec.Struct, array_like=True, tag="compared"):
+    """All series that were unlike their peers at a time."""
+
+    time: float
+    outliers: list[Outlier]
+
+
+Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared

@@ -26,4 +26,5 @@ def end_entity(registry: Registry, alerts: AlertStore, row: int, time: float) ->
         return
     end_series(registry, alerts, row, list(registry.members[row].values()))
     entity["ended_at"], entity["severity"], entity["score"] = time, episode.QUIET, 0
-    alerts.close(registry.entity_table.name(row), "anomaly", time)
+    for kind in ("peer", "anomaly"):
+        alerts.close(registry.entity_table.name(row), kind, time)

@@ -14,15 +14,28 @@ from sentinel.common.annotations import Annotate
 from sentinel.common.records import Record, Rows
 from sentinel.common.samples import Batch, Labels, Renamings, Shape
 from sentinel.common.units import HOUR
-from sentinel.detector import series_model, verdict
+from sentinel.detector import judgement, peers, series_model, verdict
+from sentinel.detector.clock import PERIOD
 from sentinel.detector.parameters import Parameters
 from sentinel.engine import chart_history, endings, liveness, loop
-from sentinel.engine.alerts import explain, feedback, renaming
+from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.arrays import LoopArrays
-from sentinel.engine.commands import Command, DeleteAnnotation, Forget, Judge, ModelAlert, Mute, NameCause, Pause, Tick
+from sentinel.engine.commands import (
+    Command,
+    Compared,
+    DeleteAnnotation,
+    Forget,
+    Judge,
+    ModelAlert,
+    Mute,
+    NameCause,
+    Pause,
+    Tick,
+)
+from sentinel.engine.comparison import Comparison
 from sentinel.engine.intake import Fate
 from sentinel.engine.registry import inheritance, naming
 from sentinel.engine.registry.layout import Layouts
@@ -78,6 +91,7 @@ class Engine:
         self.alerts.labels_of = self.registry.labels_of
         self.namings = 0  # rises whenever an answer of `series_of` may have changed
         self.clock = Clock()
+        self.comparison: Comparison | None = Comparison(self.registry)  # None where the peers are in other engines
         self.fates = np.zeros(len(Fate), np.int64)  # how many values met each `Fate`
         self._run = np.zeros(1, loop.RUN)
         self._stack = np.zeros(_FORMULA_DEPTH)
@@ -101,6 +115,7 @@ class Engine:
         self.layouts, self.zone = Layouts(self.registry), zone
         self._offsets = calendar.offset_table(zone)
         self._windows = calendar.window_table(settings.maintenance, zone)
+        self._holidays = calendar.holiday_table(settings.holidays)
         self._taken = np.zeros(0, np.int32)
         self._remove(ignored, now)
         return self.alerts.take_events()
@@ -117,6 +132,8 @@ class Engine:
         batch.add_row(Shape("", ("",)), 0.0, (0.0,))
         scratch.feed(batch)
         explain.suspects(scratch.registry, 0, 1)
+        Comparison(scratch.registry).run(0.0, self._parameters)
+        judgement.least_deviation(scratch.registry.series[0], 0.0)
         calendar.in_maintenance(
             scratch.registry.entities[0], self._windows, 0.0, calendar.local_time(self._offsets, 0.0)
         )
@@ -149,6 +166,7 @@ class Engine:
 
         def advance(layouts: NDArray[np.int32], shapes: int) -> None:
             arguments = (self._run, layouts, groups[:shapes], times, values, rows, points, *self._arrays(layouts, kept))
+            run["has_peers"] = bool(self.comparison) and len(self.entity_names) >= peers.FEWEST
             while loop.advance(*arguments):
                 self._report(run)
                 if trace:
@@ -156,6 +174,7 @@ class Engine:
 
         self.layouts.resolve(batch, advance)
         self.fates += run["fates"]
+        self.clock.compared = float(run["next_period"]) - PERIOD
         names = self.registry.series_table.names
         verdicts = Verdicts(rows["score"], rows["firing"], rows["paging"], rows["blame"], names) if trace else None
         return Outcome(
@@ -174,7 +193,12 @@ class Engine:
         entity, name = self.registry.entities[run["entity"]], self.registry.entity_table.name(run["entity"])
         self.alerts.aftermath.follow_samples(self.alerts, name, float(entity["time"]))
         entity["held_until"] = self.alerts.aftermath.next_release(name)
+        if run["period_began"] and run["has_peers"] and self.comparison:
+            self._report_outliers(self.comparison.run(float(run["next_period"]) - PERIOD, self._parameters))
         self.mark_paging(self._entities_of(self.alerts.events[known:]))
+
+    def _report_outliers(self, compared: Compared) -> None:
+        outliers.report(self.registry, self.alerts, compared, self.in_maintenance, self._parameters[0])
 
     def _follow_naming(self, entity: str, names: dict[str, str]) -> None:
         self.layouts.drop(entity)
@@ -189,6 +213,7 @@ class Engine:
             case Tick(now, elapsed):
                 if elapsed >= _MAINTENANCE_PERIOD or now % _MAINTENANCE_PERIOD < elapsed:
                     self._note_maintenance(now)
+                self.clock.compared = min(self.clock.compared, now)  # the clock may have been set back
                 alerts.advance(now)
                 alerts.grouping.tick(alerts, elapsed)
                 Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
@@ -219,6 +244,8 @@ class Engine:
                 alerts.aftermath.record(alerts, annotation)
             case DeleteAnnotation(annotation):
                 alerts.aftermath.delete(alerts, annotation)
+            case Compared():
+                self._report_outliers(command)
             case _:
                 assert_never(command)
         self.mark_paging(self._entities_of(alerts.events))
@@ -280,9 +307,10 @@ class Engine:
         return int((time + calendar.offset_at(self.zone, time) - self.zone_change) // HOUR)
 
     def mark_paging(self, entities: set[str]) -> None:
-        """Bring the flag that traces show up to date with the alert store."""
+        """Bring the flags that traces show up to date with the alert store."""
         for name in entities & self.registry.entity_rows.keys():
-            self.registry.entities["paging"][self.registry.entity_rows[name]] = self.alerts.pages(name)
+            entity = self.registry.entities[self.registry.entity_rows[name]]
+            entity["paging"], entity["unlike_peers"] = self.alerts.pages(name), bool(self.alerts.find(name, "peer"))
 
     def _entities_of(self, events: list[Event]) -> set[str]:
         changed = [
@@ -298,7 +326,7 @@ class Engine:
         run: Record = self._run[0]
         run["log_epsilon"], run["horizon"] = math.log(settings.epsilon), settings.exhaustion_horizon_seconds
         run["arrived"], run["listened"], run["catching_up"] = batch.arrived, self.clock.listened, batch.catching_up
-        run["zone_change"] = self.zone_change
+        run["zone_change"], run["next_period"] = self.zone_change, self.clock.compared + PERIOD
         return run
 
     def _arrays(self, layouts: NDArray[np.int32], examples: Rows) -> LoopArrays:
@@ -315,6 +343,7 @@ class Engine:
             examples=examples,
             offsets=self._offsets,
             windows=self._windows,
+            holidays=self._holidays,
             constants=self.layouts.constants,
             stack=self._stack,
             taken=self._taken,

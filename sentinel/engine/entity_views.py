@@ -46,7 +46,7 @@ def worst(engine: Engine, names: list[str], limit: int, now: float) -> EntityLis
     known, state = engine.registry.entity_rows, engine.registry.entities
     rows = [known[name] for name in names if name in known] if len(names) < len(known) else known.values()
     chosen = np.fromiter(rows, np.intp)
-    alerting = (state["severity"] | state["silent"] | state["exhausting"])[chosen] > 0
+    alerting = (state["severity"] | state["silent"] | state["exhausting"] | state["unlike_peers"])[chosen] > 0
     learning = state["judged_series"][chosen] == 0
     scores = np.where(learning, -1, state["score"][chosen])
     urgency = np.arctan(scores, dtype=np.float64) + np.pi * alerting

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sentinel.common.records import Rows
-from sentinel.detector import counter, format_1, paging, robust
+from sentinel.detector import counter, format_1, paging, peers, robust
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import FLEET
 from sentinel.engine.alerts.feedback import LIFETIME
@@ -29,6 +29,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     series, entities, evidence = arrays["series"], arrays["entities"], arrays["entity_evidence"]
     names = [name or "" for name in data["series_names"]]
     series["hint"], series["is_harm"] = list(map(counter.hint_of, names)), list(map(paging.measures_harm, names))
+    series["peer_side"] = list(map(peers.side_of, names))
     series["inherited"] = series["in_use"]
     series["calm_reading"] = series["reading"]
     series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-FEWEST = 4  # entities, of which one can be told from the others
+from sentinel.detector.peers import FEWEST
 
 _ROLES = ("service", "service.name", "app", "application", "role", "tier", "job")  # the most telling first
 _SCOPES = ("env", "environment", "deployment.environment.name", "cluster", "region", "dc", "datacenter", "site")
@@ -26,6 +26,9 @@ class Kin(NamedTuple):
     @property
     def name(self) -> str:
         return self.stem or self.role
+
+
+NO_KIN = Kin("", is_given=True)
 
 
 def kin_of(entity: str, labels: Mapping[str, str], given: str | None = None) -> Kin:

@@ -28,6 +28,7 @@ RUN = np.dtype(
         ("arrived", "f8"),
         ("listened", "f8"),
         ("zone_change", "f8"),
+        ("next_period", "f8"),  # from when on peers are to be compared again
         ("examples", "i8"),
         ("layout_at", "i8"),
         ("group", "i8"),
@@ -38,6 +39,8 @@ RUN = np.dtype(
         ("entity", "i8"),
         ("change", "i8"),
         ("forecast_changed", "?"),
+        ("has_peers", "?"),
+        ("period_began", "?"),
         ("catching_up", "?"),
     ],
     align=True,
@@ -67,7 +70,7 @@ def advance(
         after = at + length
         coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if is_large and after < len(layouts) else slots[:0]
         while run.row_in_group < groups[run.group]:
-            run.entity, run.change, run.forecast_changed = row, Change.NONE, False
+            run.entity, run.change, run.forecast_changed, run.period_began = row, Change.NONE, False, False
             _step(run, state, slots, programs, coming, times[run.row], values[run.value_at : run.value_at + width])
             if len(trace):
                 _trace(trace[run.row], state, row)
@@ -77,7 +80,7 @@ def advance(
             run.row_in_group += 1
             run.value_at += width
             is_due = row != NOBODY and 0 < state.entities[row].held_until <= state.entities[row].time
-            if run.change != Change.NONE or run.forecast_changed or is_due:
+            if run.change != Change.NONE or run.forecast_changed or is_due or (run.period_began and run.has_peers):
                 return True
         run.group += 1
         run.row_in_group = 0
@@ -97,12 +100,13 @@ def _step(
     own_time = math.isfinite(time) and not (entity.has_device_clock and _is_stale(state, slots, time, values))
     time = time if own_time else run.arrived
     local = calendar.local_time(state.offsets, time)
-    now = clock.moment(time, local, run.zone_change)
+    now = clock.moment(time, local, run.zone_change, calendar.is_holiday(state.holidays, local))
     taken = _take_row(run, state, entity, slots, programs, now, own_time, values)
     if taken == 0:
         return
     first = state.series[state.taken[0]]
     rhythm.keep_time(run, entity, time, first.cadence * (first.samples >= rhythm.PACE_SAMPLES))
+    _note_period(run, min(time + entity.clock_lag, run.arrived))
     if first.short_steps == intake.NEW_PACE:
         entity.cadence = min(entity.cadence, max(first.cadence, entity.longest_gap, entity.past_gap))
     paused = calendar.in_maintenance(entity, state.windows, time, local)
@@ -123,6 +127,12 @@ def _step(
         if not (math.isnan(series.limit) or excused):
             forecast = state.forecasts[series.forecast]
             run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
+
+
+@kernel
+def _note_period(run: Record, time: float) -> None:
+    if time >= run.next_period:
+        run.next_period, run.period_began = (np.floor(time / clock.PERIOD) + 1) * clock.PERIOD, True
 
 
 @kernel
@@ -219,7 +229,8 @@ def _trace(trace: Record, state: LoopArrays, row: int) -> None:
     else:
         trace.score = state.entities[row].score
         judgement.blame(state.entities, row, state.series, trace.blame)
-    trace.firing = row != NOBODY and (state.entities[row].severity != episode.QUIET or state.entities[row].exhausting)
+    entity = state.entities[max(row, 0)]
+    trace.firing = row != NOBODY and (entity.severity != episode.QUIET or entity.exhausting or entity.unlike_peers)
     trace.paging = row != NOBODY and state.entities[row].paging
 
 

@@ -8,6 +8,7 @@ from msgspec import Meta
 from sentinel.common.series_names import LABEL_TAGS
 from sentinel.common.settings_section import Section
 from sentinel.engine.rules.formula import parse_formula
+from sentinel.engine.rules.holiday_dates import dates_of
 
 Epsilon = Annotated[float, Meta(gt=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
@@ -89,6 +90,11 @@ class DetectionSettings(Section, frozen=True):
     rule: tuple[Rule, ...] = ()
     derived: tuple[Derived, ...] = ()
     maintenance: Annotated[tuple[Maintenance, ...], Meta(max_length=MAX_WINDOWS)] = ()
+    holidays: tuple[str, ...] = ()  # dates and countries
+
+    def __post_init__(self) -> None:
+        for entry in self.holidays:
+            dates_of(entry)
 
     @property
     def all_label_tags(self) -> frozenset[str]:

@@ -28,6 +28,7 @@ class Clock(msgspec.Struct):
     listened: float = 0.0  # seconds in which messages could arrive, over all runs
     deaf: float = 0.0  # seconds since they last could
     grace_until: float = 0.0
+    compared: float = 0.0  # the start of the latest period in which peers were compared
     warmed_at: float = 0.0  # `listened` at the latest warm start
     awaited: bytes = b""  # the rows, as 32-bit integers, of the series that it left and that have not reported since
 

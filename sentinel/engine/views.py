@@ -96,7 +96,10 @@ def choose_entities(registry: Registry, budget: int) -> RowNumbers:
     if len(rows) <= budget:
         return rows
     worst = np.argpartition(-np.maximum(*entities["recent_scores"].T)[rows], budget)[:budget]
-    return np.union1d(rows[worst], np.flatnonzero(entities["severity"] | entities["silent"] | entities["exhausting"]))
+    return np.union1d(
+        rows[worst],
+        np.flatnonzero(entities["severity"] | entities["silent"] | entities["exhausting"] | entities["unlike_peers"]),
+    )
 
 
 def choose_series(registry: Registry, alerts: list[Alert], budget: int) -> RowNumbers:

@@ -17,6 +17,7 @@ class PartitionState(State):
         super().__init__(parts)
         self.reader: LogReader = parts["partition"].data
         self._grouping = self.engine.alerts.grouping = PartitionGrouping(self.reader.group_waits)
+        self.engine.comparison = None
         self._coordinates = coordinates
 
     def parts(self) -> dict[str, Part]:

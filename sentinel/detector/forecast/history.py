@@ -109,6 +109,14 @@ def usual(
     The week's value is the median of three: the last two weeks, and the recent days of the same kind, working or
     weekend. So what came at this time in both weeks is usual, even if it paged.
     """
+    return usual_on(history, now, hour, is_weekend(now, hour), part, prior, scratch)
+
+
+@kernel
+def usual_on(
+    history: Record, now: Moment, hour: int, weekend: bool, part: int, prior: float, scratch: Rows
+) -> tuple[float, float, int, int]:
+    """As if the hour were of a weekend, or of a working day."""
     days, like, like_days = 0, scratch[DAYS:], 0
     last_week = week_before = math.nan
     for day in range(1, DAYS + 1):
@@ -120,12 +128,12 @@ def usual(
         last_week, week_before = value if day == 7 else last_week, value if day == 14 else week_before
         if kind != OUTAGE and days < 7:
             days = robust.insert(scratch, days, value)
-        if kind != OUTAGE and like_days < _LIKE_DAYS and is_weekend(now, then) == is_weekend(now, hour):
+        if kind != OUTAGE and like_days < _LIKE_DAYS and is_weekend(now, then) == weekend:
             like_days = robust.insert(like, like_days, value)
     daily = robust.median(scratch, days, prior)
     # One day may have been an accident: it can excuse a rise, but does not set what is expected.
     weekly = robust.median(like, like_days if like_days > 1 or part == HIGH else 0, daily)
-    if not math.isnan(last_week + week_before):
+    if weekend == is_weekend(now, hour) and not math.isnan(last_week + week_before):
         weekly = min(max(weekly, min(last_week, week_before)), max(last_week, week_before))
     return daily, weekly, days, like_days
 

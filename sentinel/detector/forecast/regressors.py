@@ -12,7 +12,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.common.units import HOUR
 from sentinel.detector import robust
-from sentinel.detector.clock import Moment
+from sentinel.detector.clock import Moment, is_weekend
 from sentinel.detector.forecast import history
 from sentinel.detector.forecast.history import HIGH, LOW, MEAN
 
@@ -189,3 +189,18 @@ def lay_out(model: Record, forecast: Record, past: Record, now: Moment, scratch:
     smooth = min(1.5 * abs(weeks[2] - weeks[0]), 0.7 * (model.high - model.low))  # what a day's own curve explains
     swing = max(span - smooth, abs(weeks[0] + weeks[2] - 2 * weeks[1])) - (model.high - model.low) / 8
     forecast.swing = max(swing, 0.0) if model.days else 0.0
+    if now.is_holiday and model.days:
+        _allow_the_other_kind_of_day(model, forecast, past, now, scratch)
+
+
+@kernel
+def _allow_the_other_kind_of_day(model: Record, forecast: Record, past: Record, now: Moment, scratch: Rows) -> None:
+    for at in range(5):  # as in `lay_out`; the hours beside stand for this one's start and end
+        hour, part = (now.hour + at - 1, MEAN) if at < 3 else (now.hour, HIGH if at == 3 else LOW)
+        _, other, _, days = history.usual_on(past, now, hour, not is_weekend(now, now.hour), part, model.level, scratch)
+        model.like_days = min(model.like_days, days)
+        if part == MEAN:
+            deviation = other - (forecast.centre + (at - 1) * forecast.slope + (at - 1) ** 2 * forecast.bend)
+            forecast.below, forecast.above = min(forecast.below, deviation), max(forecast.above, deviation)
+        else:
+            model.ceiling, model.floor = max(model.ceiling, other), min(model.floor, other)

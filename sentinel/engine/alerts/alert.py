@@ -11,7 +11,7 @@ from sentinel.common.findings import Finding
 from sentinel.common.text import printable
 from sentinel.common.units import DAY, HOUR, MINUTE
 
-Kind = Literal["anomaly", "silence", "exhaustion", "model", "fleet", "broker"]
+Kind = Literal["anomaly", "silence", "exhaustion", "model", "peer", "fleet", "broker"]
 Severity = Literal["warning", "critical"]  # only the second pages
 Feedback = Literal["normal", "real"]
 
@@ -31,6 +31,8 @@ class Blamed(msgspec.Struct, frozen=True):
     sibling: str | None = None  # from which `expected` follows
     per_day: float | None = None  # of a drift
     seconds: float | None = None  # for which it has been frozen or absent
+    group: str | None = None  # of the peers from which `expected` follows, and how many they are
+    peers: int | None = None
 
     def __str__(self) -> str:
         name, unit = printable(self.series), "/s" if self.is_rate else ""
@@ -49,6 +51,9 @@ class Blamed(msgspec.Struct, frozen=True):
                 return f"{usual} from its last few values"
             case "sibling":
                 return f"{usual} from {printable(self.sibling or '')}"
+            case "peer":
+                others = " ".join(filter(None, (str(self.peers), printable(self.group or ""), "peers")))
+                return f"{name} is {observed}{unit}, while its {others} are at {expected}{unit} ({low} to {high})"
             case "mode":
                 return f"{usual} from the nearest of its usual modes"
             case _:

@@ -53,7 +53,7 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
     begins_to_page = alert and not alerts.is_paging(alert) and entity["severity"] == episode.CRITICAL
     if alert is None or (slots and (score > (alert.score or 0) or begins_to_page)):
         score = max(score, (alert and alert.score) or 0)
-        details = _explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
+        details = explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
         fire(registry, alerts, name, "anomaly", time, score=score, **details)
     keep_charts(registry, alerts, alerts.open["anomaly"][name])
     feedback.remember(registry, alerts, alerts.open["anomaly"][name], slots)
@@ -73,7 +73,7 @@ def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
         return
     forecasts = registry.forecasts_of(slots)
     soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
-    details = _explained(tuple(_running_out(registry, slot) for slot in soonest))
+    details = explained(tuple(_running_out(registry, slot) for slot in soonest))
     was_open = alerts.find(name, "exhaustion")
     alert = fire(registry, alerts, name, "exhaustion", time, **details)
     keep_charts(registry, alerts, alert)
@@ -115,7 +115,7 @@ def keep_charts(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
         del alerts.charts[next(iter(alerts.charts))]
 
 
-def _explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
+def explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
     return {"blame": blame, "summary": "; ".join(map(str, blame[:_IN_SUMMARY]))}
 
 

@@ -109,6 +109,8 @@ def _word(registry: Registry, alerts: AlertStore, alert: Alert, said: Feedback, 
     word = Word(said, alerts.now + LIFETIME)
     if alert.kind == "silence":
         word.silence = (alerts.now if alert.end is None else alert.end) - alert.start
+    if alert.kind == "peer":
+        word.unlike_peers = {one.series: _LEEWAY * (one.observed - one.expected) for one in alert.blame}
     for slot, suspect in suspects.items():
         below, above, band = suspect.below, suspect.above, float(registry.series["band"][slot])
         if said == "normal":

@@ -30,7 +30,7 @@ def rename_series(alerts: AlertStore, entity: str, names: Mapping[str, str], lab
         return replace(alert, blame=blame, summary=summary, labels=alert.labels or labels)
 
     for word in alerts.words.get(entity, {}).values():
-        word.deviations = rekeyed(word.deviations)
+        word.deviations, word.unlike_peers = rekeyed(word.deviations), rekeyed(word.unlike_peers)
     for of_kind in alerts.open.values():
         if entity in of_kind:
             of_kind[entity] = renamed(of_kind[entity])

@@ -6,7 +6,7 @@ severity follows from those two alone, in `settle`, which runs whenever either m
     excused                              warning
     urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
-    urgent, but another page tells of it warning: a silence while its entity's anomaly pages
+    urgent, but another page tells of it warning: a silence or a peer alert while its entity's anomaly pages
     urgent                               critical
     neither                              as it was, so that a page does not flap
 
@@ -25,7 +25,7 @@ from sentinel.engine.alerts.excuses import Excuses, IncidentMute
 from sentinel.engine.alerts.grouping import Grouping, GroupWait, Incident, kind_of
 
 HISTORY = 1000  # closed alerts that are kept
-_TELL_OF_A_SILENCE: tuple[Kind, ...] = ("anomaly", "model")
+_TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {"peer": ("anomaly", "model"), "silence": ("anomaly", "model", "peer")}
 
 
 class Suspect(msgspec.Struct, gc=False):
@@ -44,6 +44,7 @@ class Word(msgspec.Struct):
     until: float
     deviations: dict[str, tuple[float, float]] = {}  # by series: below and above what is expected
     silence: float = 0.0  # seconds
+    unlike_peers: dict[str, float] = {}  # by series: how far from their median, and on which side
 
 
 class AlertStore(msgspec.Struct, dict=True):
@@ -63,6 +64,7 @@ class AlertStore(msgspec.Struct, dict=True):
     events: list[Event] = []  # since `take_events`
     group_waits: dict[str, GroupWait] = {}  # by id
     aftermath: Aftermath = msgspec.field(default_factory=Aftermath)
+    outlying: dict[str, dict[str, tuple[float, float]]] = {}  # by entity and series: first and last unlike its peers
 
     def __post_init__(self) -> None:
         self.grouping = Grouping(self.group_waits)  # not stored: a shell that groups otherwise sets its own
@@ -139,8 +141,10 @@ class AlertStore(msgspec.Struct, dict=True):
             self.revise(alert, severity="critical", paged_at=time if alert.paged_at is None else alert.paged_at)
 
     def settle_all(self) -> None:
-        """After a change of the excuses. Silences come last, since they depend on the anomalies."""
-        for was in sorted(self.active(), key=lambda alert: (alert.kind != "fleet", alert.kind == "silence")):
+        """After a change of the excuses. An alert comes after those that may tell of it."""
+        for was in sorted(
+            self.active(), key=lambda alert: (alert.kind != "fleet", len(_TOLD_OF_BY.get(alert.kind, ())))
+        ):
             # Settling one may have changed another.
             alert = self.incidents[was.id].alert if was.kind == "fleet" else self.open[was.kind][was.entity]
             self.settle(alert, self.now - alert.clock_lag)
@@ -150,8 +154,8 @@ class AlertStore(msgspec.Struct, dict=True):
         return is_held or self._is_told_of(alert) or self.grouping.defers_page(alert, time)
 
     def _is_told_of(self, alert: Alert) -> bool:
-        others = (self.find(alert.entity, kind) for kind in _TELL_OF_A_SILENCE if alert.kind == "silence")
-        return any(other and self.is_paging(other) and not other.historical for other in others)
+        others = (self.find(alert.entity, kind) for kind in _TOLD_OF_BY.get(alert.kind, ()))
+        return any(other and self.is_paging(other) and other.historical <= alert.historical for other in others)
 
     def advance(self, now: float) -> None:
         self.now = now
@@ -185,8 +189,8 @@ class AlertStore(msgspec.Struct, dict=True):
             alert = self.open[kind].pop(entity)
             self.record_closing(alert, time)
             self.grouping.remove(self, alert, time + alert.clock_lag)
-            if silence := self.find(entity, "silence"):
-                self.settle(silence, self.now)
+            for other in filter(None, (self.find(entity, kind) for kind in _TOLD_OF_BY)):
+                self.settle(other, self.now - other.clock_lag)
 
     def take_events(self) -> list[Event]:
         events, self.events = self.events, []

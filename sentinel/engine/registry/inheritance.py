@@ -16,7 +16,19 @@ _CARRIED = [
     name
     for name in SERIES.names or ()
     if name
-    not in {"entity", "next", "forecast", "inherited", "terms", "judged", "urgent", "standing", "hint", "is_harm"}
+    not in {
+        "entity",
+        "next",
+        "forecast",
+        "inherited",
+        "terms",
+        "judged",
+        "urgent",
+        "standing",
+        "hint",
+        "is_harm",
+        "peer_side",
+    }
     | {"sensitivity", "min_deviation", "min_relative_deviation", "min_duration", "limit", "direction"}
 ]
 

@@ -48,6 +48,7 @@ SERIES = np.dtype(
         ("urgent", "?"),  # it pages
         ("standing", "u1"),  # a `Finding` that lasts: it drifts, is frozen, or is absent; else 0
         ("is_harm", "?"),  # its name says that more of it is worse
+        ("peer_side", "i1"),  # on which its name lets it be an outlier; 0 for both
         ("signed", "?"),  # it has been below zero
         ("inherited", "?"),  # version 0.1 named it
         ("in_use", "u1"),
@@ -101,6 +102,7 @@ ENTITY = np.dtype(
         ("calm_points", "u4"),
         ("severity", "u1"),
         ("exhausting", "u1"),
+        ("unlike_peers", "?"),
         ("paging", "?"),  # one of its alerts pages, by itself or through its incident
         ("silent", "u1"),
         # From the rules.

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import cast
 
 import numpy as np
 
@@ -11,12 +12,12 @@ from sentinel.common.quantities import unit_of
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Labels
 from sentinel.common.series_names import answers_to, metric_of
-from sentinel.detector import counter, paging, series_model
+from sentinel.detector import counter, paging, peers, series_model
 from sentinel.detector.entity_model import ENTITY_MODEL
 from sentinel.detector.forecast import exhaustion, history
 from sentinel.engine import chart_history
 from sentinel.engine.commands import Pause
-from sentinel.engine.groups import Kin, kin_of
+from sentinel.engine.groups import NO_KIN, Kin, kin_of
 from sentinel.engine.registry.records import ENTITY, SERIES
 from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
@@ -45,6 +46,8 @@ class Registry:
         self.pauses: list[Pause] = []  # kept for the entities that appear during one
         self.contested: dict[int, float] = {}  # by series: since when its name has also come with other labels
         self.on_naming: Callable[[str, dict[str, str]], None] = lambda *_: None  # an entity; its old and new names
+        self.version = 0  # rises whenever a series, a name, a label or a rule has changed
+        self._kins: list[Kin | None] = []  # by entity row; None until it is asked for
         self.settings = settings
         self._rules = Rules(settings)
 
@@ -111,12 +114,27 @@ class Registry:
         slot = self.find(entity, name)
         return () if slot == NOBODY else self.series_table.labels(slot)
 
-    def kin_of(self, entity: str) -> Kin:
+    def kins(self) -> list[Kin]:
+        """By entity row."""
+        known, names = self._kins, self.entity_table.names
+        known += [None] * (len(names) - len(known))
+        shared = {kin: kin for kin in known if kin}
+        for row in (row for row, kin in enumerate(known) if kin is None):
+            kin = NO_KIN if names[row] is None else self._kin_of(self.entity_table.name(row))
+            known[row] = shared.setdefault(kin, kin)
+        return cast(list[Kin], known)
+
+    def _note_change(self, row: int) -> None:
+        self.version += 1
+        if row < len(self._kins):
+            self._kins[row] = None
+
+    def _kin_of(self, entity: str) -> Kin:
         return kin_of(entity, self.labels_of(entity), self._rules.group_for(entity))
 
     def group_of(self, entity: str) -> str:
         """The name of its group, such as `web`; empty if nothing tells it."""
-        return self.kin_of(entity).name
+        return self._kin_of(entity).name
 
     def given_labels(self, entity: str) -> Labels:
         row = self.entity_rows.get(entity)
@@ -134,6 +152,7 @@ class Registry:
             if (replace and known[key] != MANY) if key in known else has_room:
                 known[key] = value[:MAX_LABEL_LENGTH]
         self.entity_table.set_labels(self.entity_rows[entity], tuple(known.items()))
+        self._note_change(self.entity_rows[entity])
 
     def relabel(self, entity: str, slot: int, labels: Iterable[tuple[str, str]]) -> None:
         before = self.series_table.labels(slot)
@@ -152,6 +171,7 @@ class Registry:
             self.members[row][name] = slot
             self.contested.pop(slot, None)
             self._apply_rule(slot, name, self._rules.for_series(entity, name, table.labels(slot)))
+        self._note_change(row)
         self.on_naming(entity, changed)
 
     def ignores(self, entity: str, name: str, labels: Labels) -> bool:
@@ -203,6 +223,7 @@ class Registry:
         slot = self.members[row][name] = self.series_table.add(name)
         series = self.series[slot]
         series["in_use"], series["entity"] = True, row
+        self._note_change(row)
         if len(self.members[row]) == 1:
             self.entities["worst"][row] = slot
         return slot
@@ -210,6 +231,7 @@ class Registry:
     def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
         series = self.series[slot]
         series["hint"], series["is_harm"] = counter.hint_of(name), paging.measures_harm(name)
+        series["peer_side"] = peers.side_of(name)
         self._rules.apply_to_series(series, name, rule)
         if not (math.isnan(series["limit"]) or series["forecast"]):
             series["forecast"] = self.forecast_table.add("")
@@ -237,6 +259,7 @@ class Registry:
         ignored = []
         for entity, row in self.entity_rows.items():
             self._rules.apply_to_entity(self.entities[row], entity)
+            self._note_change(row)
             for name, slot in self.members[row].items():
                 rule = self._rules.for_series(entity, name, self.series_table.labels(slot))
                 self._apply_rule(slot, name, rule)
@@ -254,6 +277,7 @@ class Registry:
         if forecasts := [row for row in self.series["forecast"][sorted(leaving)].tolist() if row]:
             self.forecast_table.remove(forecasts)
         self.series_table.remove(sorted(leaving))
+        self._note_change(row)
         if not members:
             del self.members[row], self.entity_rows[self.entity_table.name(row)]
             self.entity_table.remove([row])

@@ -1,4 +1,4 @@
-"""Local time and maintenance windows, as tables that kernels can read."""
+"""Local time, holidays and maintenance windows, as tables that kernels can read."""
 
 import bisect
 import datetime
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record
 from sentinel.common.units import DAY, WEEK
+from sentinel.engine.rules.holiday_dates import dates_of
 from sentinel.engine.settings import Maintenance, Weekday
 
 _END_OF_TABLE = 4_102_444_800  # the year 2100
@@ -55,6 +56,20 @@ def local_time(offsets: NDArray[np.float64], time: float) -> float:
             high = middle
     local: float = time + offsets[1, low]
     return local
+
+
+@cache
+def holiday_table(entries: tuple[str, ...]) -> NDArray[np.bool_]:
+    """For each local day since 1970, whether it is one."""
+    table = np.zeros(_END_OF_TABLE // int(DAY), np.bool_)
+    days = np.array([day for entry in entries for day in dates_of(entry)], "datetime64[D]").astype(int)
+    table[days[(days >= 0) & (days < len(table))]] = True
+    return table
+
+
+@kernel
+def is_holiday(table: NDArray[np.bool_], local: float) -> bool:
+    return bool(0 <= local < _END_OF_TABLE and table[int(local / DAY)])
 
 
 def window_table(windows: Sequence[Maintenance], zone: ZoneInfo) -> NDArray[np.void]:

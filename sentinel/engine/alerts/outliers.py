@@ -1,0 +1,81 @@
+"""Raises a `peer` alert for an entity that stays far from its group."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from sentinel.common.records import NOBODY, Record
+from sentinel.detector import counter, judgement
+from sentinel.detector.clock import PERIOD
+from sentinel.engine.alerts import explain
+from sentinel.engine.alerts.store import AlertStore
+from sentinel.engine.commands import Compared, Outlier
+from sentinel.engine.loop import BLAMED
+from sentinel.engine.registry.registry import Registry
+
+_PAGING_RATIO = 2.0  # to the highest of its peers, of errors or waits
+_CALM = 1.5 * PERIOD
+
+
+def report(
+    registry: Registry, alerts: AlertStore, compared: Compared, is_paused: Callable[[str, float], bool], p: Record
+) -> None:
+    """`alerts.outlying` holds since when each series has been far, and when it last was."""
+    time, before, lasting = compared.time, alerts.outlying, defaultdict(list)
+    alerts.outlying = {}
+    for outlier in compared.outliers:
+        entity, name = outlier.entity, outlier.seen.series
+        slot, known = registry.find(entity, name), before.get(entity, {}).get(name)
+        if slot == NOBODY or not (known or outlier.excess > 1) or not _counts(registry, alerts, slot, outlier):
+            continue
+        record = registry.entities[registry.entity_rows[entity]]
+        born = float(record["born"] + record["clock_lag"])
+        # A newcomer's series take some samples to show a level.
+        since = known[0] if known else born if time - born < p["peer_seconds"] else time
+        since = time if is_paused(entity, time) else since
+        alerts.outlying.setdefault(entity, {})[name] = since, time
+        is_rate = counter.is_counter(registry.series[slot])
+        if known and time - since >= max(p["peer_seconds"], registry.series["min_duration"][slot]):
+            lasting[entity].append(replace(outlier, seen=replace(outlier.seen, is_rate=is_rate)))
+    for entity, outliers in lasting.items():
+        if alerts.find(entity, "peer") or any(outlier.excess > 1 for outlier in outliers):
+            _fire(registry, alerts, entity, outliers, time)
+    for entity in alerts.open.get("peer", {}).keys() - lasting.keys():
+        record, spans = registry.entities[registry.entity_rows[entity]], before.get(entity, {})
+        own_time = float(record["time"])
+        # It has not recovered by falling silent, or by one check.
+        if own_time + record["clock_lag"] - max((last for _, last in spans.values()), default=0) > _CALM:
+            alerts.close(entity, "peer", own_time)
+        else:
+            alerts.outlying[entity] = alerts.outlying.get(entity, {}) | spans
+
+
+def _counts(registry: Registry, alerts: AlertStore, slot: int, outlier: Outlier) -> bool:
+    """Unless a rule or a person's word excuses it."""
+    series, seen = registry.series[slot], outlier.seen
+    gap = seen.observed - seen.expected
+    words = alerts.words.get(outlier.entity, {}).values()
+    accepted = (word.unlike_peers.get(seen.series, 0) for word in words if word.feedback == "normal")
+    is_accepted = any(size and 0 < gap / size <= 1 for size in accepted)
+    return abs(gap) >= judgement.least_deviation(series, seen.expected) and not is_accepted
+
+
+def _fire(registry: Registry, alerts: AlertStore, entity: str, outliers: list[Outlier], time: float) -> None:
+    def pages(outlier: Outlier) -> bool:
+        is_harm = registry.series["is_harm"][registry.find(entity, outlier.seen.series)]
+        return bool(is_harm and outlier.excess > 1 and outlier.seen.observed >= _PAGING_RATIO * outlier.seen.high)
+
+    outliers.sort(key=lambda outlier: (not pages(outlier), -outlier.excess))
+    record, alert = registry.entities[registry.entity_rows[entity]], alerts.find(entity, "peer")
+    blame = tuple(outlier.seen for outlier in outliers[:BLAMED])
+    is_news = not alert or blame[0].series not in (one.series for one in alert.blame)
+    was_open, own_time = alert is not None, time - float(record["clock_lag"])
+    if not alert or is_news or (pages(outliers[0]) and alert.id not in alerts.urgent):
+        alert = explain.fire(registry, alerts, entity, "peer", own_time, **explain.explained(blame))
+    explain.keep_charts(registry, alerts, alert)
+    # Not at its opening, when it cannot yet be told whether others open with it.
+    if was_open and pages(outliers[0]):
+        alerts.escalate(alert, own_time)
+    else:
+        alerts.ease(alert)

@@ -1,0 +1,203 @@
+"""An entity is held against the group that Sentinel finds for it."""
+
+import msgspec
+import numpy as np
+import pytest
+
+from sentinel.common.samples import Batch, Shape
+from sentinel.engine import snapshot
+from sentinel.engine.commands import Compared, Judge, Pause
+from sentinel.engine.comparison import Levels, compare_across, take_levels
+from sentinel.engine.groups import find_groups, kin_of
+from sentinel.engine.settings import Rule
+from tests.support.world import DAY, HOUR, MINUTE, MONDAY, NOW, engine_with, send
+
+WEB = [f"web{n:02}" for n in range(1, 21)]
+SERIES = ("rps", "latency_ms", "errors", "cpu", "disk_used_bytes", "success_ratio")
+
+
+class Fleet:
+    """`factors` multiply a host's series from then on; the hosts may change between runs."""
+
+    def __init__(self, hosts=WEB, step=MINUTE, seed=0, **settings):
+        self.engine, self.random = engine_with(**settings), np.random.default_rng(seed)
+        self.hosts, self.step, self.now, self.factors, self.alerts = list(hosts), step, MONDAY, {}, {}
+
+    def row(self, host):
+        load, noise = 1 - 0.5 * np.cos(2 * np.pi * self.now / DAY), self.random.standard_normal(5)
+        factor = {name: self.factors.get((host, name), 1) for name in SERIES}
+        values = 400 * load * (1 + 0.05 * noise[0]), 80 * np.exp(0.1 * noise[1]), 0, 30 * load + 2 * noise[2]
+        values = np.array([*values, 5e10 + 1e6 * noise[3], 0.99 + 0.002 * noise[4]]) * list(factor.values())
+        values[2] = self.random.poisson(0.2 * factor["errors"])
+        return values
+
+    def run(self, minutes, engine_of=None):
+        for _ in range(int(minutes * MINUTE / self.step)):
+            for host in self.hosts:
+                batch = Batch(NOW)
+                batch.add_row(Shape(host, SERIES), self.now, self.row(host))
+                self.note((engine_of(host) if engine_of else self.engine).feed(batch).events)
+            self.now += self.step
+        return self
+
+    def note(self, events):
+        self.alerts |= {event.alert.id: event.alert for event in events}
+
+    def peers(self):
+        return [alert for alert in self.alerts.values() if alert.kind == "peer"]
+
+
+def test_a_host_that_is_slow_from_its_first_sample_pages_with_its_groups_value():
+    fleet = Fleet()
+    fleet.factors["web07", "latency_ms"] = 3
+    [alert] = fleet.run(40).peers()
+    [seen] = alert.blame
+    assert (alert.entity, alert.severity) == ("web07", "critical")
+    assert (seen.series, seen.group, seen.peers) == ("latency_ms", "web", 19)
+    assert (seen.observed, seen.expected) == (pytest.approx(240, rel=0.2), pytest.approx(80, rel=0.1))
+    assert "19 web peers" in alert.summary
+    fleet.factors.clear()
+    assert not fleet.run(30).peers()[0].active
+
+
+@pytest.mark.parametrize("step", [15, 60, 300])
+@pytest.mark.parametrize(
+    ("name", "series", "factor"),
+    [("web21", "latency_ms", 3), ("web-canary", "errors", 150), ("canary", "success_ratio", 0.5), ("web21", "rps", 0)],
+)
+def test_a_broken_newcomer_is_named_within_half_an_hour(name, series, factor, step):
+    fleet = Fleet(WEB[:8], step).run(22)
+    fleet.hosts.append(name)
+    fleet.factors[name, series] = factor
+    [alert] = fleet.run(30).peers()
+    assert (alert.entity, alert.blame[0].series) == (name, series)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_healthy_newcomer_two_sizes_and_a_rolling_deploy_raise_none(seed):
+    fleet = Fleet(seed=seed)
+    for host in WEB[: (3, 6, 10)[seed]]:
+        fleet.factors |= {(host, "rps"): 2.5, (host, "cpu"): 0.5, (host, "disk_used_bytes"): 4}
+    fleet.run(30).hosts.append("web21")
+    fleet.factors |= {("web21", "disk_used_bytes"): 0.02, ("web21", "latency_ms"): 4}
+    fleet.run(8).factors.pop(("web21", "latency_ms"))
+    for host in WEB:
+        fleet.factors[host, "latency_ms"] = 5
+        fleet.run(4).factors[host, "latency_ms"] = 0.6
+    assert not fleet.run(30).peers()
+
+
+def test_a_counter_that_has_not_moved_yet_is_no_outlier_for_what_it_counted_long_ago():
+    engine = engine_with()
+    rows = ((host, MONDAY + minute * MINUTE) for minute in range(60) for host in WEB)
+    assert not [event for host, time in rows for event in send(engine, host, time, errors=57 * (host == "web01"))]
+
+
+@pytest.mark.parametrize("size", [4, 6, 20])
+def test_entities_that_only_share_a_name_are_seldom_outliers(size):
+    hosts = [f"{kind}{n}" for kind in "abcdefghij" for n in range(size)]
+    fleet = Fleet(hosts, 300)
+    fleet.factors = {(host, name): fleet.random.lognormal(0, 0.7) for host in hosts for name in SERIES[:2]}
+    assert len(fleet.run(40).peers()) <= 1
+
+
+def test_a_nightly_job_on_one_host_is_no_outlier_once_it_is_known():
+    fleet = Fleet(WEB[:5], 300)
+    for _ in range(4):
+        fleet.run(120).factors["web01", "cpu"] = 5
+        fleet.run(60).factors.clear()
+        fleet.run(21 * 60)
+    assert [alert.start < MONDAY + 2 * DAY for alert in fleet.peers()] in ([True], [True, True])
+
+
+def test_an_anomaly_that_pages_is_not_paged_again_as_an_outlier():
+    fleet = Fleet(WEB[:5], 300).run(3 * 24 * 60)
+    fleet.factors["web01", "latency_ms"] = 3
+    open_alerts = [alert for alert in fleet.run(90).alerts.values() if alert.active]
+    assert {alert.kind: alert.severity for alert in open_alerts} == {"anomaly": "critical", "peer": "warning"}
+
+
+def test_a_word_excuses_an_outlier_until_it_is_worse_or_the_word_is_withdrawn():
+    fleet = Fleet(WEB[:6], 300)
+    fleet.factors["web01", "latency_ms"] = 3
+    [alert] = fleet.run(40).peers()
+    fleet.note(fleet.engine.apply(Judge(alert.id, "normal")))
+    assert [one.active for one in fleet.run(120).peers()] == [False]
+    fleet.note(fleet.engine.apply(Judge(alert.id, None)))
+    assert [one.severity for one in fleet.run(40).peers() if one.active] == ["critical"]
+    fleet.note(fleet.engine.apply(Judge(fleet.peers()[-1].id, "normal")))
+    fleet.run(30).factors["web01", "latency_ms"] = 9
+    assert [one.severity for one in fleet.run(45).peers() if one.active] == ["critical"]
+
+
+def test_maintenance_silence_and_a_restart_neither_open_nor_close_one():
+    fleet = Fleet(WEB[:6], 300)
+    fleet.factors["web01", "latency_ms"] = 3
+    fleet.engine.apply(Pause("web01", MONDAY, MONDAY + HOUR))
+    assert not fleet.run(70).peers()
+    data, arrays = snapshot.take_snapshot(fleet.engine)
+    data = msgspec.msgpack.decode(msgspec.msgpack.encode(data), type=type(data))
+    fleet.engine = snapshot.restore(data, {name: array.copy() for name, array in arrays.items()})
+    fleet.run(20).hosts.remove("web01")
+    assert [alert.active for alert in fleet.run(60).peers()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("rule", "named"),
+    [
+        (Rule(entity="odd", group=""), False),
+        (Rule(group="all"), True),
+        (Rule(group="all", min_relative_deviation=5), False),
+        (Rule(group="all", direction="down"), False),
+    ],
+)
+def test_a_rule_overrides_the_group_and_what_counts(rule, named):
+    fleet = Fleet([*WEB[:5], "odd"], 300, rule=(rule,))
+    fleet.factors["odd", "latency_ms"] = 3
+    assert bool(fleet.run(40).peers()) == named
+
+
+def test_groups_follow_names_labels_and_series():
+    entities = [
+        *((f"web{n}.example.org", {}, "node") for n in range(5)),
+        *((f"web{n}", {"env": "staging"}, "node") for n in range(4)),
+        *((f"10.0.0.{n}:9100", {"job": "redis"}, "redis") for n in range(4)),
+        *((name, {"service": "shop"}, "jvm") for name in ("ash", "birch", "cedar", "dogwood")),
+        ("db1.example.org", {}, "node"),
+        ("canary.example.org", {}, "node"),
+    ]
+    groups, names = find_groups([kin_of(name, labels) for name, labels, _ in entities], [one[2] for one in entities])
+    assert groups == [0] * 5 + [1] * 4 + [2] * 4 + [3] * 4 + [4, 0]
+    assert names == ["web", "web", "redis", "shop", ""]
+
+
+def test_several_engines_find_what_one_would():
+    whole, split, engines = Fleet(), Fleet(), [engine_with() for _ in range(7)]
+    for fleet in (whole, split):
+        fleet.factors["web07", "latency_ms"] = 3
+    for engine in engines:
+        engine.comparison = None
+    for _ in range(8):
+        split.run(5, lambda host: engines[WEB.index(host) % 6])
+        parts = msgspec.msgpack.encode([take_levels(engine.registry, split.now) for engine in engines])
+        results = compare_across(msgspec.msgpack.decode(parts, type=list[Levels]), split.now)
+        for engine, result in zip(engines, results, strict=True):
+            split.note(engine.apply(msgspec.msgpack.decode(msgspec.msgpack.encode(result), type=Compared)))
+    found = [[(one.entity, one.severity, one.blame[0].peers) for one in f.peers()] for f in (whole.run(40), split)]
+    assert found == [[("web07", "critical", 19)]] * 2
+
+
+def test_the_batches_make_no_difference():
+    fleet, batch = Fleet(WEB[:6]), Batch(NOW)
+    fleet.factors["web02", "cpu"] = 4
+    rows = []
+    for minute in range(60):
+        fleet.now = MONDAY + minute * MINUTE
+        rows += [(Shape(host, SERIES), fleet.now, fleet.row(host)) for host in fleet.hosts]
+    for row in rows:
+        batch.add_row(*row)
+        (single := Batch(NOW)).add_row(*row)
+        fleet.note(fleet.engine.feed(single).events)
+    outcome = engine_with().feed(batch, trace=True)
+    assert fleet.peers() == [outcome.events[-1].alert]
+    assert outcome.verdicts.firing[-6:].tolist() == [False, True, False, False, False, False]
