@@ -22,14 +22,14 @@ _BOUNDS = ("0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "
 # The measure, the protocol's version, the samples in a request, and the histograms of each host.
 _CASES = (
     ("Remote write 1.0, 2,000 samples a request", 1, 2000, 0),
-    ("The same with 500, as Prometheus sent until 2.43", 1, 500, 0),
+    ("The same with 500, as Debian's Prometheus 2.42 sends", 1, 500, 0),
     ("2,000 a request, half of them histograms' buckets", 1, 2000, 25),
     ("Remote write 2.0, 2,000 a request", 2, 2000, 0),
 )
 
 
 def measure(quick):
-    hosts, scrapes = (8, 100) if quick else (40, 100)
+    hosts, scrapes = (8, 100) if quick else (100, 20)
     for name, version, size, histograms in _CASES:
         fleet = _Fleet(hosts, histograms, _WARM + scrapes)
         warm, timed = fleet.history(version), fleet.requests(range(_WARM, _WARM + scrapes), version, size)

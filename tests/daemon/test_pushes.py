@@ -17,6 +17,8 @@ from opentelemetry.sdk.metrics.export import AggregationTemporality, PeriodicExp
 from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation, View
 from opentelemetry.sdk.resources import Resource
 
+from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.settings import BrokerSettings
 from tests.support import remote_write
 from tests.support.daemon import Daemon
 from tests.support.programs import find_program, free_port, wait_for
@@ -142,3 +144,12 @@ def test_a_full_disk_asks_for_a_retry_and_the_retry_is_kept(daemon):
     daemon.__exit__()
     daemon.start()
     assert wait_for(lambda: series_of(daemon, "db1")) == {"load": 7.0}
+
+
+def test_the_embedded_broker_can_run_without_the_watch_on_this_machine(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENTINEL_MQTT_EMBEDDED_LISTEN", address := f"127.0.0.1:{free_port()}")
+    with Daemon(tmp_path, "--no-self-watch", "--state", tmp_path / "state") as daemon:
+        with Publisher(BrokerSettings(embedded_listen=address)) as publisher:
+            publisher.send("metrics/web1", b'{"cpu": 1}')
+        time.sleep(1.5)
+        assert [each["entity"] for each in json.loads(daemon.get("/api/entities"))["entities"]] == ["web1"]

@@ -7,6 +7,7 @@ import msgspec
 from sentinel.common.samples import STALE, Delta, Samples, Shape
 from sentinel.common.units import WEEK
 
+_MOST_SUMS = 10_000  # of an entity that are remembered
 _MISSED = 1.9  # intervals. One is not enough, since the rest of a report may come in the next request
 
 
@@ -34,6 +35,8 @@ class Deltas:
         for delta in deltas:
             paces = self._paces.setdefault(delta.shape.entity, {})
             pace = paces.setdefault(delta.shape.names[0], Pace(delta.shape, delta.time, delta.time, 0.0))
+            if len(paces) > _MOST_SUMS:
+                del paces[delta.shape.names[0]]
             pace.shape = delta.shape  # a process that starts again has other labels
             if pace.seconds and delta.seconds and delta.time - delta.seconds - pace.time >= _MISSED / 2 * pace.seconds:
                 into.add(delta.shape, delta.time - delta.seconds, 0.0)

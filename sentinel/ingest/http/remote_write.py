@@ -2,6 +2,7 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import compress, pairwise, repeat
 from operator import attrgetter, is_not
 from typing import Any
@@ -65,34 +66,41 @@ class RemoteWriteReader:
             self._add_all(keys, describe, MESSAGES["PointsAlone"].FromString(body).series[:], merged.series, receipt)
 
     def read_2(self, body: bytes, receipt: Receipt) -> None:
-        request, merged = MESSAGES["Request2"].FromString(body), MESSAGES["Merged2"].FromString(body).series
+        request, merged = MESSAGES["EachWithBoth"].FromString(body), MESSAGES["Merged2"].FromString(body).series
         limits.check_count(len(request.series), limits.MAX_READINGS, "series in a request")
         limits.check_count(max(len(request.symbols), len(merged.references)), _MOST_REFERENCES, "labels in a request")
         _check_counts(merged)
         if not request.series and MESSAGES["RawSeries"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 1.0, and its Content-Type says 2.0")
-        symbols, all_series, references = request.symbols[:], request.series[:], np.array(merged.references, np.intp)
+        symbols, references = request.symbols[:], np.array(merged.references, np.intp)
         if len(references) and references.max() >= len(symbols):
             raise RejectedError("malformed", "a label refers to a symbol that the request lacks")
         # A symbol's number holds for one request alone. Its hash has 64 bits and a secret seed.
         hashes = np.fromiter(map(hash, symbols), np.int64, len(symbols))[references].tobytes()
-        ends = np.cumsum([0, *map(len, map(_REFERENCES, all_series))]) * 8
-        keys = [hashes[start:end] for start, end in pairwise(ends.tolist())]
+        all_series = cache(lambda: MESSAGES["Request2"].FromString(body).series[:])
+        ends = _ends_of_references(body)
+        is_plain = len(ends) - 1 == len(request.series) == len(merged.samples) and ends[-1] == len(references)
+        if not (is_plain := is_plain and not merged.histograms and request.IsInitialized()):
+            ends = np.cumsum([0, *map(len, map(_REFERENCES, all_series()))])
+        keys = [hashes[start:end] for start, end in pairwise((ends * 8).tolist())]
 
         def describe(at: int) -> Series:
-            limits.check_count(len(all_series[at].references) // 2, _MOST_LABELS, "labels")
-            texts = [symbols[reference] for reference in all_series[at].references]
+            limits.check_count(len(all_series()[at].references) // 2, _MOST_LABELS, "labels")
+            texts = [symbols[reference] for reference in all_series()[at].references]
             if len(texts) % 2:
                 raise RejectedError("malformed", "a label has no value")
             limits.check_name_length(sum(map(len, texts)) // 4)  # before a long symbol is decoded for every use
             series = _series(zip(texts[::2], texts[1::2], strict=True))
             # It has the type of its family, whose name it may bear with an ending or without.
-            name, kind = series.name, _TYPES.get(all_series[at].metadata.type, "unknown")
+            name, kind = series.name, _TYPES.get(all_series()[at].metadata.type, "unknown")
             return series._replace(
                 declared=_declared(name, {name.rpartition("_")[0]: kind}) or _declared(name, {name: kind})
             )
 
-        self._add_all(keys, describe, all_series, merged, receipt)
+        if is_plain:
+            self._add_samples(keys, describe, merged.samples, None, receipt)
+        else:
+            self._add_all(keys, describe, all_series(), merged, receipt)
 
     def _add_all(self, keys: list[bytes], describe: Describe, all_series: list[Any], merged: Any, to: Receipt) -> None:
         counts = np.fromiter(map(len, map(_SAMPLES, all_series)), np.intp, len(keys))
@@ -181,6 +189,13 @@ def _columns(samples: Any) -> tuple[Floats, Floats]:
         return np.asarray(columns.timestamps, np.int64) / 1000, values
     parsed = list(map(MESSAGES["Sample"].FromString, each))
     return np.array([one.timestamp / 1000 for one in parsed]), np.array([one.value for one in parsed])
+
+
+def _ends_of_references(body: bytes) -> NDArray[np.intp]:
+    """0, and how many references there are up to the end of each packed list. A number's last byte is below 128."""
+    packed = MESSAGES["MergedReferences"].FromString(body).series.packed[:]
+    last_bytes = np.flatnonzero(np.frombuffer(b"".join(packed), np.uint8) < 128)
+    return np.searchsorted(last_bytes, np.cumsum([0, *map(len, packed)]))
 
 
 def _check_counts(merged: Any) -> None:

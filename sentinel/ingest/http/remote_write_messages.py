@@ -35,6 +35,10 @@ _MESSAGES = {
     # Views of 2.0
     "RawPoints2": "1 uint32[] references, 2 bytes[] samples, 3 bytes[] histograms",
     "Merged2": "5 RawPoints2 series",
+    "RawReferences": "1 bytes[] packed",
+    "MergedReferences": "5 RawReferences series",
+    "OneOfEach": "1 bytes! references, 2 bytes! sample",
+    "EachWithBoth": "4 bytes[] symbols, 5 OneOfEach[] series",
     # Of samples that are joined end to end
     "Columns": "1 double[] values, 2 int64[] timestamps",
 }

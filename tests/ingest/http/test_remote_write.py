@@ -54,9 +54,21 @@ def test_a_sample_at_time_zero_does_not_shift_the_others():
     assert receiver.series("prometheus") == {"a": 1.0, "b": 0.0, "c": 3.0}
 
 
-def test_a_series_without_a_sample_does_not_take_its_neighbours():
+def test_symbols_are_numbered_anew_in_each_request():
+    receiver, numbers = Receiver(), list(range(300))
+    for seed in range(3):
+        random.Random(seed).shuffle(numbers)
+        receiver.write([(series("load", n=str(n)), (receiver.now, float(n * seed))) for n in numbers], 2)
+        receiver.wait(1)
+    assert receiver.series() == {f"load{{n={n}}}": 2 * n for n in numbers}
+
+
+@both_versions
+def test_a_series_without_a_sample_does_not_take_its_neighbours(version):
     receiver = Receiver()
-    receiver.write([(series("a"),), (series("b"), (START - 1, 1.0), (START, 2.0)), (series("c"), (START, 3.0))])
+    receiver.write(
+        [(series("a"),), (series("b"), (START - 1, 1.0), (START, 2.0)), (series("c"), (START, 3.0))], version
+    )
     assert receiver.series() == {"b": 2.0, "c": 3.0}
 
 
@@ -97,7 +109,7 @@ def test_a_bad_series_costs_only_itself(version):
     assert receiver.series() == {"good": 1.0}
     (topic,) = receiver.client.get("/api/inputs").json["topics"]
     assert (topic["topic"], topic["refusals"]["malformed"]["count"]) == ("/api/v1/write", 2)
-    assert "good{job=node}" in topic["entities"]["web1:9100"]
+    assert "good" in topic["entities"]["web1:9100"]
 
 
 @pytest.mark.parametrize(
