@@ -29,7 +29,7 @@ _CASES = (
 
 
 def measure(quick):
-    hosts, scrapes = (8, 100) if quick else (100, 20)
+    hosts, scrapes = (8, 100) if quick else (100, 30)
     for name, version, size, histograms in _CASES:
         fleet = _Fleet(hosts, histograms, _WARM + scrapes)
         warm, timed = fleet.history(version), fleet.requests(range(_WARM, _WARM + scrapes), version, size)
@@ -66,6 +66,7 @@ class _Fleet:
     def history(self, version):
         points = (zip(self._times[:_WARM].tolist(), row, strict=True) for row in self._values[:, :_WARM].tolist())
         entries = [(labels, *each) for labels, each in zip(self.series, points, strict=True)]
+        entries = [entries[at] for at in np.argsort(self._shards, kind="stable")]  # they are first met shard by shard
         return [remote_write.encode(entries[at : at + 500], version) for at in range(0, len(entries), 500)]
 
     def requests(self, scrapes, version, size):
