@@ -13,6 +13,7 @@ from deploy.grafana.parts import (
     board,
     chart,
     chosen,
+    event_marks,
     figure,
     linked,
     listing,
@@ -35,8 +36,9 @@ def fleet() -> Dashboard:
     alerts = "count by (kind) (max by (entity, kind) (sentinel_alert_active))"
     answers = "max by (model, entity) (sentinel_model_prediction)"
     errors, no_model = "max by (model, entity) (abs(sentinel_model_error))", "No model is declared"
+    events = event_marks("sentinel_event_time_seconds", "id, kind, text, scope", "{{text}} on {{scope}}")
     return _holding(
-        board("fleet", "fleet").annotation(shading("critical", "red")),
+        board("fleet", "fleet").annotation(shading("critical", "red")).annotation(events),
         figure("Paging", _open_alerts("critical"), bad_from=1),
         figure("Warnings", _open_alerts("warning"), bad_from=1, color="orange"),
         figure("Highest score", "max(sentinel_anomaly_score_max)", bad_from=1, color="orange"),
@@ -61,7 +63,8 @@ def entity() -> Dashboard:
     return _holding(
         board("entity", "entity", entities, picker("series", "sentinel_series_value", it, many=True))
         .annotation(shading("critical", "red", it))
-        .annotation(shading("warning", "orange", it)),
+        .annotation(shading("warning", "orange", it))
+        .annotation(event_marks("sentinel_entity_event_time_seconds", "kind, text", "{{text}}", it)),
         figure("Score", f"max(sentinel_anomaly_score{{{it}}})", bad_from=1).height(8).no_value("Learning"),
         figure("Learned", f"max(sentinel_learning_progress_ratio{{{it}}})", "percentunit").height(8),
         listing("To blame", f"min by (kind, series) (sentinel_alert_blame_rank{{{it}}})", "rank", width=16),

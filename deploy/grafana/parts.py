@@ -146,6 +146,22 @@ def shading(severity: str, color: str, *matchers: str) -> dashboard.AnnotationQu
     )
 
 
+def event_marks(metric: str, labels: str, text: str, *matchers: str) -> dashboard.AnnotationQuery:
+    """A line at each event's own time. Sentinel leaves no markup in these labels."""
+    return (
+        dashboard.AnnotationQuery()
+        .name("Events")
+        .datasource(SOURCE)
+        .icon_color("purple")
+        .placement(None)
+        .expr(f"1000 * max by ({labels}) ({metric}{{{', '.join(matchers)}}})")
+        .step("60s")
+        .use_value_for_time(True)
+        .title_format("{{kind}}")
+        .text_format(text)
+    )
+
+
 def _filled(panel, title, queries, width, height):
     targets = [target.ref_id(chr(ord("A") + number)) for number, target in enumerate(queries)]
     return panel.title(title).datasource(SOURCE).targets(targets).span(width).height(height)

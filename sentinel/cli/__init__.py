@@ -21,7 +21,18 @@ from sentinel.common.errors import UserError
 _PANELS = {
     "Watch": ("demo", "run", "inspect", "publish", "check-config"),
     "Learn from files": ("replay", "visitors", "fit", "predict"),
-    "Talk to a running daemon": ("status", "alerts", "entities", "feedback", "mute", "maintenance", "forget", "backup"),
+    "Talk to a running daemon": (
+        "status",
+        "alerts",
+        "entities",
+        "feedback",
+        "mute",
+        "maintenance",
+        "event",
+        "events",
+        "forget",
+        "backup",
+    ),
 }
 
 

@@ -1,13 +1,14 @@
 """What users call an event, such as a deploy or a reboot. In the code an `Event` is a change of an alert."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
+from sentinel.common.errors import UserError
 from sentinel.common.text import printable
 from sentinel.common.units import DAY, HOUR
 
@@ -46,11 +47,29 @@ class Annotation(msgspec.Struct, frozen=True):
     def title(self) -> str:
         return f"{self.kind} {printable(self.text)}" if self.text else self.kind
 
+    @property
+    def scope(self) -> str:
+        return " ".join([self.match, *map("=".join, self.labels.items())])
+
+    def names(self, entity: str) -> bool:
+        return entity == self.match or fnmatchcase(entity, self.match)
+
     def is_about(self, entity: str, labels: Mapping[str, str]) -> bool:
-        return self.labels.items() <= labels.items() and (entity == self.match or fnmatchcase(entity, self.match))
+        return self.labels.items() <= labels.items() and self.names(entity)
 
 
 class Annotate(msgspec.Struct, array_like=True, tag="annotate"):
     """Record an event. Doing so again changes nothing."""
 
     annotation: Annotation
+
+
+def parse_selector(pairs: Iterable[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        key, _, value = map(str.strip, pair.partition("="))
+        if not (key and value):
+            raise UserError(f"a label is written as KEY=VALUE, not {pair!r:.80}")
+        if labels.setdefault(key, value) != value:
+            raise UserError(f"no entity has two values of the label {key!r:.80}; record an event for each")
+    return labels

@@ -5,6 +5,7 @@ import math
 import msgspec
 import numpy as np
 
+from sentinel.common.annotations import Annotation
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.units import MINUTE
 from sentinel.engine import chart_history, entity_views, views
@@ -25,6 +26,7 @@ class Chart(msgspec.Struct):
     expected: list[float]
     band: list[float]  # the usual distance from the expected value
     close_up: Span | None  # the times that deserve a larger scale
+    events: list[Annotation] = []
 
 
 class Mode(msgspec.Struct):

@@ -6,6 +6,7 @@ from typing import Literal
 from sentinel.engine import charts
 from sentinel.engine.alerts.alert import FLEET, Alert, Feedback
 from sentinel.engine.alerts.store import HISTORY
+from sentinel.engine.annotation_views import mark_charts
 from sentinel.engine.commands import Judge, NameCause
 from sentinel.engine.engine import Engine
 from sentinel.queries.query import Lookup, Query, QueryError, StateAccess
@@ -44,7 +45,10 @@ class GetAlertCharts(Lookup[charts.AlertCharts]):
 
     def answer(self, state: StateAccess) -> charts.AlertCharts:
         with state.reading() as engine:
-            return charts.of_alert(engine, _find(engine, self.alert_id), time.time())
+            alert = _find(engine, self.alert_id)
+            view = charts.of_alert(engine, alert, time.time())
+            mark_charts(engine, alert.entity, view.charts)
+        return view
 
 
 class GiveFeedback(GetAlert):

@@ -12,6 +12,7 @@ from msgspec import Meta
 from sentinel.common.units import DAY
 from sentinel.engine import charts, entity_views
 from sentinel.engine.alerts.alert import FLEET, ITSELF
+from sentinel.engine.annotation_views import mark_charts
 from sentinel.engine.commands import Forget, Mute, Pause
 from sentinel.engine.engine import Engine
 from sentinel.engine.entity_views import Entity, EntityDetail, EntityList
@@ -52,7 +53,9 @@ class GetEntityCharts(Lookup[charts.EntityCharts]):
 
     def answer(self, state: StateAccess) -> charts.EntityCharts:
         with state.reading() as engine:
-            return charts.of_entity(engine, _known(engine, self.entity), self.search, self.limit, time.time())
+            view = charts.of_entity(engine, _known(engine, self.entity), self.search, self.limit, time.time())
+            mark_charts(engine, self.entity, view.charts)
+        return view
 
 
 class Forgotten(msgspec.Struct):

@@ -1,9 +1,11 @@
 """What /metrics shows of one state. Prometheus scrapes every worker, so these views are never merged."""
 
+import time
 from dataclasses import dataclass
 
 from sentinel.engine import views
 from sentinel.engine.alerts.alert import Alert, Kind
+from sentinel.engine.annotation_views import RecentEvents, view_recent
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
 from sentinel.queries.models import Model, view_models
@@ -35,6 +37,7 @@ class MetricsView:
     visitor_numbers_unused: int
     models: list[Model]
     model_rows_refused: int
+    events: RecentEvents
 
 
 def view_totals(state: StateAccess) -> Totals:
@@ -48,12 +51,13 @@ def view_metrics(state: StateAccess, entity_budget: int, series_budget: int) -> 
         entities = views.view_entities(registry, views.choose_entities(registry, entity_budget))
         series = views.view_series(registry, views.choose_series(registry, alerts, series_budget))
         filling = views.view_series(registry, views.choose_filling(registry, series_budget))
+        events = view_recent(engine, dict.fromkeys(series.entities), time.time())
     with state.visitors() as tracker:
         visitors = sites(tracker), tracker.dropped, tracker.refused["feature_limit"]
     with state.taught() as taught:
         count, refused = len(taught.models.specs), taught.models.refused
     models = view_models(state, max(1, series_budget // max(count, 1)))
-    return MetricsView(totals, alerts, entities, series, filling, *visitors, models, refused)
+    return MetricsView(totals, alerts, entities, series, filling, *visitors, models, refused, events)
 
 
 def _totals(engine: Engine) -> Totals:

@@ -31,22 +31,31 @@ def read_incidents(path: Path, options: ReadOptions, zone: ZoneInfo) -> list[Inc
     """Of the options, only those hold that are a habit of the user rather than a trait of one file."""
     with Source(path, options.encoding) as source:
         table = Table(source, ReadOptions(dates=options.dates))
-        start, end = _time_columns(table)
+        start, end = time_columns(table)
         owner = entity_column(list(table.names)) or next((name for name in table.names if name.lower() == "file"), None)
         incidents: list[Incident] = []
         for chunk in table.chunks():
-            starts, ends = _times(table, chunk, start, zone), _times(table, chunk, end or start, zone)
-            chunk.report([start], np.flatnonzero(np.isnan(starts)), "is not a time that can be read")
-            written = np.array(chunk.text(end or start).to_pylist()) != ""
-            chunk.report([end or start], np.flatnonzero(np.isnan(ends) & written), "is not a time that can be read")
-            chunk.report([end or start], np.flatnonzero(ends < starts), "comes before the start")
-            ends = np.fmax(starts, ends) + DAY * _whole_days(table, end or start)
+            starts, ends = read_spans(table, chunk, (start, end), zone)
+            ends += DAY * _whole_days(table, end or start)
             entities = chunk.text(owner).to_pylist() if owner else [""] * len(chunk)
             incidents += map(Incident, starts.tolist(), ends.tolist(), (entity or None for entity in entities))
         return list(dict.fromkeys(incidents))
 
 
-def _time_columns(table: Table) -> tuple[str, str | None]:
+def read_spans(
+    table: Table, chunk: Chunk, columns: tuple[str, str | None], zone: ZoneInfo
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each row's start and end. One without an end ends at its start."""
+    start, end = columns
+    starts, ends = _times(table, chunk, start, zone), _times(table, chunk, end or start, zone)
+    chunk.report([start], np.flatnonzero(np.isnan(starts)), "is not a time that can be read")
+    written = np.array(chunk.text(end or start).to_pylist()) != ""
+    chunk.report([end or start], np.flatnonzero(np.isnan(ends) & written), "is not a time that can be read")
+    chunk.report([end or start], np.flatnonzero(ends < starts), "comes before the start")
+    return starts, np.fmax(starts, ends)
+
+
+def time_columns(table: Table) -> tuple[str, str | None]:
     instants = instant_columns(table) or [
         name for name in table.names if table.holds_numbers(name) and (_START.search(name) or _END.search(name))
     ]

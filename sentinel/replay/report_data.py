@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.annotations import Annotation
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import Alert
@@ -35,6 +36,7 @@ class ReportData:
     charts: dict[Key, Rows] = field(default_factory=dict)  # those that matter most first
     close_ups: dict[str, dict[str, Rows]] = field(default_factory=dict)  # by alert id, then series
     series: dict[str, int] = field(default_factory=dict)  # how many each entity has
+    events: dict[str, list[Annotation]] = field(default_factory=dict)  # of the entities that have a chart
     _claims: dict[Key, tuple[bool, float]] = field(default_factory=dict)  # to be among the charts
     _ranks: dict[str, tuple[bool, float]] = field(default_factory=dict)  # of the close-ups
 
@@ -45,6 +47,7 @@ class ReportData:
             self._claims[key] = max(other._claims[key], self._claims.get(key, other._claims[key]))
         self.series |= {entity: max(count, self.series.get(entity, 0)) for entity, count in other.series.items()}
         self.close_ups |= other.close_ups
+        self.events |= other.events
         self._ranks |= other._ranks
         self._claims = dict(heapq.nlargest(MOST_CHARTS, self._claims.items(), key=lambda item: item[1]))
         self._ranks = dict(heapq.nlargest(MOST_CLOSE_UPS, self._ranks.items(), key=lambda item: item[1]))
@@ -89,6 +92,9 @@ class Recorder:
         report_data.charts = {key: _in_order(points[owners == self._numbers[key]]) for key in report_data._claims}
         report_data.close_ups = self._close_ups
         report_data._ranks = {alert_id: severity_rank(alert) for alert_id, alert in self._worst.items()}
+        log, labels_of = self._engine.alerts.aftermath.log, self._engine.registry.labels_of
+        charted = {key[0] for key in report_data.charts} | {alert.entity for alert in self._worst.values()}
+        report_data.events = {name: log.about(name, labels_of(name), -math.inf, math.inf) for name in charted}
         return report_data
 
     @property

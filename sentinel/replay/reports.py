@@ -9,8 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from sentinel.common.records import Rows
 from sentinel.engine.alerts.alert import Alert
-from sentinel.engine.charts import as_chart
+from sentinel.engine.annotation_views import marked
+from sentinel.engine.charts import Chart, as_chart
 from sentinel.ingest.tables.source import short_name
 from sentinel.replay import printing, visitor_output
 from sentinel.replay.report_data import ReportData, severity_rank
@@ -60,15 +62,22 @@ def _content(alerts: list[Alert], report_data: ReportData, notes: list[str]) -> 
     )
     listed.sort(key=severity_rank, reverse=True)
     unlisted_notes = [f"And {len(notes) - _MOST_NOTES:,} more such notes."] * (len(notes) > _MOST_NOTES)
+    owners = {alert.id: alert.entity for alert in alerts}
+
+    def chart(entity: str, series: str, points: Rows) -> Chart:
+        return marked(as_chart(series, points), report_data.events.get(entity, []))
+
     return {
         "notes": [note[:_LONGEST_NOTE] for note in notes[:_MOST_NOTES]] + unlisted_notes,
         "alert_count": len(alerts),
         "alerts": listed,
         "entity_count": len(report_data.series),
         "entities": _entities(alerts, listed, report_data),
-        "charts": [{"entity": key[0], "chart": as_chart(key[1], points)} for key, points in report_data.charts.items()],
+        "charts": [{"entity": key[0], "chart": chart(*key, points)} for key, points in report_data.charts.items()],
         "close_ups": {
-            alert_id: [as_chart(series, points) for series, points in charts.items() if len(points)]
+            alert_id: [
+                chart(owners.get(alert_id, ""), series, points) for series, points in charts.items() if len(points)
+            ]
             for alert_id, charts in report_data.close_ups.items()
         },
     }

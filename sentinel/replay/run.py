@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
+from sentinel.common.annotations import Annotate, Annotation
 from sentinel.common.errors import UserError
 from sentinel.common.samples import Batch
 from sentinel.config import Settings
@@ -36,6 +38,7 @@ class Job:
     scores: Path | None = None
     other_epsilons: tuple[float, ...] = ()  # each is tried by an engine of its own, as it changes what is learned
     for_report: bool = False
+    events: tuple[Annotation, ...] = ()  # each counts only from its own time on
 
 
 @dataclass
@@ -75,6 +78,8 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     others = {epsilon: Engine(replace(detection, epsilon=epsilon), zone) for epsilon in job.other_epsilons}
     engines = others | {detection.epsilon: engine}
     result.alerts = {epsilon: {} for epsilon in engines}
+    for one, annotation in product(engines.values(), job.events):
+        one.apply(Annotate(annotation))
     recorder = Recorder(engine) if job.for_report else None
     gaps = GapFinder(engine.registry)
     try:

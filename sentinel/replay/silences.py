@@ -12,7 +12,9 @@ import numpy as np
 
 from sentinel.common.units import MINUTE
 from sentinel.engine import liveness
+from sentinel.engine.alerts.aftermath import Aftermath
 from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.alerts.annotation_log import AnnotationLog
 from sentinel.engine.alerts.grouping import GROUP_WINDOW
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.engine import Engine
@@ -40,7 +42,9 @@ class _Step(IntEnum):
 def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert], int]:
     """The alerts by id, in their last state; and how many shorter silences were left out."""
     silences, left_out = _longest_silences(finder, engine)
-    store, births, end = AlertStore(), finder.births(), finder.end
+    events = AnnotationLog(engine.alerts.aftermath.log.during())  # a copy, since time passes here
+    store, births, end = AlertStore(aftermath=Aftermath(events)), finder.births(), finder.end
+    store.labels_of = engine.registry.labels_of
     steps = [
         (time, step, one)
         for one in silences
@@ -66,6 +70,7 @@ def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert],
                 # Those that are still silent a while after their fleet came back page for themselves.
                 for other in map(silent.__getitem__, incident.members):
                     heapq.heappush(steps, (max(other.pages, time + GROUP_WINDOW), _Step.PAGE, other))
+    store.advance(end)  # pages that wait after a reboot
     return {event.alert.id: event.alert for event in store.take_events()}, left_out
 
 

@@ -1,5 +1,6 @@
 """The JSON API. An entity's name travels in the query or the body, never in the path, since it may hold anything."""
 
+import time
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -9,7 +10,8 @@ from werkzeug.exceptions import HTTPException
 
 from sentinel.common.errors import UserError
 from sentinel.engine.alerts.alert import Feedback
-from sentinel.queries import alerts, entities, models, visitors
+from sentinel.ingest.decode.events import EventBody
+from sentinel.queries import alerts, entities, events, models, visitors
 from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, QueryError, StateAccess
 from sentinel.serve.source import Source
@@ -26,6 +28,8 @@ _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
     "/entities": entities.ListEntities,
     "/entity": entities.GetEntity,
     "/entity/charts": entities.GetEntityCharts,
+    "/events": events.ListEvents,
+    "/events/delete": events.DeleteEvent,
     "/forget": entities.ForgetEntity,
     "/mute": entities.MuteEntity,
     "/maintenance": entities.StartMaintenance,
@@ -71,6 +75,14 @@ def routes(source: Source) -> Blueprint:
     def give_feedback(alert_id: str) -> Response:
         body = _body(FeedbackBody)
         return _as_json(source.ask(alerts.GiveFeedback(alert_id, body.feedback, body.cause)))
+
+    @api.post("/events")
+    def record_event() -> Response:
+        try:
+            annotation = _body(EventBody).annotation(time.time())
+        except ValueError as error:
+            abort(400, f"bad body: {error}")
+        return _as_json(source.ask(events.RecordEvent(annotation)))
 
     @api.get("/block-list")
     def block_list() -> Response:

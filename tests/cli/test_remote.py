@@ -99,3 +99,15 @@ def test_a_missing_token_and_a_missing_daemon_are_told_apart(source, monkeypatch
 def test_another_program_on_the_port_is_named_as_such(source, mosquitto):
     with pytest.raises(UserError, match="is not Sentinel's API"):
         sentinel("alerts", "--daemon", f"127.0.0.1:{mosquitto.port}")
+
+
+def test_an_event_is_recorded_listed_and_deleted(source):
+    assert sentinel("events") == "no events\n"
+    source.break_down("web")
+    assert sentinel("event", "w*", "v2", "--at", "1m", "--for", "20m").endswith("for 1 entity\n")
+    assert "no entity" in sentinel("event", "*", "--kind", "reboot", "--label", "rack=7")
+    _, reboot, deploy = sentinel("events").splitlines()
+    assert reboot.endswith("reboot  * rack=7") and deploy.split()[3:] == ["20", "min", "deploy", "w*", "v2"]
+    assert "deploy v2" in sentinel("alerts")
+    assert sentinel("events", "--delete", deploy.split()[0]).startswith("deleted deploy v2")
+    assert json.loads(sentinel("events", "web", "--json")) == []

@@ -239,7 +239,7 @@ def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(brok
     with ExitStack() as stack:
         pager, hook = stack.enter_context(Hook()), stack.enter_context(Hook())
         more = f"""
-            mqtt.topics = ["metrics/+", "visitors/+"]
+            mqtt.topics = ["metrics/+", "visitors/+", "sentinel/events"]
             notify.webhook = [{{url = "{hook.url}"}}]
             model = [{{name = "cpu", kind = "linear", entity = "shop0", inputs = ["load"], target = "cpu"}}]
         """
@@ -248,12 +248,20 @@ def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(brok
         _, prometheus = map(stack.enter_context, watching(tmp_path, pair, pager))
         send(broker, [Message("visitors/site", traffic.log_of(traffic.people(150, 30)))])
         report(range(healthy))
+        deploy = {"match": "shop*", "text": "v2", "time": start + 60 * healthy}
+        send(broker, [("sentinel/events", json.dumps(deploy))])
         workers.settle(among=pair)
         wait_for(prometheus.alertmanagers)  # or it would try again only a minute later
         report(range(healthy, healthy + 30), off_by=500)  # at one stroke, as after an outage of the workers
         wait_for(lambda: pager.accepted and hook.accepted)
 
+        [incident] = [alert for alert in pair[0].api("alerts") if alert["kind"] == "fleet"]
+        assert incident["event"].items() >= deploy.items() and incident["paged_at"] == deploy["time"] + 15 * 60
+        note = pair[0].api("events", {"match": "shop*", "kind": "note", "time": time.time() - 60})
+        assert (note["matched"], len(pair[1].api("events"))) == (len(hosts), 2)
         check_panels(prometheus, hosts[0])
+        assert pair[1].api("events/delete", {"id": note["event"]["id"]}) == note["event"]
+        assert [event["text"] for event in pair[0].api("events")] == ["v2"]
         figures = {title: expr for title, _, expr in queries(BOARDS["fleet"])}
         for title, right in {"Paging": 1, "Warnings": 6, "Entities": workers.total("sentinel_entities")}.items():
             wait_for(lambda title=title, right=right: prometheus.query(figures[title]) == [({}, right)])

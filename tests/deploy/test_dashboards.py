@@ -2,6 +2,7 @@ import json
 import re
 import time
 
+import httpx
 import pytest
 
 from deploy.grafana.build import FOLDER, render
@@ -52,6 +53,7 @@ def test_every_query_returns_data(tmp_path, mosquitto):
             for name in AWKWARD:
                 body = json.dumps([row | {"host": name} for row in rows]).encode()
                 publish(BrokerSettings(broker=mosquitto.url), [body], "awkward")
+            httpx.post(f"{demo.url}/api/events", json={"match": "web-*"}, trust_env=False).raise_for_status()
             in_the_demo = [f"127.0.0.1:{demo.port}"]
             check_panels(
                 prometheus,

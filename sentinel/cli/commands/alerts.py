@@ -12,7 +12,7 @@ def command(
     config: options.Config = None,
 ) -> None:
     """List the running daemon's open alerts, with the ids that `feedback` takes."""
-    from sentinel.engine.alerts.alert import moment, with_cause
+    from sentinel.engine.alerts.alert import moment, story_of
 
     alerts = remote.connect(config, daemon).get("alerts", active=None if closed_too else "true")
     if as_json:
@@ -27,7 +27,7 @@ def command(
                 a["kind"],
                 moment(a["start"]),
                 a["entity"],
-                with_cause(a["summary"], a["cause"], a["likely_cause"]),
+                story_of(a),
             )
             for a in alerts
         )

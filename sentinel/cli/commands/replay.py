@@ -29,6 +29,9 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Known incidents (start, end, entity): compare epsilons, and recommend one."),
     ] = None,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Deploys and other events (time, entity, kind, text).")
+    ] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep what is learned in this folder, for `sentinel run`.")
     ] = None,
@@ -54,6 +57,7 @@ def command(
     from sentinel.ingest.tables.history import History, file_histories
     from sentinel.ingest.tables.options import ReadOptions
     from sentinel.replay import printing
+    from sentinel.replay.events import read_events
     from sentinel.replay.incidents import read_incidents
     from sentinel.replay.period import parse_duration, parse_moment
     from sentinel.replay.pool import replay_all
@@ -86,12 +90,14 @@ def command(
         password = os.environ.get(PASSWORD_VARIABLE, "")
         histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, entity_column, password)]
     incidents = read_incidents(labels, reading, settings.zone) if labels else []
+    recorded = tuple(read_events(events, reading, settings.zone)) if events else ()
     names = [history.name for history in histories]
     outputs = score_files(scores, names, files or []) if scores else [None] * len(names)
     current = settings.detection.epsilon
     others = tuple(other for other in EPSILONS if labels and other != current)
     jobs = [
-        Job(one, settings, now, output, others, bool(report)) for one, output in zip(histories, outputs, strict=True)
+        Job(one, settings, now, output, others, bool(report), recorded)
+        for one, output in zip(histories, outputs, strict=True)
     ]
 
     results, report_data = [], ReportData()

@@ -43,7 +43,7 @@ def command(
 
 def _print_alerts(alerts: list[dict[str, Any]]) -> None:
     """Those that page first. An incident stands for its alerts."""
-    from sentinel.engine.alerts.alert import duration, with_cause
+    from sentinel.engine.alerts.alert import duration, story_of
 
     members = Counter(alert["incident"] for alert in alerts)
     own = sorted((a for a in alerts if not a["incident"]), key=lambda a: (a["severity"] != "critical", -a["start"]))
@@ -55,7 +55,7 @@ def _print_alerts(alerts: list[dict[str, Any]]) -> None:
             "history" if alert["historical"] else alert["severity"],
             duration(max(time.time() - alert["start"], 0)),
             f"{members[alert['id']]:,} entities" if alert["kind"] == "fleet" else alert["entity"],
-            with_cause(alert["summary"], alert["cause"], alert["likely_cause"]),
+            story_of(alert),
         )
         for alert in own[:_MOST_ALERTS]
     ]

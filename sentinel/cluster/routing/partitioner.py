@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sentinel.cluster.rabbitmq.envelopes import Envelopes
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.spans import Span
+from sentinel.common.annotations import Annotate
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings
 from sentinel.config import Settings
@@ -64,6 +65,9 @@ class Partitioner:
         for entry in self._decode(span):
             if isinstance(entry, Requests):
                 shares[partition_of(entry.site, self._partitions)].append(entry)
+            elif isinstance(entry, Annotate):
+                for partition in range(self._partitions):
+                    shares[partition].append(entry)
             elif isinstance(entry, Renamings):
                 for each in entry.each:
                     old, new = (partition_of(name, self._partitions) for name in (each.entity, each.to))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from sentinel.cluster.partitions.grouping import IncidentUpdate
+from sentinel.common.annotations import Annotate
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Labels, Renamings, Samples, Shape
 from sentinel.ingest.decode.dispatch import Decoded
@@ -66,7 +67,7 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
 Record = DataRecord | ControlRecord | Samples
 encode = msgspec.msgpack.Encoder().encode
 _decode_record = msgspec.msgpack.Decoder(Record).decode
-_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests | Renamings | SparkplugMessages]).decode
+_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests | Renamings | SparkplugMessages | Annotate]).decode
 _MOST_COLUMNS = 10_000
 _known_columns: dict[_Columns, _Columns] = {}
 

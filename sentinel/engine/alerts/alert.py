@@ -2,7 +2,7 @@
 
 import datetime
 import hashlib
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -112,6 +112,12 @@ class Event(msgspec.Struct, frozen=True):
 def fingerprint(entity: str, kind: Kind, start: float) -> str:
     """An alert's id: the same wherever and whenever the same samples are run again."""
     return hashlib.blake2b(f"{kind} {float(start)!r} {entity}".encode(), digest_size=8).hexdigest()
+
+
+def story_of(listed: dict[str, Any]) -> str:
+    """Of an alert as the API gives it."""
+    event = msgspec.convert(listed.get("event"), Annotation | None)
+    return with_cause(with_event(listed["summary"], event), listed["cause"], listed["likely_cause"])
 
 
 def with_event(summary: str, event: Annotation | None) -> str:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from zoneinfo import ZoneInfo
 
+from sentinel.common.annotations import Annotate
 from sentinel.common.requests import TOPIC_PREFIX
 from sentinel.common.samples import Batch, Renaming
+from sentinel.ingest.decode import events
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.own_payload import OwnPayload
@@ -60,6 +62,7 @@ class Decoder:
         self.of_sparkplug: list[Message] = []  # they can be read only with the births before them
         self.newcomers: list[Message] = []
         self.renamings: list[Renaming] = []
+        self.events: list[Annotate] = []
 
     def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
         """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
@@ -82,7 +85,7 @@ class Decoder:
     def _read(
         self, messages: Iterable[Message], arrived: float, survey: Survey | None, refuse: Callable[..., None]
     ) -> Batch:
-        self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings = [], [], [], []
+        self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
         routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
@@ -92,6 +95,8 @@ class Decoder:
             route = routes.get(topic) or self._add_route(message)
             try:
                 if route is OWN_OUTPUT:
+                    if topic == events.TOPIC:
+                        self._read_event(message, route, arrived, survey)
                     continue
                 if route is IGNORED or message.retained or not 0 < len(payload) <= small:
                     self._check(message, route)
@@ -116,6 +121,15 @@ class Decoder:
             except RejectedError as error:
                 refuse(error.reason, topic, str(error))
         return rows.batch()
+
+    def _read_event(self, message: Message, route: Route, arrived: float, survey: Survey | None) -> None:
+        self._check(message, route)
+        try:
+            self.events.append(Annotate(events.read_event(message.payload, arrived)))
+        except ValueError as error:
+            raise RejectedError("malformed", f"not an event: {error}") from None
+        if survey:
+            survey.read_as(message.topic, "events")
 
     def _add_route(self, message: Message) -> Route:
         topic = message.topic

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from sentinel.common.annotations import Annotate
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings
 from sentinel.ingest.decode.decoder import REASONS, Decoder
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from sentinel.ingest.access_logs.decoder import AccessDecoder
     from sentinel.ingest.http.decoder import PushDecoder
 
-Decoded = Batch | Requests | Renamings | SparkplugMessages
+Decoded = Batch | Requests | Renamings | SparkplugMessages | Annotate
 
 _OF_VISITORS = ("unreadable_request", "repeated_requests")
 
@@ -77,12 +78,13 @@ class Dispatcher:
         self.__dict__.pop("_pushes", None)
 
     def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
-        """At most one entry of each kind, but for the requests of each site. Never raises: what is bad is counted."""
+        """At most one entry of a kind, but for events and sites' requests. Never raises: what is bad is counted."""
         self.messages += len(messages)
         self._sampler.survey.now = arrived
         batch = self._decoder.decode(messages, arrived)
         batch.catching_up = catching_up
         entries: list[Decoded] = [Renamings(arrived, self._decoder.renamings)] if self._decoder.renamings else []
+        entries += self._decoder.events
         if batch.shapes:
             entries.append(batch)
         if of_sparkplug := self._decoder.of_sparkplug:

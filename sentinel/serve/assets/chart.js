@@ -1,6 +1,7 @@
 // A series against its expected band. Where the part that matters is a sliver of the whole, it gets a pane of its own.
 import { h } from "./dom.js";
 import { distinct, duration, moment, nowSeconds, timeAs } from "./format.js";
+import { markEvents } from "./views/events.js";
 
 const HEIGHT = 164; // page.css reserves as much
 const DAY_SECONDS = 86400;
@@ -203,7 +204,7 @@ class SeriesChart extends HTMLElement {
       bands: [{ series: [HIGH, LOW], fill: band }],
       hooks: {
         drawClear: [(plot) => this.#shade(plot)],
-        draw: [(plot) => this.#drawLimit(plot)],
+        draw: [(plot) => this.#drawLimit(plot), (plot) => markEvents(plot, this.#model.chart.events)],
         setCursor: [(plot) => this.#point(plot.cursor.idx)],
       },
     };

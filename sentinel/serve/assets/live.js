@@ -50,7 +50,7 @@ const VIEWS = {
 
   async entity(entity, ui) {
     const query = { entity, search: ui.search?.trim(), limit: ui.series };
-    return entityView(...(await Promise.all([get("api/entity/charts", query), get("api/alerts", { entity })])), ui);
+    return entityView(...(await Promise.all([get("api/entity/charts", query), get("api/alerts", { entity }), get("api/events", { entity })])), ui);
   },
 
   async visitors(name, ui) {

@@ -29,7 +29,7 @@ function withContext(entity, near) {
     ...far[name].filter((_, at) => far.time[at] > to),
   ];
   const columns = ["time", "value", "expected", "band"].map((name) => [name, joined(name)]);
-  return { series: near.series, close_up: [from, to], ...Object.fromEntries(columns) };
+  return { series: near.series, events: far.events, close_up: [from, to], ...Object.fromEntries(columns) };
 }
 
 function frontCharts() {

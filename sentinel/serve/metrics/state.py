@@ -10,6 +10,7 @@ from sentinel.common.exposition import escaped, family, label_set
 from sentinel.engine.alerts.alert import FLEET, ITSELF, Kind
 from sentinel.engine.views import Column, SeriesView
 from sentinel.queries.metrics import MetricsView
+from sentinel.serve.metrics.events import event_families
 from sentinel.serve.metrics.labels import partition_label, samples, totals
 from sentinel.serve.source import ByPartition
 
@@ -56,6 +57,7 @@ _MODEL_FAMILIES = {
 def state_families(views: Views, budget: int) -> Iterator[str]:
     """The budget of series goes for each view."""
     yield from _alert_families(views)
+    yield from event_families(views)
     yield from _entity_families(views)
     yield from _series_families(views)
     yield from _mode_families(views, budget)

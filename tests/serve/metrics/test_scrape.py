@@ -56,11 +56,13 @@ def test_the_scrape_matches_the_golden_file(two_modes):
     source.feed("db", cpu=20, disk_used_percent=50)
     source.feed("newcomer", 3, cpu=20)
     source.break_down("web")
+    source.publish("sentinel/events", b'{"match": "db", "text": "v2"}')
     text = scrape(source)
     promtool("check", "metrics", text=text)
     own = [line for line in text.splitlines() if re.match(r"(# \w+ )?sentinel_", line)]
     outline = "".join(f"{line if line[0] == '#' else line.rpartition(' ')[0]}\n" for line in own)
     outline = re.sub(r'version="[^"]+"', 'version="VERSION"', outline)
+    outline = re.sub(r'\{id="\w+"', '{id="ID"', outline)
     if os.environ.get("UPDATE_GOLDEN"):
         GOLDEN.write_text(outline)
     assert outline == GOLDEN.read_text()

@@ -3,6 +3,7 @@ import { alertChart, chartLegend } from "../chart.js";
 import { h } from "../dom.js";
 import { alertLink, counted, distinct, duration, entityLink, moment, nowSeconds, number, whole } from "../format.js";
 import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
+import { eventPill } from "./events.js";
 
 const ITSELF = "(sentinel)";
 const MEMBERS_ON_A_CARD = 8;
@@ -63,6 +64,7 @@ function marks(alert) {
     pill(alert.active ? alert.severity : `${alert.severity}.faded`, alert.severity),
     alert.accepted && pill("info", "accepted as the new normal"),
     alert.feedback && pill("plain", `marked ${alert.feedback}`),
+    eventPill(alert),
     alert.cause ? pill("info", nameOf(alert.cause)) : alert.likely_cause && pill("plain", ["likely ", nameOf(alert.likely_cause)]),
   ];
 }

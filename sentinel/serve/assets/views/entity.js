@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { ago, counted, moment, number, percent } from "../format.js";
 import { bar, heading, nameOf, note, nothing, pill, searchBox, section, showMore } from "../parts.js";
 import { alertCard, alertTable, grouped } from "./alerts.js";
+import { eventsSection } from "./events.js";
 
 const MOST_CHARTS = 192; // on screen; the search finds the others
 
@@ -31,7 +32,7 @@ function modeCard({ mode, share, centre }, current) {
   );
 }
 
-export function entityView({ entity, charts, total, modes }, alerts, ui) {
+export function entityView({ entity, charts, total, modes }, alerts, events, ui) {
   const [open, closed] = [true, false].map((active) => grouped(alerts.filter((alert) => alert.active === active)));
   const body = [
     heading([nameOf(entity.entity), h("span.marks", entityMarks(entity))],
@@ -45,6 +46,7 @@ export function entityView({ entity, charts, total, modes }, alerts, ui) {
     modes.length > 0 && section("Operating modes", h("span.muted", "The states that it returns to"),
       h(".modes", modes.map((mode) => modeCard(mode, entity.mode))),
     ),
+    eventsSection(events, ui),
     closed.length > 0 && section("Earlier alerts", null, alertTable(closed, ui, "alerts", 10)),
   ];
   return { title: entity.entity, body };
