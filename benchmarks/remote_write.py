@@ -6,6 +6,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from tests.support.programs import find_program, free_port, wait_for
 
 _SHARDS, _INTERVAL = 4, 15
 _WARM = 60  # scrapes, after which every series is judged
+_SETTLING = 2  # further ones, which come as the timed ones do, so that whole rows are known
 _BOUNDS = ("0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "+Inf")
 # The measure, the protocol's version, the samples in a request, and the histograms of each host.
 _CASES = (
@@ -29,10 +31,11 @@ _CASES = (
 
 
 def measure(quick):
-    hosts, scrapes = (8, 100) if quick else (100, 30)
+    hosts, scrapes = (8, 100) if quick else (50, 40)
     for name, version, size, histograms in _CASES:
-        fleet = _Fleet(hosts, histograms, _WARM + scrapes)
-        warm, timed = fleet.history(version), fleet.requests(range(_WARM, _WARM + scrapes), version, size)
+        fleet, first = _Fleet(hosts, histograms, _WARM + _SETTLING + scrapes), _WARM + _SETTLING
+        warm = fleet.history(version) + list(chain(*fleet.requests(range(_WARM, first), version, size)))
+        timed = fleet.requests(range(first, first + scrapes), version, size)
         speeds = []
         for receiver in (_sentinel, _prometheus) if version == 1 else (_sentinel,):  # Debian's knows no 2.0
             with tempfile.TemporaryDirectory(dir=Path.home()) as folder, receiver(Path(folder)) as (port, pid):

@@ -20,7 +20,7 @@ class Family(NamedTuple):
     names: tuple[str, ...]  # of its count, mean and quantile
     bounds: Numbers
     pick: Callable[[Sequence[float]], Numbers]  # takes the row, and gives the buckets' counts
-    count_at: int
+    count_at: int | None
     sum_at: int | None
     is_gauge: bool  # it tells of the present, and does not accumulate
 
@@ -62,8 +62,10 @@ def find_families(shape: Shape, is_known: Callable[[str], bool]) -> tuple[list[F
             last, places = by_bound[math.inf], parts[key]
             pick = itemgetter(*map(by_bound.get, bounds)) if len(bounds) > 1 else _only(last)
             is_gauge = shape.names[last] in shape.gauges
-            families.append(Family(names, bounds, pick, places.get("count", last), places.get("sum"), is_gauge))
-            others.discard(families[-1].count_at)
+            # The last bucket stands in for the count only in a whole scrape. Otherwise that may be in another row.
+            count_at = places.get("count", last if shape.has_buckets else None)
+            families.append(Family(names, bounds, pick, count_at, places.get("sum"), is_gauge))
+            others -= {count_at}
     return families, sorted(others)
 
 

@@ -94,9 +94,9 @@ class Histograms:
         families, others = find_families(shape, lambda name: (shape.entity, shape.labels, name) in self.readings)
         plan = None
         if len(others) < len(shape.names):
-            counts = range(len(others), len(others) + 3 * len(families), 3)
-            plan = _Plan(families, others, [*range(len(others)), *counts], [], shape)
-            plan.hidden = [at + step for at in counts for step in (1, 2)]
+            shown = [*range(len(others))]
+            shown += [len(others) + 3 * at for at, family in enumerate(families) if family.count_at is not None]
+            plan = _Plan(families, others, shown, sorted({*range(len(others) + 3 * len(families))} - {*shown}), shape)
             plan.shape = _reduced_shape(shape, plan)
             parts = tuple(sorted(set(shape.names).difference(plan.shape.names)))
             self.replaced.append(Shape(shape.entity, parts, labels=shape.labels))
@@ -108,7 +108,7 @@ class Histograms:
         time = time if is_dated else arrived
         for names, bounds, pick, count_at, sum_at, is_gauge in plan.families:
             counts, total = pick(row), math.nan if sum_at is None else row[sum_at]
-            values.append(row[count_at])
+            values.append(math.nan if count_at is None else row[count_at])
             if not math.isfinite(sum(counts)):
                 values += _NOTHING
             elif is_gauge:

@@ -94,6 +94,7 @@ def test_a_sum_that_came_before_its_buckets_does_not_stay_a_series():
             receiver.write(part)
             receiver.wait(5)
     assert {name for name in receiver.series() if "wait" in name} == {"wait_count", "wait:mean", "wait:p95"}
+    assert set(receiver.fates) == {"accepted"}
 
 
 class Target:
