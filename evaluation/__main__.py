@@ -1,11 +1,11 @@
-"""python -m evaluation report|train FOLDER, or python -m evaluation epsilons|pages"""
+"""python -m evaluation report|train FOLDER, or python -m evaluation epsilons|pages|fleet"""
 
 import argparse
 from pathlib import Path
 
 import msgspec
 
-from evaluation import healthy, report, training
+from evaluation import fleet, healthy, report, training
 from evaluation.recordings import load_sets
 from sentinel.detector import verdict
 
@@ -26,7 +26,11 @@ def main(arguments=None):
         command.add_argument("--only-measure", nargs="*", default=[], metavar="SET", help="never train on these")
     commands.add_parser("epsilons", help="alerts a week on healthy hosts, by epsilon")
     commands.add_parser("pages", help="pages and warnings of healthy hosts of 300 series")
+    shops = commands.add_parser("fleet", help="wanted pages and missed failures in three weeks of a made-up fleet")
+    shops.add_argument("seeds", nargs="*", type=int, default=list(range(100, 110)))
     options = parser.parse_args(arguments)
+    if options.command == "fleet":
+        return fleet.report(options.seeds)
     if options.command in ("epsilons", "pages"):
         return getattr(healthy, options.command)()
 

@@ -31,6 +31,7 @@ PAGING = np.dtype(
         ("upper", "f8"),  # the bounds for this hour
         ("lower", "f8"),
         ("level", "f8"),  # at which it became sustained
+        ("rerun", "f8"),  # up to which a rise is last week's job again
         ("width", "f4"),  # of the usual range
         ("seconds", "f4"),  # out of bounds, less twice those back inside
         ("off_seconds", "f4"),  # the same for being off by a fifth
@@ -66,6 +67,15 @@ def set_bounds(
     # Once it pages, less keeps it paging, so that it does not flap.
     margin = p.page_widths * max(paging.width, least_width) / (2 if paging.is_sustained else 1)
     paging.upper, paging.lower = highest + margin, min(usual.low, usual.floor, expected) - margin
+    # What it did at this hour a week ago still warns, but pages again only if that was a flood or garbage.
+    rise, most = (
+        usual.last_week - forecast.centre,
+        p.flood * (abs(highest) + paging.width) * (1 if is_harm else p.wild_deviations),
+    )
+    paging.rerun = (
+        usual.last_week + rise / 2 if max(NOISE_WIDTH * residuals.noise, paging.width / 4) < rise < most else -math.inf
+    )
+    paging.upper = max(paging.upper, paging.rerun)
     floor = usual.floor if usual.days > 1 else min(usual.floor, usual.low)  # one day may have been a flood
     collapse = min(p.collapse * (1.5 if paging.is_sustained else 1) * expected, _LULL * floor)
     if not regressors.keeps_hours(usual):  # any of its lows may come now
@@ -82,7 +92,7 @@ def set_bounds(
     # A noisy series must lose more, and only what stands clear of zero can collapse at all.
     noise = max(NOISE_WIDTH * residuals.noise, math.sqrt(residuals.leap_variance))
     collapse = min(collapse, max(expected - 1.5 * noise, p.total_collapse * expected))
-    if usual.low >= 0 and expected > 0.6 * noise and collapse > 0:
+    if usual.low >= 0 and min(expected, usual.high) > 0.6 * noise and collapse > 0:
         paging.lower = max(paging.lower, collapse)
 
 
@@ -95,7 +105,7 @@ def is_outside(paging: Record, value: float) -> bool:
 def advance(paging: Record, series: Record, wanted: bool, is_astray: bool, p: Record) -> None:
     """Take a sample. `wanted` is False where a rule or feedback excuses it."""
     value, cadence = series.value, series.cadence
-    outside = wanted and is_outside(paging, value)
+    outside, is_astray = wanted and is_outside(paging, value), is_astray and not series.expected < value <= paging.rerun
     if not (outside or is_astray or paging.seconds > 0 or paging.off_seconds > 0):
         return
     # A collapse does not end because night has lowered the bounds.

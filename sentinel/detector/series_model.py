@@ -80,7 +80,7 @@ def _assume_steady(model: Record, past: Record, value: float, hours: int, now: M
 def _begin(model: Record, past: Record, value: float, noise: float, now: Moment) -> None:
     model.first_values, model.forecast.hour, model.tails.block_start = 3, now.hour, now.time
     model.forecast.centre = model.level = past.origin = value
-    model.paging.upper, model.paging.lower = math.inf, -math.inf
+    model.paging.upper, model.paging.lower, model.paging.rerun = math.inf, -math.inf, -math.inf
     residuals.begin(model.residuals, value, noise)
     for mode in range(modes.COUNT):
         model.coordinates.centres[mode] = value

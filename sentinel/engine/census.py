@@ -27,7 +27,8 @@ class Lineup(NamedTuple):
 
     rows: Rows
     ends: Rows
-    groups: list[str]  # the name of each entity's group
+    groups: Rows  # the number of each entity's group
+    titles: list[str]  # by that number
 
 
 def take_census(registry: Registry) -> Census:
@@ -55,10 +56,11 @@ def line_up(censuses: Sequence[Census]) -> Lineup:
     entities, names = entities[rows], names[rows]
     # Sets of series are told apart by the sum of their names' marks.
     marks = np.random.default_rng(0).integers(1, 2**32, len(numbers))
-    groups, titles = find_groups(kins, np.bincount(entities, marks[names], len(kins)).tolist())
-    keys = np.array(groups, np.int64)[entities] * len(numbers) + names
+    found, titles = find_groups(kins, np.bincount(entities, marks[names], len(kins)).tolist())
+    groups = np.array(found, np.int64)
+    keys = groups[entities] * len(numbers) + names
     order = np.argsort(keys, kind="stable")
     sizes = np.diff(np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0, True]))
     is_enough = sizes >= FEWEST
     rows = rows[order][is_enough.repeat(sizes)] if len(rows) else rows
-    return Lineup(rows.astype(np.int32), np.cumsum(sizes[is_enough]), [titles[group] for group in groups])
+    return Lineup(rows.astype(np.int32), np.cumsum(sizes[is_enough]), groups, titles)

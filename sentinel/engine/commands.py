@@ -79,6 +79,7 @@ class Compared(msgspec.Struct, array_like=True, tag="compared"):
 
     time: float
     outliers: list[Outlier]
+    latecomers: list[str]  # entities that have just joined a group which was there before
 
 
 Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared

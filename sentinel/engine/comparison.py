@@ -1,4 +1,4 @@
-"""Compares each entity with its group, once in a period."""
+"""Compares each entity with its group, once in a period: within one engine, or across several."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Rows
+from sentinel.common.units import HOUR
 from sentinel.detector import clock, peers
 from sentinel.detector.parameters import Parameters
 from sentinel.engine.alerts.alert import Blamed
@@ -17,26 +18,27 @@ from sentinel.engine.registry.registry import Registry
 
 PERIOD = clock.PERIOD
 _FRESH_FOR = 3  # cadences
-_NOBODY = Lineup(np.zeros(0, np.int32), np.zeros(0, np.int64), [])
+_NEW_FOR = HOUR / 2  # a newcomer is late if its peers are twice as old
+_Name = Callable[[int], tuple[int, str]]  # of a series' row: its entity's, and its name
 
 
 class Comparison:
     """Within one engine. The lineup is kept until the registry changes."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self._version, self._lineup = registry, -1, _NOBODY
+        self._registry, self._version = registry, -1
+        self._lineup: Lineup
 
     def run(self, time: float, parameters: Rows) -> Compared:
         registry = self._registry
         if self._version != registry.version:
             self._version, self._lineup = registry.version, line_up([take_census(registry)])
 
-        def name(row: int) -> tuple[str, str, str]:
-            entity = registry.series["entity"].item(row)
-            return registry.entity_table.name(entity), registry.series_table.name(row), self._lineup.groups[entity]
+        def name(row: int) -> tuple[int, str]:
+            return registry.series["entity"].item(row), registry.series_table.name(row)
 
         levels = _levels_of(registry, self._lineup.rows, time)
-        return Compared(time, _outliers(levels, self._lineup, name, parameters))
+        return _compare(self._lineup, levels, _births(registry), registry.entity_table.name, name, time, parameters)
 
 
 class Levels(msgspec.Struct):
@@ -44,32 +46,55 @@ class Levels(msgspec.Struct):
 
     census: Census
     levels: bytes
+    births: bytes
 
 
 def take_levels(registry: Registry, time: float) -> Levels:
     rows = np.arange(len(registry.series_table.names), dtype=np.int32)
-    return Levels(take_census(registry), _levels_of(registry, rows, time).tobytes())
+    return Levels(take_census(registry), _levels_of(registry, rows, time).tobytes(), _births(registry).tobytes())
 
 
 def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
-    """The outliers of each part."""
-    censuses, parameters = [part.census for part in parts], Parameters().as_record()
-    levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL)
-    lineup, results = line_up(censuses), [Compared(time, []) for _ in censuses]
+    """The result for each part."""
+    censuses = [part.census for part in parts]
+    lineup, entities = line_up(censuses), [entity for census in censuses for entity in census.entities]
     first_rows = np.cumsum([0, *(len(census.name_of) // 4 for census in censuses)])
     first_entities = np.cumsum([0, *(len(census.entities) for census in censuses)])
-    owners: dict[str, Compared] = {}
 
-    def name(row: int) -> tuple[str, str, str]:
+    def name(row: int) -> tuple[int, str]:
         part = int(np.searchsorted(first_rows, row, "right")) - 1
         census, row = censuses[part], row - first_rows[part]
         entity, series = (np.frombuffer(column, np.int32)[row] for column in (census.entity_of, census.name_of))
-        owners[census.entities[entity]] = results[part]
-        return census.entities[entity], census.names[series], lineup.groups[first_entities[part] + entity]
+        return first_entities[part] + entity, census.names[series]
 
-    for outlier in _outliers(levels[lineup.rows], lineup, name, parameters):
-        owners[outlier.entity].outliers.append(outlier)
-    return results
+    levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL)[lineup.rows]
+    births = np.frombuffer(b"".join(part.births for part in parts))
+    whole = _compare(lineup, levels, births, entities.__getitem__, name, time, Parameters().as_record())
+    return [
+        Compared(time, [one for one in whole.outliers if one.entity in own], sorted(own.intersection(whole.latecomers)))
+        for own in (set(census.entities) for census in censuses)
+    ]
+
+
+def _compare(
+    lineup: Lineup, levels: Rows, births: Rows, entity: Callable[[int], str], name: _Name, time: float, parameters: Rows
+) -> Compared:
+    found, outliers = np.empty(len(levels), peers.OUTLIER), []
+    count = peers.compare(levels, lineup.ends, np.empty(2 * len(levels)), found, parameters[0])
+    for at, others, low, median, high, excess in found[:count].tolist():
+        owner, series = name(int(lineup.rows[at]))
+        value, group = float(levels["value"][at]), lineup.titles[lineup.groups[owner]]
+        seen = Blamed(series, value, median, low, high, finding="peer", group=group, peers=others)
+        outliers.append(Outlier(entity(owner), seen, excess))
+    settled = np.bincount(lineup.groups, births <= time - 2 * _NEW_FOR)
+    is_late = (births > time - _NEW_FOR) & (settled[lineup.groups] >= peers.FEWEST - 1)
+    return Compared(time, outliers, list(map(entity, np.flatnonzero(is_late).tolist())))
+
+
+def _births(registry: Registry) -> Rows:
+    """By Sentinel's clock; NaN for a row that has had no sample."""
+    entities = registry.entities[: len(registry.entity_table.names)]
+    return np.where(entities["rows"] > 0, entities["born"] + entities["clock_lag"], np.nan)
 
 
 def _levels_of(registry: Registry, rows: Rows, time: float) -> Rows:
@@ -87,16 +112,3 @@ def _take_levels(levels: Rows, rows: Rows, entities: Rows, all_series: Rows, mod
         age = abs(time - series.time - entities[series.entity].clock_lag)
         if not series.has_value or age > max(_FRESH_FOR * series.cadence, PERIOD):
             levels[at].value = math.nan
-
-
-def _outliers(
-    levels: Rows, lineup: Lineup, name: Callable[[int], tuple[str, str, str]], parameters: Rows
-) -> list[Outlier]:
-    found = np.empty(len(levels), peers.OUTLIER)
-    count = peers.compare(levels, lineup.ends, np.empty(2 * len(levels)), found, parameters[0])
-    outliers = []
-    for at, others, low, median, high, excess in found[:count].tolist():
-        entity, series, group = name(int(lineup.rows[at]))
-        seen = Blamed(series, float(levels["value"][at]), median, low, high, finding="peer", group=group, peers=others)
-        outliers.append(Outlier(entity, seen, excess))
-    return outliers

@@ -14,7 +14,12 @@ _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
 _LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
-FIELDS = ("ended_at", "failed_from", "failed_until")  # of an entity, that silence goes by besides its rhythm
+FIELDS = (
+    "ended_at",
+    "failed_from",
+    "failed_until",
+    "is_latecomer",
+)  # of an entity, that silence goes by besides its rhythm
 
 
 def patience(entities: Rows) -> NDArray[np.float64]:
@@ -43,7 +48,13 @@ def missed_for(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray
     is_down = listened - entities["failed_until"] <= _patience(entities)
     down_for = is_down * (entities["failed_until"] - entities["failed_from"])
     seconds: NDArray[np.float64] = np.maximum(listened - entities["heard"], down_for) * ~has_ended(entities)
-    return seconds
+    return np.where(comes_and_goes(entities) & (seconds > DAY), 0, seconds)
+
+
+def comes_and_goes(entities: Rows) -> NDArray[np.bool_]:
+    """As an autoscaled host does. Its silence is a warning, for a day."""
+    is_extra: NDArray[np.bool_] = entities["is_latecomer"] & ~entities["is_regular"]
+    return is_extra
 
 
 def has_ended(entities: Rows) -> NDArray[np.bool_]:
@@ -97,7 +108,7 @@ def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDAr
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
     wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
     pages: NDArray[np.bool_] = known & (missed_for(entities, listened) > patience(entities) + wait)
-    return pages
+    return pages & ~comes_and_goes(entities)
 
 
 def silence_summary(cadence: float) -> str:

@@ -2,7 +2,7 @@
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record
-from sentinel.common.units import DAY, MINUTE
+from sentinel.common.units import DAY, HOUR, MINUTE
 
 _OLD = 5 * MINUTE  # a sample that is further from its arrival is history, or has a wrong clock
 _FADE = 0.998  # of the longest gap, with each one that follows
@@ -10,7 +10,7 @@ _LEAST_LAG = MINUTE  # less is the way to Sentinel, and no fault of the clock
 # Of an entity, that `keep_time` needs.
 FIELDS = (
     *("time", "born", "heard", "cadence", "longest_gap", "past_gap"),
-    *("arrivals", "rows", "lead", "clock_lag", "in_history"),
+    *("arrivals", "rows", "lead", "clock_lag", "in_history", "stint_from", "is_regular"),
 )
 PACE_SAMPLES = 5  # after which a series' cadence can be believed
 
@@ -22,6 +22,9 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
     if entity.rows == 0:
         entity.time = entity.born = time
         entity.lead, waited, step = 2 * _OLD, 0.0, 0.0
+    if entity.rows == 0 or step > max(HOUR, 4 * max(entity.cadence, pace)):
+        entity.stint_from = time
+    entity.is_regular |= time - entity.stint_from >= DAY
     # History runs much faster than it arrives. A clock that is merely wrong keeps step.
     entity.lead = min(max(entity.lead + step - 4 * waited, 0.0), 2 * _OLD) if abs(lag) > _OLD else 0.0
     is_live = entity.lead < _OLD

@@ -64,6 +64,7 @@ class GapFinder:
         last = self._seen
         last["until"] = np.inf
         gaps: Rows = np.concatenate([*self._found, last[self.end - last["heard"] > liveness.patience(last)]])
+        gaps["is_latecomer"] = self._registry.entities["is_latecomer"][gaps["entity"]]
         return gaps
 
     def _numbers_of(self, batch: Batch) -> NDArray[np.intp]:

@@ -183,10 +183,23 @@ def test_an_office_that_closes_for_weekends_pages_only_until_it_has_done_so_twic
 
 
 @pytest.mark.parametrize("minutes", [20, 360])
-def test_a_weekly_job_stops_paging(minutes):
+def test_a_weekly_job_pages_only_the_first_time(minutes):
     w = World(45)
     job = np.any([w.at(day, 2.2, minutes) for day in range(2, 45, 7)], axis=0)
-    assert not w.run(io=10 + 80 * job + w.noise()).pages(21)
+    assert [day_of(page) for page in w.run(io=10 + 80 * job + w.noise()).pages()] == [2]
+
+
+@pytest.mark.parametrize(("name", "first", "second"), [("errors", 30, 30), ("rps", 0, 0), ("io", 4, 12)])
+def test_a_flood_a_collapse_or_worse_trouble_pages_again_a_week_later(name, first, second):
+    w = World(17)
+    values = (10 + w.noise(0.5)) * np.where(w.at(9, 2, 60), first, np.where(w.at(16, 2, 60), second, 1))
+    assert [day_of(page) for page in w.run(**{name: values}).pages()] == [9, 16]
+
+
+def test_a_rare_count_does_not_collapse_on_its_first_day():
+    for seed in range(150):
+        w = World(1, seed=seed)
+        assert not w.run(errors_per_minute=w.random.poisson(0.5, len(w.t))).pages()
 
 
 def test_a_dip_that_was_called_normal_does_not_excuse_an_outage():

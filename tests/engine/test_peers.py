@@ -6,7 +6,7 @@ import pytest
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine import snapshot
-from sentinel.engine.commands import Compared, Judge, Pause
+from sentinel.engine.commands import Compared, Judge, Pause, Tick
 from sentinel.engine.comparison import Levels, compare_across, take_levels
 from sentinel.engine.groups import find_groups, kin_of
 from sentinel.engine.settings import Rule
@@ -201,3 +201,15 @@ def test_the_batches_make_no_difference():
     outcome = engine_with().feed(batch, trace=True)
     assert fleet.peers() == [outcome.events[-1].alert]
     assert outcome.verdicts.firing[-6:].tolist() == [False, True, False, False, False, False]
+
+
+def test_a_host_that_comes_and_goes_beside_its_group_warns_and_one_that_stayed_a_day_pages():
+    engine, events = engine_with(), []
+    for minute in range(0, 60 * 60, 5):
+        now, hour = NOW + minute * MINUTE, minute / 60
+        spans = {"web01": hour < 3, "web20": 2 < hour < 28, "web21": 2 < hour % 24 < 8, "db9": 2 < hour < 8}
+        for host in [*WEB[1:5], *(host for host, is_up in spans.items() if is_up), *["web22"] * (2 < hour < 8)]:
+            events += send(engine, host, now, now, **{"cpu" if host != "db9" else "io": 50})
+        events += engine.apply(Tick(now, 5 * MINUTE))
+    assert {event.alert.entity for event in events if event.change == "escalated"} == {"web01", "web20", "db9"}
+    assert [event.change for event in events if event.alert.entity == "web22"] == ["opened", "closed"]

@@ -139,6 +139,14 @@ def usual_on(
 
 
 @kernel
+def job_at(history: Record, hour: int, longest: int, usual: float) -> float:
+    """The high of an hour, if the series was much nearer to `usual` so many hours before and after; else NaN."""
+    high = read(history, hour, HIGH)
+    beside = max(read(history, hour - longest, MEAN), read(history, hour + longest, MEAN))
+    return high if state(history, hour) in (SOUND, OUT_OF_BOUNDS) and beside < (high + usual) / 2 else math.nan
+
+
+@kernel
 def _around(history: Record, hour: int, part: int, kind: int) -> float:
     """A high or a low takes in the hours beside it, since jobs and mornings do not start on the minute."""
     value = read(history, hour, part)

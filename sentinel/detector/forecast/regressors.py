@@ -43,6 +43,7 @@ REGRESSORS = np.dtype(
         ("floor", "f8"),
         ("high", "f8"),
         ("low", "f8"),
+        ("last_week", "f8"),  # the highest that it held in this hour a week ago; NaN unless that was brief
         ("level_hour", "f8"),
         ("new_level", "f8"),  # the latest that was accepted
         ("slope", "f4"),
@@ -174,6 +175,7 @@ def lay_out(model: Record, forecast: Record, past: Record, now: Moment, scratch:
             model.predicted[TREND], model.predicted[DAILY], model.predicted[WEEKLY] = trend, daily, weekly
             model.days, model.like_days = days, like_days
     model.ceiling, model.floor = max(weeks[3], daily_ones[3]), min(weeks[4], daily_ones[4])
+    model.last_week = history.job_at(past, now.hour - 7 * 24, int(p.longest_job_hours), model.high)
     forecast.centre, forecast.slope = blended[1], (blended[2] - blended[0]) / 2
     forecast.bend = (blended[0] + blended[2]) / 2 - blended[1]
 

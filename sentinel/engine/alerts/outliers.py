@@ -32,12 +32,14 @@ def report(
         record = registry.entities[registry.entity_rows[entity]]
         born = float(record["born"] + record["clock_lag"])
         # A newcomer's series take some samples to show a level.
-        since = known[0] if known else born if time - born < p["peer_seconds"] else time
+        since = known[0] if known else born if time - born <= p["peer_seconds"] + PERIOD else time
         since = time if is_paused(entity, time) else since
         alerts.outlying.setdefault(entity, {})[name] = since, time
         is_rate = counter.is_counter(registry.series[slot])
         if known and time - since >= max(p["peer_seconds"], registry.series["min_duration"][slot]):
             lasting[entity].append(replace(outlier, seen=replace(outlier.seen, is_rate=is_rate)))
+    for entity in registry.entity_rows.keys() & compared.latecomers:
+        registry.entities["is_latecomer"][registry.entity_rows[entity]] = True
     for entity, outliers in lasting.items():
         if alerts.find(entity, "peer") or any(outlier.excess > 1 for outlier in outliers):
             _fire(registry, alerts, entity, outliers, time)

@@ -77,6 +77,9 @@ ENTITY = np.dtype(
         ("longest_gap", "f4"),  # between arrivals
         ("past_gap", "f4"),  # the same between the samples of its history
         ("accepted_silence", "f4"),  # seconds, that a person has called normal
+        ("stint_from", "f8"),  # since when it has reported without a long break
+        ("is_regular", "?"),  # it has once done so for a day
+        ("is_latecomer", "?"),  # its group was there before it
         ("ended_at", "f8"),  # when its sender said that it had ended; it holds until a later sample
         ("failed_from", "f8"),  # the first and the latest of a run of failed scrapes, in seconds of listening
         ("failed_until", "f8"),

@@ -27,5 +27,5 @@ def test_an_outlier_is_found_across_partitions_and_reported_through_its_own_log(
         for number, result in compare(Everyone(cluster.replicas), cluster.now).items() if minute % 5 == 0 else ():
             cluster.write(number, [result])
     with cluster.replicas[partition_of("web3", PARTITIONS)].reading() as engine:
-        [alert] = engine.alerts.active()
-    assert (alert.entity, alert.kind, alert.blame[0].peers) == ("web3", "peer", 11)
+        [alert] = engine.alerts.open["peer"].values()
+    assert (alert.entity, alert.blame[0].peers) == ("web3", 11)
