@@ -30,6 +30,8 @@ UNITS: dict[str, tuple[float, tuple[tuple[float, str], ...]]] = {
     "volts": (1, ((1, "V"),)),
     "watts": (1, ((1, "W"), (1e3, "kW"), (1e6, "MW"))),
 }
+# What a format may declare. A series' stored state holds a place in this, so it only ever grows at its end.
+DECLARABLE = ("", "By", "By/s", "bit", "bit/s", "%", "s", "ms", "us", "ns", "Cel", "V", "W")
 _SPELLINGS = {
     "bytes": "bytes byte octets",
     "bits": "bits",

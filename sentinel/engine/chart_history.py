@@ -14,12 +14,15 @@ _FINE_SECONDS, _COARSE_SECONDS = 5.0, 20 * MINUTE
 _PLACES = _FINE + _COARSE
 _LONGEST_CHART = 240  # points kept with an alert
 
-# The miss and the band are packed into two bytes each.
+# The miss and the band are packed into two bytes each. So few digits serve only for what is small, so a value is kept
+# relative to the origin or to zero, and what was expected relative to the value or to zero, whichever is nearer.
+_VALUE_FROM_ZERO, _EXPECTED_FROM_ZERO = 0x8000, 1  # in the band's sign, and in the miss's last bit
+_FAR_FROM_ORIGIN = 1e4  # bands
 _PLACE = np.dtype([("time", "u4"), ("value", "f4"), ("miss", "u2"), ("band", "u2")], align=True)
 _COLUMNS = ("time", "value", "expected", "band")
 HISTORY = np.dtype(
     [
-        ("origin", "f8"),  # values are kept relative to it, for 32 bits hold only seven digits
+        ("origin", "f8"),  # near the usual value, for 32 bits hold only seven digits
         ("opened", "f8", 2),  # when each ring's current place was begun
         ("worst", "f4", 2),  # how many bands out its sample is
         ("filled", "u4", 2),
@@ -29,6 +32,7 @@ HISTORY = np.dtype(
 )
 HEAD_BYTES = HISTORY.itemsize - _PLACES * _PLACE.itemsize
 POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band", "<f8")])  # NaN while learning
+DETAIL = np.dtype([*POINT.descr, ("is_rate", "?")], align=True)
 
 
 @kernel
@@ -54,14 +58,40 @@ def record(history: Record, series: Record) -> None:
         if history.filled[ring] == 0 or abs(series.time - history.opened[ring]) >= seconds:
             history.opened[ring] = series.time
             history.filled[ring] += 1
+            if ring == 1 and series.judged and abs(series.expected - history.origin) > _FAR_FROM_ORIGIN * series.band:
+                _move_origin(history, series.expected)
         elif bands <= max(history.worst[ring], 1):
             continue  # a place keeps its first sample, unless a later one is further out of its band
         place = history.places[first + (history.filled[ring] - 1) % places]
         history.worst[ring] = bands
         place.time = min(max(series.time, 0), 2.0**32 - 1)
-        place.value = series.value - history.origin
-        place.miss = robust.pack(series.value - series.expected if series.judged else np.nan)
+        from_zero = abs(series.expected) < off
+        miss = -series.expected if from_zero else series.value - series.expected
+        place.miss = robust.pack(miss if series.judged else np.nan) & ~_EXPECTED_FROM_ZERO | from_zero
         place.band = robust.pack(series.band if series.judged else np.nan)
+        _put_value(place, series.value, history.origin)
+
+
+@kernel
+def _put_value(place: Record, value: float, origin: float) -> None:
+    from_zero = abs(value) < abs(value - origin)
+    place.value = value - origin * (not from_zero)
+    place.band = place.band & ~_VALUE_FROM_ZERO | _VALUE_FROM_ZERO * from_zero
+
+
+@kernel
+def _move_origin(history: Record, origin: float) -> None:
+    for at in range(_PLACES):
+        place = history.places[at]
+        _put_value(place, place.value + history.origin * (place.band < _VALUE_FROM_ZERO), origin)
+    history.origin = origin
+
+
+def pack_bands(places: Rows, misses: Rows, bands: Rows) -> None:
+    """Into places whose values are all relative to the origin."""
+    places["miss"] = robust.pack_all(misses) | _EXPECTED_FROM_ZERO
+    places["miss"] ^= _EXPECTED_FROM_ZERO
+    places["band"] = robust.pack_all(np.abs(bands))
 
 
 def read(history: Record) -> Rows:
@@ -83,8 +113,11 @@ def _table(history: Record) -> Rows:
     """A column for each field of `POINT`, since numpy is many times slower with fields."""
     (fine, coarse), places = history["filled"].tolist(), history["places"]
     table = np.empty((_PLACES, len(_COLUMNS)))
-    table[:, 0], table[:, 1] = places["time"], places["value"] + history["origin"]
-    table[:, 2], table[:, 3] = table[:, 1] - robust.unpack_all(places["miss"]), robust.unpack_all(places["band"])
+    miss, band = places["miss"], places["band"]
+    from_zero = miss & _EXPECTED_FROM_ZERO
+    table[:, 0], table[:, 1] = places["time"], places["value"] + history["origin"] * (band < _VALUE_FROM_ZERO)
+    table[:, 2] = table[:, 1] * (from_zero == 0) - robust.unpack_all(miss ^ from_zero)
+    table[:, 3] = np.abs(robust.unpack_all(band))
     return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
 
 

@@ -21,6 +21,7 @@ from sentinel.engine import chart_history, endings, liveness, loop
 from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.episode import Change
+from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.arrays import LoopArrays
 from sentinel.engine.commands import (
@@ -155,12 +156,12 @@ class Engine:
         return row is not None and bool(self.registry.entities["in_history"][row])
 
     def feed(self, batch: Batch, trace: bool = False, detail: bool = False, examples: bool = False) -> Outcome:
-        """`trace` asks for a verdict on each row, `detail` for a `chart_history.POINT` for each value, and `examples`
+        """`trace` asks for a verdict on each row, `detail` for a `chart_history.DETAIL` for each value, and `examples`
         for the evidence on each value that the network was asked about.
         """
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
         rows = np.zeros(len(times), loop.TRACE) if trace else _NO_TRACE
-        points = np.zeros(len(values) if detail else 0, chart_history.POINT)
+        points = np.zeros(len(values) if detail else 0, chart_history.DETAIL)
         kept = np.zeros(len(values), loop.EXAMPLE) if examples else _NO_EXAMPLES
         groups, run = np.array(batch.rows, np.int32), self._start_run(batch)
 
@@ -227,12 +228,13 @@ class Engine:
                 alerts.close(entity, "model", time)
             case ModelAlert(entity, time, summary, score, blame, pages):
                 alert = explain.fire(registry, alerts, entity, "model", time, summary=summary, score=score, blame=blame)
-                explain.keep_charts(registry, alerts, alert)
+                keep_charts(registry, alerts, alert)
                 if pages:
                     alerts.escalate(alert, time - alert.clock_lag)
             case Forget(entity, now):
                 alerts.excuses.muted_entities.pop(entity, None)
                 if entity in registry.entity_rows:
+                    registry.note_retirement(entity, now)
                     self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
             case Mute(subject, until, now):
                 alerts.now = now or alerts.now

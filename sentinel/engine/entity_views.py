@@ -29,6 +29,7 @@ class Series(msgspec.Struct):
     expected: float
     low: float
     high: float
+    unit: str
 
 
 class EntityDetail(Entity):
@@ -61,9 +62,10 @@ def describe(engine: Engine, name: str, now: float) -> Entity:
 
 def detail(engine: Engine, name: str, now: float) -> EntityDetail:
     registry = engine.registry
-    view = views.view_series(registry, np.fromiter(registry.members[registry.entity_rows[name]].values(), np.intp))
+    slots = registry.members[registry.entity_rows[name]].values()
+    view = views.view_series(registry, np.fromiter(slots, np.intp))
     columns = (column.tolist() for column in (view.value, view.expected, view.low, view.high))
-    series = list(map(Series, view.names, *columns))
+    series = list(map(Series, view.names, *columns, map(registry.unit_of, slots)))
     return EntityDetail(**msgspec.structs.asdict(describe(engine, name, now)), series=series)
 
 

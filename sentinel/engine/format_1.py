@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from sentinel.common.records import Rows
-from sentinel.detector import counter, format_1, paging, peers, robust
+from sentinel.detector import counter, format_1, paging, peers
+from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import FLEET
 from sentinel.engine.alerts.feedback import LIFETIME
@@ -45,8 +46,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     _copy_shared_fields(stored["entity_models"]["modes"][["sizes", "current"]], evidence["modes"])
     evidence["modes"]["checks"] = 10 * (evidence["modes"]["sizes"] > 0)
     places, old_places = arrays["histories"]["places"], stored["histories"]["places"]
-    places["miss"] = robust.pack_all(old_places["value"] - old_places["expected"])
-    places["band"] = robust.pack_all(old_places["band"])
+    chart_history.pack_bands(places, old_places["value"] - old_places["expected"], old_places["band"])
     for first in range(0, len(series), _AT_ONCE):
         rows = slice(first, first + _AT_ONCE)
         parts = series, stored["models"], stored["profiles"], arrays["series_models"], arrays["hourly_histories"]

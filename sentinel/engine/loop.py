@@ -170,6 +170,9 @@ def _take_row(
             _take(run, state, entity, slot, values[column], now, own_time)
             state.taken[taken] = slot
             taken += 1
+        elif fate in (Fate.LATE, Fate.FUTURE_TIME):
+            state.series[slot].untimely += 1
+            state.series[slot].untimely_fate = fate.value
     at = 0
     while taken > 0 and at < len(programs):
         slot, end = programs[at], at + 2 + programs[at + 1]
@@ -241,6 +244,6 @@ def _detail(points: Rows, state: LoopArrays, slots: Integers, time: float) -> No
         entry.time, entry.value, entry.expected, entry.band = time, math.nan, math.nan, math.nan
         if slots[column] >= 0 and state.series[slots[column]].time == time and state.series[slots[column]].has_value:
             series = state.series[slots[column]]
-            entry.value = series.value
+            entry.value, entry.is_rate = series.value, counter.is_counter(series)
             if series.judged:
                 entry.expected, entry.band = series.expected, series.band

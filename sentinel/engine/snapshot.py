@@ -38,6 +38,7 @@ class EngineSnapshot(msgspec.Struct):
     entity_labels: list[int] = []  # for each row, its place among those
     series_labels: list[int] = []
     contested: dict[int, float] = {}
+    retired: dict[str, float] = {}
 
 
 def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
@@ -63,6 +64,7 @@ def take_snapshot(engine: Engine) -> tuple[EngineSnapshot, dict[str, Rows]]:
         list(map(places.__getitem__, entities.label_texts)),
         list(map(places.__getitem__, series.label_texts)),
         registry.contested,
+        registry.retired,
     )
     arrays = {part: array[: len(table.names)] for table in tables for part, array in table.arrays.items()}
     return snapshot, arrays
@@ -76,6 +78,7 @@ def restore(snapshot: EngineSnapshot, arrays: Mapping[str, Rows]) -> Engine:
     engine = Engine(snapshot.settings, ZoneInfo(snapshot.zone), alerts=snapshot.alerts)
     engine.clock, engine.zone_change = snapshot.clock, snapshot.zone_change
     engine.registry.pauses, engine.registry.contested = snapshot.pauses, snapshot.contested
+    engine.registry.retired = snapshot.retired
     texts = snapshot.label_texts or []
     engine.fates[: len(snapshot.fates)] = snapshot.fates
     for table, names, free, labels in (

@@ -11,6 +11,7 @@ from sentinel.common.units import MINUTE
 from sentinel.engine import liveness
 from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import ITSELF
+from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry.registry import Registry
@@ -132,9 +133,10 @@ class Timers:
         summary = liveness.silence_summary(float(entity["cadence"]))
         if liveness.is_dead(entity):
             idle, summary = self._clock.listened - float(entity["died"]), "reported as offline"
-        self._alerts.fire(
+        alert = self._alerts.fire(
             name, "silence", now - idle, len(self._registry.entity_table), float(entity["cadence"]), summary=summary
         )
+        keep_charts(self._registry, self._alerts, alert)
 
     def _close_stranded(self) -> None:
         """Nothing will come to close a silent entity's anomaly. One that pages stays, for it has not recovered."""

@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from sentinel.common.text import holding
 from sentinel.common.units import DAY
 from sentinel.engine import charts, entity_views
 from sentinel.engine.alerts.alert import FLEET, ITSELF
@@ -23,10 +24,11 @@ Seconds = Annotated[float, Meta(ge=0, le=366 * DAY)]  # from now; 0 ends what is
 
 class ListEntities(Query[StateAccess, EntityList]):
     match: Pattern = "*"
+    search: Pattern = ""
     limit: Limit = 1000
 
     def answer(self, state: StateAccess) -> EntityList:
-        names = _matching(state, self.match)
+        names = holding(_matching(state, self.match), self.search)
         with state.reading() as engine:
             return entity_views.worst(engine, names, self.limit, time.time())
 

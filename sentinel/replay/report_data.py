@@ -3,15 +3,19 @@
 import heapq
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from sentinel.common.annotations import Annotation
+from sentinel.common.quantities import unit_of
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Batch, Shape
-from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.alerts.alert import Alert, Blamed
 from sentinel.engine.chart_history import POINT
+from sentinel.engine.charts import overdue
 from sentinel.engine.engine import Engine, Outcome
 
 MOST_CHARTS = 200  # of whole series
@@ -25,6 +29,11 @@ Key = tuple[str, str]  # entity and series
 Indexes = NDArray[np.intp]
 
 
+class Measure(NamedTuple):
+    unit: str
+    stopped_for: float | None = None  # before its entity's last sample
+
+
 def severity_rank(alert: Alert) -> tuple[bool, float]:
     return alert.severity == "critical", alert.score or 1.0
 
@@ -35,6 +44,8 @@ class ReportData:
 
     charts: dict[Key, Rows] = field(default_factory=dict)  # those that matter most first
     close_ups: dict[str, dict[str, Rows]] = field(default_factory=dict)  # by alert id, then series
+    measures: dict[Key, Measure] = field(default_factory=dict)  # of the charts
+    close_up_units: dict[str, dict[str, str]] = field(default_factory=dict)
     series: dict[str, int] = field(default_factory=dict)  # how many each entity has
     events: dict[str, list[Annotation]] = field(default_factory=dict)  # of the entities that have a chart
     _claims: dict[Key, tuple[bool, float]] = field(default_factory=dict)  # to be among the charts
@@ -43,19 +54,29 @@ class ReportData:
     def absorb(self, other: "ReportData") -> None:
         """Another file may go on with the same entity."""
         for key, points in other.charts.items():
-            self.charts[key] = _joined([self.charts[key], points], _SPANS) if key in self.charts else points
+            ours, theirs = self.measures.get(key), other.measures[key]
+            if ours is None or (ours.unit != theirs.unit and len(points) > len(self.charts[key])):
+                self.charts[key], self.measures[key] = points, theirs
+            elif ours.unit == theirs.unit:
+                self.measures[key] = theirs if points["time"][-1] > self.charts[key]["time"][-1] else ours
+                self.charts[key] = _joined([self.charts[key], points], _SPANS)
             self._claims[key] = max(other._claims[key], self._claims.get(key, other._claims[key]))
         self.series |= {entity: max(count, self.series.get(entity, 0)) for entity, count in other.series.items()}
         self.close_ups |= other.close_ups
         self.events |= other.events
+        self.close_up_units |= other.close_up_units
         self._ranks |= other._ranks
         self._claims = dict(heapq.nlargest(MOST_CHARTS, self._claims.items(), key=lambda item: item[1]))
         self._ranks = dict(heapq.nlargest(MOST_CLOSE_UPS, self._ranks.items(), key=lambda item: item[1]))
         self.charts = {key: self.charts[key] for key in self._claims}
+        self.measures = {key: self.measures[key] for key in self._claims}
         self.close_ups = {alert_id: self.close_ups[alert_id] for alert_id in self._ranks}
+        self.close_up_units = {alert_id: self.close_up_units[alert_id] for alert_id in self._ranks}
 
 
 class Recorder:
+    """A series that is taken for a counter only from some time on is two owners of points: `2 * number + is_rate`."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._numbers: dict[Key, int] = {}
@@ -65,13 +86,15 @@ class Recorder:
         self._points: list[Rows] = [np.zeros(0, POINT)]
         self._worst: dict[str, Alert] = {}
         self._close_ups: dict[str, dict[str, Rows]] = {}
+        self._close_up_units: dict[str, dict[str, str]] = {}
         self._claims: dict[Key, tuple[bool, float]] = {}
 
     def add(self, batch: Batch, outcome: Outcome) -> None:
         """The outcome is that of feeding the batch with `detail`."""
         assert outcome.points is not None
         has_value = ~np.isnan(outcome.points["value"]) & np.isfinite(outcome.points["time"])
-        owners, points = self._owners_of(batch), outcome.points
+        owners = 2 * self._numbers_of(batch) + outcome.points["is_rate"]
+        points = repack_fields(outcome.points[list(POINT.names or ())])
         if not has_value.all():
             owners, points = owners[has_value], points[has_value]
         self._follow_alerts({event.alert.id: event.alert for event in outcome.events}, owners, points)
@@ -84,18 +107,33 @@ class Recorder:
     def finish(self) -> ReportData:
         owners, points = self._thin()
         report_data, keys, claims = ReportData(), list(self._numbers), {}
-        for number in np.flatnonzero(np.bincount(owners)).tolist():
+        for number in np.flatnonzero(np.bincount(owners // 2)).tolist():
             entity, _ = key = keys[number]
             place = report_data.series[entity] = report_data.series.get(entity, 0) + 1
             claims[key] = self._claims.get(key, (False, -place))  # after the blamed, every entity's first series
         report_data._claims = dict(heapq.nlargest(MOST_CHARTS, claims.items(), key=lambda item: item[1]))
-        report_data.charts = {key: _in_order(points[owners == self._numbers[key]]) for key in report_data._claims}
-        report_data.close_ups = self._close_ups
+        for key in report_data._claims:
+            readings, rates = (_in_order(points[owners == 2 * self._numbers[key] + is_rate]) for is_rate in (0, 1))
+            is_rate = len(rates) > 0 and not (len(readings) and readings["time"][-1] > rates["time"][-1])
+            chart = report_data.charts[key] = _as_rates(readings, rates) if is_rate else readings
+            report_data.measures[key] = Measure(self._unit_of(key, is_rate), self._stopped_for(key, chart["time"][-1]))
+        report_data.close_ups, report_data.close_up_units = self._close_ups, self._close_up_units
         report_data._ranks = {alert_id: severity_rank(alert) for alert_id, alert in self._worst.items()}
         log, labels_of = self._engine.alerts.aftermath.log, self._engine.registry.labels_of
         charted = {key[0] for key in report_data.charts} | {alert.entity for alert in self._worst.values()}
         report_data.events = {name: log.about(name, labels_of(name), -math.inf, math.inf) for name in charted}
         return report_data
+
+    def _unit_of(self, key: Key, is_rate: bool) -> str:
+        slot = self._engine.registry.find(*key)
+        return unit_of(key[1], is_rate) if slot == NOBODY else self._engine.registry.unit_of(slot, is_rate)
+
+    def _stopped_for(self, key: Key, last: float) -> float | None:
+        registry = self._engine.registry
+        if (slot := registry.find(*key)) == NOBODY:
+            return None
+        series = registry.series[slot]
+        return overdue(float(registry.entities["time"][series["entity"]] - last), float(series["cadence"]))
 
     @property
     def _spans(self) -> int:
@@ -107,7 +145,7 @@ class Recorder:
         self._owners, self._points = [owners[kept]], [np.take(points, kept)]
         return self._owners[0], self._points[0]
 
-    def _owners_of(self, batch: Batch) -> Indexes:
+    def _numbers_of(self, batch: Batch) -> Indexes:
         """For each value, the number of its series."""
         if self._namings != self._engine.namings:
             self._namings, self._shapes = self._engine.namings, {}
@@ -127,20 +165,26 @@ class Recorder:
         candidates = (alert for alert in (self._worst | changed).values() if alert.blame)
         self._worst = {alert.id: alert for alert in heapq.nlargest(MOST_CLOSE_UPS, candidates, key=severity_rank)}
         self._close_ups = {alert_id: self._close_ups.get(alert_id, {}) for alert_id in self._worst}
+        self._close_up_units = {alert_id: self._close_up_units.get(alert_id, {}) for alert_id in self._worst}
         earliest = points["time"].min(initial=math.inf)
         for alert in self._worst.values():
-            before, charts = self._close_ups[alert.id], {}
-            for name in (blamed.series for blamed in alert.blame[:_SERIES_OF_AN_ALERT]):
-                since, until = self._window(alert, name)
-                if name in before and until < earliest and alert.id not in changed:
-                    charts[name] = before[name]
-                    continue
-                # The engine's own chart has what came in earlier batches, and the series that formulas derive.
-                kept = np.frombuffer(self._engine.alerts.charts.get(alert.id, {}).get(name, b""), POINT)
-                fresh = points[owners == self._numbers.get((alert.entity, name), NOBODY)]
-                parts = [fresh, before.get(name, kept), kept[kept["time"] < fresh["time"].min(initial=math.inf)]]
-                charts[name] = _joined([p[(p["time"] >= since) & (p["time"] <= until)] for p in parts], _CLOSE_UP_SPANS)
-            self._close_ups[alert.id] = charts
+            if alert.id in changed or any(
+                self._window(alert, name)[1] >= earliest for name in self._close_ups[alert.id]
+            ):
+                blame = alert.blame[:_SERIES_OF_AN_ALERT]
+                self._close_ups[alert.id] = {one.series: self._close_up(alert, one, owners, points) for one in blame}
+
+    def _close_up(self, alert: Alert, blamed: Blamed, owners: Indexes, points: Rows) -> Rows:
+        """In the unit of the blame."""
+        name, alerts, units = blamed.series, self._engine.alerts, self._close_up_units[alert.id]
+        unit, (since, until) = self._unit_of((alert.entity, name), blamed.is_rate), self._window(alert, name)
+        fresh = points[owners == 2 * self._numbers.get((alert.entity, name), NOBODY) + blamed.is_rate]
+        # The engine's own chart has what came in earlier batches, and the series that formulas derive.
+        has_kept = alerts.chart_units.get(alert.id, {}).get(name) == unit
+        kept = np.frombuffer(alerts.charts[alert.id][name] if has_kept else b"", POINT)
+        before = self._close_ups[alert.id].get(name, kept) if units.get(name) == unit else kept
+        parts, units[name] = [fresh, before, kept[kept["time"] < fresh["time"].min(initial=math.inf)]], unit
+        return _joined([part[(part["time"] >= since) & (part["time"] <= until)] for part in parts], _CLOSE_UP_SPANS)
 
     def _window(self, alert: Alert, series: str) -> tuple[float, float]:
         registry = self._engine.registry
@@ -152,7 +196,7 @@ class Recorder:
 
 
 def _extremes(owners: Indexes, points: Rows, spans: int) -> Indexes:
-    """Which points are their series' lowest or highest in a span of time, so that thinning hides no spike.
+    """Which points are their series' last, or its lowest or highest in a span of time, so that no spike is lost.
 
     A span is a power of two seconds, so each lies within one of those that a longer history will have.
     """
@@ -162,10 +206,10 @@ def _extremes(owners: Indexes, points: Rows, spans: int) -> Indexes:
     first, last = np.full(count, times.max()), np.full(count, times.min())
     np.minimum.at(first, owners, times)
     np.maximum.at(last, owners, times)
-    seconds = np.exp2(np.ceil(np.log2(np.maximum((last - first) / (spans - 1), 1e-3))))
+    seconds = np.exp2(np.ceil(np.log2(np.maximum((last - first) / (spans - 2), 1e-3))))
     places = np.floor(times / seconds[owners]) - np.floor(first / seconds)[owners]
     cells = owners * spans + places.astype(np.intp)
-    chosen = np.zeros(len(points), bool)
+    chosen = times == last[owners]
     for signed in (values, -values):
         highest, at = np.full(count * spans, -np.inf), np.full(count * spans, NOBODY)
         np.maximum.at(highest, cells, signed)
@@ -173,6 +217,13 @@ def _extremes(owners: Indexes, points: Rows, spans: int) -> Indexes:
         at[cells[winners]] = winners
         chosen[at[at != NOBODY]] = True
     return np.flatnonzero(chosen)
+
+
+def _as_rates(readings: Rows, rates: Rows) -> Rows:
+    """A counter's readings from before it was known for one give their growth, which has no band."""
+    grown = np.full(max(len(readings) - 1, 0), np.nan, POINT)
+    grown["time"], grown["value"] = readings["time"][1:], np.diff(readings["value"]) / np.diff(readings["time"])
+    return _joined([rates, grown[grown["value"] >= 0]], _SPANS) if len(grown) else rates
 
 
 def _joined(parts: list[Rows], spans: int) -> Rows:

@@ -15,7 +15,7 @@ from sentinel.engine.annotation_views import marked
 from sentinel.engine.charts import Chart, as_chart
 from sentinel.ingest.tables.source import short_name
 from sentinel.replay import printing, visitor_output
-from sentinel.replay.report_data import ReportData, severity_rank
+from sentinel.replay.report_data import Measure, ReportData, severity_rank
 from sentinel.replay.run import Result
 from sentinel.replay.visitors import Findings
 from sentinel.visitors import views
@@ -64,8 +64,8 @@ def _content(alerts: list[Alert], report_data: ReportData, notes: list[str]) -> 
     unlisted_notes = [f"And {len(notes) - _MOST_NOTES:,} more such notes."] * (len(notes) > _MOST_NOTES)
     owners = {alert.id: alert.entity for alert in alerts}
 
-    def chart(entity: str, series: str, points: Rows) -> Chart:
-        return marked(as_chart(series, points), report_data.events.get(entity, []))
+    def chart(entity: str, series: str, points: Rows, measure: Measure) -> Chart:
+        return marked(as_chart(series, points, None, *measure), report_data.events.get(entity, []))
 
     return {
         "notes": [note[:_LONGEST_NOTE] for note in notes[:_MOST_NOTES]] + unlisted_notes,
@@ -73,10 +73,15 @@ def _content(alerts: list[Alert], report_data: ReportData, notes: list[str]) -> 
         "alerts": listed,
         "entity_count": len(report_data.series),
         "entities": _entities(alerts, listed, report_data),
-        "charts": [{"entity": key[0], "chart": chart(*key, points)} for key, points in report_data.charts.items()],
+        "charts": [
+            {"entity": key[0], "chart": chart(*key, points, report_data.measures[key])}
+            for key, points in report_data.charts.items()
+        ],
         "close_ups": {
             alert_id: [
-                chart(owners.get(alert_id, ""), series, points) for series, points in charts.items() if len(points)
+                chart(owners.get(alert_id, ""), series, points, Measure(report_data.close_up_units[alert_id][series]))
+                for series, points in charts.items()
+                if len(points)
             ]
             for alert_id, charts in report_data.close_ups.items()
         },

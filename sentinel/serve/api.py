@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 from sentinel.common.errors import UserError
 from sentinel.engine.alerts.alert import Feedback
 from sentinel.ingest.decode.events import EventBody
-from sentinel.queries import alerts, entities, events, models, visitors
+from sentinel.queries import alerts, entities, events, models, mutes, visitors
 from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, QueryError, StateAccess
 from sentinel.serve.source import Source
@@ -32,6 +32,7 @@ _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
     "/events/delete": events.DeleteEvent,
     "/forget": entities.ForgetEntity,
     "/mute": entities.MuteEntity,
+    "/mutes": mutes.ListMutes,
     "/maintenance": entities.StartMaintenance,
     "/models": models.ListModels,
     "/visitors": visitors.ListVisitors,

@@ -137,3 +137,18 @@ def test_only_a_report_is_overwritten(tmp_path, report, command):
     earlier = report.read_bytes()
     assert sentinel(command, tmp_path / "missing", "--report", report).exit_code == 1
     assert report.read_bytes() == earlier
+
+
+def test_a_chart_ends_with_its_last_row_and_a_counters_holds_only_rates(tmp_path, report):
+    random, length = np.random.default_rng(0), 5000
+    growth = random.integers(90, 110, length) * STEP
+    growth[4000:4010] *= 20
+    columns = [START + STEP * np.arange(length), random.normal(50, 5, length), 10**9 + growth.cumsum()]
+    rows = [[*row, 7 if at < 3000 else ""] for at, row in enumerate(zip(*(c.tolist() for c in columns), strict=True))]
+    sentinel("replay", write_table(tmp_path / "a.csv", ["time", "cpu", "orders", "gone"], rows), "--report", report)
+    charts = {one["chart"]["series"]: one["chart"] for one in content_of(report)["charts"]}
+    cpu, orders = charts["cpu"], charts["orders"]
+    assert (cpu["time"][-1], cpu["value"][-1]) == (rows[-1][0], pytest.approx(rows[-1][1], abs=0.01))
+    assert (orders["unit"], max(orders["value"])) == ("/s", growth.max() / STEP)
+    assert orders["time"][0] < rows[12][0]
+    assert (cpu["stopped_for"], charts["gone"]["stopped_for"]) == (None, 2000 * STEP)

@@ -1,12 +1,15 @@
 """The routes behind the page."""
 
+import time
+
 import numpy as np
 import pytest
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.common.secret import Secret
 from sentinel.engine.chart_history import POINT
 from sentinel.engine.charts import as_chart
-from sentinel.engine.commands import Forget
+from sentinel.engine.commands import Forget, Tick
 from sentinel.serve.report import ASSETS
 from tests.support.source import EngineSource
 
@@ -71,3 +74,77 @@ def test_every_asset_is_served_under_the_policy_and_behind_the_token():
 def test_another_sites_page_cannot_load_the_scripts(source):
     headers = {"Origin": "http://other.example", "Sec-Fetch-Site": "cross-site"}
     assert source.client.get("/assets/live.js", headers=headers).status_code == 403
+
+
+def feed_values(source, start=None, **columns):
+    table = np.column_stack(list(columns.values())).astype(float)
+    times = (start or time.time() // 1 - 10 * len(table)) + 10.0 * np.arange(len(table))
+    batch = Batch(times[-1])
+    batch.add_table(Shape("web", tuple(columns)), times, table)
+    source.submit(batch)
+    return times
+
+
+@pytest.mark.parametrize("glitch", [4294967295, -1e30, 0])
+@pytest.mark.parametrize("at", [0, 395])
+@pytest.mark.parametrize(("level", "noise"), [(21.31, 0.1), (1e12, 1)])
+def test_a_glitch_spoils_no_other_number(source, glitch, at, level, noise):
+    values = level + noise * np.random.default_rng(0).normal(size=400)
+    values[at] = glitch
+    times = feed_values(source, x=values)
+    [chart] = charts_of(source, "web").json["charts"]
+    sent = values[np.searchsorted(times, chart["time"])]
+    assert chart["value"] == pytest.approx(sent, rel=1e-3)
+    assert chart["value"][-4:] == pytest.approx(values[-4:], abs=noise / 100)
+    assert chart["expected"][-10:-4] == pytest.approx([level] * 6, rel=0.02)
+
+
+def test_a_chart_ends_with_the_latest_value_or_tells_its_age(source):
+    source.feed("web", 100, step=1, fast=10, stopped=10)
+    source.feed("web", 62, step=1, fast=10)
+    source.feed("web", 1, step=1, fast=10.5)
+    fast, stopped = charts_of(source, "web").json["charts"]
+    assert fast["value"][-1] == pytest.approx(source.engine.registry.series["value"][0], abs=0.01)
+    assert (fast["stopped_for"], stopped["stopped_for"]) == (None, pytest.approx(63))
+
+
+def test_modes_are_told_by_any_of_many_series(source):
+    random, is_busy = np.random.default_rng(0), np.arange(1500) // 100 % 2
+    columns = {f"a{n}": random.normal(50, 1, 1500) for n in range(200)}
+    telling = {f"z{n}_bytes": random.normal(50 + 40 * is_busy, 1) for n in range(40)}
+    feed_values(source, **columns, **telling)
+    modes = charts_of(source, "web").json["modes"]
+    assert len(modes) > 1 and modes[0]["centre"].keys() <= telling.keys()
+    assert set(modes[0]["units"].values()) == {"bytes"}
+
+
+def test_an_alerts_chart_holds_readings_or_rates_but_never_both(source):
+    readings = np.r_[np.full(400, 1e6), 1e6 + 3e6 * np.arange(1, 30)]
+    feed_values(source, rx_bytes=readings)
+    [alert] = source.client.get("/api/alerts").json
+    [chart] = source.client.get(f"/api/alerts/{alert['id']}/charts").json["charts"]
+    is_rate = alert["blame"][0]["is_rate"]
+    assert chart["unit"] == "bytes" + "/s" * is_rate
+    assert set(chart["value"]) <= ({0, 3e5} if is_rate else set(readings))
+    [chart] = charts_of(source, "web").json["charts"]
+    assert (chart["unit"], set(chart["value"])) == ("bytes/s", {3e5})
+
+
+def test_a_silence_keeps_its_chart(source):
+    for _ in range(8):
+        source.feed("web", 1, cpu=30)
+        source.submit(Tick(time.time(), 10))
+    source.submit(Tick(time.time(), 100))
+    path = f"/api/alerts/{source.engine.alerts.find('web', 'silence').id}/charts"
+    [before] = source.client.get(path).json["charts"]
+    source.submit(Forget("web", time.time()))
+    [after] = source.client.get(path).json["charts"]
+    assert len(after["value"]) == 8 and after["value"] == before["value"] and before["stopped_for"] == 110
+
+
+def test_a_search_ignores_case_and_accents(source):
+    for name in ("Zürich", "Zu\u0308rich-2", "zurich-3", "Bern"):
+        source.feed(name, 1, Größe=1, other=1)
+    for text in ("zurich", "ZÜRICH"):
+        assert source.client.get("/api/entities", query_string={"search": text}).json["total"] == 3
+    assert charts_of(source, "Bern", search="grosse").json["total"] == 1

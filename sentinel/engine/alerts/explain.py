@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from sentinel.common.records import NOBODY
 from sentinel.detector import counter, findings, judgement
 from sentinel.detector.forecast import exhaustion
-from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import Alert, Blamed, Kind
 from sentinel.engine.alerts.episode import Change
-from sentinel.engine.alerts.store import HISTORY, AlertStore
+from sentinel.engine.alerts.kept_charts import keep_charts
+from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.loop import BLAMED
 from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
@@ -100,19 +100,6 @@ def _is_other_trouble(alert: Alert, blame: tuple[Blamed, ...], in_history: bool)
     """Than what the alert was excused for."""
     names = {blamed.series for blamed in blame} - {blamed.series for blamed in alert.blame}
     return (alert.feedback == "normal" and bool(names)) or (alert.historical and not in_history)
-
-
-def keep_charts(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
-    """The history is short, and the alert may be read the next morning."""
-    kept, histories = alerts.charts.get(alert.id, {}), registry.series_table.arrays["histories"]
-    slots = {blamed.series: registry.find(alert.entity, blamed.series) for blamed in alert.blame[:_IN_SUMMARY]}
-    alerts.charts[alert.id] = {
-        name: chart_history.merge(kept.get(name, b""), histories[slot])
-        for name, slot in slots.items()
-        if slot != NOBODY
-    }
-    if len(alerts.charts) > HISTORY:
-        del alerts.charts[next(iter(alerts.charts))]
 
 
 def explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from sentinel.common.records import NOBODY, Record
 from sentinel.detector import counter, judgement
 from sentinel.detector.clock import PERIOD
 from sentinel.engine.alerts import explain
+from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Compared, Outlier
 from sentinel.engine.loop import BLAMED
@@ -75,7 +76,7 @@ def _fire(registry: Registry, alerts: AlertStore, entity: str, outliers: list[Ou
     was_open, own_time = alert is not None, time - float(record["clock_lag"])
     if not alert or is_news or (pages(outliers[0]) and alert.id not in alerts.urgent):
         alert = explain.fire(registry, alerts, entity, "peer", own_time, **explain.explained(blame))
-    explain.keep_charts(registry, alerts, alert)
+    keep_charts(registry, alerts, alert)
     # Not at its opening, when it cannot yet be told whether others open with it.
     if was_open and pages(outliers[0]):
         alerts.escalate(alert, own_time)

@@ -21,6 +21,7 @@ def rename_series(alerts: AlertStore, entity: str, names: Mapping[str, str], lab
             alerts.suspects[alert.id] = rekeyed(alerts.suspects[alert.id])
         if alert.id in alerts.charts:
             alerts.charts[alert.id] = rekeyed(alerts.charts[alert.id])
+            alerts.chart_units[alert.id] = rekeyed(alerts.chart_units.get(alert.id, {}))
         blame = tuple(
             replace(one, series=names.get(one.series, one.series), sibling=names.get(one.sibling or "", one.sibling))
             for one in alert.blame

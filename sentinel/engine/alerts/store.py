@@ -61,6 +61,7 @@ class AlertStore(msgspec.Struct, dict=True):
     now: float = 0.0  # by Sentinel's clock
     suspects: dict[str, dict[str, Suspect]] = {}  # of the latest anomalies, by alert id and series
     charts: dict[str, dict[str, bytes]] = {}  # of the latest alerts, by id and series: `history.POINT`s
+    chart_units: dict[str, dict[str, str]] = {}  # of those
     events: list[Event] = []  # since `take_events`
     group_waits: dict[str, GroupWait] = {}  # by id
     aftermath: Aftermath = msgspec.field(default_factory=Aftermath)

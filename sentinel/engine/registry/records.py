@@ -52,6 +52,9 @@ SERIES = np.dtype(
         ("signed", "?"),  # it has been below zero
         ("inherited", "?"),  # version 0.1 named it
         ("in_use", "u1"),
+        ("declared_unit", "u1"),  # its place in `quantities.DECLARABLE`
+        ("untimely_fate", "u1"),  # the `Fate` of the latest of these:
+        ("untimely", "u4"),  # samples that were refused as late, or as of the future
     ],
     align=True,
 )

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from sentinel.common.quantities import unit_of
+from sentinel.common.quantities import DECLARABLE, unit_of
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Labels
 from sentinel.common.series_names import answers_to, metric_of
@@ -23,7 +23,7 @@ from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
 from sentinel.engine.settings import MAX_LABEL_LENGTH, MAX_LABELS, DetectionSettings, Rule
 
-_MOST_PAUSES = 100
+_MOST_PAUSES, _MOST_RETIRED = 100, 10_000
 _RATES_OF_A_COUNTER, _RESETS = 0.8, 3  # the least share of its readings that give a rate, but for so many
 IGNORED = -2  # in place of the row of a series that a rule ignores
 MANY = ""  # in place of the value of a label that tells an entity's series apart, and so does not describe it
@@ -44,6 +44,7 @@ class Registry:
         self.entity_rows: dict[str, int] = {}
         self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
         self.pauses: list[Pause] = []  # kept for the entities that appear during one
+        self.retired: dict[str, float] = {}  # when each was forgotten, until it reports again
         self.contested: dict[int, float] = {}  # by series: since when its name has also come with other labels
         self.on_naming: Callable[[str, dict[str, str]], None] = lambda *_: None  # an entity; its old and new names
         self.version = 0  # rises whenever a series, a name, a label or a rule has changed
@@ -101,9 +102,10 @@ class Registry:
         """Whether its values are a counter's growth per second."""
         return self.series["kind"].item(slot) in (counter.GUESSED_COUNTER, counter.COUNTER)
 
-    def unit_of(self, slot: int) -> str:
-        """Of its values, as `quantities.written` takes it."""
-        return unit_of(self.series_table.name(slot), self.is_rate(slot))
+    def unit_of(self, slot: int, is_rate: bool | None = None) -> str:
+        """Of its values, or else of its readings or its rates, as `quantities.written` takes it."""
+        is_rate = self.is_rate(slot) if is_rate is None else is_rate
+        return unit_of(self.series_table.name(slot), is_rate, DECLARABLE[self.series["declared_unit"].item(slot)])
 
     def labels_of(self, entity: str) -> dict[str, str]:
         """What describes the entity: the labels that its series bring, and over those the ones that rules give."""
@@ -201,12 +203,18 @@ class Registry:
         if name not in self.entity_rows:
             row = self.entity_rows[name] = self.entity_table.add(name)
             self.members[row] = {}
+            self.retired.pop(name, None)
             entity = self.entities[row]
             entity["in_use"], entity["first"] = True, NOBODY
             self._rules.apply_to_entity(entity, name)
             for pause in self.pauses:
                 self._pause(name, pause)
         return self.entity_rows[name]
+
+    def note_retirement(self, entity: str, now: float) -> None:
+        self.retired[entity] = now
+        if len(self.retired) > _MOST_RETIRED:
+            del self.retired[next(iter(self.retired))]
 
     def pause(self, pause: Pause) -> None:
         """It replaces an entity's earlier pause, so one of no length ends it."""
