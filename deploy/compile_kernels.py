@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sentinel.cli import build_app
 from sentinel.config import Settings
+from sentinel.engine import changes
 from sentinel.ingest.mqtt.message import Message
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.supervised.learners.options import OPTIONS_OF, WITHOUT_TARGET
@@ -39,5 +40,6 @@ def run_the_commands() -> None:
 
 if __name__ == "__main__":
     run_a_daemon()
+    changes.warm_up()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run_the_commands()

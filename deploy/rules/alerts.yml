@@ -1,59 +1,47 @@
-# Sentinel's own alerts, with its severity: only "critical" should page.
-# Each is one alert for an entity, whichever daemon, worker or partition reports it.
+# Sentinel's own alerts, with its severity: only "critical" should page. They carry the entity's labels, such as `team`.
+# Each is one alert for an entity, whichever daemon, worker or partition reports it. If your scrape adds other labels
+# that differ between workers, list them under `without` too.
 # keep_firing_for (Prometheus 2.42 or later) bridges a restart or a takeover, which would otherwise page again.
 groups:
   - name: sentinel-alerts
     rules:
       - alert: SentinelAnomaly
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="anomaly", historical=""})
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="anomaly", historical=""})
         keep_firing_for: 2m
-        annotations:
-          summary: anomaly on {{ $labels.entity }}
-          # %q keeps a name from the wire text. Only a page is worth these queries at every evaluation.
+        # %q keeps a name from the wire text. A member of an incident has no words of its own here.
+        annotations: &words
+          summary: >-
+            {{ with printf "sentinel_alert_info{entity=%q, kind=%q, alert_id=%q}" $labels.entity $labels.kind $labels.alert_id | query -}}
+            {{ . | first | label "title" }}{{ else }}{{ $labels.kind }} on {{ $labels.entity }}{{ end }}
           description: >-
-            {{ if eq $labels.severity "critical" -}}
-            {{ range printf "sort(min by (series) (sentinel_alert_blame_rank{entity=%q, kind='anomaly'}) <= 3)" $labels.entity | query -}}
-            {{ $of := printf "{entity=%q, series=%q}" $labels.entity .Labels.series -}}
-            {{ .Labels.series }}
-            {{- range printf "max(sentinel_series_value%s)" $of | query }} is {{ printf "%.4g" .Value }}{{ end -}}
-            {{ range printf "max(sentinel_series_expected%s)" $of | query }}, expected {{ printf "%.4g" .Value }}{{ end }}.
-            {{ end }}{{ end }}Sentinel's page has the charts.
+            {{ with printf "sentinel_alert_info{entity=%q, kind=%q, alert_id=%q}" $labels.entity $labels.kind $labels.alert_id | query -}}
+            {{ . | first | label "description" }}{{ else }}Sentinel's page has the details.{{ end }}
+          runbook_url: >-
+            {{ with printf "sentinel_alert_info{entity=%q, kind=%q, alert_id=%q}" $labels.entity $labels.kind $labels.alert_id | query -}}
+            {{ . | first | label "runbook_url" }}{{ end }}
 
       - alert: SentinelSilence
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="silence"})
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="silence"})
         keep_firing_for: 2m
-        annotations:
-          summary: silence on {{ $labels.entity }}
-          description: It has stopped reporting. If it is retired, `sentinel forget` it.
+        annotations: *words
 
       - alert: SentinelExhaustion
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="exhaustion", historical=""})
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="exhaustion", historical=""})
         keep_firing_for: 2m
-        annotations:
-          summary: exhaustion on {{ $labels.entity }}
-          description: >-
-            {{ range printf "bottomk(1, min by (series) (sentinel_series_time_until_full_seconds{entity=%q}))" $labels.entity | query -}}
-            {{ .Labels.series }} runs out in {{ humanizeDuration .Value }}.
-            {{ end }}Sentinel's page has the charts.
-
-      # Its members stay warnings, so the incident pages once.
-      - alert: SentinelFleet
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="fleet", historical=""})
-        keep_firing_for: 2m
-        annotations:
-          summary: alerts on many entities at once
-          description: Look for a cause that they share. Sentinel's page lists them.
+        annotations: *words
 
       - alert: SentinelPeer
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="peer", historical=""})
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="peer", historical=""})
         keep_firing_for: 2m
-        annotations:
-          summary: "{{ $labels.entity }} is unlike its peers"
-          description: Sentinel's page gives its value beside its group's.
+        annotations: *words
+
+      # Its members stay warnings, so the incident pages once for each team.
+      - alert: SentinelFleet
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="fleet", historical=""})
+        keep_firing_for: 2m
+        annotations: *words
 
       - alert: SentinelModel
-        expr: max by (entity, kind, severity) (sentinel_alert_active{kind="model", historical=""})
+        expr: max without (instance, job, pod, node, partition) (sentinel_alert_active{kind="model", historical=""})
         keep_firing_for: 2m
-        annotations:
-          summary: a taught model alerts on {{ $labels.entity }}
-          description: Sentinel's page has its answer.
+        annotations: *words

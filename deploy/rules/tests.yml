@@ -6,26 +6,21 @@ tests:
   - name: an anomaly is one explained page across a takeover, whatever its entity is called
     interval: 1m
     input_series:
-      - series: sentinel_alert_active{instance="a", partition="1", entity="w\"}\\1", kind="anomaly", severity="critical"}
+      - series: sentinel_alert_active{instance="a", partition="1", entity="w\"}\\1", kind="anomaly", severity="critical", team="web"}
         values: 1 1 stale
-      - series: sentinel_alert_active{instance="b", partition="1", entity="w\"}\\1", kind="anomaly", severity="critical"}
+      - series: sentinel_alert_active{instance="b", partition="1", entity="w\"}\\1", kind="anomaly", severity="critical", team="web"}
         values: _ _ _ 1 1 1 stale
-      - series: sentinel_alert_blame_rank{entity="w\"}\\1", kind="anomaly", series="load"}
-        values: 2x9
-      - series: sentinel_alert_blame_rank{entity="w\"}\\1", kind="anomaly", series="cpu"}
+      - series: sentinel_alert_info{entity="w\"}\\1", kind="anomaly", title="Cpu is high", description="cpu is 97.5 at worst", runbook_url="https://wiki.example/cpu"}
         values: 1x9
-      - series: sentinel_series_value{entity="w\"}\\1", series="cpu"}
-        values: 97.5x9
-      - series: sentinel_series_expected{entity="w\"}\\1", series="cpu"}
-        values: 40x9
     alert_rule_test:
       - eval_time: 2m
         alertname: SentinelAnomaly
         exp_alerts: &anomaly
-          - exp_labels: { entity: 'w"}\1', kind: anomaly, severity: critical }
+          - exp_labels: { entity: 'w"}\1', kind: anomaly, severity: critical, team: web }
             exp_annotations:
-              summary: anomaly on w"}\1
-              description: cpu is 97.5, expected 40. load. Sentinel's page has the charts.
+              summary: Cpu is high
+              description: cpu is 97.5 at worst
+              runbook_url: https://wiki.example/cpu
       - { eval_time: 4m, alertname: SentinelAnomaly, exp_alerts: *anomaly }
       - { eval_time: 9m, alertname: SentinelAnomaly, exp_alerts: [] }
 
@@ -51,7 +46,8 @@ tests:
           - exp_labels: { entity: web1, kind: silence, severity: warning }
             exp_annotations:
               summary: silence on web1
-              description: It has stopped reporting. If it is retired, `sentinel forget` it.
+              description: Sentinel's page has the details.
+              runbook_url: ""
 
   - name: exhaustion names what runs out first, and a taught model alerts
     interval: 1m
@@ -60,23 +56,29 @@ tests:
         values: 1x2
       - series: sentinel_alert_active{entity="db", kind="model", severity="warning"}
         values: 1x2
-      - series: sentinel_series_time_until_full_seconds{entity="db", series="disk"}
-        values: 5400x2
-      - series: sentinel_series_time_until_full_seconds{entity="db", series="swap"}
-        values: 90000x2
+      - series: sentinel_alert_active{entity="db", kind="peer", severity="warning"}
+        values: 1x2
+      - series: sentinel_alert_info{entity="db", kind="exhaustion", title="Disk is running out", description="disk is 91%"}
+        values: 1x2
     alert_rule_test:
       - eval_time: 1m
         alertname: SentinelExhaustion
         exp_alerts:
           - exp_labels: { entity: db, kind: exhaustion, severity: critical }
             exp_annotations:
-              summary: exhaustion on db
-              description: disk runs out in 1h 30m 0s. Sentinel's page has the charts.
+              summary: Disk is running out
+              description: disk is 91%
+              runbook_url: ""
+      - eval_time: 1m
+        alertname: SentinelPeer
+        exp_alerts:
+          - exp_labels: { entity: db, kind: peer, severity: warning }
+            exp_annotations: { summary: peer on db, description: Sentinel's page has the details., runbook_url: "" }
       - eval_time: 1m
         alertname: SentinelModel
         exp_alerts:
           - exp_labels: { entity: db, kind: model, severity: warning }
-            exp_annotations: { summary: a taught model alerts on db, description: Sentinel's page has its answer. }
+            exp_annotations: { summary: model on db, description: Sentinel's page has the details., runbook_url: "" }
 
   - name: a wave of flagged visitors warns, and a steady stream or a trickle does not
     interval: 1m

@@ -24,6 +24,7 @@ _PANELS = {
     "Talk to a running daemon": (
         "status",
         "alerts",
+        "changes",
         "entities",
         "feedback",
         "mute",

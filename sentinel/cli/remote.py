@@ -1,6 +1,7 @@
 """What the commands that talk to a running daemon share."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +19,20 @@ Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="Its exact name, a
 Pattern = Annotated[str, typer.Argument(metavar="PATTERN", help="Entities, by a shell-style pattern such as 'web-*'.")]
 Duration = Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m, 2h or 1d; 0s ends it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-14T03:00, or how long ago: 2h.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.", show_default="now")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only entities with this label.")]
+
+
+def span(config: Path | None, since: str | None, until: str | None) -> dict[str, object]:
+    """As the API takes it. A time without a zone is in that of the settings."""
+    if not (since or until):
+        return {}
+    from sentinel.config import load_settings
+    from sentinel.replay.period import parse_moment
+
+    now, zone, given = time.time(), load_settings(config).zone, {"since": since, "until": until}
+    return {name: parse_moment(text, f"--{name}", now, zone) for name, text in given.items() if text}
 
 
 def connect(config: Path | None, address: str | None) -> "Client":

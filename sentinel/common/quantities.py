@@ -7,7 +7,7 @@ import math
 import re
 from functools import lru_cache
 
-from sentinel.common.series_names import metric_of
+from sentinel.common.series_names import metric_of, split_name
 from sentinel.common.units import DAY, HOUR, MINUTE
 
 PER_SECOND = "/s"
@@ -47,6 +47,7 @@ _SPELLINGS = {
 }
 _BY_WORD = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _BY_LAST_WORD = {"s": "seconds", "us": "us", "ns": "ns"}  # elsewhere they are a region or a namespace
+_UNSAID = {"total", *_BY_WORD, *_BY_LAST_WORD} - {"bytes", "byte", "octets", "bits"}
 # As OpenTelemetry declares them.
 _BY_SYMBOL = {"By": "bytes", "bit": "bits", "Cel": "celsius", "V": "volts", "W": "watts"} | _BY_LAST_WORD
 # Telegraf's and collectd's names, which leave the unit unsaid.
@@ -79,6 +80,15 @@ def _named_unit(name: str) -> str:
         return _BY_LAST_WORD[words[-1]]
     said = (_BY_WORD[word] for word in reversed(words) if word in _BY_WORD)
     return next(said, "") or next((unit for pattern, unit in _BY_CONVENTION if pattern.fullmatch(name)), "")
+
+
+def in_words(series: str) -> str:
+    """For a sentence: `disk latency (sda)` from `disk.latency_ms{name=sda}`."""
+    metric, tags = split_name(series)
+    words = re.split(r"[\s_.]+", metric)
+    while len(words) > 1 and words[-1].lower() in _UNSAID and words[-2].lower() != "per":
+        words.pop()
+    return " ".join(words) + (f" ({', '.join(value for _, value in tags)})" if tags else "")
 
 
 def written(value: float, unit: str = "", digits: int = 4) -> str:

@@ -109,16 +109,29 @@ def merge(kept: bytes, history: Record) -> bytes:
     return points.tobytes()
 
 
+def read_all(histories: Rows) -> Rows:
+    """For each history a table of all its places, in no order. One that is not filled has no time."""
+    tables, filled = _decoded(histories), histories["filled"]
+    tables[:, :_FINE, 0][np.arange(_FINE) >= filled[:, :1]] = np.nan
+    tables[:, _FINE:, 0][np.arange(_COARSE) >= filled[:, 1:]] = np.nan
+    return tables
+
+
 def _table(history: Record) -> Rows:
-    """A column for each field of `POINT`, since numpy is many times slower with fields."""
-    (fine, coarse), places = history["filled"].tolist(), history["places"]
-    table = np.empty((_PLACES, len(_COLUMNS)))
+    (fine, coarse), table = history["filled"].tolist(), _decoded(history)
+    return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
+
+
+def _decoded(history: Record) -> Rows:
+    """Of one history or many. A column for each field of `POINT`, since numpy is many times slower with fields."""
+    places, origin = history["places"], np.asarray(history["origin"])[..., None]
+    table = np.empty((*places.shape, len(_COLUMNS)))
     miss, band = places["miss"], places["band"]
     from_zero = miss & _EXPECTED_FROM_ZERO
-    table[:, 0], table[:, 1] = places["time"], places["value"] + history["origin"] * (band < _VALUE_FROM_ZERO)
-    table[:, 2] = table[:, 1] * (from_zero == 0) - robust.unpack_all(miss ^ from_zero)
-    table[:, 3] = np.abs(robust.unpack_all(band))
-    return np.concatenate([table[: min(fine, _FINE)], table[_FINE : _FINE + min(coarse, _COARSE)]])
+    table[..., 0], table[..., 1] = places["time"], places["value"] + origin * (band < _VALUE_FROM_ZERO)
+    table[..., 2] = table[..., 1] * (from_zero == 0) - robust.unpack_all(miss ^ from_zero)
+    table[..., 3] = np.abs(robust.unpack_all(band))
+    return table
 
 
 def _in_order(table: Rows) -> Rows:

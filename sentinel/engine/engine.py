@@ -20,6 +20,7 @@ from sentinel.detector.parameters import Parameters
 from sentinel.engine import chart_history, endings, liveness, loop
 from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
+from sentinel.engine.alerts.directory import RegistryDirectory
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
@@ -89,7 +90,6 @@ class Engine:
         self.registry = Registry(settings)
         self.registry.on_naming = self._follow_naming
         self.alerts = alerts or AlertStore()
-        self.alerts.labels_of = self.registry.labels_of
         self.namings = 0  # rises whenever an answer of `series_of` may have changed
         self.clock = Clock()
         self.comparison: Comparison | None = Comparison(self.registry)  # None where the peers are in other engines
@@ -114,6 +114,7 @@ class Engine:
             latest = float(self.registry.entities["time"].max())
             self.zone_change += calendar.offset_at(zone, latest) - calendar.offset_at(self.zone, latest)
         self.layouts, self.zone = Layouts(self.registry), zone
+        self.alerts.directory = RegistryDirectory(self.registry, zone)
         self._offsets = calendar.offset_table(zone)
         self._windows = calendar.window_table(settings.maintenance, zone)
         self._holidays = calendar.holiday_table(settings.holidays)
@@ -318,9 +319,8 @@ class Engine:
         changed = [
             event.alert for event in events if event.alert.id in self.alerts.incidents and event.change != "updated"
         ]
-        return {event.alert.entity for event in events}.union(
-            *(self.alerts.incidents[one.id].members for one in changed)
-        )
+        members = (entity for one in changed for _, entity in self.alerts.incidents[one.id].everyone())
+        return {event.alert.entity for event in events}.union(members)
 
     def _start_run(self, batch: Batch) -> Record:
         settings = self.registry.settings

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.quantities import duration
 from sentinel.common.records import Rows
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
-from sentinel.engine.alerts.alert import duration
 
 _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5

@@ -11,14 +11,13 @@ from sentinel.detector.clock import Moment
 from sentinel.detector.forecast import exhaustion
 from sentinel.engine import chart_history, intake, rhythm, scoring
 from sentinel.engine.alerts import episode
-from sentinel.engine.alerts.episode import Change
+from sentinel.engine.alerts.episode import BLAMED, Change
 from sentinel.engine.arrays import Floats, Integers, LoopArrays
 from sentinel.engine.intake import Fate
 from sentinel.engine.rules import calendar, derived
 
 _JUMP = 30.0  # seconds
 _FIT_THE_CACHE = 1200  # series
-BLAMED = 5  # series named for a row or an alert
 
 # The loop's terms, its place in the batch, and what made it stop.
 RUN = np.dtype(

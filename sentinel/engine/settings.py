@@ -36,6 +36,7 @@ class Rule(Section, frozen=True):
     ephemeral: bool | None = None  # the entity may vanish: retire it instead of alerting on its silence
     group: LabelText | None = None  # of peers, in place of the one that is found; empty for none
     labels: Annotated[dict[LabelText, LabelText], Meta(max_length=MAX_LABELS)] | None = None  # of the entity
+    runbook: Annotated[str, Meta(pattern=r"^https?://[!-~]+\Z", max_length=2000)] | None = None  # for its alerts
 
 
 class Derived(Section, frozen=True):
@@ -87,6 +88,7 @@ class DetectionSettings(Section, frozen=True):
     max_series_per_entity: Annotated[int, Meta(gt=0)] = 10_000
     label_tags: tuple[str, ...] = LABEL_TAGS  # the tags that describe an entity
     also_label_tags: tuple[str, ...] = ()  # adds to that list without repeating it
+    route_labels: tuple[str, ...] = ("team", "owner")  # an incident pages once for each value of these
     rule: tuple[Rule, ...] = ()
     derived: tuple[Derived, ...] = ()
     maintenance: Annotated[tuple[Maintenance, ...], Meta(max_length=MAX_WINDOWS)] = ()

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from sentinel.engine.alerts.alert import Alert, Severity
+from sentinel.engine.alerts.alert import Alert, Route, Severity
+from sentinel.engine.alerts.pages import labels_for, routes_of
 from sentinel.notify.endpoint import Endpoint
 from sentinel.notify.outbox import Notification
 from sentinel.notify.sender import Sender, link, title
@@ -14,6 +15,8 @@ from sentinel.notify.settings import AlertmanagerSettings
 
 _LEASE = 15  # reminders that may be missed, so that a restart of Sentinel does not read as a recovery
 _MARGIN = 2.0  # seconds by which Alertmanager may be behind a proxy that dates its answers
+
+_State = tuple[Alert, dict[str, str], bool]  # with its labels there, and whether it fires
 
 
 class Alertmanager(Sender):
@@ -24,20 +27,21 @@ class Alertmanager(Sender):
         self._lead = 0.0  # of its clock over ours
 
     def send(self, notifications: Sequence[Notification]) -> None:
-        """Severity is a label, so a change of it ends one of Alertmanager's alerts and starts another."""
-        latest: dict[tuple[str, Severity], tuple[Alert, Severity, bool]] = {}
+        """A change of severity or of another label ends one of Alertmanager's alerts and starts another."""
+        latest: dict[frozenset[tuple[str, str]], _State] = {}
         for notification in notifications:
-            alert = notification.alert
+            alert, states = notification.alert, []
             if notification.was:
-                latest[alert.id, notification.was] = alert, notification.was, False
+                states += _states(alert, notification.was, notification.former_routes or routes_of(alert), False)
             if notification.change != "resolved":
-                latest[alert.id, alert.severity] = alert, alert.severity, True
+                states += _states(alert, alert.severity, routes_of(alert), True)
+            latest |= {frozenset(state[1].items()): state for state in states}
         self._post(list(latest.values()))
 
     def remind(self, alerts: Sequence[Alert]) -> None:
-        self._post([(alert, alert.severity, True) for alert in alerts])
+        self._post([state for alert in alerts for state in _states(alert, alert.severity, routes_of(alert), True)])
 
-    def _post(self, states: Sequence[tuple[Alert, Severity, bool]]) -> None:
+    def _post(self, states: Sequence[_State]) -> None:
         """Alertmanager compares an end with its own clock: one that is to come fires, and one that is past resolves."""
         for _ in range(2):  # again only if its answer shows that the ends were dated by a wrong guess
             guess, now = self._lead, time.time()
@@ -49,16 +53,23 @@ class Alertmanager(Sender):
                 return
 
     def _describe(
-        self, alert: Alert, severity: Severity, firing: bool, earlier: float, later: float
+        self, alert: Alert, labels: dict[str, str], firing: bool, earlier: float, later: float
     ) -> dict[str, object]:
         end = later + self._lease if firing else earlier - _MARGIN
         start = min(max(alert.start, 0), earlier, end)  # an alert goes by its samples' clock, which may be anywhere
-        labels = {"entity": alert.entity, "kind": alert.kind, "severity": severity, "alert_id": alert.id}
         accepted = {"accepted": "true"} if alert.accepted else {}  # as a label, it would make another alert of it
+        runbook = {"runbook_url": alert.runbook} if alert.runbook else {}
         return {
-            "labels": {"alertname": f"Sentinel{alert.kind.title()}", **labels},
-            "annotations": {"summary": title(alert), "description": alert.story, **accepted},
+            "labels": labels,
+            "annotations": {"summary": title(alert), "description": alert.story, **accepted, **runbook},
             "generatorURL": link(self._page_url, alert),
             "startsAt": datetime.fromtimestamp(start, UTC),
             "endsAt": datetime.fromtimestamp(end, UTC),
         }
+
+
+def _states(alert: Alert, severity: Severity, routes: Sequence[Route], firing: bool) -> list[_State]:
+    own = {"severity": severity, "alert_id": alert.id}
+    return [
+        (alert, {"alertname": f"Sentinel{route.kind.title()}", **labels_for(route), **own}, firing) for route in routes
+    ]

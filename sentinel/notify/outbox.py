@@ -1,16 +1,19 @@
 """What each destination has yet to hear. It follows from events and two entries alone, so a journal can remake it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from sentinel.engine.alerts.alert import Alert, Event, Severity
+from sentinel.engine.alerts.alert import Alert, Event, Route, Severity
+from sentinel.engine.alerts.pages import as_told, routes_of
+from sentinel.engine.alerts.timeline import strands
 from sentinel.notify.identity import Identity, match, replacements
 
-Change = Literal["opened", "escalated", "downgraded", "resolved"]
+Change = Literal["opened", "escalated", "updated", "downgraded", "resolved"]
+Told = Callable[[Alert], list[Alert]]
 
 AT_ONCE = 100  # the oldest notifications, which may be on their way at any moment
 MOST_WAITING = 10_000  # for one destination; about 10 MB
@@ -22,6 +25,7 @@ class Notification(msgspec.Struct, frozen=True):
     change: Change
     alert: Alert
     was: Severity | None = None  # what the notification before it said; None for an opening
+    former_routes: tuple[Route, ...] = ()  # under which it said so, if they have changed
 
 
 class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
@@ -51,6 +55,8 @@ class _Notified(msgspec.Struct):
     alert: Alert  # at its latest
     severity: Severity | None = None  # by the latest notification; None if that resolved it
     notifications: int = msgspec.field(default=0, name="notices")
+    routes: tuple[Route, ...] = ()  # by the latest notification
+    strands: int = 0  # the most that one has told of
 
 
 class DestinationQueue(msgspec.Struct):
@@ -77,11 +83,16 @@ class DestinationQueue(msgspec.Struct):
         # An incident speaks for its members, but what was announced before it formed must be resolved in due course.
         heard = alert.active and not alert.historical and severe_enough and (notified.severity or not in_incident)
         was, now = notified.severity, alert.severity if heard else None
+        former, routes = notified.routes or routes_of(notified.alert), routes_of(alert)
+        # A page that has come to stand for more trouble says so, or that would go unheard.
+        has_grown = now == "critical" and strands(alert) > notified.strands
         notified.alert, notified.severity = alert, now
-        if now != was:
+        if now != was or (now and (has_grown or routes != former)):
             notified.notifications += 1
+            notified.routes, notified.strands = routes, strands(alert)
             self.notified[alert.id] = notified
-            self._enqueue(Notification(f"{alert.id}-{notified.notifications}", _change(was, now), alert, was))
+            name = "-".join(filter(None, (alert.id, alert.grew_into, str(notified.notifications))))
+            self._enqueue(Notification(name, _change(was, now), alert, was, former if routes != former else ()))
         if not alert.active:
             self.notified.pop(alert.id, None)
 
@@ -121,18 +132,19 @@ class DestinationQueue(msgspec.Struct):
 class Outbox(msgspec.Struct):
     queues: dict[str, DestinationQueue] = msgspec.field(default={}, name="trays")  # by destination
 
-    def post(self, events: list[Event]) -> None:
+    def post(self, events: list[Event], told: Told = as_told) -> None:
         if not (events and self.queues):
             return
         # An alert joins its incident by the event after its opening, so the last word on each counts.
         incidents = {event.alert.id: event.alert.incident for event in events}
+        alerts = [alert for event in _without_drafts(events) for alert in told(event.alert)]
         for queue in self.queues.values():
-            for event in events:
-                queue.consider(event.alert, bool(event.alert.incident or incidents[event.alert.id]))
+            for alert in alerts:
+                queue.consider(alert, bool(alert.incident or (incidents.get(alert.id) and not alert.grew_into)))
 
-    def reroute(self, entry: Reroute, open_alerts: Iterable[Alert]) -> None:
+    def reroute(self, entry: Reroute, open_alerts: Iterable[Alert], told: Told = as_told) -> None:
         """Also catches up with what opened or closed without an event: before the destination, or in a warm start."""
-        alerts = {alert.id: alert for alert in open_alerts}
+        alerts = {alert.id: alert for each in open_alerts for alert in told(each)}
         self._reassign(entry.identities())
         for queue in self.queues.values():
             gone = [replace(one.alert, active=False) for one in queue.notified.values() if one.alert.id not in alerts]
@@ -165,7 +177,23 @@ class Outbox(msgspec.Struct):
             queue.fingerprint, queue.min_severity = fingerprint, min_severity
 
 
+def _without_drafts(events: list[Event]) -> list[Event]:
+    """An incident that changes many times at one stroke is told of once, as it has come to be."""
+    latest: dict[str, int] = {}
+    kept = dict(enumerate(events))
+    for at, event in enumerate(events):
+        if event.alert.kind == "fleet":
+            before = kept.get(latest.get(event.alert.id, -1))
+            if before and event.change == "updated" and event.alert.severity == before.alert.severity:
+                kept[latest[event.alert.id]] = kept.pop(at)
+            else:
+                latest[event.alert.id] = at
+    return list(kept.values())
+
+
 def _change(was: Severity | None, now: Severity | None) -> Change:
+    if was == now:
+        return "updated"
     if was and now:
         return "escalated" if now == "critical" else "downgraded"
     return "opened" if now else "resolved"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert
 from sentinel.notify.outbox import AT_ONCE, Notification
 
@@ -34,11 +33,11 @@ class Sender(ABC):
 
 def title(alert: Alert) -> str:
     """Many receivers show no more than this beside "resolved", which alone would read as a recovery."""
-    return f"{alert.kind} on {printable(alert.entity)}" + ", accepted as the new normal" * alert.accepted
+    return alert.headline + ", accepted as the new normal" * alert.accepted
 
 
 def link(page_url: str, alert: Alert) -> str:
-    return f"{page_url}/#/alert/{alert.id}"
+    return f"{page_url}/#/alert/{alert.grew_into or alert.id}"
 
 
 def as_json(notification: Notification, page_url: str) -> bytes:
@@ -51,6 +50,8 @@ def as_json(notification: Notification, page_url: str) -> bytes:
             "title": title(alert),
             "explanation": alert.story,
             "link": link(page_url, alert),
+            "labels": alert.labels,
+            "runbook": alert.runbook,
             "alert": alert,
         }
     )

@@ -17,6 +17,12 @@ V = TypeVar("V")
 
 Pattern = Annotated[str, Meta(max_length=4096)]
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
+Time = Annotated[float, Meta(ge=-1e11, le=1e11)]  # epoch seconds
+LabelFilter = Annotated[str, Meta(max_length=4096, pattern=r"^[^=,]+=[^,]*(,[^=,]+=[^,]*)*\Z")]  # team=web,env=prod
+
+
+def labels_in(text: str | None) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in text.split(",")) if text else {}
 
 
 class StateAccess(Protocol):

@@ -107,7 +107,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
         result.problems.append(str(error))
     except OSError as error:
         result.problems.append(f"{error.filename or result.name}: {error.strerror}")
-    silences, result.silences_left_out = silence_alerts(gaps, engine)
+    silences, result.silences_left_out = silence_alerts(gaps, engine, result.alerts[detection.epsilon])
     result.alerts[detection.epsilon] |= silences
     result.report_data = recorder.finish() if recorder else None
     result.problems[:0] = faults.messages()

@@ -5,6 +5,7 @@ They go through a store of their own, so that no verdict on a row and no warm st
 
 import heapq
 import math
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,10 +16,11 @@ from sentinel.engine import liveness
 from sentinel.engine.alerts.aftermath import Aftermath
 from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.alerts.annotation_log import AnnotationLog
-from sentinel.engine.alerts.grouping import GROUP_WINDOW
+from sentinel.engine.alerts.incident import GROUP_WINDOW
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.engine import Engine
 from sentinel.replay.gaps import GapFinder
+from sentinel.replay.stories import Pages
 
 MOST_SILENCES = 10  # of one entity, so that an irregular one cannot bury the other alerts
 _LOOKS = 200  # at most, for the end of a maintenance window within one gap
@@ -39,21 +41,32 @@ class _Step(IntEnum):
     PAGE = 2
 
 
-def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert], int]:
-    """The alerts by id, in their last state; and how many shorter silences were left out."""
+def silence_alerts(finder: GapFinder, engine: Engine, others: Mapping[str, Alert]) -> tuple[dict[str, Alert], int]:
+    """By id, in their last state, with the `others` that they change; and how many shorter silences were left out."""
     silences, left_out = _longest_silences(finder, engine)
     events = AnnotationLog(engine.alerts.aftermath.log.during())  # a copy, since time passes here
     store, births, end = AlertStore(aftermath=Aftermath(events)), finder.births(), finder.end
-    store.labels_of = engine.registry.labels_of
     steps = [
         (time, step, one)
         for one in silences
         for time, step in ((one.opens, _Step.OPEN), (one.pages, _Step.PAGE), (one.end, _Step.CLOSE))
     ]
+    store.directory, pages = engine.alerts.directory, Pages(store, others)
+    turns = [((page.paged_at or 0) + page.clock_lag, False, page.id) for page in pages.each]
+    turns += [(page.end + page.clock_lag, True, page.id) for page in pages.each if page.end is not None]
+    turns.sort(reverse=True)
+
+    def follow_pages(until: float) -> None:
+        while turns and turns[-1][0] <= until:
+            time, ends, name = turns.pop()
+            store.advance(time)
+            (pages.end if ends else pages.begin)(others[name], time)
+
     heapq.heapify(steps)
     silent: dict[str, _Silence] = {}
     while steps and steps[0][0] <= end:
         time, step, one = heapq.heappop(steps)
+        follow_pages(time)
         store.advance(time)
         if step == _Step.OPEN:
             silent[one.entity], fleet_size = one, int(np.searchsorted(births, time))
@@ -68,10 +81,11 @@ def silence_alerts(finder: GapFinder, engine: Engine) -> tuple[dict[str, Alert],
             del silent[one.entity]
             if incident and incident.alert.id not in store.incidents:
                 # Those that are still silent a while after their fleet came back page for themselves.
-                for other in map(silent.__getitem__, incident.members):
+                for other in (silent[entity] for kind, entity in incident.everyone() if kind == "silence"):
                     heapq.heappush(steps, (max(other.pages, time + GROUP_WINDOW), _Step.PAGE, other))
+    follow_pages(end if silences else -math.inf)
     store.advance(end)  # pages that wait after a reboot
-    return {event.alert.id: event.alert for event in store.take_events()}, left_out
+    return pages.joined_with({event.alert.id: event.alert for event in store.take_events()}), left_out
 
 
 def _longest_silences(finder: GapFinder, engine: Engine) -> tuple[list[_Silence], int]:

@@ -12,7 +12,8 @@ from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings, Samples
 from sentinel.config import Settings
 from sentinel.engine import format_1, snapshot
-from sentinel.engine.alerts.alert import Event
+from sentinel.engine.alerts.alert import Alert, Event
+from sentinel.engine.alerts.pages import as_told
 from sentinel.engine.commands import Forget, Tick
 from sentinel.engine.engine import Engine
 from sentinel.engine.intake import Fate
@@ -94,8 +95,11 @@ class State:
 
     def apply(self, entry: Entry) -> list[Event]:
         events = self.taught.add_likely_causes(self._apply(entry))
-        self.outbox.post(events)
+        self.outbox.post(events, self._as_told)
         return events
+
+    def _as_told(self, alert: Alert) -> list[Alert]:
+        return as_told(alert)
 
     def _apply(self, entry: Entry) -> list[Event]:
         match entry:
@@ -129,7 +133,7 @@ class State:
                 self.session = entry
                 return []
             case Reroute():
-                self.outbox.reroute(entry, self.engine.alerts.active())
+                self.outbox.reroute(entry, self.engine.alerts.active(), self._as_told)
                 return []
             case Acknowledge():
                 self.outbox.acknowledge(entry)

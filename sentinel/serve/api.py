@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from typing import Any, Literal, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 from flask import Blueprint, Response, abort, request
@@ -11,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 from sentinel.common.errors import UserError
 from sentinel.engine.alerts.alert import Feedback
 from sentinel.ingest.decode.events import EventBody
-from sentinel.queries import alerts, entities, events, models, mutes, visitors
+from sentinel.queries import alerts, changes, entities, events, models, mutes, visitors
 from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, QueryError, StateAccess
 from sentinel.serve.source import Source
@@ -24,7 +25,7 @@ _LARGEST_BODY = 64 << 10
 
 # One that writes is a POST with its fields in the body. Any other is a GET with them in the query string.
 _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
-    "/alerts": alerts.ListAlerts,
+    "/changes": changes.ListChanges,
     "/entities": entities.ListEntities,
     "/entity": entities.GetEntity,
     "/entity/charts": entities.GetEntityCharts,
@@ -63,6 +64,14 @@ def routes(source: Source) -> Blueprint:
 
     for path, model in _QUERIES.items():
         api.add_url_rule(path, model.__name__, partial(ask, model), methods=["POST" if model.writes else "GET"])
+
+    @api.get("/alerts")
+    def list_alerts() -> Response:
+        query = _query_string(alerts.ListAlerts)
+        response = _as_json(page := source.ask(query))
+        if after := query.next_after(page):
+            response.headers["Link"] = f'<?{urlencode(request.args.to_dict() | {"after": after})}>; rel="next"'
+        return response
 
     @api.get("/alerts/<alert_id>")
     def show_alert(alert_id: str) -> Response:

@@ -22,8 +22,16 @@ class Client:
         self._settings, self.address = settings, settings.listen
 
     def get(self, path: str, **query: object) -> Any:
-        given = {key: value for key, value in query.items() if value is not None}
-        return self._ask("GET", f"{path}?{urlencode(given, errors='replace')}", None)
+        return self._ask("GET", path + _query_string(query), None)
+
+    def get_all(self, path: str, **query: object) -> list[Any]:
+        """Of a list that comes in pages."""
+        found, following = [], _query_string(query)
+        while following:
+            with self._request("GET", path + following, None) as response, self._explaining():
+                found += msgspec.json.decode(response.read())
+                following = response.getheader("Link", "").partition(">")[0].removeprefix("<")
+        return found
 
     def post(self, path: str, **body: object) -> Any:
         try:
@@ -84,3 +92,7 @@ class Client:
             raise UserError(
                 f"cannot reach Sentinel at {self.address} ({cause}); if it runs elsewhere, pass --daemon"
             ) from None
+
+
+def _query_string(query: dict[str, object]) -> str:
+    return "?" + urlencode({key: value for key, value in query.items() if value is not None}, errors="replace")

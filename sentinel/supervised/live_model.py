@@ -127,7 +127,9 @@ class LiveModel:
                 self._count_error(loss)
             else:
                 reach = self.spec.deviations * self._usual_error(expected, target)
-                blamed = Blamed(self.spec.series[-1], target, expected, expected - reach, expected + reach)
+                blamed = Blamed(
+                    self.spec.series[-1], target, expected, expected - reach, expected + reach, figure="first"
+                )
                 score, loss = self._weigh(target - expected, expected)
                 self._judge(row, score, blamed)
         self._learn(row, [*row.inputs, target], loss, score)
@@ -150,7 +152,7 @@ class LiveModel:
         assert self.model
         _, mean, variance = self.model.learner.state["moments"][:, feature].tolist()
         reach = 3 * math.sqrt(variance)
-        return Blamed(self.spec.series[feature], row.inputs[feature], mean, mean - reach, mean + reach)
+        return Blamed(self.spec.series[feature], row.inputs[feature], mean, mean - reach, mean + reach, figure="first")
 
     def _usual_error(self, expected: float, actual: float) -> float:
         """At least what rounding leaves, by the smaller of the two, since either may come of a glitch."""

@@ -8,9 +8,9 @@ import msgspec
 from sentinel.common.samples import Batch
 from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert, Event
+from sentinel.engine.alerts.episode import BLAMED
 from sentinel.engine.commands import Command, Forget, ModelAlert, NameCause, Tick
 from sentinel.engine.engine import Engine
-from sentinel.engine.loop import BLAMED
 from sentinel.supervised.causes import Causes
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import ModelEvent

@@ -2,8 +2,8 @@
 
 import math
 
+from sentinel.common.quantities import duration
 from sentinel.common.records import Record
-from sentinel.engine.alerts.alert import duration
 from sentinel.visitors.features import FEWEST_REQUESTS, FIRST_NUMBER, MOST_PATHS, Feature
 from sentinel.visitors.population import variance_of
 

@@ -267,7 +267,7 @@ def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(brok
             wait_for(lambda title=title, right=right: prometheus.query(figures[title]) == [({}, right)])
         for worker in pair:
             incident, *members = worker.api("alerts?active=true")
-            assert (incident["severity"], incident["summary"].split(",")[0]) == (
+            assert (incident["severity"], incident["summary"].split(".")[0]) == (
                 "critical",
                 "anomaly on 6 entities at once",
             )

@@ -25,7 +25,7 @@ def test_a_leak_within_hours():
 def test_a_frozen_sensor_but_not_one_that_seldom_moves():
     w = World(6)
     [alert] = w.run(inlet=np.where(w.at(5, 3, 240), 23, np.round(23 + w.noise(0.3), 1))).alerts(1)
-    assert alert.summary.startswith("inlet has been stuck at 23 for 6")
+    assert alert.summary.startswith("inlet has been stuck at 23 for 4 h")
     assert (alert.severity, alert.accepted) == ("warning", False)
     assert not w.run(setpoint=np.round(21 + w.wander() * 1.2)).alerts(2)
 

@@ -249,6 +249,25 @@ def test_an_incident_that_recovers_in_parts_keeps_its_size_and_its_members():
     assert [alert.incident for alert in fleet.engine.alerts.closed].count(incident.id) == 30
 
 
+def check_stories(fleet):
+    """The pager knows of just what is critical, each under one id; and incidents and their members agree."""
+    store = fleet.engine.alerts
+    critical = [alert for alert in store.active() if alert.severity == "critical"]
+    assert sorted(page.id for page in fleet.pages()) == sorted(alert.grew_from or alert.id for alert in critical)
+    listed = {(name, *member) for name, incident in store.incidents.items() for member in incident.everyone()}
+    assert listed == {(alert.incident, alert.kind, alert.entity) for alert in store.active() if alert.incident}
+    for incident in store.incidents.values():
+        assert incident.leads <= set(incident.everyone())
+        assert incident.alert.size == len(store.members_of(incident.alert)) - heirs(store, incident.alert)
+    assert all(alert.incident == alert.grew_into for alert in store.active() if alert.grew_into)
+
+
+def heirs(store, incident):
+    """The alerts that go on, under a new id, with the trouble of the one that the incident grew from."""
+    members = store.members_of(incident)
+    return len(members) - len({(alert.entity, alert.kind, alert.start) for alert in members})
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_a_fault_that_nobody_excused_pages_in_the_end_and_a_mute_holds(seed):
     random, hosts = np.random.default_rng(seed), WEB[:8]
@@ -257,7 +276,7 @@ def test_a_fault_that_nobody_excused_pages_in_the_end_and_a_mute_holds(seed):
         some = [str(host) for host in random.choice(hosts, random.choice([1, 2, 6]), replace=False)]
         known = fleet.engine.alerts.active() + fleet.engine.alerts.closed
         alert, seconds = known[random.integers(len(known))] if known else None, float(random.choice([0, 300, 3600]))
-        match random.integers(9):
+        match random.integers(11):
             case 0 | 1:
                 fleet.fail(some, str(random.choice(list(USUAL))), 900)
             case 2:
@@ -277,15 +296,20 @@ def test_a_fault_that_nobody_excused_pages_in_the_end_and_a_mute_holds(seed):
                 fleet.apply(Pause(some[0], fleet.now, fleet.now + seconds))
             case 8:
                 fleet.restart()
+            case 9 | 10:  # one host leads, and the others follow
+                fleet.fail(some[:1], "latency", 900)
+                fleet.run(random.integers(4, 25))
+                followers = [host for host in hosts if host != some[0]]
+                fleet.fail(followers, "cpu", 900) if random.integers(2) else fleet.silent.update(followers)
         fleet.run(random.integers(8))
-        assert not [
-            page for page in fleet.pages() if page.kind != "fleet" and muted_until.get(page.entity, 0) > fleet.now
-        ]
+        own_pages = [page for page in fleet.pages() if page.kind != "fleet" and not page.grew_into]
+        assert not [page for page in own_pages if muted_until.get(page.entity, 0) > fleet.now]
+        check_stories(fleet)
     # The words are withdrawn, and the mutes and windows run out by themselves.
     for alert in judged:
         fleet.judge(alert, None)
     fleet.run(80)
-    paged = {page.id for page in fleet.pages()}
+    paged = {page.grew_into or page.id for page in fleet.pages()}
     heard_of = {alert.entity for alert in fleet.engine.alerts.active() if {alert.id, alert.incident} & paged}
     assert heard_of >= fleet.silent | {host for host, _ in fleet.added}
     fleet.recover(hosts)

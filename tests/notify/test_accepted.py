@@ -16,7 +16,7 @@ from tests.support.programs import wait_for
 from tests.support.receivers import Alertmanager, Hook
 
 SUMMARY = "not recovered, but accepted as the new normal: too hot"
-TITLE = "model on oven, accepted as the new normal"
+TITLE = "A taught model alerts on oven since 00:16 UTC, accepted as the new normal"
 
 
 def test_the_last_summary_reaches_a_webhook_a_topic_and_those_behind_alertmanager(mosquitto, tmp_path):

@@ -35,6 +35,8 @@ from tests.support.stream import WARM, lately, minutes, opened
 
 SHIPPED = Path(__file__).parents[2] / "deploy/alertmanager.yml"
 
+TITLE = "A taught model alerts on oven since 00:16 UTC"
+
 
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
@@ -94,7 +96,7 @@ def test_a_webhook_gets_pages_only_with_the_explanation_and_a_link(notifying, ho
         assert metric(notifier, "notifications_sent_total") == 2
         promtool("check", "metrics", text="".join(notifier.families()))
     opening, resolution = hook.accepted
-    assert (opening["page"], opening["title"], opening["explanation"]) == (True, "model on oven", "too hot")
+    assert (opening["page"], opening["title"], opening["explanation"]) == (True, TITLE, "too hot")
     assert opening["link"] == f"https://ops.example/sentinel/#/alert/{opening['alert']['id']}"
     assert (resolution["page"], resolution["alert"]["active"]) == (False, False)
     assert (hook.requests[0][0], hook.requests[0][1]["Authorization"]) == ("/in?key=1", "Bearer t0k")
@@ -269,7 +271,7 @@ def test_alertmanager_follows_an_alert_and_is_reminded_after_its_own_restart(not
     with Alertmanager(tmp_path) as manager, notifying(text.format(manager.url)) as (pipeline, notifier):
         report(pipeline, "oven", pages=False)
         [alert] = wait_for(manager.alerts)
-        assert alert["annotations"] == {"summary": "model on oven", "description": "too hot"}
+        assert alert["annotations"] == {"summary": TITLE, "description": "too hot"}
         assert alert["generatorURL"] == f"http://127.0.0.1:9464/#/alert/{alert['labels']['alert_id']}"
         assert (alert["labels"]["alertname"], alert["labels"]["severity"]) == ("SentinelModel", "warning")
         report(pipeline, "oven")

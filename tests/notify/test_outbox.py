@@ -185,9 +185,11 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
             assert believed[name].pop(notification.alert.id, None) == notification.was
             if notification.change != "resolved":
                 believed[name][notification.alert.id] = notification.alert.severity
-        paging = {alert.id for alert in office.alerts.active() if alert.severity == "critical"}
+        paging = {alert.grew_from or alert.id for alert in office.alerts.active() if alert.severity == "critical"}
         assert {alert for alert, severity in believed[name].items() if severity == "critical"} == paging
-        assert believed[name].keys() <= {alert.id for alert in office.alerts.active()}
+        assert believed[name].keys() <= {
+            name for alert in office.alerts.active() for name in (alert.id, alert.grew_from)
+        }
 
     for _ in range(2000):
         entity, time = f"web{chance.randrange(12)}", time + chance.expovariate(1 / 40)

@@ -35,13 +35,17 @@ def silences(*arguments):
     return [line for line in replay(*arguments).stdout.splitlines() if "silence" in line]
 
 
+def paged(minute):
+    return f"paged at {moment(START + minute * 60)}"
+
+
 def test_a_silence_runs_from_the_last_sample_to_the_next_or_stays_open(fleet, tmp_path):
     table = fleet({"back": HOUR_OFF, "brief": range(100, 104), "gone": range(500, 600), "late": {200, 599}})
     usually = "stopped reporting; it usually does every 60 s"
     assert silences(table, "--report", tmp_path / "report.html") == [
         f"warning silence on brief closed, {moment(START + 99 * 60)} for 5 min: {usually}",
-        f"critical silence on back closed, {moment(START + 299 * 60)} for 61 min: {usually}",
-        f"critical silence on gone opened, since {moment(START + 499 * 60)}: {usually}",
+        f"critical silence on back closed, {moment(START + 299 * 60)} for 61 min, {paged(307)}: {usually}",
+        f"critical silence on gone opened, since {moment(START + 499 * 60)}, {paged(507)}: {usually}",
     ]
     reported = [one["entity"] for one in content_of(tmp_path / "report.html")["alerts"] if one["kind"] == "silence"]
     assert sorted(reported) == ["back", "brief", "gone"]

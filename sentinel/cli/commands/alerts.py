@@ -6,19 +6,30 @@ from sentinel.cli import options, remote
 
 
 def command(
-    closed_too: Annotated[bool, typer.Option("--all", help="The recently closed ones too.")] = False,
+    closed_too: Annotated[bool, typer.Option("--all", help="The latest closed ones too.")] = False,
+    since: remote.Since = None,
+    until: remote.Until = None,
+    severity: Annotated[str | None, typer.Option(metavar="LEVEL", help="Only warning, or only critical.")] = None,
+    paged: Annotated[bool, typer.Option("--paged", help="Only those that have paged.")] = False,
+    entity: Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this entity.")] = None,
+    incident: Annotated[str | None, typer.Option(metavar="ID", help="The members of this incident.")] = None,
+    label: remote.Labels = None,
     as_json: remote.AsJson = False,
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """List the running daemon's open alerts, with the ids that `feedback` takes."""
+    """List the running daemon's open alerts, or all in a span of time, with the ids that `feedback` takes."""
     from sentinel.engine.alerts.alert import moment, story_of
 
-    alerts = remote.connect(config, daemon).get("alerts", active=None if closed_too else "true")
+    is_past = closed_too or since or until or incident
+    query = remote.span(config, since, until) | {"active": None if is_past else "true", "paged": paged or None}
+    query |= {"severity": severity, "entity": entity, "incident": incident, "label": label and ",".join(label)}
+    client = remote.connect(config, daemon)
+    found = client.get_all("alerts", **query) if since else client.get("alerts", **query)
     if as_json:
-        remote.print_json(alerts)
-    elif not alerts:
-        print("no alerts" if closed_too else "no open alerts")
+        remote.print_json(found)
+    elif not found:
+        print("no alerts" if is_past else "no open alerts")
     else:
         rows = (
             (
@@ -29,6 +40,6 @@ def command(
                 a["entity"],
                 story_of(a),
             )
-            for a in alerts
+            for a in found
         )
         remote.print_table(("ID", "STATE", "KIND", "SINCE", "ENTITY", "SUMMARY"), rows)

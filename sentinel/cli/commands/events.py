@@ -17,7 +17,8 @@ def command(
     import msgspec
 
     from sentinel.common.annotations import Annotation
-    from sentinel.engine.alerts.alert import duration, moment
+    from sentinel.common.quantities import duration
+    from sentinel.engine.alerts.alert import moment
 
     client = remote.connect(config, daemon)
     if delete is not None:

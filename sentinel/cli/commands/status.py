@@ -43,7 +43,8 @@ def command(
 
 def _print_alerts(alerts: list[dict[str, Any]]) -> None:
     """Those that page first. An incident stands for its alerts."""
-    from sentinel.engine.alerts.alert import duration, story_of
+    from sentinel.common.quantities import duration
+    from sentinel.engine.alerts.alert import story_of
 
     members = Counter(alert["incident"] for alert in alerts)
     own = sorted((a for a in alerts if not a["incident"]), key=lambda a: (a["severity"] != "critical", -a["start"]))

@@ -2,18 +2,21 @@
 
 import datetime
 import hashlib
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
 from sentinel.common.annotations import Annotation
 from sentinel.common.findings import Finding
+from sentinel.common.quantities import duration, told_apart, unit_of, written
 from sentinel.common.text import printable
-from sentinel.common.units import DAY, HOUR, MINUTE
 
 Kind = Literal["anomaly", "silence", "exhaustion", "model", "peer", "fleet", "broker"]
 Severity = Literal["warning", "critical"]  # only the second pages
 Feedback = Literal["normal", "real"]
+Figure = Literal["worst", "latest", "first"]
+
+_FIGURES = {"worst": " at worst", "latest": " at last check", "first": " at first", None: ""}
 
 FLEET = "(fleet)"  # the entity of an alert about many
 ITSELF = "(sentinel)"  # the entity of an alert about the daemon
@@ -33,31 +36,69 @@ class Blamed(msgspec.Struct, frozen=True):
     seconds: float | None = None  # for which it has been frozen or absent
     group: str | None = None  # of the peers from which `expected` follows, and how many they are
     peers: int | None = None
+    unit: str = ""  # as `quantities` spells it; if empty, the name may still tell
+    figure: Figure | None = None  # which of its values `observed` is
+    onset: float | None = None  # when it left its band, by the alert's clock
+    urgent: bool = False  # it has asked for a page
+
+    @property
+    def miss(self) -> float:
+        return self.observed - self.expected
+
+    @property
+    def is_in_band(self) -> bool:
+        """Then no single value is wrong, and none is worth telling."""
+        return self.finding == "deviation" and self.seconds_left is None and self.low <= self.observed <= self.high
 
     def __str__(self) -> str:
-        name, unit = printable(self.series), "/s" if self.is_rate else ""
+        name, unit = printable(self.series), self.unit or unit_of(self.series, self.is_rate)
+        observed, expected, low, high = told_apart((self.observed, self.expected, self.low, self.high), unit)
+        fact, usual = f"{name} is {observed}{_FIGURES[self.figure]}", f"{expected} ({low} to {high})"
         if self.seconds_left is not None:
-            return f"{name} is {self.observed:.4g} and reaches {self.expected:g} in {duration(self.seconds_left)}"
-        observed, expected, low, high = _distinct(self.observed, self.expected, self.low, self.high)
-        usual = f"{name} is {observed}{unit}, expected {expected}{unit} ({low} to {high})"
+            return f"{fact} and reaches {expected} in {duration(self.seconds_left)}"
+        if self.is_in_band:
+            return f"{name} has stayed {'above' if self.miss > 0 else 'below'} its forecast for longer than usual"
         match self.finding:
             case "frozen":
-                return f"{name} has been stuck at {observed}{unit} for {duration(self.seconds or 0)}"
+                return f"{name} has been stuck at {observed} for {duration(self.seconds or 0)}"
             case "absent":
                 return f"{name} has not reported for {duration(self.seconds or 0)}, though other series have"
             case "drift":
-                return f"{name} is {observed}{unit} and drifts by {self.per_day or 0:+.3g} a day"
+                return f"{fact} and drifts by {_signed(self.per_day or 0, unit)} a day"
             case "leap":
-                return f"{usual} from its last few values"
+                return f"{name} jumped by {_signed(self.miss, unit)}{_FIGURES[self.figure]}, from {expected}"
             case "sibling":
-                return f"{usual} from {printable(self.sibling or '')}"
+                return f"{fact}, out of step with {printable(self.sibling or '')}, by which it would be {usual}"
             case "peer":
                 others = " ".join(filter(None, (str(self.peers), printable(self.group or ""), "peers")))
-                return f"{name} is {observed}{unit}, while its {others} are at {expected}{unit} ({low} to {high})"
+                return f"{fact}, while its {others} are at {usual}"
             case "mode":
-                return f"{usual} from the nearest of its usual modes"
+                return f"{fact}, though the nearest of its usual modes has {usual}"
             case _:
-                return usual + " but off for longer than usual" * (self.low <= self.observed <= self.high)
+                return f"{fact}, expected {usual}"
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One trouble in an incident: a metric that moved one way in a group, or the group's silence."""
+
+    onset: float  # the earliest, by Sentinel's clock
+    kind: Kind
+    group: str
+    entity: str  # where it is worst, of which the next two tell
+    summary: str
+    blamed: Blamed | None
+    count: int = 1  # of the entities
+    group_size: int | None = None
+    urgent: bool = False  # it has asked for a page
+    runbook: str | None = None
+
+
+class Route(msgspec.Struct, frozen=True):
+    """The labels under which one owner's receivers know an alert."""
+
+    entity: str
+    kind: Kind
+    labels: dict[str, str]
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,13 +124,32 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     size: int | None = None  # of a fleet alert: how many alerts have joined it
     clock_lag: float = 0.0  # seconds by which its entity's clock, and so each of its times, is behind Sentinel's
     historical: bool = False  # it was found in history that arrived over a day late, so nobody is notified
-    labels: dict[str, str] = {}  # of its entity, when it opened
+    labels: dict[str, str] = {}  # of its entity, when it opened; of a fleet alert, those that its members share
     event: Annotation | None = None  # the latest deploy or the like that it follows
+    title: str = ""  # empty if version 0.1 stored it
+    runbook: str | None = None
+    timeline: tuple[Step, ...] = ()  # of a fleet alert, earliest first
+    routes: tuple[Route, ...] = ()  # of a fleet alert: one for each owner of its members
+    grew_from: str | None = None  # of a fleet alert: the id of the alert whose page it goes on with
+    grew_into: str | None = None  # the id of the fleet alert that goes on with its page
 
     @property
     def onset(self) -> float:
         """Its start by Sentinel's clock, which is the same for all entities."""
         return self.start + self.clock_lag
+
+    @property
+    def began(self) -> float:
+        """When the trouble did that asks for a page, by Sentinel's clock. A warning may have been open long before."""
+        onsets = (one.onset for one in self.blame if one.urgent and one.onset is not None)
+        return min(onsets, default=self.start) + self.clock_lag
+
+    @property
+    def headline(self) -> str:
+        return (
+            self.title
+            or f"{self.kind.title()} on {'many entities' if self.entity == FLEET else printable(self.entity)}"
+        )
 
     @property
     def story(self) -> str:
@@ -98,15 +158,17 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Event(msgspec.Struct, frozen=True):
-    change: Literal["opened", "escalated", "updated", "closed"]
+    change: Literal["opened", "escalated", "grown", "updated", "closed"]
     alert: Alert
 
     def __str__(self) -> str:
         alert = self.alert
         head = f"{alert.severity} {alert.kind} on {printable(alert.entity)} {self.change}"
-        if alert.end is None:
-            return f"{head}, since {moment(alert.start)}: {alert.story}"
-        return f"{head}, {moment(alert.start)} for {duration(alert.end - alert.start)}: {alert.story}"
+        when = f"since {moment(alert.start)}"
+        if alert.end is not None:
+            when = f"{moment(alert.start)} for {duration(alert.end - alert.start)}"
+        paged = "" if alert.paged_at is None else f", paged at {moment(alert.paged_at)}"
+        return f"{head}, {when}{paged}: {with_title(alert.story, alert.kind, alert.title)}"
 
 
 def fingerprint(entity: str, kind: Kind, start: float) -> str:
@@ -114,10 +176,26 @@ def fingerprint(entity: str, kind: Kind, start: float) -> str:
     return hashlib.blake2b(f"{kind} {float(start)!r} {entity}".encode(), digest_size=8).hexdigest()
 
 
+def is_incident_of(incident: Alert, kind: Kind) -> bool:
+    return incident.id == fingerprint(FLEET, kind, incident.start)
+
+
+def kind_of(incident: Alert) -> Kind:
+    """That of the alerts which opened together."""
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    return next(kind for kind in kinds if is_incident_of(incident, kind))
+
+
 def story_of(listed: dict[str, Any]) -> str:
     """Of an alert as the API gives it."""
     event = msgspec.convert(listed.get("event"), Annotation | None)
-    return with_cause(with_event(listed["summary"], event), listed["cause"], listed["likely_cause"])
+    story = with_cause(with_event(listed["summary"], event), listed["cause"], listed["likely_cause"])
+    return with_title(story, listed["kind"], listed.get("title", ""))
+
+
+def with_title(story: str, kind: Kind, title: str) -> str:
+    """For a line that has no title of its own. Only an incident's says more than the summary does."""
+    return f"{title}. {story}" if kind == "fleet" and title else story
 
 
 def with_event(summary: str, event: Annotation | None) -> str:
@@ -137,17 +215,5 @@ def moment(time: float) -> str:
         return f"{time:g}"
 
 
-def duration(seconds: float) -> str:
-    for size, unit in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def _distinct(*numbers: float) -> list[str]:
-    """With as few digits as tell the numbers apart."""
-    for digits in range(4, 17):
-        texts = [f"{number:.{digits}g}" for number in numbers]
-        if len(set(texts)) == len(set(numbers)):
-            break
-    return texts
+def _signed(change: float, unit: str) -> str:
+    return "+" * (change > 0) + written(change, unit, 3)

@@ -9,6 +9,7 @@ from sentinel.common.records import Record
 QUIET, WARNING, CRITICAL = range(3)
 
 _NEW_PEAK = 1.25  # the blame is taken again when the score has grown by this factor
+BLAMED = 5  # series named for a row or an alert
 
 
 class Change(IntEnum):
@@ -32,7 +33,7 @@ def advance(entity: Record, values: int, p: Record) -> Change:
         entity.severity, entity.peak, entity.calm_points, entity.last_urgent = WARNING, entity.score, 0, 0
         # Alerts that open together are known to be one incident before the first of them pages.
         entity.last_flagged, entity.page_after = entity.time, entity.time + p.flagged_seconds * 2 / 3
-        entity.episode_in_history = entity.in_history
+        entity.episode_in_history, entity.most_urgent = entity.in_history, 0
         return Change.OPENED
     if entity.episode_in_history and not entity.in_history:  # what still goes on opens anew, and is heard of
         entity.severity = QUIET
@@ -45,13 +46,15 @@ def advance(entity: Record, values: int, p: Record) -> Change:
     is_over = entity.last_urgent != 0 and entity.time - entity.last_urgent > max(p.longest_calm, 6 * entity.cadence)
     if entity.score > p.release and not is_over:
         entity.last_flagged, entity.calm_points = entity.time, 0
+        has_spread = min(entity.urgent_series, BLAMED) > entity.most_urgent
+        entity.most_urgent = max(entity.most_urgent, min(entity.urgent_series, BLAMED))
         if entity.severity == WARNING and entity.urgent_series > 0 and entity.time >= entity.page_after:
             entity.severity, entity.peak = CRITICAL, max(entity.peak, entity.score)
             return Change.WORSENED
         if entity.score > _NEW_PEAK * entity.peak:
             entity.peak = entity.score
             return Change.WORSENED
-        return Change.NONE
+        return Change.GOES_ON if has_spread else Change.NONE
     entity.calm_points += values
     # Where samples are seconds apart, the calm must also last as long as it takes to page.
     is_calm = entity.calm_points >= p.calm_samples * entity.flares * entity.series and seconds >= p.flagged_seconds

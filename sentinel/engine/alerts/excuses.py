@@ -11,6 +11,14 @@ class IncidentMute(msgspec.Struct):
     until: float
     kind: Kind
     entities: set[str]
+    others: set[tuple[Kind, str]] = set()  # the kinds and entities of its members of other kinds
+
+    def covers(self, alert: Alert) -> bool:
+        return (self.kind == alert.kind and alert.entity in self.entities) or (alert.kind, alert.entity) in self.others
+
+    def lift(self, entity: str) -> None:
+        self.entities.discard(entity)
+        self.others = {other for other in self.others if other[1] != entity}
 
 
 class Excuses(msgspec.Struct):
@@ -32,10 +40,7 @@ class Excuses(msgspec.Struct):
 
     def mutes_over(self, alert: Alert) -> list[str]:
         """The ids of the muted incidents that cover it."""
-        mutes = self.muted_incidents.items()
-        return [
-            id for id, mute in mutes if id == alert.id or (mute.kind == alert.kind and alert.entity in mute.entities)
-        ]
+        return [id for id, mute in self.muted_incidents.items() if id == alert.id or mute.covers(alert)]
 
     def expire(self, now: float) -> bool:
         """True if any has ended."""

@@ -6,14 +6,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY
-from sentinel.detector import counter, findings, judgement
+from sentinel.detector import findings, judgement
 from sentinel.detector.forecast import exhaustion
-from sentinel.engine.alerts import episode, feedback
+from sentinel.engine.alerts import blame, episode, feedback
 from sentinel.engine.alerts.alert import Alert, Blamed, Kind
-from sentinel.engine.alerts.episode import Change
+from sentinel.engine.alerts.episode import BLAMED, Change
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
-from sentinel.engine.loop import BLAMED
 from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
 
@@ -35,6 +34,7 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
     entity, name = registry.entities[row], registry.entity_table.name(row)
     time = float(entity["time"])
     if change in (Change.GOES_ON, Change.EASED, Change.CLOSED):
+        _renew(registry, alerts, name, time, [] if change == Change.CLOSED else suspects(registry, row, BLAMED))
         keep_charts(registry, alerts, alerts.open["anomaly"][name])
         if change == Change.EASED:
             alerts.ease(alerts.open["anomaly"][name])
@@ -52,13 +52,23 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
     # What pages may be another series than the one that scored highest.
     begins_to_page = alert and not alerts.is_paging(alert) and entity["severity"] == episode.CRITICAL
     if alert is None or (slots and (score > (alert.score or 0) or begins_to_page)):
-        score = max(score, (alert and alert.score) or 0)
-        details = explained(tuple(_blamed(registry, slot) for slot in slots[:BLAMED]))
-        fire(registry, alerts, name, "anomaly", time, score=score, **details)
+        # Trouble that was excused, or that lies in history, is no part of what may open in its place.
+        is_excused = alert and (alert.feedback == "normal" or alert.historical != entity["in_history"])
+        before = alert.blame if alert and not is_excused else ()
+        details = explained(blame.renewed(registry, name, before, slots[:BLAMED], is_peak=True))
+        fire(registry, alerts, name, "anomaly", time, score=max(score, (alert and alert.score) or 0), **details)
+    else:
+        _renew(registry, alerts, name, time, slots[:BLAMED])
     keep_charts(registry, alerts, alerts.open["anomaly"][name])
     feedback.remember(registry, alerts, alerts.open["anomaly"][name], slots)
     if entity["severity"] == episode.CRITICAL:
         alerts.escalate(alerts.open["anomaly"][name], time)
+
+
+def _renew(registry: Registry, alerts: AlertStore, name: str, time: float, slots: list[int]) -> None:
+    if (alert := alerts.open["anomaly"][name]).blame and alert.feedback != "normal":
+        details = explained(blame.renewed(registry, name, alert.blame, slots, is_peak=False))
+        alerts.fire(name, "anomaly", time, len(registry.entity_table), **details)
 
 
 def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
@@ -114,26 +124,9 @@ def _note_acceptance(registry: Registry, alerts: AlertStore, alert: Alert) -> No
         alerts.open["anomaly"][alert.entity] = replace(alert, accepted=True, summary=summary)
 
 
-def _blamed(registry: Registry, slot: int) -> Blamed:
-    series, name = registry.series[slot], registry.series_table.name
-    seen = findings.describe(series, registry.models[slot])
-    low = seen.expected - seen.band
-    return Blamed(
-        name(slot),
-        observed=float(series["value"]),
-        expected=seen.expected,
-        low=low if series["signed"] else max(low, 0.0),
-        high=seen.expected + seen.band,
-        is_rate=int(series["kind"]) in (counter.GUESSED_COUNTER, counter.COUNTER),
-        finding=seen.finding,
-        sibling=None if seen.sibling == NOBODY else name(seen.sibling),
-        per_day=seen.per_day,
-        seconds=seen.seconds,
-    )
-
-
 def _running_out(registry: Registry, slot: int) -> Blamed:
     series, forecast = registry.series[slot], registry.forecasts_of(slot)
     limit = float(series["limit"])
     seconds_left = min(float(forecast["seconds_left"]), 2 * registry.settings.exhaustion_horizon_seconds)
-    return Blamed(registry.series_table.name(slot), float(series["reading"]), limit, limit, limit, False, seconds_left)
+    name, reading, unit = registry.series_table.name(slot), float(series["reading"]), registry.unit_of(slot)
+    return Blamed(name, reading, limit, limit, limit, seconds_left=max(seconds_left, 0.0), unit=unit, figure="latest")

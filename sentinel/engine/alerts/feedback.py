@@ -6,8 +6,7 @@ from sentinel.common.records import NOBODY
 from sentinel.common.units import DAY
 from sentinel.detector import series_model
 from sentinel.engine.alerts import episode
-from sentinel.engine.alerts.alert import Alert, Feedback
-from sentinel.engine.alerts.grouping import kind_of
+from sentinel.engine.alerts.alert import Alert, Feedback, kind_of
 from sentinel.engine.alerts.store import HISTORY, AlertStore, Suspect, Word
 from sentinel.engine.registry.registry import Registry
 
@@ -39,8 +38,8 @@ def apply(
     registry: Registry, alerts: AlertStore, alert: Alert, said: Feedback | None, hour_of: Callable[[float], int]
 ) -> None:
     """It replaces an earlier word on the alert, which None withdraws. One on an incident goes for each member."""
-    kind = kind_of(alert) if alert.kind == "fleet" else alert.kind
     for judged in (alert, *alerts.members_of(alert)):
+        kind = kind_of(judged) if judged.kind == "fleet" else judged.kind
         alerts.revise(judged, feedback=said)
         alerts.excuses.held.pop(judged.id, None)
         if judged.active and said == "normal":

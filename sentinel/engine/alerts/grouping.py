@@ -1,36 +1,23 @@
 """Groups the alerts that open together into incidents, which page once."""
 
 from bisect import bisect_left, bisect_right, insort
+from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
 from sentinel.common.units import HOUR, MINUTE
-from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind, fingerprint
+from sentinel.engine.alerts import linking, timeline
+from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind, fingerprint, is_incident_of, kind_of
+from sentinel.engine.alerts.incident import GROUP_WINDOW, Incident, has_recovered
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
 
-GROUP_WINDOW = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
 _FEWEST = 3  # entities in an incident
 _GROUP_WAIT = 8  # seconds: for the other hosts' batches, or several polls of a cluster's coordinator
-
-
-class Incident(msgspec.Struct):
-    """Alerts of one kind that opened together on many entities."""
-
-    alert: Alert
-    members: set[str]  # the entities whose alerts are still open
-    latest_start: float
-    size: int = 0
-    example: str = ""  # the member that its summary names; empty if version 0.1.0 stored the incident
-    is_idle: bool = False  # in a cluster: the members are excused in every partition
-
-    def extend_to(self, start: float) -> None:
-        # A trickle of chance alerts must not keep the door open for ever.
-        self.latest_start = min(max(self.latest_start, start), self.alert.start + 2 * GROUP_WINDOW)
 
 
 class GroupWait(msgspec.Struct, array_like=True):
@@ -77,29 +64,55 @@ class Grouping:
         recent[:near] = alike = [each for each in still_open if alerts[each[1]].historical == alert.historical]
         if len(alike) >= enough:
             del recent[: len(alike)]
-            start, example = alike[0][0], as_example(alert)
-            fleet_id, summary = fingerprint(FLEET, alert.kind, start), summarize(alert.kind, len(alike), example)
-            fleet = Alert(id=fleet_id, entity=FLEET, kind="fleet", start=start, summary=summary)
-            fleet = replace(fleet, size=len(alike), historical=alert.historical)
-            incident = store.incidents[fleet_id] = Incident(fleet, set(), start, example=example)
-            store.record_opening(fleet)
-            self.join(store, incident, [alerts[name] for _, name in alike])
+            self._open(store, [alerts[name] for _, name in alike])
+
+    def _open(self, store: "AlertStore", alerts: list[Alert]) -> None:
+        start, kind, historical = alerts[0].onset, alerts[0].kind, alerts[0].historical
+        fleet = Alert(
+            id=fingerprint(FLEET, kind, start), entity=FLEET, kind="fleet", start=start, historical=historical
+        )
+        incident = Incident(fleet, set(), start)
+        for alert in alerts:
+            _take_note(store, incident, alert)
+        incident.alert = replace(
+            fleet, **timeline.describe(fleet, incident.account, len(alerts), False, store.directory)
+        )
+        store.incidents[fleet.id] = incident
+        store.record_opening(incident.alert)
+        self.join(store, incident, alerts)
 
     def join(self, store: "AlertStore", incident: Incident, alerts: list[Alert]) -> None:
-        for alert in alerts:
-            incident.members.add(alert.entity)
-            incident.size += 1
-            incident.extend_to(alert.onset)
-            store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
-            store.aftermath.tell_incident(store, store.open[alert.kind][alert.entity])
-        self._describe(store, incident, alerts[-1])
+        """For those of its wave."""
+        incident.extend_to(max(alert.onset for alert in alerts))
+        self.enrol(store, incident, alerts)
         for alert in alerts:
             self._end_wait(store, alert.id)
 
-    def _describe(self, store: "AlertStore", incident: Incident, newest: Alert) -> None:
-        incident.example = as_example(newest)
-        summary = summarize(newest.kind, incident.size, incident.example)
-        store.revise(incident.alert, summary=summary, size=incident.size)
+    def enrol(self, store: "AlertStore", incident: Incident, alerts: list[Alert]) -> None:
+        for alert in alerts:
+            incident.take(alert.kind, alert.entity)
+            incident.size += 1
+            member = store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
+            store.aftermath.tell_incident(store, member)
+            _take_note(store, incident, member)
+        self.describe(store, incident)
+
+    def note(self, store: "AlertStore", member: Alert) -> None:
+        """It has changed, or asks for a page."""
+        if incident := store.incidents.get(member.incident or ""):
+            _take_note(store, incident, member)
+            self.describe(store, incident)
+
+    def describe(self, store: "AlertStore", incident: Incident) -> None:
+        lingers = has_recovered(incident.still_open, incident.size)
+        told = timeline.describe(incident.alert, incident.account, incident.size, lingers, store.directory)
+        store.revise(incident.alert, **told)
+
+    def unites(self, store: "AlertStore", alert: Alert, time: float) -> bool:
+        """For an alert or an incident that is about to page for the first time. True if that has been seen to."""
+        if linking.join_a_page(store, alert):
+            return True
+        return alert.kind == "fleet" and linking.gather_leads(store, store.incidents[alert.id])
 
     def all_are_excused(self, store: "AlertStore", incident: Alert) -> bool:
         """Then the incident has nobody to page for."""
@@ -118,6 +131,9 @@ class Grouping:
             if wait.seconds <= 0:
                 self._end_wait(store, alert_id)
 
+    def forgo_wait(self, alert: Alert) -> None:
+        self._waits.pop(alert.id, None)
+
     def _end_wait(self, store: "AlertStore", alert_id: str) -> None:
         if (wait := self._waits.pop(alert_id, None)) and wait.asked is not None:
             alert, has_eased = store.open[wait.kind][wait.entity], alert_id not in store.urgent
@@ -133,28 +149,38 @@ class Grouping:
         """The alert has closed, or has left its incident."""
         if alert.incident:
             incident = store.incidents[alert.incident]
-            incident.members.discard(alert.entity)
-            if has_recovered(len(incident.members), incident.size):
-                dissolve(store, incident, time)
-            else:
+            incident.drop(alert)
+            if not has_recovered(incident.still_open, incident.size):
                 store.settle(incident.alert, time)
+            elif incident.leads:
+                self.describe(store, incident)
+                store.settle(incident.alert, time)
+            else:
+                dissolve(store, incident, time)
+
+
+def _take_note(store: "AlertStore", incident: Incident, member: Alert) -> None:
+    is_urgent = member.id in store.urgent
+    leads = (member.kind, member.entity) in incident.leads and incident.is_preceded_by(member)
+    incident.account.note_steps(incident.onsets, member, is_urgent, leads, store.directory)
+    incident.account.note_owner(member, is_urgent and not store.excuses.cover(member), store.directory)
 
 
 def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     """The fleet has recovered. Those that have not are on their own again."""
     del store.incidents[incident.alert.id]
     store.record_closing(incident.alert, time)
-    kind = kind_of(incident.alert)
-    for entity in sorted(incident.members):
-        store.revise(alert := store.open[kind][entity], incident=None)
-        if kind == "silence":  # it ends with one message, and the last of a fleet may be seconds behind
+    for member in store.open_members(incident):
+        alert = store.set_free(member, time - member.clock_lag)
+        if alert.kind == "silence":  # it ends with one message, and the last of a fleet may be seconds behind
             store.excuses.held[alert.id] = max(time + GROUP_WINDOW, store.excuses.held.get(alert.id, 0))
-        store.settle(store.open[kind][entity], time - alert.clock_lag)
+        store.settle(alert, time - alert.clock_lag)
 
 
 def members_are_excused(store: "AlertStore", incident: Incident) -> bool:
-    alerts = store.open.get(kind_of(incident.alert), {})
-    return all(store.excuses.cover(alerts[entity]) for entity in incident.members)
+    kind = kind_of(incident.alert)
+    everyone = chain(((kind, entity) for entity in incident.members), incident.others)
+    return all(store.excuses.cover(store.open[kind][entity]) for kind, entity in everyone)
 
 
 def admits(store: "AlertStore", incident: Alert, alert: Alert) -> bool:
@@ -163,28 +189,6 @@ def admits(store: "AlertStore", incident: Alert, alert: Alert) -> bool:
     return is_alike and (not store.excuses.cover(incident) or incident.id in store.excuses.mutes_over(alert))
 
 
-def has_recovered(still_open: int, size: int) -> bool:
-    return still_open <= size // 10
-
-
 def window_for(cadence: float) -> float:
     """How far apart two alerts may open, and still be together."""
     return max(GROUP_WINDOW, min(cadence, HOUR))
-
-
-def is_incident_of(incident: Alert, kind: Kind) -> bool:
-    return incident.id == fingerprint(FLEET, kind, incident.start)
-
-
-def kind_of(incident: Alert) -> Kind:
-    """That of its members."""
-    kinds: tuple[Kind, ...] = get_args(Kind)
-    return next(kind for kind in kinds if is_incident_of(incident, kind))
-
-
-def summarize(kind: Kind, size: int, example: str) -> str:
-    return f"{kind} on {size} entities at once, such as {example}"
-
-
-def as_example(member: Alert) -> str:
-    return f"{member.entity!r}: {member.summary}"

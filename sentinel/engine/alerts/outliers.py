@@ -6,13 +6,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY, Record
-from sentinel.detector import counter, judgement
+from sentinel.detector import judgement
 from sentinel.detector.clock import PERIOD
 from sentinel.engine.alerts import explain
+from sentinel.engine.alerts.episode import BLAMED
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Compared, Outlier
-from sentinel.engine.loop import BLAMED
 from sentinel.engine.registry.registry import Registry
 
 _PAGING_RATIO = 2.0  # to the highest of its peers, of errors or waits
@@ -36,9 +36,10 @@ def report(
         since = known[0] if known else born if time - born <= p["peer_seconds"] + PERIOD else time
         since = time if is_paused(entity, time) else since
         alerts.outlying.setdefault(entity, {})[name] = since, time
-        is_rate = counter.is_counter(registry.series[slot])
         if known and time - since >= max(p["peer_seconds"], registry.series["min_duration"][slot]):
-            lasting[entity].append(replace(outlier, seen=replace(outlier.seen, is_rate=is_rate)))
+            seen = replace(outlier.seen, is_rate=registry.is_rate(slot), unit=registry.unit_of(slot), figure="first")
+            seen = replace(seen, onset=since - float(record["clock_lag"]))
+            lasting[entity].append(replace(outlier, seen=seen))
     for entity in registry.entity_rows.keys() & compared.latecomers:
         registry.entities["is_latecomer"][registry.entity_rows[entity]] = True
     for entity, outliers in lasting.items():

@@ -7,6 +7,7 @@ severity follows from those two alone, in `settle`, which runs whenever either m
     urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
     urgent, but another page tells of it warning: a silence or a peer alert while its entity's anomaly pages
+    urgent, and near an incident's page  warning, and in that incident from then on: see `linking`
     urgent                               critical
     neither                              as it was, so that a page does not flap
 
@@ -20,11 +21,15 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.engine.alerts.aftermath import Aftermath
-from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint
+from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint, kind_of
+from sentinel.engine.alerts.archive import BLOCK, Archive
+from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.excuses import Excuses, IncidentMute
-from sentinel.engine.alerts.grouping import Grouping, GroupWait, Incident, kind_of
+from sentinel.engine.alerts.grouping import Grouping, GroupWait
+from sentinel.engine.alerts.incident import Incident
+from sentinel.engine.alerts.wording import title_of
 
-HISTORY = 1000  # closed alerts that are kept
+HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
 _TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {"peer": ("anomaly", "model"), "silence": ("anomaly", "model", "peer")}
 
 
@@ -52,6 +57,7 @@ class AlertStore(msgspec.Struct, dict=True):
 
     open: dict[Kind, dict[str, Alert]] = {}  # by kind, then entity
     closed: list[Alert] = []
+    archive: Archive = msgspec.field(default_factory=Archive)
     incidents: dict[str, Incident] = {}  # by the id of their fleet alert
     newcomers: dict[Kind, list[tuple[float, str]]] = {}  # onset and entity of the latest alerts in no incident
     opened_total: dict[Kind, int] = {}
@@ -69,7 +75,7 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self.grouping = Grouping(self.group_waits)  # not stored: a shell that groups otherwise sets its own
-        self.labels_of: Callable[[str], dict[str, str]] = lambda _: {}  # likewise set by the engine
+        self.directory = Directory()  # likewise set by the engine
 
     def find(self, entity: str, kind: Kind) -> Alert | None:
         return self.open.get(kind, {}).get(entity)
@@ -88,34 +94,44 @@ class AlertStore(msgspec.Struct, dict=True):
         return alert.severity == "critical" or bool(incident and incident.alert.severity == "critical")
 
     def by_id(self, alert_id: str) -> Alert | None:
-        return next((alert for alert in (*self.active(), *self.closed) if alert.id == alert_id), None)
+        at_hand = (alert for alert in (*self.active(), *self.closed) if alert.id == alert_id)
+        return next(at_hand, None) or self.archive.by_id(alert_id)
 
     def members_of(self, incident: Alert) -> list[Alert]:
-        return [alert for alert in (*self.active(), *self.closed) if alert.part_of == incident.id]
+        at_hand = [alert for alert in (*self.active(), *self.closed) if alert.part_of == incident.id]
+        return [alert for alert in at_hand + self.archive.members_of(incident.id) if alert.kind != "fleet"]
+
+    def open_members(self, incident: Incident) -> list[Alert]:
+        return [self.open[kind][entity] for kind, entity in incident.everyone()]
 
     def fire(
         self, entity: str, kind: Kind, time: float, fleet_size: int, cadence: float = 0.0, **details: Any
     ) -> Alert:
         """Open the entity's alert of this kind, or update the one that is open."""
         if alert := self.find(entity, kind):
-            self.revise(alert, **details)
+            if (changed := replace(alert, **details)) != alert:
+                self.grouping.note(self, self.revise(alert, **details, **self._heading(changed)))
         else:
-            details["labels"] = self.labels_of(entity)
+            details["labels"] = self.directory.labels_of(entity)
             alert = Alert(id=fingerprint(entity, kind, time), entity=entity, kind=kind, start=time, **details)
-            alert = replace(alert, event=self.aftermath.latest_before(alert))
+            alert = replace(alert, event=self.aftermath.latest_before(alert), **self._heading(alert))
             self.open.setdefault(kind, {})[entity] = alert
             self.record_opening(alert)
             self.grouping.add(self, alert, fleet_size, cadence)
         return self.open[kind][entity]
 
-    def revise(self, alert: Alert, **changes: Any) -> None:
+    def _heading(self, alert: Alert) -> dict[str, Any]:
+        return {"title": title_of(alert, self.directory.zone), "runbook": self.directory.runbook_for(alert)}
+
+    def revise(self, alert: Alert, **changes: Any) -> Alert:
         """Change an alert, open or closed."""
         revised = replace(alert, **changes)
-        if revised == alert:
-            return
-        self._put(revised)
-        escalated = revised.severity == "critical" and alert.severity != "critical"
-        self.events.append(Event("escalated" if escalated else "updated", revised))
+        if revised != alert:
+            self._put(revised)
+            escalated = revised.severity == "critical" and alert.severity != "critical"
+            has_grown = revised.grew_from != alert.grew_from
+            self.events.append(Event("grown" if has_grown else "escalated" if escalated else "updated", revised))
+        return revised
 
     def escalate(self, alert: Alert, time: float) -> None:
         """The open alert's cause asks for a page, from now until `ease`. Asking again changes nothing."""
@@ -133,13 +149,26 @@ class AlertStore(msgspec.Struct, dict=True):
         elif alert.id not in self.urgent or self._must_wait(alert, time):
             return
         elif incident and self.excuses.cover(incident.alert):
-            self.revise(alert, incident=None)
+            freed = self.set_free(alert, time)
             self.grouping.remove(self, alert, time + alert.clock_lag)
-            self.settle(self.open[alert.kind][alert.entity], time)
+            self.settle(freed, time)
         elif incident:
+            self.grouping.note(self, alert)
             self.escalate(incident.alert, time + alert.clock_lag)
-        else:
-            self.revise(alert, severity="critical", paged_at=time if alert.paged_at is None else alert.paged_at)
+        elif alert.severity == "critical" or alert.paged_at is not None or not self.grouping.unites(self, alert, time):
+            latest = self.incidents[alert.id].alert if alert.kind == "fleet" else alert
+            self.revise(latest, severity="critical", paged_at=time if alert.paged_at is None else alert.paged_at)
+
+    def set_free(self, member: Alert, time: float) -> Alert:
+        """Of its incident. If receivers know that by this alert's id, the trouble goes on under another."""
+        if not member.grew_into:
+            return self.revise(member, incident=None)
+        heir = replace(member, id=fingerprint(member.id, member.kind, time), incident=None, grew_into=None)
+        self.urgent.update([heir.id] * (member.id in self.urgent))
+        self.record_closing(member, time)
+        self._put(heir)
+        self.record_opening(heir)
+        return heir
 
     def settle_all(self) -> None:
         """After a change of the excuses. An alert comes after those that may tell of it."""
@@ -147,8 +176,10 @@ class AlertStore(msgspec.Struct, dict=True):
             self.active(), key=lambda alert: (alert.kind != "fleet", len(_TOLD_OF_BY.get(alert.kind, ())))
         ):
             # Settling one may have changed another.
-            alert = self.incidents[was.id].alert if was.kind == "fleet" else self.open[was.kind][was.entity]
-            self.settle(alert, self.now - alert.clock_lag)
+            if was.kind != "fleet":
+                self.settle(self.open[was.kind][was.entity], self.now - was.clock_lag)
+            elif incident := self.incidents.get(was.id):
+                self.settle(incident.alert, self.now)
 
     def _must_wait(self, alert: Alert, time: float) -> bool:
         is_held = self.aftermath.holds_page(self, alert, time)
@@ -161,6 +192,7 @@ class AlertStore(msgspec.Struct, dict=True):
     def advance(self, now: float) -> None:
         self.now = now
         self.aftermath.advance(self)
+        self.archive.expire(now)
         if self.excuses.expire(now):
             self.settle_all()
 
@@ -171,8 +203,10 @@ class AlertStore(msgspec.Struct, dict=True):
             for name in [*self.incidents, *(excuses.muted_incidents if until <= self.now else ())]:
                 self.mute(name, until)
         elif alert and alert.kind == "fleet":
-            entities = {member.entity for member in self.members_of(alert)}
-            excuses.muted_incidents[subject] = IncidentMute(until, kind_of(alert), entities)
+            kind, members = kind_of(alert), {(member.kind, member.entity) for member in self.members_of(alert)}
+            entities = {entity for of_kind, entity in members if of_kind == kind}
+            others = {member for member in members if member[0] != kind}
+            excuses.muted_incidents[subject] = IncidentMute(until, kind, entities, others)
         elif subject in excuses.muted_incidents:  # it is no longer in the history
             excuses.muted_incidents[subject].until = until
         else:
@@ -180,7 +214,7 @@ class AlertStore(msgspec.Struct, dict=True):
             excuses.muted_entities[entity] = until
             for name, mute in excuses.muted_incidents.items() if until <= self.now else ():
                 if not alert or name in excuses.mutes_over(alert):
-                    mute.entities.discard(entity)
+                    mute.lift(entity)
         excuses.expire(self.now)
         self.settle_all()
 
@@ -216,7 +250,9 @@ class AlertStore(msgspec.Struct, dict=True):
         self.excuses.held.pop(alert.id, None)
         self.aftermath.drop_hold(alert.entity, alert.kind)
         self.closed.append(closed)
-        del self.closed[:-HISTORY]
+        if len(self.closed) >= HISTORY + BLOCK:
+            self.archive.add(self.closed[:BLOCK], self.now)
+            del self.closed[:BLOCK]
         self.events.append(Event("closed", closed))
 
     def _put(self, alert: Alert) -> None:
@@ -225,6 +261,8 @@ class AlertStore(msgspec.Struct, dict=True):
             places = (at for at in reversed(range(len(self.closed))) if self.closed[at].id == alert.id)
             if (at := next(places, None)) is not None:
                 self.closed[at] = alert
+            else:
+                self.archive.revise(alert)
         elif alert.kind == "fleet":
             self.incidents[alert.id].alert = alert
         else:

@@ -106,6 +106,7 @@ ENTITY = np.dtype(
         ("flares", "f4"),  # how often it has been flagged anew of late
         ("peak", "f4"),  # the score when the blame was last taken
         ("calm_points", "u4"),
+        ("most_urgent", "u1"),  # of its series that have asked to page at once, as far as an alert names them
         ("severity", "u1"),
         ("exhausting", "u1"),
         ("unlike_peers", "?"),

@@ -176,6 +176,9 @@ class Registry:
         self._note_change(row)
         self.on_naming(entity, changed)
 
+    def rule_for(self, entity: str, name: str) -> Rule:
+        return self._rules.for_series(entity, name, self.series_labels(entity, name))
+
     def ignores(self, entity: str, name: str, labels: Labels) -> bool:
         return bool(self._rules.for_series(entity, name, labels).ignore)
 

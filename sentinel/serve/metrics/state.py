@@ -7,7 +7,8 @@ from typing import get_args
 import numpy as np
 
 from sentinel.common.exposition import escaped, family, label_set
-from sentinel.engine.alerts.alert import FLEET, ITSELF, Kind
+from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind
+from sentinel.engine.alerts.pages import as_told, labels_for, routes_of
 from sentinel.engine.views import Column, SeriesView
 from sentinel.queries.metrics import MetricsView
 from sentinel.serve.metrics.events import event_families
@@ -66,7 +67,7 @@ def state_families(views: Views, budget: int) -> Iterator[str]:
 
 
 def _alert_families(views: Views) -> Iterator[str]:
-    opened, starts, ranks = Samples(), Samples(), Samples()
+    opened, active, starts, ranks, texts = Samples(), Samples(), Samples(), Samples(), Samples()
     for partition, view in views.items():
         own = partition_label(partition)
         opened |= {label_set(**own, kind=kind): view.totals.opened.get(kind, 0) for kind in get_args(Kind)}
@@ -76,10 +77,27 @@ def _alert_families(views: Views) -> Iterator[str]:
             past = {"historical": "true"} if alert.historical else {}
             starts[label_set(**subject, severity=alert.severity, **past)] = alert.start
             ranks |= {label_set(**subject, series=blamed.series): rank for rank, blamed in enumerate(alert.blame, 1)}
+        for alert in chain.from_iterable(map(as_told, view.alerts)):
+            for labels in _label_sets(alert, own):
+                active[label_set(**labels)] = 1
+                if alert.severity == "critical" or alert.kind == "fleet" or not alert.incident:
+                    subject = {key: labels[key] for key in ("entity", "partition", "kind", "alert_id") if key in labels}
+                    words = {"title": alert.headline, "description": alert.story, "runbook_url": alert.runbook or ""}
+                    texts[label_set(**subject, **words)] = 1
     yield samples("alerts_total", "Alerts opened.", opened)
-    yield samples("alert_active", "1 for each open alert. Only critical ones should page.", dict.fromkeys(starts, 1))
+    yield samples("alert_active", "1 for each open alert. Only critical ones should page.", active)
+    yield samples("alert_info", "The words of each open alert that no incident speaks for.", texts)
     yield samples("alert_start_time_seconds", "When each open alert began.", starts)
     yield samples("alert_blame_rank", "The series that an open alert blames; 1 is the worst.", ranks)
+
+
+def _label_sets(alert: Alert, partition: dict[str, int]) -> Iterator[dict[str, object]]:
+    for route in routes_of(alert):
+        labels: dict[str, object] = {"entity": route.entity, **(partition if route.entity in (FLEET, ITSELF) else {})}
+        labels |= {"kind": route.kind, "severity": alert.severity, **labels_for(route)}
+        labels |= {"historical": "true"} if alert.historical else {}
+        # Or a second incident would look like the first, and page nobody.
+        yield labels | ({"alert_id": alert.id} if route.entity == FLEET else {})
 
 
 def _entity_families(views: Views) -> Iterator[str]:

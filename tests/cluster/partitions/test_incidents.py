@@ -13,6 +13,7 @@ from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
 from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.timeline import Account
 from sentinel.engine.commands import ModelAlert, Mute, Pause, Tick
 from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.decode.rejections import Rejections
@@ -26,11 +27,11 @@ ONE_PAGE = [("opened", FLEET), ("resolved", FLEET)]
 
 
 class Cluster:
-    def __init__(self, size):
+    def __init__(self, size, others=()):
         self.now, self.hosts = float(START), [f"web{number}" for number in range(size)]
         self.replicas = [Replica.empty(number, Settings(), declare(())) for number in range(PARTITIONS)]
         self.everywhere(Reroute({"pager": "critical"}))
-        for host in self.hosts:
+        for host in (*self.hosts, *others):
             self.hear(host)
 
     def hear(self, host):
@@ -76,6 +77,13 @@ class Cluster:
                 notices += outbox.queues["pager"].waiting.values()
         return [(notice.change, notice.alert.entity) for notice in notices]
 
+    def firing(self):
+        pages = []
+        for replica in self.replicas:
+            with replica.outbox() as outbox:
+                pages += outbox.queues["pager"].firing()
+        return pages
+
     def active(self):
         alerts = {}
         for replica in self.replicas:
@@ -115,12 +123,17 @@ def test_an_incident_that_the_partitions_found_by_themselves_counts_all_their_me
     cluster = Cluster(300)
     cluster.report(cluster.hosts)
     cluster.run(4)
-    assert cluster.active()[0].summary.startswith("model on 300 entities at once, such as 'web")
+    assert cluster.active()[0].title == "A taught model alerts on 300 of 300 web hosts since 00:00 UTC"
     cluster.report(cluster.hosts, "hotter")
+    cluster.run(2)
+    assert (
+        cluster.active()[0].summary
+        == "model on 300 entities at once. 00:00 UTC, 300 of 300 web hosts, such as web0: hotter"
+    )
     assert cluster.updates() == {}
 
 
-def test_an_incident_that_was_stored_without_its_example_keeps_its_summary_and_still_grows():
+def test_an_incident_that_was_stored_without_its_account_keeps_its_summary_and_still_grows():
     cluster = Cluster(30)
     cluster.report(cluster.hosts[1:])
     cluster.run(4)
@@ -128,12 +141,11 @@ def test_an_incident_that_was_stored_without_its_example_keeps_its_summary_and_s
     for replica in cluster.replicas:
         with replica.reading() as engine:
             [incident] = engine.alerts.incidents.values()
-            assert before == f"model on 29 entities at once, such as {incident.example}"
-            incident.example = ""
-    assert cluster.updates() == {}
+            incident.account, incident.onsets = Account(), {}
+    assert (cluster.updates(), cluster.active()[0].summary) == ({}, before)
     cluster.report(["web0"])
     cluster.run(4)
-    assert cluster.active()[0].summary == "model on 30 entities at once, such as 'web0': too hot"
+    assert cluster.active()[0].summary.startswith("model on 30 entities at once")
     assert cluster.updates() == {}
 
 
@@ -199,8 +211,8 @@ def test_a_fleet_that_reports_seldom_and_out_of_step_goes_silent_as_one(size):
             cluster.replicas[number]._apply(some, is_news=False)
     incident, *members = cluster.active()
     assert [member.incident for member in members] == [incident.id] * size
-    assert cluster.pages().count(ONE_PAGE[0]) == 1
-    assert len(cluster.pages()) <= 5, "as from a daemon, those that fall due before five have opened page singly"
+    assert [page.grew_into or page.id for page in cluster.firing()].count(incident.id) == 1
+    assert len(cluster.firing()) <= 4, "as from a daemon, those that fall due before five have opened page singly"
 
 
 def test_a_muted_incident_covers_its_own_members_in_every_partition_and_no_others():
@@ -247,3 +259,48 @@ def test_an_incident_stops_paging_while_its_members_in_all_partitions_are_in_mai
     assert cluster.pages() == ONE_PAGE
     cluster.run(30)
     assert cluster.pages() == [*ONE_PAGE, ONE_PAGE[0]]
+
+
+@pytest.mark.parametrize("database", ["db1", "db2", "db3"])  # in different partitions
+@pytest.mark.parametrize("recovers_first", ["database", "web"])
+def test_a_page_grows_into_the_incidents_in_whichever_partition_it_is(database, recovers_first):
+    cluster = Cluster(40, [database])
+    cluster.report([database])
+    cluster.run(12)
+    cluster.now += 600
+    cluster.report(cluster.hosts)
+    stale = list(cluster.updates().items())
+    cluster.run(2)
+    cluster.move()
+    cluster.run(12)
+    for number, some in stale:
+        cluster.write(number, some)
+    cluster.run(4)
+    [page] = cluster.firing()
+    assert page.title == f"A taught model alerts on 40 of 40 web hosts since 00:10 UTC; {database} went wrong first"
+    assert (page.size, cluster.updates()) == (41, {})
+    assert [alert.kind for alert in cluster.active() if alert.severity == "critical"] == ["fleet"]
+    first, last = ([database], cluster.hosts) if recovers_first == "database" else (cluster.hosts, [database])
+    cluster.report(first, "")
+    cluster.run(6)
+    assert cluster.pages() == [("opened", database), ("updated", database)]
+    cluster.report(last, "")
+    cluster.run(6)
+    assert cluster.pages()[2:] == [("resolved", database)]
+    assert not [alert for alert in cluster.active() if alert.kind != "broker"]  # these logs bring no samples
+
+
+@pytest.mark.parametrize(("later", "pages"), [(900, 1), (1500, 2)])
+def test_a_second_wave_is_part_of_the_page_only_if_it_follows_soon(later, pages):
+    databases = [f"db{number}" for number in range(30)]
+    cluster = Cluster(30, databases)
+    cluster.report(databases)
+    cluster.run(12)
+    cluster.now += later
+    cluster.report(cluster.hosts)
+    cluster.run(4, absent=[3])
+    cluster.run(14)
+    assert (len(cluster.firing()), sum(page.size for page in cluster.firing()), cluster.updates()) == (pages, 60, {})
+    cluster.report(databases + cluster.hosts, "")
+    cluster.run(6)
+    assert (cluster.firing(), cluster.active()) == ([], [])

@@ -16,7 +16,8 @@ def test_an_incident_in_two_partitions_is_two_samples_and_an_entity_keeps_its_la
         return [line.removeprefix(name).rpartition(" ")[0] for line in lines if line.startswith(name + "{")]
 
     def active(partition, hosts):
-        yield f'{{entity="(fleet)",partition="{partition}",kind="fleet",severity="warning"}}'
+        [incident] = (first, second)[partition].engine.alerts.incidents
+        yield f'{{entity="(fleet)",partition="{partition}",kind="fleet",severity="warning",alert_id="{incident}"}}'
         yield from (f'{{entity="{host}",kind="anomaly",severity="warning"}}' for host in hosts)
 
     assert labels("sentinel_alert_active") == [*active(0, "abc"), *active(1, "def")]

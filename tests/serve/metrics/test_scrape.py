@@ -63,6 +63,7 @@ def test_the_scrape_matches_the_golden_file(two_modes):
     outline = "".join(f"{line if line[0] == '#' else line.rpartition(' ')[0]}\n" for line in own)
     outline = re.sub(r'version="[^"]+"', 'version="VERSION"', outline)
     outline = re.sub(r'\{id="\w+"', '{id="ID"', outline)
+    outline = re.sub(r'(title|description)="[^"]+"', r'\1="WORDS"', outline)
     if os.environ.get("UPDATE_GOLDEN"):
         GOLDEN.write_text(outline)
     assert outline == GOLDEN.read_text()

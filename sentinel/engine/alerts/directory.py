@@ -1,0 +1,51 @@
+"""What the alert store may ask about the entities that it names."""
+
+from collections import Counter
+from zoneinfo import ZoneInfo
+
+from sentinel.engine.alerts.alert import Alert
+from sentinel.engine.registry.registry import Registry
+
+_UTC = ZoneInfo("UTC")
+
+
+class Directory:
+    """This one knows nothing."""
+
+    zone = _UTC  # of the times in titles
+    route_labels: tuple[str, ...] = ()
+
+    def labels_of(self, entity: str) -> dict[str, str]:
+        return {}
+
+    def group_of(self, entity: str) -> str:
+        return ""
+
+    def group_sizes(self) -> Counter[str]:
+        return Counter()
+
+    def runbook_for(self, alert: Alert) -> str | None:
+        return None
+
+
+class RegistryDirectory(Directory):
+    def __init__(self, registry: Registry, zone: ZoneInfo) -> None:
+        self._registry, self.zone, self.route_labels = registry, zone, registry.settings.route_labels
+        self._sizes, self._counted_at = Counter[str](), -1
+
+    def labels_of(self, entity: str) -> dict[str, str]:
+        return self._registry.labels_of(entity)
+
+    def group_of(self, entity: str) -> str:
+        return self._registry.group_of(entity)
+
+    def group_sizes(self) -> Counter[str]:
+        if self._counted_at != self._registry.version:
+            self._counted_at = self._registry.version
+            self._sizes = Counter(kin.name for kin in self._registry.kins())
+        return self._sizes
+
+    def runbook_for(self, alert: Alert) -> str | None:
+        """That of the worst series to have one. Without a series, that of a rule for all."""
+        names = [blamed.series for blamed in alert.blame] or [""]
+        return next(filter(None, (self._registry.rule_for(alert.entity, name).runbook for name in names)), None)

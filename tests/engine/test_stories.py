@@ -1,0 +1,169 @@
+"""A cascade is one incident and one page, and nothing else is hidden by it."""
+
+import re
+
+import pytest
+
+from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.settings import DetectionSettings, Rule
+from tests.support.live_fleet import LiveFleet
+
+WEB, CACHE = [f"web{n}" for n in range(20)], [f"cache{n}" for n in range(6)]
+HOSTS = [*WEB, *CACHE, "db1", "mail"]
+DB_PAGE, GROWN, INCIDENT = ("opened", "db1", "anomaly"), ("updated", "db1", "anomaly"), ("opened", FLEET, "fleet")
+
+
+def cascade(minutes, silent=False, fleet=None):
+    """The database slows at 09:10 and gets busy two minutes later. The web hosts follow after so many minutes."""
+    fleet = fleet or LiveFleet(HOSTS)
+    fleet.fail(["db1"], "latency", 400)
+    told = fleet.run(2)
+    fleet.fail(["db1"], "cpu")
+    told += fleet.run(minutes - 2)
+    fleet.silent.update(WEB) if silent else fleet.fail(WEB, "latency", 900)
+    return fleet, told + fleet.run(12)
+
+
+def incident_of(fleet):
+    [incident] = fleet.engine.alerts.incidents.values()
+    return incident.alert
+
+
+@pytest.mark.parametrize(("minutes", "heard"), [(3, [INCIDENT]), (8, [DB_PAGE, GROWN]), (18, [DB_PAGE, GROWN])])
+def test_a_cascade_pages_once_and_tells_what_moved_first(minutes, heard):
+    fleet, told = cascade(minutes)
+    [page], incident = fleet.pages(), incident_of(fleet)
+    assert told == heard
+    assert (
+        page.title
+        == f"Latency is up to 10 times normal on 20 of 20 web hosts since 09:{10 + minutes} UTC; db1 slowed first"
+    )
+    steps = [(step.group, step.blamed.series, step.count) for step in incident.timeline]
+    assert steps == [("db", "latency", 1), ("db", "cpu", 1), ("web", "latency", 20)]
+    assert [step.onset - incident.timeline[0].onset for step in incident.timeline] == [0, 120, 60 * minutes]
+    assert sorted(alert.entity for alert in fleet.engine.alerts.members_of(incident)) == sorted([*WEB, "db1"])
+    fleet.recover(HOSTS)
+    assert [change for change, *_ in fleet.run(30)] == ["resolved"]
+    assert [alert.kind for alert in fleet.engine.alerts.closed if alert.paged_at] == ["fleet"]
+
+
+@pytest.mark.parametrize("minutes", [3, 10])
+def test_so_it_does_if_the_web_hosts_fall_silent(minutes):
+    fleet, told = cascade(minutes, silent=True)
+    assert told == [DB_PAGE, GROWN]
+    assert re.fullmatch("No data from 20 of 20 web hosts since 09:.. UTC; db1 slowed first", fleet.pages()[0].title)
+
+
+def test_or_if_the_database_does_and_is_found_out_only_after_them():
+    fleet = LiveFleet(HOSTS)
+    fleet.silent.add("db1")
+    fleet.run(1)
+    fleet.fail(WEB, "latency", 900)
+    assert [change for change, *_ in fleet.run(15)] == ["opened", "updated"]
+    assert fleet.pages()[0].title.endswith("; db1 fell silent first")
+
+
+@pytest.mark.parametrize("first", [["db1"], WEB])
+def test_the_page_lasts_until_all_of_the_story_is_over(first):
+    fleet, _ = cascade(8)
+    fleet.recover(first)
+    fleet.restart()
+    assert fleet.run(40) == []
+    assert fleet.pages()[0].title.endswith("the others have recovered") == (first == WEB)
+    fleet.recover(HOSTS)
+    assert fleet.run(30) == [("resolved", "db1", "anomaly")]
+
+
+def test_one_group_after_another_is_one_story():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(CACHE, "cpu")
+    assert fleet.run(12) == [INCIDENT]
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(12) == [("updated", FLEET, "fleet")]
+    assert fleet.pages()[0].title.endswith("20 of 20 web hosts since 09:22 UTC; 6 of 6 cache hosts' cpu rose first")
+    assert len(fleet.engine.alerts.members_of(incident_of(fleet))) == 26
+
+
+def test_trouble_long_before_is_a_story_of_its_own():
+    fleet, told = cascade(25)
+    assert (told, "db1" in incident_of(fleet).title) == ([DB_PAGE, INCIDENT], False)
+
+
+@pytest.mark.parametrize("hosts", [["mail"], CACHE])
+def test_an_outage_after_the_story_pages_for_itself(hosts):
+    fleet, _ = cascade(8)
+    fleet.run(12)
+    fleet.fail(hosts, "cpu")
+    assert [change for change, *_ in fleet.run(8)] == ["opened"]
+
+
+@pytest.mark.parametrize("excuse", ["mute", "normal"])
+@pytest.mark.parametrize("hosts", [["mail"], CACHE])
+def test_so_it_does_at_once_if_the_story_is_excused(excuse, hosts):
+    fleet, _ = cascade(8)
+    incident = incident_of(fleet)
+    told = fleet.mute(incident.id) if excuse == "mute" else fleet.judge(incident, "normal")
+    assert told == [("resolved", "db1", "anomaly")]
+    fleet.fail(hosts, "cpu")
+    assert [change for change, *_ in fleet.run(8)] == ["opened"]
+
+
+def test_a_muted_first_mover_is_named_and_does_not_quieten_what_follows():
+    fleet = LiveFleet(HOSTS)
+    fleet.mute("db1")
+    assert cascade(8, fleet=fleet)[1] == [INCIDENT]
+    assert fleet.pages()[0].title.endswith("db1 slowed first")
+
+
+def test_the_first_mover_can_be_unmuted_alone():
+    fleet, _ = cascade(8)
+    [before] = fleet.pages()
+    fleet.mute(incident_of(fleet).id)
+    assert fleet.mute("db1", 0) == [DB_PAGE]
+    assert fleet.pages()[0].id != before.id
+
+
+@pytest.mark.parametrize("minutes", [1, 3, 6])
+def test_a_chance_warning_is_not_named_as_the_first_mover(minutes):
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(["mail", "web3"], "latency", 300)
+    fleet.run(1)
+    assert fleet.engine.alerts.find("mail", "anomaly")
+    fleet.recover(HOSTS)
+    fleet.run(minutes)
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(10) == [INCIDENT]
+    assert fleet.pages()[0].title.endswith(f"on 20 of 20 web hosts since 09:{11 + minutes} UTC")
+
+
+def configured(*rules):
+    fleet = LiveFleet(HOSTS)
+    fleet.engine.configure(DetectionSettings(rule=rules), fleet.engine.zone, fleet.now)
+    return fleet
+
+
+def test_trouble_in_another_environment_is_no_first_mover():
+    fleet = configured(Rule(labels={"env": "prod"}), Rule("db1", labels={"env": "staging"}))
+    assert cascade(8, fleet=fleet)[1] == [DB_PAGE, INCIDENT]
+
+
+def test_an_incident_has_the_shared_labels_a_route_for_each_team_and_the_first_movers_runbook():
+    web = Rule(labels={"env": "prod", "team": "web"}, runbook="https://wiki.example/any")
+    db = Rule("db*", labels={"team": "db"}), Rule("db*", "latency", runbook="https://wiki.example/slow-db")
+    fleet, _ = cascade(8, fleet=configured(web, *db, Rule("web1*", labels={"rack": "b"})))
+    incident = incident_of(fleet)
+    assert (incident.labels, incident.runbook) == ({"env": "prod"}, "https://wiki.example/slow-db")
+    assert [(route.entity, route.labels) for route in incident.routes] == [
+        ("db1", {"env": "prod", "team": "db"}),
+        (FLEET, {"env": "prod", "team": "web"}),
+    ]
+
+
+def test_the_text_keeps_the_worst_figure_through_a_recovery():
+    fleet = LiveFleet(["host"])
+    for by, minutes in ((300, 7), (1900, 1), (300, 3), (0, 2), (150, 6), (0, 30)):
+        fleet.fail(["host"], "latency", by)
+        fleet.run(minutes)
+    [alert] = fleet.engine.alerts.closed
+    assert alert.title == "Latency is 20 times normal on host since 09:10 UTC"
+    assert re.fullmatch(r"latency is (1,99|2,00)\d at worst, expected [\d.]+ \([\d.]+ to [\d.]+\)", alert.summary)
