@@ -274,13 +274,13 @@ class Engine:
                 self._remove(leaving, renamings.now)
         return self.alerts.take_events()
 
-    def end(self, shapes: list[Shape], time: float, is_last: bool) -> list[Event]:
-        """These series of one entity have ended on purpose. With the last of them, so has the entity."""
+    def end(self, shapes: list[Shape], time: float, has_left: bool, was_down: bool) -> list[Event]:
+        """These series of one entity have ended on purpose. It may have left its sender's targets altogether."""
         registry, entity = self.registry, shapes[0].entity
         if (row := registry.entity_rows.get(entity)) is not None:
             endings.end_series(registry, self.alerts, row, self._known_slots(shapes))
-            if is_last:
-                endings.end_entity(registry, self.alerts, row, time)
+            if has_left:
+                endings.leave(registry, self.alerts, row, time, was_down)
             self.mark_paging(self._entities_of(self.alerts.events))
         return self.alerts.take_events()
 

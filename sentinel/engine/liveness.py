@@ -58,8 +58,18 @@ def comes_and_goes(entities: Rows) -> NDArray[np.bool_]:
 
 
 def has_ended(entities: Rows) -> NDArray[np.bool_]:
-    ended: NDArray[np.bool_] = (entities["ended_at"] != 0) & (entities["ended_at"] >= entities["time"])
+    ended: NDArray[np.bool_] = _has_left(entities) & (entities["failed_until"] == 0)
     return ended
+
+
+def has_vanished(entities: Rows) -> NDArray[np.bool_]:
+    """Its sender has dropped it while it was down, and nothing has excused that."""
+    return _has_left(entities) & ~has_ended(entities)
+
+
+def _has_left(entities: Rows) -> NDArray[np.bool_]:
+    left: NDArray[np.bool_] = (entities["ended_at"] != 0) & (entities["ended_at"] >= entities["time"])
+    return left
 
 
 def note_failed_scrape(entities: Rows, row: int, listened: float) -> None:

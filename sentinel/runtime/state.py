@@ -152,10 +152,10 @@ class State:
             return []
         events = self._feed_reduced(release.batch)
         self.engine.fates[Fate.DUPLICATE] += release.duplicates
-        for shapes, time, is_last in release.endings:
+        for shapes, time, has_left, was_down in release.endings:
             ended = [msgspec.structs.replace(shape, names=tuple(with_reductions(shape.names))) for shape in shapes]
-            events += self.engine.end(ended, time, is_last)
-            events += self.taught.end(shapes[0].entity, time) if is_last else []
+            events += self.engine.end(ended, time, has_left, was_down)
+            events += self.taught.end(shapes[0].entity, time) if has_left else []
         for entity in release.failed:
             self.engine.note_failed_scrape(entity)
         return events

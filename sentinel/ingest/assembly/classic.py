@@ -41,6 +41,14 @@ def is_bucket(name: str) -> bool:
     return _as_bucket(name) is not None
 
 
+def histogram_of(name: str) -> str | None:
+    """For a bucket or a sum, a name that it shares with the rest of what the mean and the quantile need."""
+    if bucket := _as_bucket(name):
+        return bucket[0] + bucket[1]
+    part = _PART.fullmatch(name)
+    return part[1] + (part[3] or "") if part and part[2] == "sum" else None
+
+
 def find_families(shape: Shape, is_known: Callable[[str], bool]) -> tuple[list[Family], list[int]]:
     """Also returns the places of all else. `is_known` takes the name of a count whose buckets are not in this row."""
     buckets: dict[tuple[str, str], dict[float, int]] = defaultdict(dict)

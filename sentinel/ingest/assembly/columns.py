@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from sentinel.common.records import Rows
 from sentinel.common.samples import Labels, Shape
+from sentinel.common.series_names import split_name
+from sentinel.ingest.assembly.classic import histogram_of
 from sentinel.ingest.decode.cache import BoundedCache
 
 Integers = NDArray[np.intp]
@@ -18,6 +20,8 @@ COLUMN = np.dtype(
         ("heard", "f8"),  # when that came, by the gatherer's clock
         ("awaited", "?"),  # its entity's rows wait for it
         ("has_value", "?"),  # it has been finite
+        ("has_ended", "?"),  # its latest sample is a stale marker
+        ("was_down", "?"),  # it is an `up`, whose latest value is 0
     ],
     align=True,
 )
@@ -27,6 +31,8 @@ _DERIVED = np.dtype(
         ("stamp", "i8"),  # new with every change
         ("entity", "i4"),
         ("group", "i4"),  # those of one entity with equal labels, which can share a row
+        ("job", "i4"),  # those of one entity with the same `job`; 0 without one
+        ("histogram", "i4"),  # the buckets and the sum of one; 0 for the rest
         ("is_up", "?"),
         ("is_report", "?"),  # Prometheus makes it up for every scrape, even one that fails
     ],
@@ -78,6 +84,8 @@ class Columns:
         self.shapes: list[Shape] = []
         self.entities: dict[str, int] = {}
         self._groups: dict[tuple[str, Labels], int] = {}
+        self._jobs: dict[tuple[int, str], int] = {}
+        self.histograms: dict[tuple[int, str], int] = {}
         self._numbers: dict[Shape, int] = {}  # under each of its types that has come, and under none
         self._records, self._derived = np.zeros(len(shapes), COLUMN), np.zeros(len(shapes), _DERIVED)
         for shape in shapes:
@@ -96,10 +104,20 @@ class Columns:
                 for array in (self._records, self._derived):
                     array.resize(column + max(256, column // 8), refcheck=False)
             self._records["latest"][column] = -np.inf
-        self.shapes[column], metric = shape, shape.names[0].partition("{")[0]
+        self.shapes[column] = shape
         self._numbers[shape] = self._numbers[untyped] = column
+        self._derived[column] = self._derive(shape)
+        return column
+
+    def _derive(self, shape: Shape) -> tuple[int, ...]:
+        metric, tags = split_name(shape.names[0])
         entity = self.entities.setdefault(shape.entity, len(self.entities))
         group = self._groups.setdefault((shape.entity, shape.labels), len(self._groups))
+        job = _number(self._jobs, entity, dict(shape.labels + tags).get("job"))
+        histogram = _number(self.histograms, group, histogram_of(shape.names[0]))
         self._stamps += 1
-        self._derived[column] = self._stamps, entity, group, metric == "up", metric == "up" or metric[:7] == "scrape_"
-        return column
+        return self._stamps, entity, group, job, histogram, metric == "up", metric == "up" or metric[:7] == "scrape_"
+
+
+def _number(numbers: dict[tuple[int, str], int], owner: int, name: str | None) -> int:
+    return numbers.setdefault((owner, name), len(numbers) + 1) if name else 0

@@ -4,36 +4,27 @@ A sender spreads a scrape over shards, and keeps only each series in order. So a
 series has come as far. A row does not wait for ever, and what comes after it has left makes a row of its own.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from sentinel.common.records import Rows
 from sentinel.common.samples import Batch, Samples, Shape, are_stale
-from sentinel.common.units import HOUR
+from sentinel.common.units import HOUR, MINUTE
+from sentinel.ingest.assembly import targets
 from sentinel.ingest.assembly.columns import COLUMN, NO_ROOM, Columns, Integers
+from sentinel.ingest.assembly.targets import Ending, Flags, Floats
 
 PATIENCE = 15.0  # seconds: thrice what Prometheus holds a sample back, and half of what makes an entity silent
+_HISTOGRAM_PATIENCE = 5 * MINUTE  # longer, since its buckets are of no use apart
 _LEAST_PERIOD = 0.1  # seconds between two releases
 _ROWS_A_SECOND = 1e6  # that releases may look through; with more, they are fewer
 _SPARE_SAMPLES = 1_000_000  # with this many waiting, beyond two for each series, none waits
 
 WAITING = np.dtype([("column", "i8"), ("time", "f8"), ("value", "f8"), ("due", "f8")])
 DTYPES = {"columns": COLUMN, "waiting": WAITING}
-Floats = NDArray[np.float64]
-
-
-class Ending(NamedTuple):
-    """Series of one entity that have ended on purpose."""
-
-    shapes: list[Shape]
-    time: float
-    is_last: bool  # the entity has no other that goes on
 
 
 @dataclass
@@ -96,20 +87,35 @@ class Gatherer:
     def _note_arrivals(self, new: Rows) -> None:
         records, columns = self.columns.records, new["column"]
         records["heard"][columns] = self.clock.now
-        records["awaited"][columns[new["time"] > records["latest"][columns]]] = True
+        new = new.compress(new["time"] > records["latest"][columns])
+        columns, values = new["column"], new["value"]
         np.maximum.at(records["latest"], columns, new["time"])
+        is_stale, is_latest = are_stale(values), new["time"] == records["latest"][columns]
+        records["awaited"][columns], records["has_ended"][columns[is_latest]] = True, is_stale[is_latest]
+        is_up = self.columns.derived["is_up"][columns] & ~is_stale
+        records["was_down"][columns[is_up]] = values[is_up] == 0
 
-    def _find_ready(self, waiting: Rows) -> NDArray[np.bool_]:
+    def _find_ready(self, waiting: Rows) -> Flags:
         records, owners = self.columns.records, self.columns.derived["entity"]
         entities, count = owners[waiting["column"]], len(self.columns.entities)
-        is_overdue = (waiting["due"] <= self.clock.now) | (len(waiting) > _SPARE_SAMPLES + 2 * len(records))
+        is_crowded = len(waiting) > _SPARE_SAMPLES + 2 * len(records)
+        is_overdue = (waiting["due"] <= self.clock.now) | is_crowded
         forced, whole = np.full(count, -np.inf), np.full(count, np.inf)
         if is_overdue.any():  # the series that kept them waiting may have stopped without a word
             np.maximum.at(forced, entities[is_overdue], waiting["time"][is_overdue])
             records["awaited"] &= records["latest"] >= forced[owners]
         np.minimum.at(whole, owners, np.where(records["awaited"], records["latest"], np.inf))
-        is_ready: NDArray[np.bool_] = waiting["time"] <= whole[entities]
-        return is_ready
+        is_ready: Flags = waiting["time"] <= whole[entities]
+        return is_ready & ~self._lack_buckets(waiting) if self.columns.histograms and not is_crowded else is_ready
+
+    def _lack_buckets(self, waiting: Rows) -> Flags:
+        """Which are part of a histogram whose other parts are still on their way."""
+        records, histograms = self.columns.records, self.columns.derived["histogram"]
+        since, whole = self.clock.now - _HISTOGRAM_PATIENCE, np.full(len(self.columns.histograms) + 1, np.inf)
+        is_expected = (histograms > 0) & (records["heard"] > since) & ~records["has_ended"]
+        np.minimum.at(whole, histograms, np.where(is_expected, records["latest"], np.inf))
+        lacking: Flags = (waiting["time"] > whole[histograms[waiting["column"]]]) & (waiting["due"] > since)
+        return lacking
 
     def _make_rows(self, ready: Rows, arrived: float) -> Release:
         records, derived, release = self.columns.records, self.columns.derived, Release(Batch(arrived))
@@ -121,19 +127,19 @@ class Gatherer:
         release.duplicates = int(np.count_nonzero(is_finite & ~is_first))
 
         # A failed scrape is not its target reporting, and the markers that come with it end nothing on purpose.
-        is_up = derived["is_up"][columns]
-        is_down = is_up & (values == 0)
-        if is_down.any():
-            has_failed = np.zeros(rows[-1] + 1, bool)
-            has_failed[rows[is_down]] = True
-            has_failed[rows[is_finite & ~is_down & (is_up | ~derived["is_report"][columns])]] = False
-            is_news = is_down & has_failed[rows] & (times >= records["latest"][columns])
-            release.failed = list(dict.fromkeys(self.columns.shapes[column].entity for column in columns[is_news]))
-            is_first &= ~has_failed[rows]
-
-        is_stale = are_stale(values)
-        ends = is_first & is_stale & (times >= records["latest"][columns])
-        release.endings = self._end(columns[ends], times[ends]) if ends.any() else []
+        has_failed, is_lost = (
+            targets.in_failed_scrapes(self.columns, rows, columns, values),
+            targets.find_lost(self.columns),
+        )
+        is_first &= ~has_failed
+        is_stale, is_news = are_stale(values), times >= records["latest"][columns]
+        records["awaited"][columns[is_stale & is_news]] = False
+        if (ends := is_first & is_stale & is_news & ~is_lost[columns]).any():
+            release.endings = targets.endings_of(self.columns, columns[ends], times[ends])
+        release.failed = self._entities_of(columns[has_failed & is_news & derived["is_up"][columns]])
+        if is_lost.any():  # nothing more comes of such a job, so whatever comes of its entity stands for it
+            is_heard = np.isin(derived["entity"][is_lost], derived["entity"][columns], kind="table")
+            release.failed += self._entities_of(np.flatnonzero(is_lost)[is_heard])
         # A gap stays in its row, or a series that comes and goes would make ever new shapes.
         records["has_value"][columns[is_first & is_finite]] = True
         kept = is_first & ~is_stale & records["has_value"][columns]
@@ -146,15 +152,9 @@ class Gatherer:
         batch.shapes = [self.columns.shape_of(columns[a:b], stamps[a:b].tobytes()) for a, b in spans]
         batch.rows, batch.times, batch.values = [1] * len(starts), bytearray(times[starts]), bytearray(values)
 
-    def _end(self, columns: Integers, times: Floats) -> list[Ending]:
-        records, owners = self.columns.records, self.columns.derived["entity"]
-        records["awaited"][columns] = False
-        goes_on = np.bincount(owners[records["awaited"]], minlength=len(self.columns.entities))
-        shapes, latest = defaultdict(list), {}
-        for column, entity, time in zip(columns.tolist(), owners[columns].tolist(), times.tolist(), strict=True):
-            shapes[entity].append(self.columns.shapes[column])
-            latest[entity] = time
-        return [Ending(shapes[entity], time, not goes_on[entity]) for entity, time in latest.items()]
+    def _entities_of(self, columns: Integers) -> list[str]:
+        firsts = np.unique(self.columns.derived["entity"][columns], return_index=True)[1]
+        return [self.columns.shapes[column].entity for column in columns[firsts].tolist()]
 
     def _drop_idle_columns(self) -> None:
         waiting = self._join()
@@ -165,7 +165,7 @@ class Gatherer:
             self.columns.keep(wanted)
 
 
-def _changes(array: Rows) -> NDArray[np.bool_]:
+def _changes(array: Rows) -> Flags:
     """Whether each differs from the one before."""
     changes = np.ones(len(array), bool)
     np.not_equal(array[1:], array[:-1], out=changes[1:])

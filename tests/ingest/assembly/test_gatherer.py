@@ -87,6 +87,26 @@ def test_a_shard_that_lags_for_minutes_loses_nothing_and_holds_nothing_up():
     assert (receiver.fates, receiver.events) == ({"accepted": 400}, [])
 
 
+@pytest.mark.parametrize("lagging", [{8}, {10, 11}, {0, 9, 12}])
+def test_a_histogram_loses_nothing_to_a_shard_that_lags(lagging):
+    whole, sharded, held = Receiver(), Receiver(), []
+    first, *rest = scrapes(30)
+    for receiver in (whole, sharded):  # until its buckets are known, nothing says that one is missing
+        receiver.write(first)
+    for number, scrape in enumerate(rest):
+        whole.write(scrape)
+        held += [scrape[at] for at in lagging]
+        sharded.write([entry for at, entry in enumerate(scrape) if at not in lagging])
+        if not 5 < number < 18:
+            sharded.write(held)
+            held.clear()
+        for receiver in (whole, sharded):
+            receiver.wait(STEP, 5)
+    assert [sharded.series(field=field) for field in ("samples", "value")] == [
+        whole.series(field=field) for field in ("samples", "value")
+    ]
+
+
 def test_a_sum_that_came_before_its_buckets_does_not_stay_a_series():
     receiver = Receiver()
     for scrape in scrapes(3):
@@ -98,13 +118,13 @@ def test_a_sum_that_came_before_its_buckets_does_not_stay_a_series():
 
 
 class Target:
-    def __init__(self, receiver, job="node", names=("load", "queue")):
+    def __init__(self, receiver, job="node", names=("load", "queue"), host=HOST, dropped=()):
         self.receiver, self.job, self.names, self.random = receiver, job, names, np.random.default_rng(0)
+        self.host, self.dropped = host, dropped
 
     def send(self, **values):
-        self.receiver.write(
-            [(series(name, job=self.job), (self.receiver.now, value)) for name, value in values.items()]
-        )
+        kept = {name: value for name, value in values.items() if name not in self.dropped}
+        self.receiver.write([(series(name, self.host, self.job), (self.receiver.now, kept[name])) for name in kept])
 
     def scrape(self):
         self.send(up=1.0, scrape_samples_scraped=2.0, **{name: self.random.normal(100, 1) for name in self.names})
@@ -147,6 +167,44 @@ def test_a_target_that_goes_down_pages_until_it_is_back_or_removed(target):
         assert target.receiver.active == set() or ending == target.scrape
         target.go_on(15 * (ending == target.scrape))
         assert target.receiver.active == set()
+
+
+@pytest.mark.parametrize("dropped", [("up",), ("up", "scrape_samples_scraped")])
+@pytest.mark.parametrize("has_other_job", [False, True])
+def test_without_up_a_target_that_goes_down_pages_until_it_is_back(dropped, has_other_job):
+    target = Target(Receiver(), dropped=dropped)
+    other = Target(target.receiver, "app", ("requests",), HOST if has_other_job else "db1", dropped)
+    target.go_on(20, lambda _: (target.scrape(), other.scrape()))
+    target.go_on(28, lambda number: (target.fail(number == 0), other.scrape()))
+    assert target.receiver.active == {(HOST, "silence", "critical")}
+    target.go_on(6, lambda _: (target.scrape(), other.scrape()))
+    assert target.receiver.active == set()
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "comes_at", "pages"),
+    [("node", None, True), ("node", -4, False), ("node", 8, False), ("other", 8, True)],
+)
+def test_a_target_that_is_dropped_while_it_is_down_pages_unless_it_is_replaced(newcomer, comes_at, pages):
+    receiver = Receiver()
+    old, peer, new = (
+        Target(receiver, job, host=f"10.0.0.{at}:80") for at, job in enumerate(("node", "node", newcomer))
+    )
+    for number in range(-20, 28):
+        old.scrape() if number < 0 else old.fail(number == 0) if number < 2 else number == 2 and old.remove()
+        peer.scrape()
+        if comes_at is not None and number >= comes_at:
+            new.scrape()
+        receiver.wait(STEP, 5)
+    assert receiver.active == ({(old.host, "silence", "critical")} if pages else set())
+
+
+def test_a_recording_rule_may_outlast_a_target_that_was_removed(target):
+    target.go_on(3, lambda _: (target.scrape(), target.send(rule=1.0)))
+    target.remove()
+    target.go_on(16, lambda number: target.send(rule=1.0 if number < 15 else STALE))
+    target.receiver.wait(900, 10)
+    assert target.receiver.events == []
 
 
 def test_one_failed_scrape_is_no_alert(target):

@@ -81,13 +81,14 @@ def test_a_delta_that_is_left_out_is_zero_and_a_repeat_is_learned_once():
     assert receiver.series("shop/web1", "samples")["orders"] == 11  # the latest may yet come
 
 
-def test_a_flag_of_no_value_ends_the_series():
+@pytest.mark.parametrize(("name", "alerts"), [("up", set()), ("heat", {("shop/web1", "silence", "critical")})])
+def test_a_flag_of_no_value_is_a_stale_marker(name, alerts):
     receiver = Receiver()
     for _ in range(10):
-        export(receiver, metric("heat", "gauge", receiver.now, asInt=20))
-    export(receiver, metric("heat", "gauge", receiver.now, flags=1))
+        export(receiver, metric(name, "gauge", receiver.now, asInt=1))
+    export(receiver, metric(name, "gauge", receiver.now, flags=1))
     receiver.wait(600, 10)
-    assert (receiver.series("shop/web1"), receiver.events) == ({"heat": 20}, [])
+    assert (receiver.series("shop/web1"), receiver.active) == ({name: 1}, alerts)
 
 
 def test_a_process_that_starts_again_keeps_its_series():

@@ -208,7 +208,7 @@ def test_a_native_histogram_becomes_three_series(version, before, after, upper):
     assert receiver.series() == pytest.approx({"wait_count": 2.0, "wait:mean": 6.0, "wait:p95": upper})
     receiver.write([(series("wait"), (START + 10, {"sum": STALE}))], version)
     receiver.wait(1)
-    assert receiver.entity()["ended_at"] == START + 10
+    assert receiver.state.assembler.snapshot()[1]["columns"]["has_ended"].tolist() == [True] * 3
 
 
 def test_nan_and_infinity_are_missing_values():
