@@ -15,7 +15,7 @@ from sentinel.engine.engine import Engine
 from sentinel.engine.registry.registry import SERIES_ARRAYS
 from sentinel.engine.rules import calendar
 
-_LEAST_SCORE = 4.0  # noise reaches it in a few series of a thousand
+_LEAST_SCORE = 4.0  # noise reaches it in about one series of a thousand
 _ARRAYS = ("series", "series_models", "histories", "hourly_histories")
 _MISSED = 5  # samples, after which a series has stopped
 _MOST_MISSED = 48  # that count: as many as a chart history holds

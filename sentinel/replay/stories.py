@@ -53,7 +53,7 @@ class Pages:
         for name, alert in found.items():
             if (was := self._alerts.get(name)) and (alert.part_of or name) in stories:
                 own_end = {} if alert.kind == "fleet" else {"active": was.active, "end": was.end}
-                told[name] = replace(alert, **own_end)
+                told[name] = replace(alert, historical=was.historical, **own_end)
         return told
 
     def _open(self, alerts: Iterable[Alert]) -> list[Alert]:
@@ -66,4 +66,5 @@ class Pages:
 
 
 def _as_new(alert: Alert) -> Alert:
-    return replace(alert, active=True, end=None, severity="warning", paged_at=None, incident=None, grew_into=None)
+    as_live = replace(alert, active=True, end=None, historical=False)  # as the silences are
+    return replace(as_live, severity="warning", paged_at=None, incident=None, grew_into=None)

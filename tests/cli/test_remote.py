@@ -111,3 +111,16 @@ def test_an_event_is_recorded_listed_and_deleted(source):
     assert "deploy v2" in sentinel("alerts")
     assert sentinel("events", "--delete", deploy.split()[0]).startswith("deleted deploy v2")
     assert json.loads(sentinel("events", "web", "--json")) == []
+
+
+def test_alerts_are_found_by_time_and_label_and_changes_are_ranked(source):
+    source.configure(detection={"rule": [{"entity": "web", "labels": {"team": "a"}}]})
+    source.feed("calm", cpu=30)
+    alert = source.break_down("web")
+    sentinel("forget", "calm")
+    assert sentinel("alerts", "--since", "2h", "--label", "team=a").splitlines()[1].startswith(alert.id)
+    for narrowed in (["--label", "team=b"], ["--paged"], ["--until", "1h"], ["--severity", "critical"]):
+        assert sentinel("alerts", "--since", "2h", *narrowed) == "no alerts\n"
+    _, line = sentinel("changes", "--until", str(int(alert.start) + 60)).splitlines()
+    assert line.split()[3:7] == ["web", "cpu", "rose", "to"]
+    assert sentinel("changes", "db*").startswith("nothing stands out among 0 series from 2")

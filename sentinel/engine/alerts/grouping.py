@@ -104,7 +104,7 @@ class Grouping:
             self.describe(store, incident)
 
     def describe(self, store: "AlertStore", incident: Incident) -> None:
-        lingers = has_recovered(incident.still_open, incident.size)
+        lingers = bool(incident.leads) and has_recovered(incident.still_open, incident.size)
         told = timeline.describe(incident.alert, incident.account, incident.size, lingers, store.directory)
         store.revise(incident.alert, **told)
 
@@ -152,8 +152,9 @@ class Grouping:
             incident.drop(alert)
             if not has_recovered(incident.still_open, incident.size):
                 store.settle(incident.alert, time)
-            elif incident.leads:
-                self.describe(store, incident)
+                return
+            self.describe(store, incident)
+            if incident.leads:
                 store.settle(incident.alert, time)
             else:
                 dissolve(store, incident, time)
