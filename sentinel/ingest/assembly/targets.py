@@ -32,7 +32,7 @@ def in_failed_scrapes(table: Columns, rows: Integers, columns: Integers, values:
     if (is_down := is_up & (values == 0)).any():
         has_failed[rows[is_down]] = True
         has_failed[rows[np.isfinite(values) & ~is_down & (is_up | ~table.derived["is_report"][columns])]] = False
-    return has_failed[rows]
+    return has_failed.take(rows)
 
 
 def find_lost(table: Columns) -> Flags:
