@@ -42,7 +42,8 @@ def find_lost(table: Columns) -> Flags:
         return np.zeros(len(table), bool)
     jobs, entities, is_scraped = derived["job"], derived["entity"], ~derived["is_report"] & (derived["job"] > 0)
     is_lost: Flags = is_scraped & ~_any_of(jobs, is_scraped & ~has_ended)[jobs]
-    return is_lost & ~_any_of(entities, derived["is_up"])[entities]
+    is_lost &= ~_any_of(entities, derived["is_up"])[entities]
+    return is_lost
 
 
 def endings_of(table: Columns, columns: Integers, times: Floats) -> list[Ending]:
