@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from sentinel.common.quantities import duration
 from sentinel.common.records import Rows
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
+from sentinel.engine.rhythm import LONGEST_FLUSH
 
 _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
-_LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
 FIELDS = (
     "ended_at",
@@ -24,7 +24,7 @@ FIELDS = (
 
 def patience(entities: Rows) -> NDArray[np.float64]:
     """The seconds without a message after which each entity is silent; infinite until its rhythm is known."""
-    has_come_alive = (entities["arrivals"] > 0) & (entities["past_gap"] > 0) & (entities["lead"] == 0)
+    has_come_alive = (entities["arrivals"] > 0) & (entities["past_gap"] > 0) & (entities["lead"] <= 0)
     is_known = (entities["arrivals"] >= _ARRIVALS_FOR_A_RHYTHM) | has_come_alive
     return np.where(is_known, _patience(entities), np.inf)
 
@@ -116,7 +116,7 @@ def _longest_gap(entities: Rows) -> NDArray[np.float64]:
 def silence_pages(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray[np.bool_]:
     """A device that reports when something happens must first have shown its nights and its weekend."""
     known = (_longest_gap(entities) < 4 * entities["cadence"] + 2) | (entities["time"] - entities["born"] > WEEK)
-    wait = SILENCE_THAT_PAGES + _LONGEST_FLUSH * (entities["arrivals"] < 2)
+    wait = SILENCE_THAT_PAGES + LONGEST_FLUSH * (entities["arrivals"] < 2)
     pages: NDArray[np.bool_] = known & (missed_for(entities, listened) > patience(entities) + wait)
     return pages & ~comes_and_goes(entities)
 
@@ -132,7 +132,7 @@ def crowded_out(series: Rows, entities: Rows, slots: NDArray[np.intp]) -> NDArra
     idle = entities["heard"][series["entity"][slots]] - series["heard"][slots]
     cadence = series["cadence"][slots]
     lived = series["samples"][slots] * cadence
-    has_stopped = (idle > np.maximum(np.clip(lived, MINUTE, _LONGEST_FLUSH), 3 * cadence)) & ~series["urgent"][slots]
+    has_stopped = (idle > np.maximum(np.clip(lived, MINUTE, LONGEST_FLUSH), 3 * cadence)) & ~series["urgent"][slots]
     longest_idle = np.argsort(-idle[has_stopped], kind="stable")[: math.ceil(len(slots) / 10)]
     return np.union1d(slots[has_stopped & (lived < HOUR)], slots[has_stopped][longest_idle])
 

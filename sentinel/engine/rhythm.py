@@ -5,6 +5,7 @@ from sentinel.common.records import Record
 from sentinel.common.units import DAY, HOUR, MINUTE
 
 _OLD = 5 * MINUTE  # a sample that is further from its arrival is history, or has a wrong clock
+LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 _FADE = 0.998  # of the longest gap, with each one that follows
 _LEAST_LAG = MINUTE  # less is the way to Sentinel, and no fault of the clock
 # Of an entity, that `keep_time` needs.
@@ -26,7 +27,9 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
         entity.stint_from = time
     entity.is_regular |= time - entity.stint_from >= DAY
     # History runs much faster than it arrives. A clock that is merely wrong keeps step.
-    entity.lead = min(max(entity.lead + step - 4 * waited, 0.0), 2 * _OLD) if abs(lag) > _OLD else 0.0
+    # The first row of a batch takes the whole wait, so what is left of that is kept for the others.
+    least = -min(waited, entity.longest_gap, LONGEST_FLUSH) if waited > 0 else -LONGEST_FLUSH
+    entity.lead = min(max(entity.lead + step - 4 * waited, least), 2 * _OLD) if abs(lag) > _OLD else 0.0
     is_live = entity.lead < _OLD
     entity.clock_lag = lag if is_live and abs(lag) > _LEAST_LAG else 0.0
     entity.in_history = not is_live and lag > DAY

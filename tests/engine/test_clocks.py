@@ -116,6 +116,24 @@ def test_hosts_that_send_every_ten_minutes_and_fail_together_page_once(onset, fa
     assert [event.alert.entity for event in events if event.change == "escalated"] == expected
 
 
+@pytest.mark.parametrize("behind", [HOUR, -HOUR, 400 * DAY])
+@pytest.mark.parametrize("onset", [21, 27])
+def test_a_host_with_a_wrong_clock_that_sends_in_batches_joins_the_incident(onset, behind):
+    fleet = LiveFleet([f"web{n}" for n in range(8)], behind={"web3": behind})
+    for minutes in np.arange(40).reshape(4, 10):
+        times = fleet.now + 60 * minutes
+        batch = Batch(float(times[-1]))
+        for host in fleet.hosts:
+            values = np.array([*USUAL.values()]) + fleet.random.standard_normal((10, len(USUAL)))
+            values[:, 0] += 50 * (minutes >= onset)
+            batch.add_table(Shape(host, tuple(USUAL)), times - fleet.behind.get(host, 0), values)
+        fleet.engine.apply(Tick(batch.arrived, 590))
+        fleet.engine.feed(batch)
+        fleet.engine.apply(Tick(batch.arrived + 10, 10))
+    pages = [alert for alert in fleet.engine.alerts.active() if alert.severity == "critical"]
+    assert [(alert.entity, alert.size) for alert in pages] == [(FLEET, 8)]
+
+
 def test_an_alert_from_a_backlog_does_not_keep_the_others_apart():
     store = AlertStore()
     for number, start in enumerate([NOW, NOW, NOW, NOW - HOUR, NOW]):
