@@ -19,7 +19,7 @@ from sentinel.ingest.mqtt.connection import describe
 from sentinel.ingest.mqtt.publisher import GaveUpError, Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.publish.bookmarks import claim_bookmark, claim_site
-from sentinel.publish.courier import Courier
+from sentinel.publish.courier import MESSAGE_BYTES, Courier
 from sentinel.visitors.settings import VisitorSettings
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ def publish_log(
     state: Path,
     confirm: bool = True,
     log_format: str | None = None,
+    max_bytes: int = MESSAGE_BYTES,
 ) -> None:
     """Sits out a broker's or a daemon's absence, until Ctrl-C or SIGTERM. Unless `named`, the site is the file's."""
     site = path.stem if named is None else named
@@ -50,7 +51,7 @@ def publish_log(
         with suppress(GaveUpError), Follower(path, bookmark) as follower, publisher:
             if named is None:
                 claim_site(state, settings, site, path)
-            courier = Courier(publisher, topic, origin if confirm else None, expects_company=named is not None)
+            courier = Courier(publisher, topic, origin if confirm else None, named is not None, max_bytes)
             signals.stop_gently()
             follower.commit()  # so that a log that is rotated before its first line is sent is still owed
             log.info("following %s to %s on %s", path, topic, describe(settings))

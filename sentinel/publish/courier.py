@@ -12,7 +12,9 @@ from sentinel.ingest.mqtt.stamps import CONFIRMATIONS, Stamp
 
 log = logging.getLogger(__name__)
 
-_MESSAGE_BYTES = 256 << 10
+MESSAGE_BYTES = 256 << 10
+_ENVELOPE_BYTES = 512  # the stamp, the topic and the header
+_LEAST_BYTES = 1024
 _FIRST_PAUSE, _LAST_PAUSE = 1.0, 60.0  # seconds between questions, which queue up for a daemon that is away
 _PATIENCE = 15.0  # seconds for a daemon that has answered before; a cluster's turn of streams takes several
 _FIRST_PATIENCE = 2.0
@@ -21,9 +23,12 @@ _FIRST_PATIENCE = 2.0
 class Courier:
     """A stamp without lines is a question. Its answer comes behind those to all that was sent before it."""
 
-    def __init__(self, publisher: Publisher, topic: str, origin: str | None, expects_company: bool) -> None:
+    def __init__(
+        self, publisher: Publisher, topic: str, origin: str | None, expects_company: bool, max_bytes: int
+    ) -> None:
         """`origin` tells this log from the site's others. Without it, the broker's word is enough."""
         self._publisher, self._topic, self._expects_company = publisher, topic, expects_company
+        self._part_bytes = max(min(max_bytes, MESSAGE_BYTES) - _ENVELOPE_BYTES, _LEAST_BYTES)
         self._awaited: set[str] = set()
         self._changed = threading.Condition()
         self._has_heard = False
@@ -50,7 +55,7 @@ class Courier:
 
     def deliver(self, name: str, lines: bytes) -> None:
         """The same lines under the same name count once, however often they are sent."""
-        messages = {_digest(f"{name} {number}", 16): part for number, part in enumerate(_parts(lines))}
+        messages = {_digest(f"{name} {start} {len(part)}", 16): part for start, part in _parts(lines, self._part_bytes)}
         self._expect(messages if self._sender else ())
         while messages:
             for id, part in messages.items():
@@ -60,7 +65,11 @@ class Courier:
                 self.await_daemon()
             messages = {id: part for id, part in messages.items() if id in self._awaited}
             if messages:
-                log.warning("some lines did not reach the daemon through %s; sending them again", self._topic)
+                log.warning(
+                    "some lines did not reach the daemon through %s; sending them again. If this goes on, give this "
+                    "publisher the `ingest.max_message_bytes` that the daemon and the broker allow",
+                    self._topic,
+                )
 
     def _expect(self, ids: Iterable[str]) -> None:
         with self._changed:
@@ -92,10 +101,10 @@ def _digest(text: str, digits: int) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:digits]
 
 
-def _parts(lines: bytes) -> Iterator[bytes]:
-    """Whole lines, except that one longer than a message is cut."""
+def _parts(lines: bytes, size: int) -> Iterator[tuple[int, bytes]]:
+    """Whole lines and where they start, except that one longer than `size` is cut."""
     start = 0
     while start < len(lines):
-        end = lines.rfind(b"\n", start, start + _MESSAGE_BYTES) + 1 or start + _MESSAGE_BYTES
-        yield lines[start:end]
+        end = lines.rfind(b"\n", start, start + size) + 1 or start + size
+        yield start, lines[start:end]
         start = end

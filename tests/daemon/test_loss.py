@@ -3,9 +3,11 @@
 import json
 import resource
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -19,7 +21,7 @@ from tests.daemon.test_survival import BROKEN, has_points, kill, send
 from tests.support import traffic
 from tests.support.daemon import Daemon
 from tests.support.listening import publish, until_subscribed
-from tests.support.programs import Mosquitto, following, free_port, listening, run_sentinel, wait_for
+from tests.support.programs import Mosquitto, find_program, following, free_port, listening, run_sentinel, wait_for
 
 
 def has_requests(daemon, count):
@@ -60,6 +62,28 @@ def test_a_log_that_is_followed_before_the_first_run_waits_even_through_a_stop_a
     with following(log, "--broker", mosquitto.url), Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         assert has_requests(daemon, 30)
         assert json.loads(daemon.get("/api/status"))["rejected"] == {}
+
+
+def test_a_long_log_arrives_under_the_shipped_rights_and_a_small_limit_on_messages(tmp_path, monkeypatch):
+    log, hits, passwords = (
+        tmp_path / "shop.log",
+        traffic.scanner("203.0.113.9", time.time() - 600, 900),
+        tmp_path / "pw",
+    )
+    log.write_bytes(traffic.log_of(hits))
+    assert log.stat().st_size > 3 * 20_000
+    passwords.touch(0o600)
+    for user in ("sentinel", "logs"):
+        subprocess.run([find_program("mosquitto_passwd"), "-b", passwords, user, "secret"], check=True)
+        (tmp_path / f"{user}.toml").write_text(f'mqtt.username = "{user}"\ningest.max_message_bytes = 20000')
+    monkeypatch.setenv("SENTINEL_MQTT_PASSWORD", "secret")
+    rights = Path(__file__).parents[2] / "deploy/mosquitto.acl"
+    with (
+        Mosquitto(tmp_path, f"password_file {passwords}\nacl_file {rights}\nmax_packet_size 20000") as broker,
+        Daemon(tmp_path, "--broker", broker.url, "--config", tmp_path / "sentinel.toml") as daemon,
+        following(log, "--broker", broker.url, "--config", tmp_path / "logs.toml"),
+    ):
+        assert has_requests(daemon, len(hits))
 
 
 def test_equal_followed_lines_count_once_each_whoever_crashes(tmp_path, mosquitto):

@@ -49,7 +49,8 @@ def command(
 
         if files:
             raise UserError("--follow takes one log, and no other files; run a publisher for each")
-        publish_log(settings.mqtt, follow, entity, settings.state.path, confirm, settings.visitors.log_format)
+        log_format, max_bytes = settings.visitors.log_format, settings.ingest.max_message_bytes
+        publish_log(settings.mqtt, follow, entity, settings.state.path, confirm, log_format, max_bytes)
         return
     if not files:
         from sentinel.publish.host import publish_host
