@@ -34,6 +34,7 @@ _PANELS = {
         "forget",
         "backup",
     ),
+    "Act on a website's visitor": ("known", "forget-visitor"),
 }
 
 

@@ -16,6 +16,8 @@ Address = Annotated[
     typer.Option("--daemon", metavar="HOST:PORT", help="Where Sentinel runs.", show_default="the listen setting"),
 ]
 Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="Its exact name, as `sentinel entities` lists it.")]
+Site = Annotated[str, typer.Argument(metavar="SITE", help="The website, as in the topic visitors/SITE.")]
+Visitor = Annotated[str, typer.Argument(metavar="VISITOR", help="Its address, id or hash, as the page shows it.")]
 Pattern = Annotated[str, typer.Argument(metavar="PATTERN", help="Entities, by a shell-style pattern such as 'web-*'.")]
 Duration = Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m, 2h or 1d; 0s ends it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 TOPIC_PREFIX = "visitors/"
 MAX_NUMBERS = 12  # an application's own features, in one event and on one site
 MAX_CRAWLER_CHARS = 24
+MAX_PATH_BYTES, MAX_AGENT_CHARS = 120, 200  # as evidence
 DIGEST_BYTES = 8
 
 
@@ -25,13 +26,14 @@ class Mark(IntEnum):
     ALLOWED = 64
     PROXY = 128  # a configured proxy that named no client
     ROBOTS_FILE = 256
+    ICON = 512  # one that browsers ask for of their own accord
 
 
 REQUEST = np.dtype(
     [
         ("time", "f8"),
         ("visitor", "u4"),  # index into `visitors`
-        ("crawler", "u4"),  # index into `crawlers`
+        ("crawler", "u4"),  # index into `crawlers` and `agents`
         ("path", "u4"),  # a hash
         ("bytes", "f4"),
         ("status", "u2"),
@@ -44,7 +46,7 @@ NUMBER = np.dtype([("name", "u4"), ("value", "f4")])  # the name is an index int
 
 
 class Requests(msgspec.Struct, array_like=True, tag="requests"):
-    """One site's requests in arrival order, as packed columns. It holds no path, referrer or user agent."""
+    """One site's requests in arrival order, as packed columns. It holds no referrer or query string."""
 
     site: str
     arrived: float
@@ -55,6 +57,9 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     packed_numbers: bytes = b""  # a NUMBER each, request after request
     digests: bytes = b""  # a receipt of DIGEST_BYTES for each message of QoS 1 that they came in
     message_id: bytes = b""  # in their place, of DIGEST_BYTES: that of the one stamped message
+    # Both are empty unless evidence is kept.
+    paths: list[bytes] = []  # one for each request
+    agents: list[str] = []  # one for each of `crawlers`
 
     def __len__(self) -> int:
         return len(self.packed) // REQUEST.itemsize
@@ -66,3 +71,10 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     @property
     def numbers(self) -> NDArray[Any]:
         return np.frombuffer(self.packed_numbers, NUMBER)
+
+    def with_texts_of(self, places: list[int]) -> "Requests":
+        """A copy with the paths and user agents of these requests alone."""
+        paths, agents = [b""] * len(self.paths), [""] * len(self.agents)
+        for place, agent in zip(places, self.columns["crawler"][places].tolist(), strict=True):
+            paths[place], agents[agent] = self.paths[place], self.agents[agent]
+        return msgspec.structs.replace(self, paths=paths if places else [], agents=agents if places else [])

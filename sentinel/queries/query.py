@@ -10,6 +10,7 @@ from msgspec import Meta
 from sentinel.engine.commands import Command
 from sentinel.engine.engine import Engine
 from sentinel.supervised.taught import Taught
+from sentinel.visitors.commands import ForgetVisitor, MarkKnown
 from sentinel.visitors.tracker import Tracker
 
 S = TypeVar("S")
@@ -34,7 +35,7 @@ class StateAccess(Protocol):
 
     def taught(self) -> AbstractContextManager[Taught]: ...
 
-    def submit(self, command: Command) -> None:
+    def submit(self, command: Command | MarkKnown | ForgetVisitor) -> None:
         """Returns once the command has been applied, and is durable."""
 
 

@@ -5,12 +5,26 @@ import time
 import msgspec
 
 from sentinel.queries.query import Limit, Lookup, Query, QueryError, StateAccess
-from sentinel.visitors.views import Site, Visitor, block_list, find, ranked, sites
+from sentinel.visitors import commands
+from sentinel.visitors.details import Group, VisitorEvidence, evidence_of, groups
+from sentinel.visitors.tracker import Tracker
+from sentinel.visitors.views import Site, Visitor, block_list, find, known, ranked, sites
 
 
 class VisitorList(msgspec.Struct):
     sites: list[Site]
     visitors: list[Visitor]
+    groups: list[Group]
+    known: list[Visitor]
+
+
+class VisitorDetails(Visitor, frozen=True, gc=False):
+    evidence: VisitorEvidence | None
+
+
+class ForgottenVisitor(msgspec.Struct):
+    site: str
+    visitor: str
 
 
 class ListVisitors(Query[StateAccess, VisitorList]):
@@ -22,23 +36,55 @@ class ListVisitors(Query[StateAccess, VisitorList]):
             found = [site for site in sites(tracker) if self.site in (None, site.site)]
             if self.site is not None and not found:
                 raise QueryError(f"no site is named {self.site!r}")
-            return VisitorList(found, ranked(tracker, self.site, self.limit))
+            asked = tracker, self.site, self.limit
+            return VisitorList(found, ranked(*asked), groups(*asked), known(*asked))
 
     def merge(self, views: list[VisitorList]) -> VisitorList:
         found = sorted((site for view in views for site in view.sites), key=lambda site: site.site)
         visitors = sorted((each for view in views for each in view.visitors), key=lambda each: -(each.score or 0))
-        return VisitorList(found, visitors[: self.limit])
+        together = sorted((group for view in views for group in view.groups), key=lambda group: -group.last)
+        marked = [each for view in views for each in view.known]
+        return VisitorList(found, visitors[: self.limit], together, marked[: self.limit])
 
 
-class GetVisitor(Lookup[Visitor]):
+class GetVisitor(Lookup[VisitorDetails]):
     site: str
     visitor: str
 
+    def answer(self, state: StateAccess) -> VisitorDetails:
+        with state.visitors() as tracker:
+            found = _remembered(tracker, self.site, self.visitor)
+            return VisitorDetails(
+                **msgspec.structs.asdict(found), evidence=evidence_of(tracker, self.site, self.visitor)
+            )
+
+
+class MarkVisitorKnown(Lookup[Visitor]):
+    writes = True
+
+    site: str
+    visitor: str
+    known: bool = True
+
     def answer(self, state: StateAccess) -> Visitor:
         with state.visitors() as tracker:
-            if found := find(tracker, self.site, self.visitor):
-                return found
-        raise QueryError(f"{self.site!r} remembers no visitor {self.visitor!r}")
+            _remembered(tracker, self.site, self.visitor)
+        state.submit(commands.MarkKnown(self.site, self.visitor, self.known))
+        with state.visitors() as tracker:
+            return _remembered(tracker, self.site, self.visitor)
+
+
+class ForgetVisitor(Lookup[ForgottenVisitor]):
+    writes = True
+
+    site: str
+    visitor: str
+
+    def answer(self, state: StateAccess) -> ForgottenVisitor:
+        with state.visitors() as tracker:
+            _remembered(tracker, self.site, self.visitor)
+        state.submit(commands.ForgetVisitor(self.site, self.visitor))
+        return ForgottenVisitor(self.site, self.visitor)
 
 
 class ListBlocked(Query[StateAccess, list[str]]):
@@ -52,3 +98,9 @@ class ListBlocked(Query[StateAccess, list[str]]):
 
     def merge(self, views: list[list[str]]) -> list[str]:
         return list(dict.fromkeys(address for view in views for address in view))
+
+
+def _remembered(tracker: Tracker, site: str, visitor: str) -> Visitor:
+    if found := find(tracker, site, visitor):
+        return found
+    raise QueryError(f"{site!r} remembers no visitor {visitor!r}")

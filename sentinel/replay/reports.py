@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,7 @@ from sentinel.replay import printing, visitor_output
 from sentinel.replay.report_data import Measure, ReportData, severity_rank
 from sentinel.replay.run import Result
 from sentinel.replay.visitors import Findings
-from sentinel.visitors import views
+from sentinel.visitors import details, views
 
 MOST_LISTED = 1000  # alerts, entities or visitors
 _MOST_NOTES, _LONGEST_NOTE = 10, 500
@@ -50,8 +50,10 @@ def of_visitors(findings: Findings, report_data: ReportData, logs: list[Path]) -
     content |= {"title": f"Visitors in {name}", "figures": [("Requests", "0")]}
     for site in views.sites(findings.tracker):
         figures = msgspec.structs.asdict(site) | {"flagged": findings.count_flagged(site), "active": None}
-        judged = takewhile(lambda one: one.score is not None, findings.visitors())
-        content |= {"site": figures, "visitors": list(islice(judged, MOST_LISTED))}
+        listed = findings.ranked(MOST_LISTED)
+        evidence = [details.evidence_of(findings.tracker, site.site, one.visitor) for one in listed]
+        content |= {"site": figures, "visitors": listed, "evidence": evidence}
+        content |= {"groups": details.groups(findings.tracker, limit=MOST_LISTED)}
         content |= {"start": findings.start, "end": findings.end}
     return content
 

@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import combinations, islice, takewhile
+from itertools import combinations
 from pathlib import Path
 
 from sentinel.common.atomic_write import replacing
@@ -16,10 +16,11 @@ from sentinel.common.text import printable
 from sentinel.engine.alerts.alert import Alert, Event, moment
 from sentinel.replay.visitors import Findings
 from sentinel.serve.report import check_report_path
-from sentinel.visitors import views
+from sentinel.visitors import details, views
 from sentinel.visitors.features import FEWEST_REQUESTS
-from sentinel.visitors.population import FEWEST_VOTES
+from sentinel.visitors.panel import FEWEST_SEATED
 
+_NAMED_MEMBERS = 3
 _COLUMNS = (
     "visitor",
     "score",
@@ -32,6 +33,7 @@ _COLUMNS = (
     "requests",
     "first",
     "last",
+    "group",
 )
 
 
@@ -72,6 +74,7 @@ def write_table(path: Path, findings: Findings) -> None:
                 one.requests,
                 time(one.first),
                 time(one.last),
+                one.group,
             )
             for one in findings.visitors()
         )
@@ -91,10 +94,13 @@ def print_findings(findings: Findings, top: int) -> None:
             f"{site.requests:,} requests from {site.visitors:,} visitors: {site.judged:,} judged, {flagged:,} unusual"
         )
         if site.learning:
-            print(f"Too few to judge: that takes over {FEWEST_VOTES} visitors with {FEWEST_REQUESTS} requests each.")
-        _print_ranking(list(islice(takewhile(lambda one: one.score is not None, findings.visitors()), top)))
-        if flagged > top:
-            print(f"and {flagged - top:,} more unusual visitors; see --top and --out")
+            enough = f"over {FEWEST_SEATED} visitors with {FEWEST_REQUESTS} requests each"
+            print(f"Too few to judge in full: that takes {enough}.")
+        _print_section("Groups", _group_lines(details.groups(findings.tracker, limit=_NAMED_MEMBERS)))
+        listed = findings.ranked(top)
+        _print_ranking(listed)
+        if unlisted := flagged - sum(one.flagged for one in listed):
+            print(f"and {unlisted:,} more unusual visitors; see --top and --out")
         _print_section("Kinds of visitor", [f"{count:9,}  {name}" for name, count in site.kinds.items()])
         _print_section("Site-wide alerts", _alert_lines(list(findings.alerts.values()), top))
         _print_section("Note", filter(None, [site.proxy_hint]))
@@ -110,6 +116,12 @@ def _print_ranking(visitors: list[views.Visitor]) -> None:
             said = [one.reason or one.kind, one.crawler and f"declares itself as {one.crawler}"]
             head = f"{one.score:7.2f}  {'unusual' * one.flagged:7}  {printable(one.visitor):{width}}"
             print(f"{head}{one.requests:10,}  {printable('; '.join(filter(None, said)))}")
+
+
+def _group_lines(groups: list[details.Group]) -> Iterator[str]:
+    for group in groups:
+        yield f"  group {group.group}: {group.reason}"
+        yield f"    {', '.join(group.members)} and others, which --out lists"
 
 
 def _alert_lines(alerts: list[Alert], top: int) -> Iterator[str]:

@@ -44,13 +44,20 @@ class Findings:
             if visitor.visitor in self.dropped:
                 seen.add(visitor.visitor)
 
+    def ranked(self, limit: int) -> list[Visitor]:
+        """Those with a score, but for the members that a group stands for."""
+        both = sorted([*views.ranked(self.tracker, limit=limit), *self.dropped.values()], key=_rank)
+        highest = {one.visitor: one for one in reversed(both)}
+        return [one for one in both if highest[one.visitor] is one][:limit]
+
     def count_flagged(self, site: views.Site) -> int:
         again = (views.find(self.tracker, site.site, name) for name in self.dropped)
         return site.flagged + sum(not (visitor and visitor.flagged) for visitor in again)
 
     def keep_flagged(self, rows: NDArray[np.intp]) -> None:
         for visitor in views.describe(self.tracker, rows[self.tracker.state.statuses["peak"][rows] > 1]):
-            self.dropped[visitor.visitor] = min(visitor, self.dropped.get(visitor.visitor, visitor), key=_rank)
+            if visitor.flagged:
+                self.dropped[visitor.visitor] = min(visitor, self.dropped.get(visitor.visitor, visitor), key=_rank)
 
 
 def replay_logs(

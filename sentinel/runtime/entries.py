@@ -12,6 +12,7 @@ from sentinel.ingest.settings import IngestSettings
 from sentinel.notify.outbox import OutboxEntry
 from sentinel.store import strict_msgpack
 from sentinel.supervised.spec import DeclaredModels
+from sentinel.visitors.commands import ForgetVisitor, MarkKnown
 from sentinel.visitors.settings import VisitorSettings
 
 _MOST_SHAPES = 1 << 21  # numbered at once; then the numbering starts again
@@ -50,6 +51,8 @@ PlainEntry = (
     | ConfigureSparkplug
     | ConfigureModels
     | ConfigureVisitors
+    | MarkKnown
+    | ForgetVisitor
     | Session
     | OutboxEntry
 )

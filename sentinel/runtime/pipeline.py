@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 
+from sentinel.common.requests import Requests
 from sentinel.config import Settings
 from sentinel.engine.commands import Tick
 from sentinel.ingest.access_logs.repeats import SETTLED, Repeats
@@ -185,6 +186,8 @@ class Pipeline(LockedState):
             started = time.thread_time()
             events = self._change(entry)
             if self._store:
+                if isinstance(entry, Requests):  # what ordinary visitors asked for never reaches the disk
+                    entry = entry.with_texts_of(self._state.tracker.texts_used)
                 self._store.append(self._entries.encode(entry), time.thread_time() - started)
                 # Mere time is not worth waking the disk for.
                 self._unsynced |= bool(events) or not isinstance(entry, Tick)

@@ -41,6 +41,8 @@ from sentinel.store.store import Store
 from sentinel.supervised import live_models, taught
 from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors import snapshot as visitors
+from sentinel.visitors.commands import ForgetVisitor, MarkKnown
+from sentinel.visitors.format_1 import upgrade as upgrade_visitors
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
@@ -51,7 +53,7 @@ SCHEMAS = {
     "session": Schema(Session | None),
     "sparkplug": Schema(SparkplugState),
     "taught": Schema(taught.TaughtSnapshot, live_models.DTYPES),
-    "visitors": Schema(visitors.TrackerSnapshot, visitors.DTYPES),
+    "visitors": Schema(visitors.TrackerSnapshot, visitors.DTYPES, upgrade_visitors),
 }
 
 
@@ -125,6 +127,9 @@ class State:
                 return self.taught.declare(declared, now)
             case ConfigureVisitors():
                 self.tracker.configure(entry.settings)
+                return []
+            case MarkKnown() | ForgetVisitor():
+                self.tracker.apply(entry)
                 return []
             case Settled():
                 self.tracker.digests += SETTLED

@@ -38,6 +38,8 @@ _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
     "/models": models.ListModels,
     "/visitors": visitors.ListVisitors,
     "/visitor": visitors.GetVisitor,
+    "/visitor/known": visitors.MarkVisitorKnown,
+    "/visitor/forget": visitors.ForgetVisitor,
 }
 
 

@@ -15,7 +15,7 @@ class Erasure:
     """What an earlier run left on disk is not known, so whoever was ever forgotten is erased once more at the start."""
 
     def __init__(self) -> None:
-        self._erased = 0
+        self._erased = self._asked = 0
         self._done_at = 0  # a count of checkpoints
         self._not_before = -math.inf
 
@@ -29,7 +29,10 @@ class Erasure:
 
     def is_owed(self, tracker: Tracker, checkpoints: int, now: float) -> bool:
         """`checkpoints` counts those that are finished, and none may be under way. `now` is by a steady clock."""
-        gone = tracker.forgotten + tracker.refused["site_limit"]
+        gone = tracker.forgotten + tracker.refused["site_limit"] + tracker.erasures_asked
+        if tracker.erasures_asked != self._asked:
+            self._asked = tracker.erasures_asked
+            self.hurry()
         if gone != self._erased and now >= self._not_before:
             self._erased, self._done_at = gone, checkpoints + _CHECKPOINTS
             self._not_before = now + min(tracker.settings.forget_after_seconds / 10, HOUR)

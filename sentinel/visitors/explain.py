@@ -1,71 +1,69 @@
-"""Reasons and kinds of visitor, in plain words."""
+"""Reasons and kinds of visitor, in plain words. Every count in a reason is one of lines in the log."""
 
 import math
 
+import numpy as np
+
 from sentinel.common.quantities import duration
 from sentinel.common.records import Record
-from sentinel.visitors.features import FEWEST_REQUESTS, FIRST_NUMBER, MOST_PATHS, Feature
-from sentinel.visitors.population import variance_of
+from sentinel.engine.alerts.alert import moment
+from sentinel.visitors import groups
+from sentinel.visitors.clustering import HABIT_DEVIATION
+from sentinel.visitors.features import COSTS, HIGHS, LOWS, OF_WEEK, PER_WINDOW, Feature
 
-_MOST_PHRASES = 3
-_PHRASES = {
-    Feature.RATE: "about {} requests besides assets in 10 min",
-    Feature.BURST: "about {} requests besides assets in 10 s",
-    Feature.PATHS: "about {} distinct paths",
-    Feature.REPEATS: "about {} requests for each path",
-    Feature.BYTES: "about {} in 10 min",
-    Feature.STAY: "about {} on the site in a day",
-    Feature.VISITS: "about {} visits in a week",
-    Feature.REGULARITY: "pauses that vary by only {}",
-    Feature.ERRORS: "{} not found or refused",
-    Feature.POSTS: "{} POSTs",
-    Feature.BARE: "{} assets per page",
-    Feature.UNREFERRED: "{} without a referrer",
-}
 _TRAITS = {
-    Feature.RATE: "ask for a lot",
-    Feature.BURST: "come in bursts",
-    Feature.PATHS: "read many pages",
-    Feature.REPEATS: "repeat themselves",
-    Feature.BYTES: "download a lot",
-    Feature.STAY: "stay long",
-    Feature.VISITS: "come back often",
-    Feature.REGULARITY: "keep a steady pace",
+    Feature.REQUESTS: "ask for a lot",
+    Feature.WRITES: "send forms",
+    Feature.FAILURES: "meet errors",
+    Feature.KILOBYTES: "download a lot",
+    Feature.NO_REFERRER: "send no referrer",
     Feature.ROBOTS_FILE: "read robots.txt",
-    Feature.ERRORS: "meet errors",
-    Feature.POSTS: "send forms",
-    Feature.UNREFERRED: "send no referrer",
+    Feature.STEADY: "keep a steady pace",
+    Feature.RETURNS: "come back often",
+}
+_WAYS = {
+    groups.READS: "read pages without their assets",
+    groups.READS_UNREFERRED: "read pages without assets or a referrer",
+    groups.FAILS: "asked for what was not found or refused",
+    groups.WRITES: "POSTed to the same path, and did little else",
 }
 
 
-def reason(evidence: Record, number_names: list[str]) -> str:
-    """As in `52 requests in 40 s: about 50 distinct paths (typical: 2), 96% not found or refused (typical: 1%)`."""
-    found = zip(*(evidence[part].tolist() for part in ("features", "values", "typical")), strict=True)
-    factors = [(feature, value, typical) for feature, value, typical in found if feature >= 0]
-    unsaid = {Feature.STRANGENESS}  # nobody can check it
-    if any(factor[0] in (Feature.BURST, Feature.PATHS, Feature.REPEATS) for factor in factors):
-        unsaid.add(Feature.RATE)  # it would say the same again
-    factors = [factor for factor in factors if factor[0] not in unsaid][:_MOST_PHRASES] or factors
-    text = ", ".join(_phrase(*factor, number_names) for factor in factors) or "a little unlike the others in many ways"
-    if evidence["requests"] < FEWEST_REQUESTS or (factors and all(factor[0] >= FIRST_NUMBER for factor in factors)):
-        return text
-    return f"{evidence['requests']:,} requests in {duration(max(float(evidence['span']), 1))}: {text}"
+def reason(kept: Record, tally: Record, number_names: list[str]) -> str:
+    """As in `52 requests and 8 kB in 40 s, from ... to ...: 50 not found or refused (typical: 0)`; or empty."""
+    found = zip(*(kept[part].tolist() for part in ("features", "typical", "numbers")), strict=True)
+    factors = [factor for factor in found if factor[0] >= 0]
+    if not tally["requests"]:
+        return ", ".join(_of_number(feature, typical, value, number_names) for feature, typical, value in factors)
+    said = {Feature(feature % PER_WINDOW): typical for feature, typical, _ in factors}
+    if Feature.FAILURES in said:
+        said.pop(Feature.MOSTLY_FAILS, None)  # it would say the same again
+    phrases = (_phrase(feature, typical, tally) for feature, typical in said.items())
+    return ": ".join(filter(None, [_span(tally), ", ".join(dict.fromkeys(filter(None, phrases)))]))
 
 
-def cluster_name(clusters: Record, cluster: int, population: Record, number_names: list[str]) -> str:
-    """What its members are, and the two ways in which they differ most from the site's other visitors."""
-    centre, known = clusters["centres"][:, cluster], clusters["counts"][:, cluster] > 0
+def group_reason(group: Record) -> str:
+    counts = [_counted(group["writes"], "POST"), f"{group['failures']:,} not found or refused"]
+    told = "".join(f", {text}" for text in counts if not text.startswith("0"))
+    return f"{group['addresses']:,} addresses {_WAYS[group['way'] % groups.KINDS_OF_WAY]}: {_span(group)}{told}"
+
+
+def cluster_name(clusters: Record, cluster: int, norm: Record, number_names: list[str]) -> str:
+    """What its members are, and the two ways in which they differ most from the site's people."""
+    centre, is_known = clusters["centres"][:, cluster], clusters["counts"][:, cluster] > 0
     traits = []
-    for feature in (*_TRAITS, *range(FIRST_NUMBER, FIRST_NUMBER + len(number_names))):
-        excess = (centre[feature] - population["means"][feature]) / math.sqrt(variance_of(population, int(feature)))
-        if known[feature] and feature >= FIRST_NUMBER and abs(excess) > 0.75:
-            level = "high" if excess > 0 else "low"
-            traits.append((abs(excess), f"have {level} {number_names[feature - FIRST_NUMBER]}"))
-        elif known[feature] and excess > 0.75:
-            traits.append((excess, _TRAITS[Feature(feature)]))
+    for feature in (*(OF_WEEK + trait for trait in _TRAITS), *range(HIGHS, HIGHS + len(number_names))):
+        deviation = HABIT_DEVIATION if OF_WEEK + COSTS <= feature < HIGHS else norm["deviations"][feature]
+        excess = (centre[feature] - norm["centres"][feature]) / deviation if deviation and is_known[feature] else 0
+        if feature >= HIGHS and abs(excess) > 0.75:
+            traits.append((abs(excess), f"have {'high' if excess > 0 else 'low'} {number_names[feature - HIGHS]}"))
+        elif excess > 0.75:
+            traits.append((excess, _TRAITS[Feature(feature - OF_WEEK)]))
     noun = "users"
-    if known[Feature.BARE]:
-        noun = "page-only clients" if centre[Feature.BARE] > 0.8 else "browsers"
+    if is_known[OF_WEEK] and centre[OF_WEEK + Feature.NO_ASSETS] > 0.8:
+        noun = "page-only clients"
+    elif is_known[OF_WEEK] and norm["of_browsers"]:
+        noun = "browsers"
     strongest = [text for _, text in sorted(traits, reverse=True)[:2]]
     return f"{noun} that {' and '.join(sorted(strongest))}" if strongest else f"ordinary {noun}"
 
@@ -77,38 +75,50 @@ def proxy_hint(visitor: str, share: float) -> str:
     )
 
 
-def _phrase(feature: int, value: float, typical: float, number_names: list[str]) -> str:
-    if feature >= FIRST_NUMBER:
-        name = number_names[feature - FIRST_NUMBER]
-        return f"{name} about {_number(math.sinh(value))} (typical: {_number(math.sinh(typical))})"
-    if feature == Feature.STRANGENESS:
-        return "like none of the site's kinds of visitor"
-    if feature == Feature.ROBOTS_FILE:
-        return f"asked for robots.txt ({typical:.0%} of visitors do)"
-    text = _PHRASES[Feature(feature)].format(_amount(feature, value))
-    if feature == Feature.PATHS and math.expm1(value) > MOST_PATHS:
-        text = f"over {MOST_PATHS:,} distinct paths"
-    return f"{text} (typical: {_amount(feature, typical)})"
+def _span(tally: Record) -> str:
+    start, end = float(tally["start"]), float(tally["end"])
+    amounts = _counted(tally["requests"], "request") + f" and {_size(tally['bytes'])}" * bool(tally["bytes"])
+    return f"{amounts} in {duration(max(end - start, 1))}, from {moment(start)} to {moment(end)}"
 
 
-def _amount(feature: int, value: float) -> str:
-    """A feature in the units of the log."""
+def _phrase(feature: Feature, typical: float, tally: Record) -> str:
+    pages, assets = int(tally["requests"] - tally["assets"]), int(tally["assets"])
+    usual = f" (typical: {math.expm1(typical):,.0f})"
     match feature:
-        case Feature.RATE | Feature.BURST | Feature.PATHS:
-            return f"{max(math.expm1(value), 1):,.0f}"
-        case Feature.BYTES:
-            kilobytes = math.expm1(value)
-            return f"{kilobytes / 1000:,.0f} MB" if kilobytes >= 2000 else f"{kilobytes:,.0f} kB"
-        case Feature.STAY:
-            return duration(60 * math.expm1(value))
-        case Feature.VISITS | Feature.REPEATS:
-            return f"{math.exp(value):,.0f}"
-        case Feature.REGULARITY:
-            return f"{1 / value - 1:.0%}"
-        case Feature.BARE:
-            return f"{max(1 / max(value, 0.01) - 1, 0):.1f}".removesuffix(".0")
-    return f"{abs(value):.0%}"
+        case Feature.REQUESTS | Feature.NO_ASSETS if tally["own"] > 2 * pages:
+            return f"{_counted(assets, 'asset')} for {_counted(pages, 'page')}"
+        case Feature.REQUESTS:
+            return f"{pages:,} besides assets{usual}"
+        case Feature.WRITES:
+            return _counted(tally["writes"], "POST") + usual
+        case Feature.FAILURES:
+            return f"{tally['failures']:,} not found or refused{usual}"
+        case Feature.MOSTLY_FAILS:
+            return f"{tally['failures']:,} not found or refused"
+        case Feature.KILOBYTES:
+            return f"{_size(tally['bytes'])} (typical: {_size(1000 * math.expm1(typical))})"
+        case Feature.NO_ASSETS:
+            return f"only {_counted(assets, 'asset')}" * (2 * assets < pages) if assets else "no assets"
+        case Feature.NO_REFERRER:
+            return f"{tally['unreferred']:,} without a referrer"
+        case Feature.ROBOTS_FILE:
+            return f"{tally['robots_files']:,} for robots.txt"
+        case Feature.STEADY:
+            return f"{tally['steady']:,} at a steady pace"
+        case Feature.RETURNS:
+            return _counted(tally["visits"], "visit")
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{round(value, 9) + 0:.3g}"
+def _of_number(feature: int, typical: float, value: float, number_names: list[str]) -> str:
+    name, sign = (number_names[feature - HIGHS], 1) if feature < LOWS else (number_names[feature - LOWS], -1)
+    written, usual = str(np.float32(value)).removesuffix(".0"), sign * math.sinh(typical)
+    return f"{name} {written} (typical: {f'{usual:,.0f}' if 100 <= abs(usual) < 1e9 else f'{round(usual, 9) + 0:.3g}'})"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _size(size: float) -> str:
+    scale, unit = (1e6, "MB") if size >= 1e7 else (1e3, "kB") if size >= 1e4 else (1, "bytes")
+    return f"{size / scale:,.0f} {unit}"

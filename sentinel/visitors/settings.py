@@ -24,6 +24,7 @@ class VisitorSettings(Section, frozen=True):
     allow_agents: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # parts of user agents, in any case
     hash_key: str | None = None
     hash_key_file: str | None = None
+    keep_evidence: bool | None = None  # suspicious visitors' paths and agents; by default, unless there is a hash key
     forget_after_seconds: Seconds = 7 * 24 * 3600
     max_visitors: Annotated[int, Meta(gt=0, lt=2**31)] = 1_000_000  # of all sites together
     max_sites: Annotated[int, Meta(gt=0, le=10_000)] = 100
@@ -41,6 +42,10 @@ class VisitorSettings(Section, frozen=True):
             raise ValueError("no key was read from hash_key_file")
         if self.hash_key and self.block_list:
             raise ValueError("block_list needs the addresses that hash_key hides; choose one")
+
+    @property
+    def keeps_evidence(self) -> bool:
+        return not self.hash_key if self.keep_evidence is None else self.keep_evidence
 
     def without_key(self) -> Self:
         """For what is kept on disk beside the hashes. It tells one key from another, and is no use for hashing."""

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 import msgspec
 
 from sentinel.common.records import Rows
-from sentinel.visitors.scoring import SITE_ARRAYS, VISITOR_ARRAYS, State
+from sentinel.visitors.arrays import SITE_ARRAYS, VISITOR_ARRAYS
+from sentinel.visitors.evidence import Evidence
 from sentinel.visitors.settings import VisitorSettings
 from sentinel.visitors.tracker import Tracker
 
-_STORED_NAMES = {name: name for name in State._fields}
-_STORED_NAMES |= {"statuses": "standings", "activity": "habits", "clusters": "kinds"}
-# Of the arrays that `restore` takes.
-DTYPES = {_STORED_NAMES[name]: dtype for name, dtype in (VISITOR_ARRAYS | SITE_ARRAYS).items()}
+DTYPES = VISITOR_ARRAYS | SITE_ARRAYS
 
 
 class TrackerSnapshot(msgspec.Struct):
@@ -30,6 +28,8 @@ class TrackerSnapshot(msgspec.Struct):
     listened: float
     forgotten: int
     digests: bytearray
+    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    old_reasons: dict[int, str] = {}
 
 
 def take_snapshot(tracker: Tracker) -> tuple[TrackerSnapshot, dict[str, Rows]]:
@@ -48,14 +48,17 @@ def take_snapshot(tracker: Tracker) -> tuple[TrackerSnapshot, dict[str, Rows]]:
         tracker.listened,
         tracker.forgotten,
         tracker.digests,
+        tracker.evidence,
+        tracker.old_reasons,
     )
-    return snapshot, {_STORED_NAMES[name]: rows for name, rows in tracker.state._asdict().items()}
+    return snapshot, {
+        part: rows[: len(table.names)] for table in (visitors, sites) for part, rows in table.arrays.items()
+    }
 
 
 def restore(snapshot: TrackerSnapshot, arrays: Mapping[str, Rows]) -> Tracker:
     """A tracker with the settings of the snapshot. It takes over the arrays, which must own their memory."""
     tracker = Tracker(snapshot.settings)
-    arrays = {name: arrays[stored] for name, stored in _STORED_NAMES.items() if stored in arrays}
     tracker.visitor_table.load(snapshot.visitor_names, snapshot.free_visitors, dict(arrays))
     tracker.site_table.load(snapshot.site_names, snapshot.free_sites, dict(arrays))
     tracker.site_rows = {name: row for row, name in enumerate(tracker.site_table.names) if name is not None}
@@ -67,5 +70,6 @@ def restore(snapshot: TrackerSnapshot, arrays: Mapping[str, Rows]) -> Tracker:
     tracker.number_names = snapshot.number_names
     tracker.dropped, tracker.turn, tracker.listened = snapshot.dropped, snapshot.turn, snapshot.listened
     tracker.forgotten, tracker.digests = snapshot.forgotten, snapshot.digests
+    tracker.evidence, tracker.old_reasons = snapshot.evidence, snapshot.old_reasons
     tracker.refused.update(snapshot.refused)
     return tracker

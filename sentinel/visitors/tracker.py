@@ -8,13 +8,16 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.networks import Networks, packed_address
 from sentinel.common.records import Rows
 from sentinel.common.requests import DIGEST_BYTES, MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
 from sentinel.common.samples import Batch, Shape
 from sentinel.common.units import DAY, MINUTE
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry.table import Table
-from sentinel.visitors import population, rates, scoring
+from sentinel.visitors import arrays, panel, rates, scoring, verdict
+from sentinel.visitors.commands import ForgetVisitor, MarkKnown
+from sentinel.visitors.evidence import Evidence
 from sentinel.visitors.settings import VisitorSettings
 
 REASONS = ("site_limit", "feature_limit")
@@ -30,13 +33,17 @@ class Tracker:
 
     def __init__(self, settings: VisitorSettings) -> None:
         self.settings = settings.without_key()
-        self.visitor_table, self.site_table = Table(**scoring.VISITOR_ARRAYS), Table(**scoring.SITE_ARRAYS)
+        self.visitor_table, self.site_table = Table(**arrays.VISITOR_ARRAYS), Table(**arrays.SITE_ARRAYS)
         self.site_rows: dict[str, int] = {}
         self.visitor_rows: dict[int, dict[str, int]] = {}  # by the site's row
         self.number_names: dict[int, list[str]] = {}
+        self.evidence = Evidence()
+        self.old_reasons: dict[int, str] = {}  # by row, as format 1 gave them; each stands until a higher score
+        self.texts_used: list[int] = []  # which of the latest batch's requests went into the evidence
         self.refused = Counter(dict.fromkeys(REASONS, 0))  # requests, and numbers
         self.dropped = 0  # visitors, at the cap
         self.forgotten = 0  # visitors, for any reason
+        self.erasures_asked = 0  # by the operator, in this run
         self.digests = bytearray()  # of the latest messages, by which to know one that a broker delivers again
         self.turn = 0
         self.listened = 0.0
@@ -44,24 +51,30 @@ class Tracker:
         self._closed = np.zeros((4 * rates.MOST_CLOSED, 1 + len(rates.SERIES)))
 
     @property
-    def state(self) -> scoring.State:
+    def state(self) -> arrays.State:
         """Good until the tracker next changes."""
         tables = (self.visitor_table, self.site_table)
-        return scoring.State(
-            **{part: rows[: len(table.names)] for table in tables for part, rows in table.arrays.items()}
-        )
+        parts = {part: rows[: len(table.names)] for table in tables for part, rows in table.arrays.items()}
+        return arrays.State(**parts | {part: parts[part]["each"] for part in ("tallies", "ways")})
 
     def configure(self, settings: VisitorSettings) -> None:
         """Take new settings. Another hash key makes strangers of all visitors, so they are forgotten."""
         if settings.without_key().hash_key != self.settings.hash_key:
             self._remove(np.flatnonzero(self.state.statuses["turn"]))
             self.digests.clear()
-        self.settings = settings.without_key()
+        before, self.settings = self.settings, settings.without_key()
+        if (before.allow_networks, before.allow_agents) != (settings.allow_networks, settings.allow_agents):
+            is_allowed = self.state.statuses["is_allowed"]
+            is_allowed[self._allowed_by(before)] = False
+            is_allowed[self._allowed_by(settings)] = True
+        if before.keeps_evidence and not settings.keeps_evidence:
+            self.evidence = Evidence()
+            self.erasures_asked += 1
         self._drop_idlest(len(self.visitor_table) - settings.max_visitors)
 
     def feed(self, requests: Requests) -> Batch:
         """Judge each request's visitor. Returns the site's rates in the minutes that these requests ended."""
-        batch = Batch(requests.arrived)
+        batch, self.texts_used = Batch(requests.arrived), []
         if requests.message_id and requests.message_id in self.digests:
             return batch
         site = self._site_row(requests.site) if requests else None
@@ -72,19 +85,24 @@ class Tracker:
         del self.digests[: -_DIGESTS * DIGEST_BYTES]
         columns, numbers, slots = requests.columns, requests.numbers, self._number_slots(site, requests)
         crawlers = np.array([name.encode() for name in requests.crawlers], f"S{MAX_CRAWLER_CHARS}")
-        runs = np.zeros(1, scoring.RUN)
+        runs = np.zeros(1, arrays.RUN)
         run = runs[0]
         run["site"], run["arrived"], run["log_epsilon"] = site, requests.arrived, math.log(self.settings.epsilon)
         run["turn"] = self.turn
         while len(columns):
             rows = self._admit(site, requests.visitors, columns["visitor"][:_SLICE])
             taken, columns, state = columns[: len(rows)], columns[len(rows) :], self.state
+            outcomes = np.zeros(len(taken), scoring.OUTCOME)
             run["request"] = 0
-            while run["request"] < len(taken):
+            while run["request"] < len(taken) or run["reviews"]:
                 run["closed"] = 0
-                scoring.advance(runs, taken, rows, numbers, slots, self._closed, state)
+                if scoring.advance(runs, taken, rows, numbers, slots, self._closed, outcomes, state):
+                    run["reviews"] = _fit(state, site)
                 self._add_rates(batch, site, int(run["closed"]))
-            state.evidence["crawler"][rows] = crawlers[taken["crawler"]]
+            state.reasons["crawler"][rows] = crawlers[taken["crawler"]]
+            if requests.paths and self.settings.keeps_evidence:
+                first = len(requests) - len(columns) - len(taken)
+                self.texts_used += self.evidence.note(requests, first, rows, outcomes)
         self.turn = int(run["turn"])
         return batch
 
@@ -103,6 +121,18 @@ class Tracker:
             self.forget_idle(tick.now)
         return batch
 
+    def apply(self, command: MarkKnown | ForgetVisitor) -> None:
+        if (row := self.row_of(command.site, command.visitor)) is None:
+            return
+        if isinstance(command, MarkKnown):
+            self.state.statuses["is_known"][row] = command.known
+        else:
+            self._remove(np.array([row]))
+            self.erasures_asked += 1
+
+    def row_of(self, site: str, visitor: str) -> int | None:
+        return self.visitor_rows.get(self.site_rows.get(site, -1), {}).get(visitor)
+
     def forget_idle(self, now: float) -> None:
         state, patience = self.state, self.settings.forget_after_seconds
         self._remove(np.flatnonzero((state.statuses["heard"] <= now - patience) & (state.statuses["turn"] > 0)))
@@ -117,6 +147,17 @@ class Tracker:
             self._remove(np.array(sorted(self.visitor_rows[site].values()), np.intp))
             del self.visitor_rows[site], self.number_names[site]
             self.site_table.remove([site])
+
+    def _allowed_by(self, settings: VisitorSettings) -> list[int]:
+        """The suspicious visitors that are seen to be on an allow-list. Others show it with their next request."""
+        networks, parts = Networks(settings.allow_networks), [part.lower() for part in settings.allow_agents]
+
+        def is_allowed(row: int) -> bool:
+            address, trail = packed_address(self.visitor_table.name(row)), self.evidence.trails.get(row)
+            matches = [any(part in agent.lower() for part in parts) for agent in (trail.agents if trail else ())]
+            return bool((address and address in networks) or (matches and all(matches)))
+
+        return list(filter(is_allowed, np.flatnonzero(self.state.statuses["peak"] >= arrays.SUSPICIOUS).tolist()))
 
     def _site_row(self, name: str) -> int | None:
         if name not in self.site_rows and len(self.site_rows) < self.settings.max_sites:
@@ -177,10 +218,12 @@ class Tracker:
             self._remove(rows)
 
     def _remove(self, rows: NDArray[np.intp]) -> None:
-        """Their votes stay in the population, where they name nobody."""
+        """Their seats stay in the panel, where they name nobody."""
         if len(rows):
             for row, site in zip(rows.tolist(), self.state.statuses["site"][rows].tolist(), strict=True):
                 del self.visitor_rows[site][self.visitor_table.name(row)]
+                self.evidence.trails.pop(row, None)
+                self.old_reasons.pop(row, None)
             self.visitor_table.remove(rows.tolist())
             self.forgotten += len(rows)
 
@@ -197,9 +240,17 @@ def warm_up_visitors() -> None:
     scratch.feed(Requests("", 0.0, ["-"], [""], bytes(REQUEST.itemsize)))
     scratch.tick(Tick(0.0, 0.0))
     state = scratch.state
-    scoring.share_of_traffic(state.sites[0], state.rates[0], state.activity[0])
-    population.variance_of(state.populations[0], 0)
-    scoring.could_be_a_crowd(state.sites[0], state.populations[0], state.activity[0])
+    verdict.share_of_traffic(state.sites[0], state.rates[0], state.activity[0])
+    verdict.could_be_a_crowd(state.norms[0], state.tallies[0, 0])
+
+
+def _fit(state: arrays.State, site: int) -> bool:
+    """Whether to judge the site's visitors again: while it learns, each newcomer changes what is known of people."""
+    seats = state.panels[site]
+    is_news = not state.sites["ready"][site] and seats["seated"] > seats["fitted_seats"]
+    panel.fit(seats, state.norms[site])
+    state.sites["ready"][site] |= seats["seated"] > panel.FEWEST_SEATED
+    return bool(is_news)
 
 
 def _in_order_of_appearance(indexes: Rows) -> tuple[Rows, Rows]:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from sentinel.common.networks import Networks, packed_address
 from sentinel.common.records import Rows
 from sentinel.common.requests import Mark
-from sentinel.visitors import explain, scoring
+from sentinel.visitors import explain, verdict
+from sentinel.visitors.activity import REASON, Window
+from sentinel.visitors.arrays import SUSPICIOUS, State
 from sentinel.visitors.clustering import MAX_CLUSTERS
 from sentinel.visitors.tracker import Tracker
 
-_EXPLAINED_FROM = 0.5  # the score from which a visitor has a reason
 _EXEMPT = Mark.ALLOWED | Mark.PROXY
 _AT_A_TIME = 10_000
+_STANDS_OUT = 3  # times the requests of the median member of its group
 _PRIVATE = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
     *("192.168.0.0/16", "224.0.0.0/3", "::/127", "fc00::/7", "fe80::/9", "ff00::/8"),
@@ -33,10 +35,12 @@ class Visitor(msgspec.Struct, frozen=True, gc=False):
     reason_time: float | None  # when the score was highest
     kind: str
     crawler: str  # what its user agent declares, which anyone can forge
-    exempt: bool  # allow-listed, or a configured proxy
+    exempt: bool  # allow-listed, known, or a configured proxy; then it has no score
     requests: int
     first: float
     last: float
+    known: bool
+    group: int | None
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -55,7 +59,7 @@ class Site(msgspec.Struct, frozen=True):
 
 def sites(tracker: Tracker) -> list[Site]:
     state, size = tracker.state, len(tracker.site_table.names)
-    judged = np.flatnonzero(state.statuses["judged"])
+    judged = np.flatnonzero(_is_judged(state.statuses))
     site_of, is_flagged = state.statuses["site"][judged].astype(np.intp), state.statuses["peak"][judged] > 1
     flagged = state.statuses[judged[is_flagged]]
     cells = (site_of * MAX_CLUSTERS + state.statuses["kind"][judged])[~is_flagged]
@@ -86,15 +90,22 @@ def sites(tracker: Tracker) -> list[Site]:
 
 
 def ranked(tracker: Tracker, site: str | None = None, limit: int = 100) -> list[Visitor]:
-    """The judged visitors with the highest scores, of one site or of all."""
-    statuses = tracker.state.statuses
-    rows = np.flatnonzero(statuses["judged"])
-    if site is not None:
-        rows = rows[statuses["site"][rows] == tracker.site_rows.get(site, -1)]
+    """The judged visitors with the highest scores, of one site or of all. A group stands for its members."""
+    state, statuses = tracker.state, tracker.state.statuses
+    rows = _of_site(tracker, np.flatnonzero(_is_judged(statuses)), site)
+    for owner, place in np.argwhere(state.ways["is_found"]).tolist():
+        is_member = (statuses["group"] == state.ways["group"][owner, place]) & (statuses["site"] == owner)
+        if is_member.any():
+            requests = state.activity["requests"]
+            rows = rows[~is_member[rows] | (requests[rows] > _STANDS_OUT * np.median(requests[is_member]))]
     peaks = statuses["peak"][rows]
     if 0 < limit < len(rows):
         rows = rows[peaks >= np.partition(peaks, -limit)[-limit]]
     return describe(tracker, _by_rank(statuses, rows)[: max(limit, 0)])
+
+
+def known(tracker: Tracker, site: str | None = None, limit: int = 100) -> list[Visitor]:
+    return describe(tracker, _of_site(tracker, np.flatnonzero(tracker.state.statuses["is_known"]), site)[:limit])
 
 
 def everyone(tracker: Tracker) -> Iterator[Visitor]:
@@ -106,7 +117,7 @@ def everyone(tracker: Tracker) -> Iterator[Visitor]:
 
 
 def find(tracker: Tracker, site: str, visitor: str) -> Visitor | None:
-    row = tracker.visitor_rows.get(tracker.site_rows.get(site, -1), {}).get(visitor)
+    row = tracker.row_of(site, visitor)
     return None if row is None else describe(tracker, np.array([row]))[0]
 
 
@@ -116,9 +127,8 @@ def block_list(tracker: Tracker, now: float, site: str | None = None) -> list[st
     if not settings.block_list:
         return []
     rows = np.flatnonzero(statuses["blocked_at"] > max(now - settings.block_seconds, 0))
-    rows = rows[statuses["marks"][rows] & (_EXEMPT | Mark.NAMED) == 0]
-    if site is not None:
-        rows = rows[statuses["site"][rows] == tracker.site_rows.get(site, -1)]
+    rows = _of_site(tracker, rows[statuses["marks"][rows] & (_EXEMPT | Mark.NAMED) == 0], site)
+    rows = rows[_is_judged(statuses[rows])]
     spared = Networks(_PRIVATE + settings.proxies + settings.allow_networks)
     names = {tracker.visitor_table.name(row) for row in rows.tolist()}
     return sorted(name for name in names if (address := packed_address(name)) and address not in spared)
@@ -128,44 +138,71 @@ def describe(tracker: Tracker, rows: NDArray[np.intp]) -> list[Visitor]:
     state = tracker.state
     statuses, activity = state.statuses[rows], state.activity
     kinds = {site: _cluster_names(tracker, site) for site in np.unique(statuses["site"]).tolist()}
+    groups = {(site, int(state.ways["group"][site, at])) for site, at in np.argwhere(state.ways["is_found"]).tolist()}
     columns = (
         rows,
-        *(statuses[part] for part in ("site", "judged", "peak", "kind")),
+        _is_judged(statuses),
+        *(statuses[part] for part in ("site", "peak", "kind", "group")),
         _is_active(state, statuses),
-        state.evidence["time"][rows],
-        state.evidence["crawler"][rows],
-        statuses["marks"] & _EXEMPT != 0,
+        state.reasons["time"][rows],
+        state.reasons["crawler"][rows],
+        is_exempt(statuses),
         activity["requests"][rows] + activity["exempt_requests"][rows],
         activity["first"][rows],
         activity["last"][rows],
+        statuses["is_known"],
     )
     found = []
-    for row, site, judged, peak, kind, active, time, crawler, *rest in zip(
+    for row, judged, site, peak, kind, group, active, time, crawler, exempt, requests, first, last, is_known in zip(
         *map(np.ndarray.tolist, columns), strict=True
     ):
-        explained = peak >= _EXPLAINED_FROM
+        explained = judged and peak >= SUSPICIOUS
         found.append(
             Visitor(
                 tracker.site_table.name(site),
                 tracker.visitor_table.name(row),
                 round(peak, 6) if judged else None,
-                peak > 1,
-                active,
-                explain.reason(state.evidence[row], tracker.number_names[site]) if explained else "",
+                judged and peak > 1,
+                judged and active,
+                _reason(tracker, state, row, site) if explained else "",
                 time if explained else None,
                 kinds[site][kind] if judged and peak <= 1 else "",
                 crawler.decode(),
-                *rest,
+                exempt,
+                requests,
+                first,
+                last,
+                is_known,
+                group if (site, group) in groups and not exempt else None,
             )
         )
     return found
 
 
+def is_exempt(statuses: Rows) -> NDArray[np.bool_]:
+    exempt: NDArray[np.bool_] = statuses["is_allowed"] | statuses["is_known"]
+    return exempt
+
+
+def _is_judged(statuses: Rows) -> NDArray[np.bool_]:
+    judged: NDArray[np.bool_] = statuses["judged"] & ~is_exempt(statuses)
+    return judged
+
+
+def _reason(tracker: Tracker, state: State, row: int, site: int) -> str:
+    told = explain.reason(state.reasons[row], state.tallies[row, REASON], tracker.number_names[site])
+    return told or tracker.old_reasons.get(row, "a little unlike the others")
+
+
+def _of_site(tracker: Tracker, rows: NDArray[np.intp], site: str | None) -> NDArray[np.intp]:
+    return rows if site is None else rows[tracker.state.statuses["site"][rows] == tracker.site_rows.get(site, -1)]
+
+
 def _by_rank(statuses: Rows, rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    return rows[np.lexsort((statuses["turn"][rows], -statuses["peak"][rows], ~statuses["judged"][rows]))]
+    return rows[np.lexsort((statuses["turn"][rows], -statuses["peak"][rows], ~_is_judged(statuses)[rows]))]
 
 
-def _is_active(state: scoring.State, statuses: Rows) -> NDArray[np.bool_]:
+def _is_active(state: State, statuses: Rows) -> NDArray[np.bool_]:
     active: NDArray[np.bool_] = (
         statuses["flagged_until"] > (state.rates["clock"] + state.rates["idle"])[statuses["site"]]
     )
@@ -175,7 +212,7 @@ def _is_active(state: scoring.State, statuses: Rows) -> NDArray[np.bool_]:
 def _cluster_names(tracker: Tracker, site: int) -> list[str]:
     state, number_names = tracker.state, tracker.number_names[site]
     return [
-        explain.cluster_name(state.clusters[site], kind, state.populations[site], number_names) if size else "others"
+        explain.cluster_name(state.clusters[site], kind, state.norms[site], number_names) if size else "others"
         for kind, size in enumerate(state.clusters["sizes"][site].tolist())
     ]
 
@@ -184,9 +221,9 @@ def _proxy_hint(tracker: Tracker, row: int) -> str | None:
     state = tracker.state
     site, busiest = state.sites[row], int(state.sites["busiest"][row])
     status, activity = state.statuses[busiest], state.activity[busiest]
-    if status["site"] != row or status["marks"] & Mark.EVENT:
+    if status["site"] != row or status["marks"] & Mark.EVENT or status["is_known"]:
         return None
-    share = scoring.share_of_traffic(site, state.rates[row], activity)
-    if share > scoring.MOST and scoring.could_be_a_crowd(site, state.populations[row], activity):
+    share = verdict.share_of_traffic(site, state.rates[row], activity)
+    if share > verdict.MOST and verdict.could_be_a_crowd(state.norms[row], state.tallies[busiest, Window.WEEK]):
         return explain.proxy_hint(tracker.visitor_table.name(busiest), min(share, 1))
     return None

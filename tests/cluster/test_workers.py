@@ -112,6 +112,16 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
             assert refusal(worker, "alerts", Host="elsewhere.example")[0] == 403
             assert "<html" in worker.get("/")
         assert all(first.api(f"entity?entity={name}")["maintenance_until"] for name in names if name.startswith("own"))
+        send(broker, [Message("visitors/shop.example.com", traffic.log_of(traffic.scanner("192.0.2.9", time.time())))])
+        odd, path = (
+            {"site": "shop.example.com", "visitor": "192.0.2.9"},
+            "visitor?site=shop.example.com&visitor=192.0.2.9",
+        )
+        wait_for(lambda: first.api("visitors")["sites"][0]["flagged"])
+        assert second.api(path)["evidence"]["statuses"][0][0] == "404"
+        assert not first.api("visitor/known", odd)["flagged"] and second.api(path)["known"]
+        assert second.api("visitor/known", odd | {"known": False})["flagged"]
+        assert first.api("visitor/forget", odd) == odd and refusal(second, path)[0] == 404
         assert first.api("inputs")["rejected"] == second.api("inputs")["rejected"] != {}
 
         workers.configure(f'http.token = "open sesame"\ndetection.rule = [{{entity = "wide", ignore = true}}]\n{model}')

@@ -54,7 +54,7 @@ def test_models_and_visitors_learn_each_message_once_through_kills(tmp_path, mos
     for message in stream:
         unbroken.publish(message.topic, message.payload)
 
-    with Daemon(tmp_path, "--broker", mosquitto.url, "--config", config) as daemon:
+    with Daemon(tmp_path, "--broker", mosquitto.url, "--config", config, "--state", tmp_path / "state") as daemon:
         for half in (stream[: len(hits)], stream[len(hits) :]):
             before = daemon.metric("sentinel_visitor_requests_total") or 0
             sender = threading.Thread(target=send, args=(mosquitto, half, 0.0005))
@@ -73,7 +73,16 @@ def test_models_and_visitors_learn_each_message_once_through_kills(tmp_path, mos
         assert "requests_per_minute" in daemon.get("/api/entity?entity=shop")
         assert SCANNER not in daemon.get("/metrics") + daemon.log
 
-        said = run_sentinel("feedback", alert["id"], "--cause", "backup", "--daemon", f"127.0.0.1:{daemon.port}")
+        def act(*words):
+            return run_sentinel(*words, "shop", SCANNER, "--daemon", daemon.url)
+
+        assert act("known").returncode == 0 and daemon.get("/api/block-list") == ""
+        assert act("known", "--undo").returncode == 0 and daemon.get("/api/block-list") == f"{SCANNER}\n"
+        assert on_disk(tmp_path / "state", "/admin") and act("forget-visitor").returncode == 0
+        wait_for(lambda: not on_disk(tmp_path / "state", SCANNER) and not on_disk(tmp_path / "state", "/admin"))
+        assert "remembers no visitor" in act("known").stderr
+
+        said = run_sentinel("feedback", alert["id"], "--cause", "backup", "--daemon", daemon.url)
         assert "'backup'" in said.stdout
         kill(daemon)
         daemon.start()

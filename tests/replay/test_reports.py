@@ -68,10 +68,14 @@ def test_a_visitors_report_ranks_them_and_charts_the_traffic(browser, tmp_path, 
     assert sentinel("visitors", log, "--report", report).exit_code == 0
     with watched_page(browser, offline=True, viewport=PHONE, color_scheme="dark") as page:
         page.goto(report.as_uri())
-        expect(page.locator("tbody tr").first).to_contain_text(re.compile("203.0.113.7unusual.*100% not found"))
+        expect(page.locator("tbody tr").first).to_contain_text(re.compile("203.0.113.7unusual.*200 not found"))
         expect(page.locator(".tiles")).to_contain_text("Visitors201")
         assert pixels(page.locator("series-chart", has_text="requests_per_minute"), "--value") > 100
         assert fits_the_screen(page)
+        page.get_by_role("link", name="203.0.113.7").click()
+        expect(page.locator("h2")).to_have_text(["Timeline", "Top paths", "Statuses", "User agents"])
+        expect(page.locator("tbody tr").first).to_contain_text("/admin")
+        assert fits_the_screen(page) and page.get_by_role("button", name="Mark as known").count() == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -257,7 +257,7 @@ def test_visitors_models_and_inputs_show_what_the_daemon_knows(browser, source):
         source.publish("visitors/shop", traffic.log_of(hits))
         source.publish("metrics/<b>web", b'{"cpu": 1}', b'{"cpu": ')
         page.get_by_role("link", name="Visitors").click()
-        expect(page.locator("tbody tr").first).to_contain_text(re.compile("203.0.113.7unusual.*100% not found"))
+        expect(page.locator("tbody tr").first).to_contain_text(re.compile("203.0.113.7unusual.*200 not found"))
         expect(page.locator("h2")).to_contain_text(["Kinds of visitor"])
         assert fits_the_screen(page)
         page.get_by_role("link", name="Models").click()
@@ -270,3 +270,29 @@ def test_visitors_models_and_inputs_show_what_the_daemon_knows(browser, source):
         page.locator("summary").first.click()
         expect(page.get_by_role("link", name="<b>web")).to_be_visible()
         assert fits_the_screen(page)
+
+
+def test_a_visitor_opens_to_its_evidence_and_can_be_marked_or_forgotten(browser, source):
+    start, path, agent = time.time() - 7200, "/<img/src=x/onerror=alert(1)>" + "x" * 200, MARKUP.replace('"', "'")
+    probes = [traffic.Hit(start + 5000 + n * n / 9, "203.0.113.7", path, status=404, agent=agent) for n in range(99)]
+    tries = [traffic.Hit(start + 6000 + n, f"192.0.2.{n}", "/login", "-", 401, "POST") for n in range(60)]
+    source.publish("visitors/a/b", traffic.log_of(sorted(traffic.people(start=start) + probes + tries)))
+    with watched_page(browser, viewport=PHONE) as page:
+        page.goto(f"{source.url}#/visitors/elsewhere")
+        expect(page.locator("h1")).to_have_text("Not found")
+        page.goto(f"{source.url}#/visitors")
+        expect(page.locator(".way")).to_contain_text(re.compile("60 addresses POSTed.*Most asked for: /login"))
+        page.get_by_role("link", name="203.0.113.7").click()
+        expect(page.locator(".asked")).to_have_text([path[:120], "404", agent])
+        assert page.locator(".timeline span").count() > 10 and fits_the_screen(page)
+        page.get_by_role("button", name="Mark as known").click()
+        expect(page.locator("h1 .pill").first).to_have_text("known")
+        page.get_by_role("link", name="All visitors").click()
+        expect(page.locator("section", has_text="Most unusual first")).not_to_contain_text("203.0.113.7")
+        page.locator("section", has_text="Marked as known").get_by_role("link").click()
+        page.get_by_role("button", name="Undo the mark").click()
+        expect(page.locator("h1 .pill").first).to_have_text("unusual")
+        page.get_by_role("button", name="Forget this visitor").click()
+        page.get_by_role("button", name="Yes, erase it").click()
+        expect(page.locator("h1")).to_have_text("Visitors of a/b")
+        expect(page.locator("main")).not_to_contain_text("203.0.113.7")

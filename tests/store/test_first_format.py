@@ -6,9 +6,11 @@ import pytest
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.commands import Tick
 from sentinel.ingest.mqtt.settings import BrokerSettings
+from sentinel.runtime.state import SCHEMAS, State
+from sentinel.store import checkpoint
 from sentinel.visitors import views
 from tests.store.make_first_format import FOLDER, HITS, KEPT, NOW, SETTINGS, STREAM
-from tests.support import weeks
+from tests.support import traffic, weeks
 from tests.support.stream import START, opened, points
 
 
@@ -35,6 +37,19 @@ def test_a_state_folder_of_the_first_format_still_opens(tmp_path, monkeypatch):
         assert points(pipeline) == 2 * len(STREAM) + others
         with pipeline.reading() as engine:
             assert [alert.id for alert in engine.alerts.active()] == [active.id]
+
+
+def test_its_visitors_keep_their_reasons_and_kinds_and_newcomers_are_judged_at_once():
+    with (FOLDER / "checkpoint-0000000001").open("rb") as file:
+        tracker = State(checkpoint.decode(file, SCHEMAS)).tracker
+    [site], [worst] = views.sites(tracker), views.ranked(tracker, limit=1)
+    assert worst.reason.startswith("40 requests in 19 s: 100% not found or refused (typical: 1%)")
+    assert not site.learning and sum(site.kinds.values()) == site.judged - site.flagged > 0
+    assert all("browsers" in kind for kind in site.kinds)
+    traffic.feed(
+        tracker, traffic.scraper("203.0.113.10", HITS[-1].time) + traffic.gallery("192.0.2.1", HITS[-1].time, 9)
+    )
+    assert [views.find(tracker, "shop", name).flagged for name in ("203.0.113.10", "192.0.2.1")] == [True, False]
 
 
 def test_its_outbox_still_holds_what_was_not_sent(tmp_path):

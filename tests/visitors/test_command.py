@@ -41,7 +41,7 @@ def table(*arguments):
 def test_the_table_is_ranked_and_has_every_visitor(log):
     rows = table(log)
     assert (rows[0]["visitor"], rows[0]["flagged"], len(rows)) == (ODD, "1", 201)
-    assert "100% not found" in rows[0]["reason"]
+    assert "200 not found" in rows[0]["reason"]
     scores = [float(row["score"] or -1) for row in rows]
     assert scores == sorted(scores, reverse=True)
 
@@ -63,7 +63,7 @@ def test_a_visitors_text_is_no_formula_and_cannot_steer_the_terminal(log):
     names = ["=1+1", "+cmd", "-2", "@sum", "\t=1", "a\x1b[2Jb"] + [f"user{n}" for n in range(30)]
     log.write_bytes(log_of(json.dumps({"visitor": one, "=x": 900 if one == "-2" else 1}) for one in names[::-1]))
     rows = table(log)
-    assert rows[0]["visitor"] == "'-2" and rows[0]["reason"].startswith("'=x about 900")
+    assert rows[0]["visitor"] == "'-2" and rows[0]["reason"].startswith("'=x 900")
     assert not [cell for row in rows for cell in row.values() if cell.strip().startswith(tuple("=+-@"))]
     assert r"a\x1b[2Jb" in visitors(log, "--top", 99).output
 

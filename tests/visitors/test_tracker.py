@@ -76,20 +76,14 @@ def test_a_slow_guesser_is_no_open_tab():
     assert verdict(tracked(PEOPLE + open_tab(LATER, 50))).flagged
 
 
-def test_a_reason_never_has_more_paths_than_requests():
-    for count in range(30, 70, 4):
-        reason = verdict(tracked(PEOPLE + traffic.scraper(ODD, LATER, count))).reason
-        assert int(re.search(r"(\d+) distinct", reason)[1]) <= int(reason.split()[0])
-
-
 @pytest.mark.parametrize(
     ("behaviour", "factor"),
     [
-        (traffic.scraper, r"about (4[5-9]|5[0-5]) distinct paths \(typical: 3\)"),
-        (traffic.scanner, r"50 requests in 24 s: 100% not found or refused \(typical: [01]%\)"),
-        (traffic.guesser, r"100% POSTs \(typical: [012]%\)"),
-        (traffic.flood, r"about 50 requests besides assets in 10 s \(typical: 1\)"),
-        (traffic.asset_flood, r"about 49 requests besides assets in 10 s"),
+        (traffic.scraper, r"50 besides assets \(typical: [23]\)"),
+        (traffic.scanner, r"50 requests and 7,500 bytes in 24 s, .*: 50 not found or refused \(typical: 0\)"),
+        (traffic.guesser, r"50 POSTs \(typical: 0\)"),
+        (traffic.flood, r"in 1 s, .*: 50 besides assets \(typical: [23]\)"),
+        (traffic.asset_flood, r"in 1 s, .*: 50 assets for 0 pages"),
     ],
 )
 def test_flagged_within_fifty_requests_with_a_reason(behaviour, factor):
@@ -113,9 +107,10 @@ def test_few_people_are_flagged_and_none_is_blocked(seed):
 
 def test_whoever_comes_during_learning_is_judged_when_it_ends():
     tracker = tracked(traffic.scanner(ODD, START - 100))
-    assert verdict(tracker).score is None and views.sites(tracker)[0].learning
+    feed(tracker, traffic.scraper("203.0.113.8", START - 100))
+    assert verdict(tracker, "203.0.113.8").score is None and views.sites(tracker)[0].learning
     feed(tracker, PEOPLE)
-    assert verdict(tracker).flagged
+    assert verdict(tracker).flagged and verdict(tracker, "203.0.113.8").flagged
 
 
 def test_a_long_good_record_hides_nothing():
@@ -143,7 +138,8 @@ def test_the_same_behaviour_is_usual_on_a_site_where_everyone_has_it():
 
 
 def test_kinds_are_named_in_plain_words():
-    readers = [Hit(START + 3600 * hour + n, f"192.0.2.{n}", "/feed") for n in range(100) for hour in range(20)]
+    readers = [Hit(START + 3600 * hour + n, f"192.0.2.{n}", "/feed") for n in range(100) for hour in range(0, 20, 10)]
+    readers = [hit._replace(time=hit.time + 9 * n * n) for hit in readers for n in range(3)]
     kinds = views.sites(tracked(sorted(people(300, 72_000) + readers)))[0].kinds
     assert sum(count for name, count in kinds.items() if name.startswith("page-only clients that")) > 95
     assert sum(count for name, count in kinds.items() if "browsers" in name) > 280
@@ -157,7 +153,7 @@ def test_an_applications_numbers_are_judged_both_ways():
     ]
     tracker = tracked(events() + [json.dumps(event | {"time": LATER}) for event in odd])
     assert {one.visitor for one in views.ranked(tracker) if one.flagged} == {"fast", "slow", "x"}
-    assert re.match(r"typing about 400 \(typical: (5[7-9]|6[0-2])", verdict(tracker, "fast").reason)
+    assert re.match(r"typing 400 \(typical: (5[7-9]|6[0-2])", verdict(tracker, "fast").reason)
 
 
 def test_limits_on_features_and_sites():
@@ -194,8 +190,10 @@ def test_a_crowd_behind_one_address_is_called_a_proxy_and_never_blocked():
     crowd = [hit._replace(address=ODD) for hit in people(2000, 1800, seed=5, start=LATER)]
     assert f"{ODD} sends 100% of the requests" in views.sites(tracked(crowd))[0].proxy_hint
     tracker = tracked(PEOPLE + crowd, block_list=True)
-    assert verdict(tracker).score > 4 and "unconfigured proxy" in views.sites(tracker)[0].proxy_hint
+    assert verdict(tracker).flagged and "unconfigured proxy" in views.sites(tracker)[0].proxy_hint
     assert views.block_list(tracker, LATER + 1800) == []
+    feed(tracker, [hit._replace(time=LATER + 3000) for hit in crowd])
+    assert verdict(tracker).score > 4 and views.block_list(tracker, LATER + 3000) == []
 
 
 def test_a_flood_is_not_mistaken_for_a_proxy():
@@ -272,7 +270,7 @@ def test_neither_batching_nor_restarts_change_anything(seed, cap):
         parts = snapshot.restore(msgspec.msgpack.decode(saved, type=snapshot.TrackerSnapshot), arrays)
     assert minutes(*got) == minutes(expected)
     assert list(views.everyone(parts)) == list(views.everyone(whole)) and views.sites(parts) == views.sites(whole)
-    assert parts.state.populations["means"].tolist() == whole.state.populations["means"].tolist()
+    assert (parts.state.norms == whole.state.norms).all() and parts.evidence == whole.evidence
 
 
 @pytest.mark.parametrize(
@@ -291,6 +289,8 @@ def forum(rng, posts, count, start=START, pause=5, users=1000, name="user"):
 SKEWED = {
     "mostly none": lambda rng: 0 if rng.random() < 0.9 else int(rng.lognormvariate(1.5, 1)),
     "a price now and then": lambda rng: 0 if rng.random() < 0.92 else round(rng.lognormvariate(4, 1), 2),
+    "hardly ever": lambda rng: 0 if rng.random() < 0.98 else int(rng.lognormvariate(2, 1)),
+    "a power law": lambda rng: int(rng.paretovariate(1.5)),
     "fractions of a second": lambda rng: rng.lognormvariate(-3, 1),
 }
 
@@ -301,7 +301,7 @@ def test_skewed_numbers_flag_few_and_still_the_extreme(shape, count):
     lines = forum(random.Random(1), SKEWED[shape], count)
     tracker = tracked([*lines, json.dumps({"visitor": "odd", "time": START + 5 * count, "posts": 1e6})])
     [site] = views.sites(tracker)
-    assert site.flagged < 0.03 * site.judged and verdict(tracker, "odd").flagged
+    assert site.flagged <= 0.01 * site.judged and verdict(tracker, "odd").flagged
 
 
 @pytest.mark.parametrize(("count", "pause", "users"), [(3000, 1, 10**6), (400, 50, 8)])

@@ -43,6 +43,8 @@ def command(
         if visitors.hash_key:
             raise UserError("--block-list needs the addresses that visitors.hash_key hides")
         visitors = replace(visitors, block_list=True)
+    if not report:  # nothing else would show it
+        visitors = replace(visitors, keep_evidence=False)
 
     from sentinel.replay import visitor_output
     from sentinel.replay.visitors import replay_logs

@@ -13,7 +13,7 @@ import numpy as np
 from is_crawler import crawler_name, is_crawler
 from numpy.typing import NDArray
 
-from sentinel.common.requests import MAX_CRAWLER_CHARS, Mark
+from sentinel.common.requests import MAX_AGENT_CHARS, MAX_CRAWLER_CHARS, Mark
 from sentinel.ingest.access_logs.spans import Coded
 from sentinel.ingest.formats.times import Clock, epoch_seconds
 
@@ -34,6 +34,7 @@ class Fields(NamedTuple):
     methods: Coded
     path_hashes: NDArray[np.uint32]
     path_marks: NDArray[np.uint16]
+    paths: NDArray[np.bytes_]
     statuses: Coded
     sizes: NDArray[np.float64]
     referrers: Coded
@@ -105,10 +106,10 @@ def read_amount(written: str | float | None) -> float:
     return amount if 0 <= amount < 1e15 else 0
 
 
-def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, int, int]:
-    """The crawler or tool that a user agent declares, its hash, and its marks. `allowed` is in lower case."""
+def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, str, int, int]:
+    """The crawler or tool that a user agent declares, its text, hash and marks. `allowed` is in lower case."""
     if not isinstance(agent, str) or agent in ("", "-"):
-        return "", 0, 0
+        return "", "", 0, 0
     if " " not in agent:  # formats that spaces separate write them as + or %20
         agent = unquote(unquote(agent)) if "%2" in agent else unquote_plus(agent)
     marks = Mark.ALLOWED if allowed and any(part in agent.lower() for part in allowed) else 0
@@ -117,4 +118,5 @@ def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, int, int]:
     if is_crawler(agent):
         name = _PLAIN_NAME.search(crawler_name(agent) or "")
         crawler = name[0][:MAX_CRAWLER_CHARS].strip() if name else "unnamed"
-    return crawler, crc32(agent.encode(errors="replace")) & 0xFF, marks
+    text = agent[:MAX_AGENT_CHARS].encode(errors="replace").decode()
+    return crawler, text, crc32(agent.encode(errors="replace")) & 0xFF, marks

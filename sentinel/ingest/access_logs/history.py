@@ -1,6 +1,7 @@
 """Several logs as one stream of requests in the order of their times, whatever order they are given in."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,12 @@ class LogHistory:
         numbers = np.zeros(len(named), NUMBER)
         names, numbers["name"] = _encoded(named.field("name"))
         numbers["value"] = named.field("value").to_numpy()
-        return Requests(self._site, self._now, visitors, crawlers, columns.tobytes(), names, numbers.tobytes())
+        declared = [text.partition("\n")[0] for text in crawlers]
+        requests = Requests(self._site, self._now, visitors, declared, columns.tobytes(), names, numbers.tobytes())
+        if "path" in table.column_names:
+            requests.paths = table["path"].to_numpy().tolist()
+            requests.agents = [text.partition("\n")[2] for text in crawlers]
+        return requests
 
 
 def _as_table(requests: Requests) -> pa.Table:
@@ -88,16 +94,18 @@ def _as_table(requests: Requests) -> pa.Table:
     names = pa.array(requests.number_names, pa.string()).take(numbers["name"])
     ends = np.r_[0, np.cumsum(columns["number_count"])].astype(np.int32)
     packed = [None, pa.py_buffer(requests.packed)]
+    crawlers = list(map("\n".join, zip_longest(requests.crawlers, requests.agents, fillvalue="")))
     return pa.table(
         {
             "time": columns["time"],
             "packed": pa.Array.from_buffers(pa.binary(REQUEST.itemsize), len(requests), packed),
             "visitor": pa.array(requests.visitors, pa.string()).take(columns["visitor"]),
-            "crawler": pa.array(requests.crawlers, pa.string()).take(columns["crawler"]),
+            "crawler": pa.array(crawlers, pa.string()).take(columns["crawler"]),
             "numbers": pa.ListArray.from_arrays(
                 ends, pa.StructArray.from_arrays([names, pa.array(numbers["value"])], ["name", "value"])
             ),
         }
+        | ({"path": pa.array(requests.paths, pa.binary())} if requests.paths else {})
     )
 
 

@@ -15,6 +15,7 @@ from sentinel.ingest.access_logs.envelopes import unwrapped
 from sentinel.ingest.access_logs.fields import Fields
 from sentinel.ingest.access_logs.json_lines import Id, JsonLines, Numbers
 from sentinel.ingest.access_logs.spans import Bytes, Coded, Indexes, Spans, code_values
+from sentinel.ingest.access_logs.targets import PATH
 from sentinel.ingest.access_logs.text_lines import by_header, read_lines
 from sentinel.ingest.formats.times import Clock
 from sentinel.visitors.settings import VisitorSettings
@@ -62,7 +63,8 @@ class AccessParser:
         columns = np.zeros(count, REQUEST)
         columns["time"] = np.nan  # of the lines that stay unread
         visitors: dict[str, int] = {}
-        crawlers: dict[str, int] = {}
+        crawlers: dict[tuple[str, str], int] = {}  # each with a user agent
+        paths = np.zeros(count, PATH)
         numbers: dict[int, Numbers] = {}
         for header, under in by_header(block, lines, np.flatnonzero(is_comment), self._headers.get(site, b"")):
             self._remember(site, header)
@@ -74,16 +76,20 @@ class AccessParser:
                 if len(text.rows):
                     found = text.fields if self._live else _needing_times(text.fields)
                     columns[rows[text.rows]] = self._columns(found, arrived, visitors, crawlers)
+                    paths[rows[text.rows]] = found.paths
                 rows = rows[text.json_rows]
                 read, in_json, own = self._json.read_lines(block, text.json_lines, rows, self._has_proxies)
                 if in_json:
-                    columns[read] = self._columns(in_json, arrived, visitors, crawlers)
+                    columns[read], paths[read] = self._columns(in_json, arrived, visitors, crawlers), in_json.paths
                     numbers |= own
         columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
 
         broken = np.isnan(columns["time"]) | (columns["visitor"] == visitors.get("", -1))
         named = [number for row in sorted(numbers) if not broken[row] for number in numbers[row]]
-        requests = Requests(site, arrived, list(visitors), list(crawlers), columns[~broken].tobytes(), *_packed(named))
+        declared = [crawler for crawler, _ in crawlers]
+        requests = Requests(site, arrived, list(visitors), declared, columns[~broken].tobytes(), *_packed(named))
+        if self.settings.keeps_evidence:
+            requests.paths, requests.agents = paths[~broken].tolist(), [agent for _, agent in crawlers]
         return Parsed(requests, places[broken & ~is_comment].tolist())
 
     def _remember(self, site: str, header: bytes) -> None:
@@ -94,7 +100,7 @@ class AccessParser:
                 del self._headers[next(iter(self._headers))]
 
     def _columns(
-        self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[str, int]
+        self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[tuple[str, str], int]
     ) -> NDArray[Any]:
         def read_sender(client: str | Id, forwarded: object = None) -> tuple[int, int]:
             if isinstance(client, Id):
@@ -104,8 +110,8 @@ class AccessParser:
             return visitors.setdefault(name, len(visitors)), marks
 
         def read_agent(agent: object) -> tuple[int, int, int]:
-            crawler, agent_hash, marks = self._read_agent(agent)
-            return crawlers.setdefault(crawler, len(crawlers)), agent_hash, marks
+            crawler, text, agent_hash, marks = self._read_agent(agent)
+            return crawlers.setdefault((crawler, text * self.settings.keeps_evidence), len(crawlers)), agent_hash, marks
 
         columns = np.zeros(len(found.sizes), REQUEST)
         if found.forwarded:

@@ -1,14 +1,17 @@
-"""What a request's path comes down to: a hash, and whether it names an asset."""
+"""What a request's path comes down to: a hash, whether it names an asset, and its text without the query."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
-from sentinel.common.requests import Mark
+from sentinel.common.requests import MAX_PATH_BYTES, Mark
 from sentinel.ingest.access_logs.spans import ABSENT, Bytes, Indexes, Spans, hash_of
 
+PATH = np.dtype(f"S{MAX_PATH_BYTES}")
+Targets = tuple[NDArray[np.uint32], NDArray[np.uint16], NDArray[np.bytes_]]
+
 _WORD_LETTERS = 7  # as many as fit in a number
-_SLASH, _DOT, _QUERY, _SPACE, _COLON = b"/.? :"
+_SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT = b"/.? :;#"
 _LOWER_CASE = 0x20
 
 
@@ -23,18 +26,20 @@ _EXTENSIONS = _words(
 # Many sites serve assets with no extension, as in /image/61/200x200.
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
 _SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
+_ICONS = _words("favicon apple-touch-icon")
 _ROBOTS_FILE = np.frombuffer(b"robots.txt", np.uint8)
 
 
-def read_targets(block: bytes, spans: Spans) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
-    """The hashes and the marks of paths, each of which may be followed by its protocol."""
+def read_targets(block: bytes, spans: Spans) -> Targets:
+    """The hashes, the marks and the texts of paths, each of which may be followed by its protocol."""
     hashes, marks = np.zeros(len(spans), np.uint32), np.zeros(len(spans), np.uint16)
-    _read(np.frombuffer(block, np.uint8), spans, hashes, marks)
-    return hashes, marks
+    texts = np.zeros(len(spans), PATH)
+    _read(np.frombuffer(block, np.uint8), spans, hashes, marks, texts.view(np.uint8).reshape(-1, MAX_PATH_BYTES))
+    return hashes, marks, texts
 
 
 @kernel
-def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[np.uint16]) -> None:
+def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[np.uint16], texts: Bytes) -> None:
     for line in range(len(spans)):
         start, end = spans[line, 0], spans[line, 1]
         if start == ABSENT:
@@ -48,8 +53,12 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
         while query_end < end and data[query_end] != _SPACE:
             query_end += 1
         hashes[line] = hash_of(data, start, query_end, 0)
+        for at in range(start, min(path_end, start + MAX_PATH_BYTES)):
+            if data[at] == _SEMICOLON or data[at] == _FRAGMENT:  # session ids and tokens follow these too
+                break
+            texts[line, at - start] = data[at]
         if _is_asset(data, start, path_end):
-            marks[line] = Mark.ASSET.value
+            marks[line] = Mark.ASSET.value | Mark.ICON.value * _is_among(_ICONS, data, start + 1, path_end)
         elif _is_robots_file(data, start + (start < end and data[start] == _SLASH), path_end):
             marks[line] = Mark.ROBOTS_FILE.value
 

@@ -14,7 +14,7 @@ from sentinel.common.networks import packed_address
 from sentinel.ingest.access_logs.fields import Fields
 from sentinel.ingest.access_logs.scanner import JSON, Scanned, Scanner
 from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values
-from sentinel.ingest.access_logs.targets import read_targets
+from sentinel.ingest.access_logs.targets import Targets, read_targets
 from sentinel.ingest.access_logs.text_formats import KNOWN, KNOWN_BESIDE_A_HEADER
 
 _HEADER = b"#Fields:"
@@ -91,7 +91,7 @@ def _either(is_first: NDArray[np.bool_], first: Coded, second: Coded) -> Coded:
     return Coded(first.values + second.values, np.where(is_first, first.indexes, second.indexes + len(first.values)))
 
 
-def _paths(block: bytes, targets: Spans, queries: Spans) -> tuple[NDArray[np.uint32], NDArray[np.uint16]]:
+def _paths(block: bytes, targets: Spans, queries: Spans) -> Targets:
     """A query that is logged apart is put back, so that every format counts the same distinct paths."""
     rows = np.flatnonzero(queries[:, 1] - queries[:, 0] > 1)
     if len(rows):

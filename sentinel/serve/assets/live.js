@@ -3,13 +3,13 @@ import { get, patternFor, whyNotReady } from "./api.js";
 import { h } from "./dom.js";
 import { moment, nowSeconds } from "./format.js";
 import { currentRoute, currentUi, notFound, show } from "./shell.js";
-import { alertActions } from "./views/actions.js";
+import { alertActions, visitorActions } from "./views/actions.js";
 import { alertsView, alertView, charted, grouped } from "./views/alerts.js";
 import { entityView } from "./views/entity.js";
 import { inputsView } from "./views/inputs.js";
 import { modelsView } from "./views/models.js";
 import { overview } from "./views/overview.js";
-import { visitorsView } from "./views/visitors.js";
+import { visitorIn, visitorsView, visitorView } from "./views/visitors.js";
 
 const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
 const PAUSE = 3000; // milliseconds between refreshes, at least
@@ -55,9 +55,16 @@ const VIEWS = {
 
   async visitors(name, ui) {
     const { sites } = await get("api/visitors", { limit: 1 });
-    const site = sites.find((one) => one.site === name) ?? sites[0];
-    const { visitors } = site ? await get("api/visitors", { site: site.site, limit: 500 }) : {};
-    return visitorsView({ sites, site, visitors }, ui);
+    const site = name ? sites.find((one) => one.site === name) : sites[0];
+    if (name && !site) return notFound("No site has that name.");
+    const found = site ? await get("api/visitors", { site: site.site, limit: 500 }) : {};
+    return visitorsView({ ...found, sites, site }, ui);
+  },
+
+  async visitor(subject, ui) {
+    if (!visitorIn(subject)) return notFound();
+    const one = await get("api/visitor", visitorIn(subject));
+    return visitorView(one, one.evidence, ui, visitorActions(one, ui));
   },
 
   async models(_, ui) {

@@ -6,7 +6,7 @@ import { heading, holds, nameOf, note, nothing, searchBox, section, showMore, ta
 import { currentRoute, currentUi, notFound, show } from "./shell.js";
 import { alertsView, alertTable, alertView, charted, grouped } from "./views/alerts.js";
 import { seriesSection } from "./views/entity.js";
-import { kindsSection, rankingSection, siteFigures } from "./views/visitors.js";
+import { groupsSection, kindsSection, rankingSection, siteFigures, visitorIn, visitorView } from "./views/visitors.js";
 
 const CHARTS_UP_FRONT = 4;
 
@@ -64,7 +64,7 @@ const REPORT_VIEWS = {
       heading(nameOf(report.title), start != null && `${moment(start)} to ${moment(end)}`, start != null && duration(end - start)),
       site ? siteFigures(site) : tiles(report.figures),
       report.notes.map((text) => note("warning", nameOf(text))),
-      site && [rankingSection(report.visitors, ui), kindsSection(site)],
+      site && [groupsSection(report.groups, ui), rankingSection(report.visitors, ui), kindsSection(site)],
       frontCharts(),
       section(site ? "Site-wide alerts" : "Worst alerts", report.alerts.length > 0 && h("a", { href: "#/alerts" }, "By time"),
         report.alerts.length ? alertTable(report.alerts, ui, "alerts", 10) : nothing("No alert was raised."),
@@ -72,6 +72,12 @@ const REPORT_VIEWS = {
       !site && report.entities.length > 0 && entitiesSection(ui),
     ];
     return { title: report.title, body };
+  },
+
+  visitor(subject, ui) {
+    const name = visitorIn(subject)?.visitor;
+    const at = (report.visitors ?? []).findIndex((one) => one.visitor === name);
+    return at < 0 ? notFound("This report does not hold that visitor.") : visitorView(report.visitors[at], report.evidence[at], ui);
   },
 
   alerts: (_, ui) => alertsView(report.alerts, ui, alertsListed),

@@ -1,4 +1,4 @@
-// What a person can say about an alert.
+// What a person can say about an alert or a visitor.
 import { post } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
@@ -10,15 +10,39 @@ const PROMISES = {
   fleet: "this pattern stops paging on these entities.",
 };
 
-export function alertActions(alert, mutedUntil, ui) {
-  async function send(path, body, done) {
-    try {
-      await post(path, body);
-      ui.set({ outcome: done, failed: false });
-    } catch (error) {
-      ui.set({ outcome: `That did not work: ${error.message}`, failed: true });
-    }
+/** Posts, shows how that went, and says whether it worked. */
+const sender = (ui) => async (path, body, done) => {
+  try {
+    await post(path, body);
+    ui.set({ outcome: done, failed: false });
+  } catch (error) {
+    ui.set({ outcome: `That did not work: ${error.message}`, failed: true });
   }
+  return !ui.failed;
+};
+
+const outcomeOf = (ui) => h(`p.outcome.${ui.failed ? "failed" : ""}`, { role: "status" }, ui.outcome);
+
+export function visitorActions({ site, visitor, known }, ui) {
+  const send = sender(ui);
+  const mark = (known, done) => send("api/visitor/known", { site, visitor, known }, done);
+  async function forget() {
+    ui.isForgetting = false;
+    if (await send("api/visitor/forget", { site, visitor }, "")) location.hash = `#/visitors/${encodeURIComponent(site)}`;
+  }
+  return h(".actions",
+    h(".buttons",
+      h("button", { onclick: () => mark(true, "Marked as known: it is neither flagged nor blocked."), "aria-pressed": String(known) }, "Mark as known"),
+      h("button", { onclick: () => ui.set({ isForgetting: true }) }, "Forget this visitor"),
+      ui.isForgetting && h("button", { onclick: forget }, "Yes, erase it and its evidence"),
+      known && h("button", { onclick: () => mark(false, "The mark is withdrawn.") }, "Undo the mark"),
+    ),
+    outcomeOf(ui),
+  );
+}
+
+export function alertActions(alert, mutedUntil, ui) {
+  const send = sender(ui);
   const tell = (body, done) => send(`api/alerts/${encodeURIComponent(alert.id)}/feedback`, body, done);
   const verdict = (feedback, label, done) =>
     h("button", { onclick: () => tell({ feedback }, done), "aria-pressed": String(alert.feedback === feedback) }, label);
@@ -43,6 +67,6 @@ export function alertActions(alert, mutedUntil, ui) {
         h("button", "Save"),
       ),
     ),
-    h(`p.outcome.${ui.failed ? "failed" : ""}`, { role: "status" }, ui.outcome),
+    outcomeOf(ui),
   );
 }

@@ -1,0 +1,167 @@
+"""What one visitor does: which requests are its own doing, and their tallies over a minute, a visit and a week."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from sentinel.common.kernel import kernel
+from sentinel.common.records import Record, Rows
+from sentinel.common.requests import MAX_NUMBERS, Mark
+from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
+from sentinel.visitors import tally
+from sentinel.visitors.tally import TALLY, Cause
+
+
+class Window(IntEnum):
+    """Each begins with the first request after the last one has ended."""
+
+    MINUTE = 0
+    VISIT = 1
+    WEEK = 2
+
+
+WINDOWS = len(Window)
+REASON = WINDOWS  # the place of a copy of the window that the visitor's reason tells of
+VISIT_GAP = 30 * MINUTE  # the pause that ends a visit, as web analytics count it
+_LENGTHS = (MINUTE, DAY, WEEK)
+
+_ASSETS_A_PAGE = 500  # a large gallery
+_ASSETS_WITHOUT_PAGE = 100  # the page may have come from a cache, or be logged later
+_LOADING_SECONDS = 10  # for which an asset without a referrer is taken for the page's
+_POLLS_A_MINUTE, _HEARTBEATS_A_MINUTE = 15, 4  # reads, and writes, that an open tab may make
+_RECENT_PATHS = 8
+_PARTIAL_CONTENT, _NOT_MODIFIED = 206, 304
+
+TALLIES = np.dtype([("each", TALLY, WINDOWS + 1)])
+ACTIVITY = np.dtype(
+    [
+        ("first", "f8"),
+        ("last", "f8"),
+        ("last_page", "f8"),  # of any request but an asset
+        ("pause", "f4"),  # before that one
+        ("requests", "u4"),
+        ("exempt_requests", "u4"),  # allow-listed, or a proxy's own: counted, and no more
+        ("volume", "f4"),  # all requests of about a day
+        ("agents", "u4"),  # a bit for each hash
+        ("page_assets", "u2"),  # since the last page
+        ("last_asset", "u2"),  # its hash
+        ("path_turn", "u2"),
+        ("paths", "u2", _RECENT_PATHS),  # hashes of its latest own requests; the lowest bit is set for a write
+        ("numbers", "f4", MAX_NUMBERS),  # an application's latest
+        ("has_numbers", "u2"),  # a bit for each
+    ],
+    align=True,
+)
+
+
+@kernel
+def observe(activity: Record, tallies: Rows, request: Record, time: float, horizon: float, one: Record) -> None:
+    """Take in one request, and leave its tally in `one`. An earlier time that is past `horizon` was wrong."""
+    is_afresh = activity.requests == 0 or activity.last > min(time + HOUR, horizon)
+    if is_afresh:
+        activity.first = min(activity.first, time) if activity.first else time
+        activity.last, activity.last_page = time, -math.inf
+    one.visits = is_afresh or time - activity.last > VISIT_GAP
+    if one.visits:
+        activity.page_assets = 0
+    for window in range(WINDOWS):
+        if is_afresh or _has_ended(tallies[window], window, time):
+            tally.clear(tallies[window])
+    tally.of_request(one, request, time, _cause_of(activity, tallies, request, time))
+    one.steady = not one.assets and _keeps_pace(activity, time)
+    for window in range(WINDOWS):
+        # A late line that belongs to an earlier window is left out, which keeps this one true to its span.
+        if time >= tallies[window].start or tallies[window].requests == activity.requests:
+            tally.add(tallies[window], one)
+    activity.volume = activity.volume * math.exp(min(activity.last - time, 0.0) / DAY) + 1
+    activity.first, activity.last = min(activity.first, time), max(activity.last, time)
+    activity.requests = min(activity.requests + 1, 1 << 31)
+    activity.agents |= 1 << (request.agent & 31)
+
+
+@kernel
+def extend_reason(tallies: Rows, window: int, one: Record) -> None:
+    """A reason tells of its whole window, also of what came after the highest score."""
+    told = tallies[REASON]
+    if told.requests and one.start >= told.start and not _has_ended(told, window, one.start):
+        tally.add(told, one)
+
+
+@kernel
+def count_agents(activity: Record) -> int:
+    count = 0
+    for bit in range(32):
+        count += activity.agents >> bit & 1
+    return count
+
+
+@kernel
+def count_paths_read(activity: Record) -> int:
+    """Among its latest few."""
+    count = 0
+    for index in range(_RECENT_PATHS):
+        count += activity.paths[index] > 0 and activity.paths[index] & 1 == 0
+    return count
+
+
+@kernel
+def _has_ended(counted: Record, window: int, time: float) -> bool:
+    is_pause = window == Window.VISIT.value and time - counted.end > VISIT_GAP
+    return bool(time > counted.end and (is_pause or time - counted.start >= _LENGTHS[window]))
+
+
+@kernel
+def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> int:
+    is_write = request.marks & Mark.POST.value != 0
+    is_asset = request.marks & Mark.ASSET.value != 0 and not is_write
+    as_read = (request.path | 2) & 0xFFFE
+    if is_asset and activity.page_assets < _ASSETS_A_PAGE:
+        is_new = activity.page_assets == 0 or activity.last_asset != as_read
+        activity.page_assets, activity.last_asset = activity.page_assets + 1, as_read
+        if request.marks & Mark.ICON.value:
+            return Cause.BROWSER.value
+        if is_new and _is_for_page(activity, request, time):  # even if it is missing, which is the page's fault
+            return Cause.PAGE.value
+    was_read = was_written = False
+    for index in range(_RECENT_PATHS):
+        was_read |= activity.paths[index] == as_read
+        was_written |= activity.paths[index] == as_read | 1
+    # A write to a page that it has read is a form, which no tab sends by itself.
+    is_repeat = was_written and not was_read if is_write else was_read
+    if is_repeat and (request.status == _PARTIAL_CONTENT or (not is_asset and _may_be_poll(tallies, request))):
+        return Cause.BROWSER.value
+    if not (was_written if is_write else was_read):
+        activity.path_turn = (activity.path_turn + 1) % _RECENT_PATHS
+        activity.paths[activity.path_turn] = as_read | is_write
+    return Cause.OWN.value
+
+
+@kernel
+def _is_for_page(activity: Record, request: Record, time: float) -> bool:
+    if request.marks & Mark.REFERRED.value and activity.page_assets <= _ASSETS_WITHOUT_PAGE:
+        return True
+    if request.marks & Mark.UNREFERRED.value:
+        return bool(request.status < 400 and time - activity.last_page <= _LOADING_SECONDS)
+    return bool(time - activity.last_page <= VISIT_GAP)
+
+
+@kernel
+def _may_be_poll(tallies: Rows, request: Record) -> bool:
+    """Whether a proven browser asks slowly, from a page, and with success."""
+    minute = tallies[Window.MINUTE.value]
+    return bool(
+        tallies[Window.WEEK.value].page_assets
+        and not request.marks & Mark.UNREFERRED.value
+        and (request.status < 300 or request.status == _NOT_MODIFIED)
+        and minute.requests - minute.assets < _POLLS_A_MINUTE
+        and not (request.marks & Mark.POST.value and minute.writes >= _HEARTBEATS_A_MINUTE)
+    )
+
+
+@kernel
+def _keeps_pace(activity: Record, time: float) -> bool:
+    """Note a request that is no asset. Whether its pause is within a fifth of the one before."""
+    pause, before = time - activity.last_page, activity.pause
+    activity.last_page, activity.pause, activity.page_assets = max(activity.last_page, time), pause, 0
+    return bool(0 < before < math.inf and 5 * abs(pause - before) <= before)

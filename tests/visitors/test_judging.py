@@ -1,0 +1,191 @@
+"""Who is flagged and who is not, on generated sites of several kinds and sizes."""
+
+import calendar
+import random
+import re
+import time
+from itertools import pairwise
+
+import pytest
+
+from evaluation import sites
+from evaluation.visitors import figures_of_site
+from sentinel.visitors import details, views
+from tests.support import traffic
+from tests.support.traffic import HOME, START, Hit, people, tracked
+
+ODD = "203.0.113.7"
+SITES = {
+    "small": people(40, 7200, seed=3),
+    "busy": people(600, 7200, seed=4),
+    "crawled": [
+        Hit(START + hit.time, hit.address, hit.path, hit.referrer, hit.status, hit.method, hit.size)
+        for hit in sites.shop(7, scale=0.2).hits
+    ],
+}
+AT = START + 3000
+on_each_site = pytest.mark.parametrize("site", SITES)
+
+
+def verdict(hits, site):
+    return views.find(tracked(sorted(SITES[site] + hits)), "shop", ODD)
+
+
+def load(path, address=ODD, at=AT):
+    return [Hit(at, address, path), *(Hit(at + 0.5, address, f"/static/{n}.js", HOME + path) for n in range(6))]
+
+
+@pytest.mark.parametrize(
+    ("crawlers", "pages", "images"), [(3, 1400, 0.0), (3, 600, 0.5), (3, 600, 1.0), (150, 90, 0.1)]
+)
+def test_crawlers_are_flagged_however_much_of_the_traffic_they_are(crawlers, pages, images):
+    rng, hits = random.Random(1), people(100, 2500)
+    names = [f"203.0.113.{n}" for n in range(crawlers)]
+    for name in names:
+        paths = (f"/image/{n}" if rng.random() < images else f"/products/{n}" for n in range(pages))
+        hits += [Hit(START + 2500 * rng.random(), name, path) for path in paths]
+    assert {one.visitor for one in views.everyone(tracked(sorted(hits))) if one.flagged} == set(names)
+
+
+@on_each_site
+@pytest.mark.parametrize(
+    ("path", "count", "pause"), [("/login", 900, 5), ("/login", 200, 40), ("/api/session", 300, 8), ("/login", 80, 1)]
+)
+def test_a_guesser_that_begins_as_a_browser_is_flagged(site, path, count, pause):
+    posts = [Hit(AT + 3 + pause * n, ODD, path, HOME + "/login", 200, "POST") for n in range(count)]
+    found = verdict(load("/login") + posts, site)
+    assert found.flagged and f"{count} POSTs" in found.reason
+
+
+@on_each_site
+@pytest.mark.parametrize("referrer", ["-", HOME])
+@pytest.mark.parametrize(("count", "seconds", "size"), [(3000, 600, "1,200 MB"), (800, 3000, "320 MB")])
+def test_taking_the_images_without_pages_is_flagged_with_its_real_cost(site, referrer, count, seconds, size):
+    hits = [Hit(AT + seconds * n / count, ODD, f"/photos/{n}.jpg", referrer, size=400_000) for n in range(count)]
+    found = verdict(hits, site)
+    assert found.flagged and found.reason.startswith(f"{count:,} requests and {size} in {seconds // 60} min")
+
+
+@pytest.mark.parametrize("visitors", [0, 2, 8])
+@pytest.mark.parametrize(("status", "start"), [(401, -9000), (403, 9000), (200, -9000), (302, 9000)])
+def test_a_guesser_on_a_tiny_site_is_flagged_and_is_no_proxy(visitors, status, start):
+    posts = [Hit(START + start + 2 * n, ODD, "/login", "-", status, "POST") for n in range(400)]
+    tracker = tracked(sorted(people(visitors) + posts))
+    assert [one.visitor for one in views.everyone(tracker) if one.flagged] == [ODD]
+    assert views.sites(tracker)[0].proxy_hint is None
+
+
+def logins(rng, address, at):
+    tries = range(rng.randint(2, 6))
+    return [Hit(at + 4 * n, address, "/login", HOME, 401, "POST", agent=f"Browser/{rng.randrange(50)}") for n in tries]
+
+
+def logins_from_a_browser(rng, address, at):
+    return load("/login", address, at) + [hit._replace(status=200) for hit in logins(rng, address, at + 2)]
+
+
+def scraping(rng, address, at):
+    return [Hit(at + 9 * n, address, f"/products/{rng.randrange(9000)}") for n in range(rng.randint(3, 8))]
+
+
+def scraping_with_referrers(rng, address, at):
+    return [hit._replace(referrer=HOME) for hit in scraping(rng, address, at)]
+
+
+@pytest.mark.parametrize("way", [logins, logins_from_a_browser, scraping, scraping_with_referrers])
+@pytest.mark.parametrize(("count", "seconds"), [(500, 300), (500, 20_000), (80, 3000)])
+def test_many_addresses_that_do_a_little_in_one_way_are_one_finding(way, count, seconds):
+    rng, names = random.Random(count), [f"100.1.{n >> 8}.{n & 255}" for n in range(count)]
+    hits = [hit for name in names for hit in way(rng, name, START + 9000 + seconds * rng.random())]
+    tracker = tracked(sorted(people(500, 30_000) + hits))
+    [group] = details.groups(tracker)
+    assert set(group.members) <= set(names) and group.addresses == len(group.members) >= 0.95 * count
+    theirs = [hit for hit in hits if hit.address in set(group.members)]
+    assert group.reason.startswith(f"{group.addresses} addresses") and f"{len(theirs):,} requests" in group.reason
+    assert views.find(tracker, "shop", group.members[0]).group == group.group
+    assert sum(one.group is not None for one in views.ranked(tracker)) == 0
+
+
+@pytest.mark.parametrize("kind", [sites.blog, sites.application, sites.api])
+def test_a_rush_of_people_is_no_group(kind):
+    usual, rush = kind(5, scale=0.4), kind(6, scale=0.4)
+    firsts = {hit.address: hit.time for hit in sorted(rush.hits, reverse=True)}
+    usual.hits += [
+        hit._replace(
+            time=usual.span + firsts[hit.address] / 500 + hit.time - firsts[hit.address], address=f"1{hit.address[2:]}"
+        )
+        for hit in rush.hits
+        if not rush.is_robot[hit.address] and hit.time - firsts[hit.address] < 600
+    ]
+    assert details.groups(tracked(usual.lines())) == []
+
+
+@on_each_site
+@pytest.mark.parametrize("with_page", [False, True])
+def test_a_phone_that_misses_its_touch_icons_is_ordinary(site, with_page):
+    names = ("apple-touch-icon-120x120-precomposed", "apple-touch-icon-120x120", "apple-touch-icon", "favicon")
+    icons = [Hit(AT + after, ODD, f"/{name}.png", status=404) for name in names for after in (1, 200)]
+    assert verdict(load("/") * with_page + icons, site).score < 0.5
+
+
+@on_each_site
+@pytest.mark.parametrize(
+    ("agents", "seconds", "visits"), [(1, 3600, 1), (1, 8 * 3600, 4), (6, 600, 1), (40, 8 * 3600, 10)]
+)
+def test_an_office_of_forty_is_ordinary(site, agents, seconds, visits):
+    rng = random.Random(agents)
+    hits = [
+        hit._replace(agent=f"Browser/{person % agents}")
+        for person in list(range(40)) * visits
+        for hit in traffic.person(rng, ODD, AT + seconds * rng.random())
+    ]
+    assert not verdict(hits, site).flagged
+
+
+@pytest.mark.parametrize("kind", sites.TUNED_ON + sites.HELD_OUT)
+def test_robots_rank_above_people_on_every_kind_of_site(kind):
+    roc_auc, _, unusual_flagged, ordinary_flagged = figures_of_site(kind(11, scale=0.4))
+    assert roc_auc > 0.9 and unusual_flagged >= 0.5 and ordinary_flagged <= 0.02
+
+
+def counts_in(hits):
+    assets = sum(bool(re.search(r"\.(js|jpg|png)$|^/avatars/", hit.path)) for hit in hits)
+    times = [int(hit.time) for hit in hits]
+    pauses = [
+        b - a
+        for a, b in pairwise(int(hit.time) for hit in hits if not re.search(r"\.(js|jpg|png)$|^/avatars/", hit.path))
+    ]
+    return {
+        "request": len(hits),
+        "besides assets": len(hits) - assets,
+        "page": len(hits) - assets,
+        "asset": assets,
+        "POST": sum(hit.method != "GET" for hit in hits),
+        "not found or refused": sum(400 <= hit.status < 500 for hit in hits),
+        "without a referrer": sum(hit.referrer == "-" for hit in hits),
+        "for robots.txt": sum(hit.path == "/robots.txt" for hit in hits),
+        "visit": 1 + sum(b - a > 1800 for a, b in pairwise(times)),
+        "at a steady pace": sum(a > 0 and 5 * abs(b - a) <= a for a, b in pairwise(pauses)),
+    }
+
+
+@pytest.mark.parametrize(("kind", "seed"), [(kind, 20 + n) for n, kind in enumerate(sites.TUNED_ON + sites.HELD_OUT)])
+def test_every_figure_of_a_reason_is_in_the_log(kind, seed):
+    site, by_address = kind(seed, scale=0.25), {}
+    for hit in sorted(site.hits):
+        by_address.setdefault(hit.address, []).append(hit)
+    explained = [one for one in views.everyone(tracked(site.lines())) if one.reason]
+    assert len(explained) >= 8
+    for one in explained:
+        start, end = (
+            calendar.timegm(time.strptime(text, "%Y-%m-%d %H:%M:%S")) - sites.START
+            for text in re.search(r"from (.*)Z to (.*)Z", one.reason).groups()
+        )
+        hits = [hit for hit in by_address[one.visitor] if start <= int(hit.time) <= end]
+        counts = counts_in(hits)
+        for written, noun in re.findall(rf"(\d[\d,]*) ({'|'.join(counts)})", one.reason):
+            slack = 2 * (noun == "at a steady pace")  # the first two pauses reach back before the span
+            assert 0 <= int(written.replace(",", "")) - counts[noun] <= slack, one.reason
+        written, unit = re.search(r"and ([\d,]+) (bytes|kB|MB)", one.reason).groups()
+        assert written == f"{sum(hit.size for hit in hits) / {'bytes': 1, 'kB': 1e3, 'MB': 1e6}[unit]:,.0f}"
+        assert "no assets" not in one.reason or counts["asset"] == 0
