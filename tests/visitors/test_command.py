@@ -74,7 +74,7 @@ def test_a_surge_and_a_slump_alert(log):
     hits = [Hit(START + 60 * m + n % 60, f"198.51.0.{n % 20}") for m, count in enumerate(rate) for n in range(count)]
     log.write_bytes(log_of(hits))
     output = visitors(log).output
-    assert "requests_per_minute is 300" in output and "requests_per_minute is 0," in output
+    assert "requests_per_minute is 300" in output and "requests_per_minute is 0 at worst," in output
 
 
 def test_bad_files_are_named_and_the_good_ones_still_count(log):
