@@ -94,13 +94,21 @@ class Samples(msgspec.Struct, array_like=True, tag="single"):
     """Single samples, as HTTP brings them. The rest of their entities' rows may come in other requests."""
 
     arrived: float
-    shapes: list[Shape] = []  # one for each sample; here, every shape has one name
+    shapes: list[Shape] = []  # one for each sample, unless there are `picks`; here, every shape has one name
     times: bytearray = bytearray()
     values: bytearray = bytearray()
     histograms: list[Histogram] = []
     deltas: list[Delta] = []
+    picks: bytearray = bytearray()  # each sample's place in `shapes`, which is then a table that requests share
+
+    def spell_out(self) -> None:
+        """Give each sample its own place in `shapes`."""
+        if self.picks:
+            self.shapes = list(map(self.shapes.__getitem__, np.frombuffer(self.picks, np.intp).tolist()))
+            self.picks = bytearray()
 
     def add(self, shape: Shape, time: float, value: float) -> None:
+        self.spell_out()
         self.shapes.append(shape)
         self.times += _DOUBLE.pack(time)
         self.values += _DOUBLE.pack(value)
@@ -112,7 +120,7 @@ class Samples(msgspec.Struct, array_like=True, tag="single"):
                 self.add(shape, time, value)
 
     def __len__(self) -> int:
-        return len(self.shapes) + len(self.histograms) + len(self.deltas)
+        return len(self.times) // _DOUBLE.size + len(self.histograms) + len(self.deltas)
 
 
 def are_stale(values: NDArray[np.float64]) -> NDArray[np.bool_]:

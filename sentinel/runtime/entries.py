@@ -1,7 +1,9 @@
 """What the journal holds: all that changes the state, in the order in which it did."""
 
 import msgspec
+import numpy as np
 
+from sentinel.common.renumbering import Renumbering
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings, Samples, Shape
 from sentinel.engine.commands import Command
@@ -76,21 +78,28 @@ class EntryWriter:
 
     def __init__(self) -> None:
         self._numbers: dict[Shape, int] = {}
+        self._renumbering = Renumbering()
 
     def encode(self, entry: Entry) -> bytes:
         return msgspec.msgpack.encode(self._number(entry) if isinstance(entry, Batch | Samples) else entry)
 
     def _number(self, batch: Batch | Samples) -> _Numbered:
         if len(self._numbers) > _MOST_SHAPES:
-            self._numbers = {}
-        known, first, new = self._numbers, len(self._numbers), []
+            self._numbers, self._renumbering = {}, Renumbering()
+        first, new, rest = len(self._numbers), list[Shape](), msgspec.structs.replace(batch, shapes=[])
+        if isinstance(batch, Batch):
+            return _Numbered(first, new, self._look_up(batch.shapes, new), rest)
+        numbers = self._renumbering.of(batch, lambda shapes: np.array(self._look_up(shapes, new), np.intp))
+        return _Numbered(first, new, numbers.tolist(), msgspec.structs.replace(rest, picks=bytearray()))
+
+    def _look_up(self, shapes: list[Shape], new: list[Shape]) -> list[int]:
+        known = self._numbers
         try:
-            numbers = list(map(known.__getitem__, batch.shapes))
+            return list(map(known.__getitem__, shapes))
         except KeyError:
-            new = [shape for shape in dict.fromkeys(batch.shapes) if shape not in known]
-            known.update(zip(new, range(first, first + len(new)), strict=True))
-            numbers = list(map(known.__getitem__, batch.shapes))
-        return _Numbered(first, new, numbers, msgspec.structs.replace(batch, shapes=[]))
+            new += [shape for shape in dict.fromkeys(shapes) if shape not in known]
+            known.update(zip(new, range(len(known), len(known) + len(new)), strict=True))
+            return list(map(known.__getitem__, shapes))
 
 
 class EntryReader:

@@ -4,7 +4,7 @@ from flask import Flask, Response
 
 from sentinel.common.exposition import CONTENT_TYPE
 from sentinel.serve import api, backup, page, push
-from sentinel.serve.guard import guard
+from sentinel.serve.guard import Guard
 from sentinel.serve.metrics.scrape import Metrics
 from sentinel.serve.settings import HttpSettings
 from sentinel.serve.source import Source
@@ -12,10 +12,11 @@ from sentinel.serve.source import Source
 
 def make_app(source: Source, settings: HttpSettings) -> Flask:
     app, metrics = Flask(__name__, static_folder=None), Metrics(source, settings)
-    guard(app, settings)
+    guard = Guard(settings)
+    guard.protect(app)
+    app.wsgi_app = push.in_front_of(app.wsgi_app, source, guard)  # type: ignore[method-assign, assignment]
     app.register_blueprint(api.routes(source), url_prefix="/api")
     app.register_blueprint(backup.routes(source), url_prefix="/api")
-    app.register_blueprint(push.routes(source))
     app.register_blueprint(page.routes())
 
     @app.get("/metrics")

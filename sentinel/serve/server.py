@@ -81,6 +81,13 @@ class _Connection(HTTPChannel):
     def waits_for_client(self) -> bool:
         return bool(self.total_outbufs_len or not self.requests)
 
+    def writable(self) -> bool:
+        """Not while a thread is sending, or the loop would spin. That thread wakes it afterwards."""
+        if not (super().writable() and self.outbuf_lock.acquire(blocking=False)):
+            return False
+        self.outbuf_lock.release()
+        return True
+
     def received(self, data: bytes) -> bool:
         if not self._is_asking:
             self._is_asking = True

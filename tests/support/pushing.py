@@ -15,11 +15,13 @@ class Receiver(EngineSource):
     def __init__(self, settings=None, **http):
         super().__init__(**http)
         self.dispatcher, self.now, self.events = Dispatcher(settings or Settings()), START, []
-        self._writer, self._reader = EntryWriter(), EntryReader()
+        self._writer, self._reader, self._pushes = EntryWriter(), EntryReader(), 0
 
     def push(self, push):
         receipt = self.dispatcher.decode_push(push, self.now)
-        self.events += self.state.apply(self._reader.decode(self._writer.encode(receipt.samples)))
+        journalled = self._reader.decode(self._writer.encode(receipt.samples))
+        self._pushes += 1  # every other one as a start replays it
+        self.events += self.state.apply(journalled if self._pushes % 2 else receipt.samples)
         return receipt
 
     def write(self, entries, version=1, types=None):

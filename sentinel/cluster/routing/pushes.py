@@ -54,6 +54,7 @@ class PushRouter:
 
 def _split(samples: Samples, partitions: int) -> dict[int, Samples]:
     shares: dict[int, Samples] = defaultdict(lambda: Samples(samples.arrived))
+    samples.spell_out()
     owners = np.array([partition_of(shape.entity, partitions) for shape in samples.shapes], np.intp)
     for partition in np.unique(owners).tolist():
         share, places = shares[partition], np.flatnonzero(owners == partition)

@@ -57,6 +57,7 @@ class Assembler:
 
 def _latest_times(samples: Samples, made: Samples) -> dict[str, float]:
     """A sender keeps its samples in order, so an entity's last is its latest."""
+    samples.spell_out()
     entities = [shape.entity for shape in samples.shapes + made.shapes]
     latest = dict(zip(entities, np.frombuffer(samples.times + made.times).tolist(), strict=True))
     return latest | {delta.shape.entity: delta.time for delta in samples.deltas}

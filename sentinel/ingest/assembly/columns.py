@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.records import Rows
-from sentinel.common.samples import Labels, Shape
+from sentinel.common.renumbering import Renumbering
+from sentinel.common.samples import Labels, Samples, Shape
 from sentinel.common.series_names import split_name
 from sentinel.ingest.assembly.classic import histogram_of
 from sentinel.ingest.decode.cache import BoundedCache
@@ -57,13 +58,14 @@ class Columns:
     def derived(self) -> Rows:
         return self._derived[: len(self)]
 
-    def number(self, shapes: list[Shape], most: int) -> Integers:
-        """New ones are added, up to `most`."""
-        try:
-            return np.fromiter(map(self._numbers.__getitem__, shapes), np.intp, len(shapes))
-        except KeyError:
-            known = self._numbers
+    def number(self, samples: Samples, most: int) -> Integers:
+        """Each sample's column. New ones are added, up to `most`."""
+        known = self._numbers
+
+        def look_up(shapes: list[Shape]) -> Integers:
             return np.array([known[shape] if shape in known else self._meet(shape, most) for shape in shapes], np.intp)
+
+        return self._renumbering.of(samples, look_up)
 
     def shape_of(self, columns: Integers, stamps: bytes) -> Shape:
         """Of a row with these columns, whose stamps those are."""
@@ -87,6 +89,7 @@ class Columns:
         self._jobs: dict[tuple[int, str], int] = {}
         self.histograms: dict[tuple[int, str], int] = {}
         self._numbers: dict[Shape, int] = {}  # under each of its types that has come, and under none
+        self._renumbering = Renumbering()
         self._records, self._derived = np.zeros(len(shapes), COLUMN), np.zeros(len(shapes), _DERIVED)
         for shape in shapes:
             self._meet(shape, len(shapes))

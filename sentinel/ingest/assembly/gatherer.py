@@ -51,9 +51,13 @@ class Gatherer:
 
     def add(self, samples: Samples, most_columns: int) -> int:
         """Returns how many found no room."""
-        chunk = np.empty(len(samples.shapes), WAITING)
-        chunk["column"] = columns = self.columns.number(samples.shapes, most_columns)
-        chunk["time"], chunk["value"] = np.frombuffer(samples.times), np.frombuffer(samples.values)
+        columns = self.columns.number(samples, most_columns)
+        chunk = np.empty(len(columns), WAITING)
+        chunk["column"], chunk["time"], chunk["value"] = (
+            columns,
+            np.frombuffer(samples.times),
+            np.frombuffer(samples.values),
+        )
         chunk["due"] = self.clock.now + PATIENCE
         self._chunks.append(chunk[columns != NO_ROOM] if len(self.columns) >= most_columns else chunk)
         return len(chunk) - len(self._chunks[-1])

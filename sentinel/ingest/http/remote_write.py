@@ -1,45 +1,31 @@
-"""Reads Prometheus's remote write, 1.0 and 2.0. A series' labels are looked up whole, and taken apart only once."""
+"""Reads Prometheus's remote write, 1.0 and 2.0."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from itertools import compress, pairwise, repeat
-from operator import attrgetter, is_not
+from functools import cache, partial
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.common.samples import Shape
-from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats import limits
-from sentinel.ingest.formats.names import to_text
-from sentinel.ingest.formats.prometheus_names import declared_type
-from sentinel.ingest.http.namer import CACHE_BYTES, SHAPE_BYTES, Namer, Series
+from sentinel.ingest.http.namer import Namer, Series
 from sentinel.ingest.http.native_histograms import add_native, is_gauge
 from sentinel.ingest.http.push import Receipt
 from sentinel.ingest.http.remote_write_messages import MESSAGES
+from sentinel.ingest.http.remote_write_series import TYPES, Describe, Floats, KnownSeries, declared, series_of
 
-_TYPES = {1: "counter", 2: "gauge", 3: "histogram", 4: "gaugehistogram", 5: "summary", 6: "gauge", 7: "gauge"}
-_ENDINGS = ("_total", "_count", "_sum", "_bucket", "_gcount", "_gsum")
-_MOST_FAMILIES, _MOST_LABELS, _MOST_REFERENCES = 100_000, 256, 4_000_000
-_IGNORED = Shape("", ())
+_MOST_LABELS, _MOST_REFERENCES = 256, 4_000_000
 _LONGEST_TIMESTAMP = 11  # bytes, with its tag
 _SAMPLES, _REFERENCES = attrgetter("samples"), attrgetter("references")
-
-Floats = NDArray[np.float64]
-Describe = Callable[[int], Series]  # by its place in the request; may raise RejectedError
 
 
 class RemoteWriteReader:
     """Its methods raise RejectedError, or protobuf's DecodeError."""
 
     def __init__(self, namer: Namer) -> None:
-        self._namer = namer
-        self._shapes = BoundedCache(CACHE_BYTES)  # by a series' key
-        self._families: dict[str, str] = {}  # the types that 1.0 tells in requests of their own
-        self._untyped: dict[str, list[bytes]] = defaultdict(list)  # by name: the keys that wait for such a request
+        self._known = KnownSeries(namer)
 
     def read_1(self, body: bytes, receipt: Receipt) -> None:
         labels_alone = MESSAGES["LabelsAlone"].FromString(body)
@@ -51,17 +37,17 @@ class RemoteWriteReader:
         limits.check_count(len(merged.families), limits.MAX_READINGS, "metadata in a request")
         if not keys and MESSAGES["Request2"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 2.0, and its Content-Type says 1.0")
-        self._learn_types(merged.families)
+        self._known.learn_types(merged.families)
 
         def describe(at: int) -> Series:
             labels = MESSAGES["Series"].FromString(keys[at]).labels
             limits.check_count(len(labels), _MOST_LABELS, "labels")
-            series = _series((label.name, label.value) for label in labels)
-            return series._replace(declared=_declared(series.name, self._families))
+            series = series_of((label.name, label.value) for label in labels)
+            return series._replace(declared=declared(series.name, self._known.families))
 
         is_plain = len(merged.series.samples) == len(keys) and not merged.series.histograms
         if is_plain and MESSAGES["EachWithASample"].FromString(body).IsInitialized():
-            self._add_samples(keys, describe, merged.series.samples, None, receipt)
+            self._known.add_samples(keys, describe, None, *_columns(merged.series.samples), receipt)
         else:
             self._add_all(keys, describe, MESSAGES["PointsAlone"].FromString(body).series[:], merged.series, receipt)
 
@@ -90,91 +76,29 @@ class RemoteWriteReader:
             if len(texts) % 2:
                 raise RejectedError("malformed", "a label has no value")
             limits.check_name_length(sum(map(len, texts)) // 4)  # before a long symbol is decoded for every use
-            series = _series(zip(texts[::2], texts[1::2], strict=True))
+            series = series_of(zip(texts[::2], texts[1::2], strict=True))
             # It has the type of its family, whose name it may bear with an ending or without.
-            name, kind = series.name, _TYPES.get(all_series()[at].metadata.type, "unknown")
+            name, kind = series.name, TYPES.get(all_series()[at].metadata.type, "unknown")
             return series._replace(
-                declared=_declared(name, {name.rpartition("_")[0]: kind}) or _declared(name, {name: kind})
+                declared=declared(name, {name.rpartition("_")[0]: kind}) or declared(name, {name: kind})
             )
 
         if is_plain:
-            self._add_samples(keys, describe, merged.samples, None, receipt)
+            self._known.add_samples(keys, describe, None, *_columns(merged.samples), receipt)
         else:
             self._add_all(keys, describe, all_series(), merged, receipt)
 
     def _add_all(self, keys: list[bytes], describe: Describe, all_series: list[Any], merged: Any, to: Receipt) -> None:
         counts = np.fromiter(map(len, map(_SAMPLES, all_series)), np.intp, len(keys))
-        self._add_samples(keys, describe, merged.samples, None if (counts == 1).all() else counts, to)
+        self._known.add_samples(keys, describe, counts, *_columns(merged.samples), to)
         for at, series in enumerate(all_series) if merged.histograms else ():
             for histogram in series.histograms:
                 try:
-                    key = keys[at], not is_gauge(histogram)
-                    if (shapes := self._shapes.entries.get(key)) is None:
-                        shapes = self._namer.histogram_shapes(describe(at), key[1])
-                        self._shapes.put(key, shapes, len(keys[at]) + 3 * SHAPE_BYTES)
+                    shapes = self._known.histogram_shapes(keys[at], partial(describe, at), not is_gauge(histogram))
                     add_native(histogram, shapes, to.samples)
                     to.histograms += 1
                 except RejectedError as error:
                     to.refuse(error)
-
-    def _add_samples(
-        self, keys: list[bytes], describe: Describe, merged: Any, counts: NDArray[np.intp] | None, to: Receipt
-    ) -> None:
-        """`counts` has each series' number of samples, unless all are 1."""
-        owners = range(len(keys)) if counts is None else np.repeat(np.arange(len(keys)), counts).tolist()
-        shapes: list[Any] = list(
-            map(self._shapes.entries.get, keys if counts is None else map(keys.__getitem__, owners))
-        )
-        times, values = _columns(merged)
-        if not all(shapes):
-            self._name_the_new(shapes, owners, keys, describe, values, to)
-        to.written = len(shapes) - to.refused
-        wanted = list(map(is_not, shapes, repeat(_IGNORED)))
-        if not all(wanted):
-            shapes, times, values = list(compress(shapes, wanted)), times.compress(wanted), values.compress(wanted)
-        to.samples.shapes, to.samples.times, to.samples.values = shapes, bytearray(times), bytearray(values)
-
-    def _name_the_new(
-        self,
-        shapes: list[Any],
-        owners: Sequence[int],
-        keys: list[bytes],
-        describe: Describe,
-        values: Floats,
-        to: Receipt,
-    ) -> None:
-        refused = None
-        for at in [at for at, shape in enumerate(shapes) if shape is None]:
-            shapes[at], owner = _IGNORED, owners[at]
-            if owner == refused:
-                to.refused += 1
-                continue
-            try:
-                shapes[at] = self._shapes.entries.get(keys[owner]) or self._name(
-                    keys[owner], describe(owner), values[at]
-                )
-            except RejectedError as error:
-                to.refuse(error)
-                refused = owner
-
-    def _name(self, key: bytes, series: Series, value: float) -> Shape:
-        shape = self._namer.shape_of(series, value) or _IGNORED
-        self._shapes.put(key, shape, len(key) + SHAPE_BYTES)
-        if len(self._shapes.entries) == 1:  # the cache has started afresh
-            self._untyped.clear()
-        if shape is not _IGNORED and not series.declared:
-            self._untyped[series.name].append(key)
-        return shape
-
-    def _learn_types(self, families: Sequence[Any]) -> None:
-        """The first word holds, for two jobs may disagree, and each change would cost what was learned."""
-        for family in families:
-            name, kind = to_text(family.name[: limits.MAX_NAME_LENGTH]), _TYPES.get(family.type)
-            if kind and name not in self._families and len(self._families) < _MOST_FAMILIES:
-                self._families[name] = kind
-                for member in (name, *(name.removesuffix("_total") + ending for ending in _ENDINGS)):
-                    for key in self._untyped.pop(member, ()):
-                        self._shapes.entries.pop(key, None)
 
 
 def _columns(samples: Any) -> tuple[Floats, Floats]:
@@ -201,18 +125,3 @@ def _ends_of_references(body: bytes) -> NDArray[np.intp]:
 def _check_counts(merged: Any) -> None:
     limits.check_count(len(merged.samples), limits.MAX_MESSAGE_FIELDS, "samples in a request")
     limits.check_count(len(merged.histograms), limits.MAX_READINGS, "histograms in a request")
-
-
-def _series(labels: Iterable[tuple[bytes, bytes]]) -> Series:
-    pairs = [(to_text(name), to_text(value)) for name, value in labels]
-    tags = dict(pairs)
-    if len(tags) < len(pairs) or "" in tags:
-        raise RejectedError("malformed", f"a label is repeated or has no name: {pairs!r:.200}")
-    if not (name := tags.pop("__name__", "")):
-        raise RejectedError("malformed", f"a series has no __name__: {pairs!r:.200}")
-    return Series(name, tuple(tags.items()))
-
-
-def _declared(name: str, families: dict[str, str]) -> str:
-    """A name alone declares nothing, for it would overrule a type that was told earlier, or to another worker."""
-    return declared_type(name, ChainMap(families, {name: "unknown"}))
