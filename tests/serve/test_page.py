@@ -199,7 +199,7 @@ def test_a_fleet_that_falls_silent_is_one_incident_on_a_short_page(page, source)
         source.engine.apply(Tick(now, 10))
     source.engine.apply(Tick(now, 600))
     page.goto(source.url)
-    expect(page.locator("article h3")).to_have_text(["10,000 entities fell silent together"])
+    expect(page.locator("article h3")).to_have_text([re.compile("^No data from 10,000 of 10,000 hosts since ")])
     expect(page.locator(".more")).to_contain_text("50 of 10,000")
     assert page.locator("*").count() < 2000
     page.get_by_role("button", name="Show more").click()

@@ -12,7 +12,7 @@ from sentinel.common.text import printable
 from sentinel.common.units import MINUTE
 from sentinel.engine.alerts.alert import FLEET, Alert, Kind, Route, Step
 from sentinel.engine.alerts.directory import Directory
-from sentinel.engine.alerts.wording import Trouble, clock
+from sentinel.engine.alerts.wording import Trouble, clock, members_called
 
 MOST_STEPS = 50  # and as many again that ask for a page
 MOST_ROUTES = 100
@@ -157,7 +157,7 @@ def _place(step: Step) -> str:
         return printable(step.entity)
     if not step.group:
         return f"{step.count:,} entities"
-    return f"{step.count:,} of {step.group_size:,} {printable(step.group)} hosts"
+    return f"{step.count:,} of {step.group_size:,} {members_called(step.group)}"
 
 
 def _joined(one: Step, other: Step, count: int) -> Step:

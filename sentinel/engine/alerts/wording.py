@@ -11,6 +11,7 @@ from sentinel.engine.alerts.alert import ITSELF, Alert, Blamed, Kind
 
 _SLOWNESS = re.compile(r"\b(?:latency|a?wait|duration|delay|response time)\b", re.IGNORECASE)
 _PLURAL = re.compile(r"(?:[^sup]s|[aeiou]ps)$")
+_THING = re.compile(r"(?:host|server|node|machine|instance|vm|pod|worker|device|sensor|meter|pump|gateway|router|site)$")
 
 
 class Trouble(NamedTuple):
@@ -52,6 +53,11 @@ def title_of(alert: Alert, zone: ZoneInfo) -> str:
     text = Trouble(alert.kind, blamed).on(printable(alert.entity))
     began = alert.start if blamed is None or blamed.onset is None else blamed.onset
     return text if alert.kind == "exhaustion" else f"{text} since {clock(began + alert.clock_lag, zone)}"
+
+
+def members_called(group: str) -> str:
+    """`web hosts`, but `sensors`."""
+    return printable(group) + ("s" if _THING.search(group) else " hosts")
 
 
 def clock(time: float, zone: ZoneInfo) -> str:

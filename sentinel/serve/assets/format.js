@@ -16,6 +16,7 @@ export const nowSeconds = () => Date.now() / 1000;
 export const whole = (count) => count.toLocaleString("en");
 export const counted = (count, one, many = `${one}s`) => `${whole(count)} ${count === 1 ? one : many}`;
 export const alertLink = (id) => `#/alert/${encodeURIComponent(id)}`;
+export const changesLink = (since, until) => `#/changes/${Math.floor(since)}-${Math.ceil(until)}`;
 export const entityLink = (name) => `#/entity/${encodeURIComponent(name)}`;
 
 export function percent(share) {

@@ -5,13 +5,14 @@ import { moment, nowSeconds } from "./format.js";
 import { currentRoute, currentUi, notFound, show } from "./shell.js";
 import { alertActions, visitorActions } from "./views/actions.js";
 import { alertsView, alertView, charted, grouped } from "./views/alerts.js";
+import { changesView } from "./views/changes.js";
 import { entityView } from "./views/entity.js";
 import { inputsView } from "./views/inputs.js";
 import { modelsView } from "./views/models.js";
 import { overview } from "./views/overview.js";
 import { visitorIn, visitorsView, visitorView } from "./views/visitors.js";
 
-const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
+const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["changes", "Changes"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
 const PAUSE = 3000; // milliseconds between refreshes, at least
 const LONGEST_PAUSE = 15_000;
 const CARDS_WITH_A_CHART = 4;
@@ -47,6 +48,8 @@ const VIEWS = {
     const { charts } = charted(alert) === alert ? own : await chartsOf(charted(alert));
     return alertView(alert, charts, ui, alertActions(alert, own.muted_until, ui));
   },
+
+  changes: changesView,
 
   async entity(entity, ui) {
     const query = { entity, search: ui.search?.trim(), limit: ui.series };

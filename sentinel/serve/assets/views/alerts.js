@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { alertLink, counted, distinct, duration, entityLink, moment, nowSeconds, number, whole } from "../format.js";
 import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
 import { eventPill } from "./events.js";
+import { nextSteps, timelineSection } from "./timeline.js";
 
 const ITSELF = "(sentinel)";
 const MEMBERS_ON_A_CARD = 8;
@@ -52,6 +53,7 @@ function what(alert) {
 }
 
 function headline(alert, place = nameOf(where(alert))) {
+  if (alert.kind === "fleet" && alert.title) return nameOf(alert.title);
   return [h("b", place), alert.blame.length || alert.kind === "model" ? ": " : " ", what(alert)];
 }
 
@@ -70,7 +72,7 @@ function marks(alert) {
 }
 
 /** The alert whose chart stands for this one. */
-export const charted = (alert) => alert.members?.[0] ?? alert;
+export const charted = (alert) => alert.members?.find((one) => one.entity === alert.timeline[0]?.entity) ?? alert.members?.[0] ?? alert;
 
 const chartTitle = (alert, { series }) => (alert.members?.length ? `${charted(alert).entity} · ${series}` : series);
 
@@ -149,20 +151,22 @@ export function alertView(alert, charts, ui, actions) {
     h("header.heading",
       h("p.marks", marks(alert), h("span", `${KINDS[alert.kind] ?? alert.kind} · ${alert.active ? "open" : "closed"}`)),
       h("h1.headline", headline(alert, place)),
-      h("p.lead", nameOf(alert.summary)),
+      !alert.timeline.length && h("p.lead", nameOf(alert.summary)),
+      nextSteps(alert, ui),
     ),
     alert.part_of && note("info", "This is part of ", h("a", { href: alertLink(alert.part_of) }, "an incident on many entities"),
-      alert.incident && alert.paged_at == null ? ", which pages in its place." : ", and it outlasted that."),
+      alert.grew_into ? ", which goes on with its page." : alert.incident && alert.paged_at == null ? ", which pages in its place." : ", and it outlasted that."),
     alert.accepted && note("info", "This did not recover. It lasted, and was accepted as the new normal."),
     alert.historical && !ui.isPast && note("info", "This was found in history that arrived over a day late, so nobody was notified."),
     actions,
     tiles([
       ["Began", moment(alert.start)],
-      alert.paged_at != null && ["Became critical", moment(alert.paged_at)],
+      alert.paged_at != null && [alert.grew_from ? "First paged" : "Became critical", moment(alert.paged_at)],
       !alert.active && [alert.accepted ? "Accepted" : "Ended", moment(alert.end)],
       [alert.active && !isUnended ? "Open for" : "Lasted", isUnended ? "to the end" : lasted(alert)],
       alert.score != null && ["Worst score", number(alert.score)],
     ]),
+    timelineSection(alert),
     alert.blame.length > 0 && section("To blame", null, blameTable(alert.blame)),
     charts.length > 0 && section("Around the alert", chartLegend(),
       h(".charts.single", charts.map((chart) => alertChart(chart, charted(alert), chartTitle(alert, chart)))),
