@@ -29,7 +29,7 @@ def run_the_commands() -> None:
     Path("small.csv").write_text("a,b,y\n" + "".join(rows[:200]))
     Path("metrics.csv").write_text("time,a,b,y\n" + "".join(f"{1767571200 + 60 * n},{rows[n]}" for n in range(2000)))
     Path("access.log").write_bytes(REQUEST)
-    commands = ["replay metrics.csv --report report.html", "visitors access.log"]
+    commands = ["replay metrics.csv --report report.html", "forecast metrics.csv --horizon 1h", "visitors access.log"]
     for kind in OPTIONS_OF:
         commands += [f"fit {kind} small.csv --out model", "predict model small.csv"]
     app = build_app()

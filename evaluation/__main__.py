@@ -1,12 +1,12 @@
-"""python -m evaluation report|train FOLDER, or python -m evaluation epsilons|pages|fleet"""
+"""python -m evaluation report|train|forecasts FOLDER, or python -m evaluation epsilons|pages|fleet"""
 
 import argparse
 from pathlib import Path
 
 import msgspec
 
-from evaluation import fleet, healthy, report, training
-from evaluation.recordings import load_sets
+from evaluation import fleet, forecasts, healthy, report, training
+from evaluation.recordings import load_set, load_sets
 from sentinel.detector import verdict
 
 WEIGHTS = Path(verdict.__file__).with_name("weights.json")
@@ -28,7 +28,13 @@ def main(arguments=None):
     commands.add_parser("pages", help="pages and warnings of healthy hosts of 300 series")
     shops = commands.add_parser("fleet", help="wanted pages and missed failures in three weeks of a made-up fleet")
     shops.add_argument("seeds", nargs="*", type=int, default=list(range(100, 110)))
+    ahead = commands.add_parser("forecasts", help="the error and the band of a week's forecast")
+    ahead.add_argument("folder", type=Path, help="one labelled set")
+    ahead.add_argument("--weeks", type=int, default=4, help="of history")
+    ahead.add_argument("--mstl", action="store_true", help="also statsforecast's MSTL")
     options = parser.parse_args(arguments)
+    if options.command == "forecasts":
+        return forecasts.report(load_set(options.folder), options.weeks, options.mstl)
     if options.command == "fleet":
         return fleet.report(options.seeds)
     if options.command in ("epsilons", "pages"):

@@ -49,10 +49,14 @@ def load_sets(folder):
     for path in sorted(Path(folder).glob("*/labels.json")):
         labels = json.loads(path.read_text())
         if all(isinstance(label, dict) and "incidents" in label for label in labels.values()):
-            sets[path.parent.name] = [_load(path.parent, name, label) for name, label in labels.items()]
+            sets[path.parent.name] = load_set(path.parent)
     if not sets:
         raise SystemExit(f"{folder} holds no folder with a labels.json of incidents")
     return sets
+
+
+def load_set(folder):
+    return [_load(folder, name, label) for name, label in json.loads((folder / "labels.json").read_text()).items()]
 
 
 def _load(folder, name, label):

@@ -20,7 +20,7 @@ from sentinel.common.errors import UserError
 
 _PANELS = {
     "Watch": ("demo", "run", "inspect", "publish", "check-config"),
-    "Learn from files": ("replay", "visitors", "fit", "predict"),
+    "Learn from files": ("replay", "forecast", "capacity", "visitors", "fit", "predict"),
     "Talk to a running daemon": (
         "status",
         "alerts",

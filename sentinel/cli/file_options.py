@@ -1,5 +1,6 @@
 """Options of the commands that read tables. Each overrides what the reader would tell from the file."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,10 @@ def _option(names: str, metavar: str | None, text: str) -> Any:
     return typer.Option(names, metavar=metavar, help=text, show_default=False, rich_help_panel="Reading files")
 
 
+FilesOrDaemon = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="FILE", help="History, as for `replay`. Without any, the daemon is asked."),
+]
 Separator = Annotated[str | None, _option("--separator", "CHAR", "What separates cells, such as ; or tab.")]
 Header = Annotated[bool | None, _option("--header/--no-header", None, "Whether a row names the columns.")]
 Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark: a point or a comma.")]

@@ -45,7 +45,7 @@ class GetEntity(Lookup[EntityDetail]):
 
     def answer(self, state: StateAccess) -> EntityDetail:
         with state.reading() as engine:
-            return entity_views.detail(engine, _known(engine, self.entity), time.time())
+            return entity_views.detail(engine, known_entity(engine, self.entity), time.time())
 
 
 class GetEntityCharts(Lookup[charts.EntityCharts]):
@@ -55,7 +55,7 @@ class GetEntityCharts(Lookup[charts.EntityCharts]):
 
     def answer(self, state: StateAccess) -> charts.EntityCharts:
         with state.reading() as engine:
-            view = charts.of_entity(engine, _known(engine, self.entity), self.search, self.limit, time.time())
+            view = charts.of_entity(engine, known_entity(engine, self.entity), self.search, self.limit, time.time())
             mark_charts(engine, self.entity, view.charts)
         return view
 
@@ -71,7 +71,7 @@ class ForgetEntity(Lookup[Forgotten]):
 
     def answer(self, state: StateAccess) -> Forgotten:
         with state.reading() as engine:
-            _known(engine, self.entity)
+            known_entity(engine, self.entity)
         state.submit(Forget(self.entity, time.time()))
         return Forgotten(self.entity)
 
@@ -97,7 +97,7 @@ class MuteEntity(Lookup[Muted]):
             elif alert := alerts.by_id(name):
                 name = alert.entity
             elif name not in (FLEET, ITSELF, *alerts.excuses.muted_entities):
-                _known(engine, name)
+                known_entity(engine, name)
         now = time.time()
         state.submit(Mute(self.entity, now + self.seconds, now))
         return Muted(name, now + self.seconds)
@@ -136,7 +136,7 @@ def _matching(state: StateAccess, pattern: str) -> list[str]:
     return names if pattern == "*" else list(filter(re.compile(fnmatch.translate(pattern)).match, names))
 
 
-def _known(engine: Engine, name: str) -> str:
+def known_entity(engine: Engine, name: str) -> str:
     if name not in engine.entity_names:
         raise QueryError(f"no entity is named {name!r}")
     return name

@@ -74,7 +74,7 @@ class ScoresWriter:
         with replacing_bytes(self._path, sync=False) as file:
             file.write(_HEADER)
             for run in self._sorter.sorted():
-                cells = [_iso_times(run["time"]), run["entity"], run["score"], run["firing"].fill_null(0)]
+                cells = [iso_times(run["time"]), run["entity"], run["score"], run["firing"].fill_null(0)]
                 table = pa.table([*cells, run["blame"], run["paging"].fill_null(0)], names=_COLUMNS)
                 pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
@@ -87,7 +87,7 @@ def _blame_cells(verdicts: Verdicts) -> pa.Array:
     return pc.binary_join(pa.ListArray.from_arrays(ends, pa.array(names, pa.string()).take(blamed.indices)), ";")
 
 
-def _iso_times(seconds: pa.ChunkedArray) -> pa.ChunkedArray:
+def iso_times(seconds: pa.ChunkedArray) -> pa.ChunkedArray:
     microseconds = pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64(), safe=False)
     text = pc.utf8_replace_slice(microseconds.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
     return pc.binary_join_element_wise(pc.replace_substring(text, ".000000", ""), "Z", "")

@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 from sentinel.common.errors import UserError
 from sentinel.engine.alerts.alert import Feedback
 from sentinel.ingest.decode.events import EventBody
-from sentinel.queries import alerts, changes, entities, events, models, mutes, visitors
+from sentinel.queries import alerts, changes, entities, events, forecasts, models, mutes, visitors
 from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, QueryError, StateAccess
 from sentinel.serve.source import Source
@@ -31,6 +31,8 @@ _QUERIES: dict[str, type[Query[StateAccess, Any]]] = {
     "/entity/charts": entities.GetEntityCharts,
     "/events": events.ListEvents,
     "/events/delete": events.DeleteEvent,
+    "/forecast": forecasts.GetForecasts,
+    "/capacity": forecasts.ListCapacity,
     "/forget": entities.ForgetEntity,
     "/mute": entities.MuteEntity,
     "/mutes": mutes.ListMutes,

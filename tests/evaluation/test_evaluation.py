@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from evaluation import examples, metrics, runs, synthetic, training
+from evaluation import examples, forecasts, metrics, runs, synthetic, training
 from evaluation.recordings import Recording, load_sets
 from evaluation.runs import Run
 from sentinel.detector.parameters import Parameters
 from tests.support.programs import SENTINEL
+from tests.support.world import MONDAY, World
 
 
 def figures_of(incidents, firing, first_scored=0):
@@ -82,3 +83,13 @@ def test_a_folder_without_sets_is_named(tmp_path):
     command = [sys.executable, "-m", "evaluation", "report", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, "holds no folder with a labels.json" in done.stderr) == (1, True)
+
+
+def test_forecasts_are_scored_against_copying_the_last_week():
+    world = World(days=45, step=300)
+    values = (world.daily() + world.noise())[:, None]
+    windows = list(forecasts.windows_of(Recording("host", ("load",), MONDAY + world.t, values, []), weeks=4))
+    assert [(len(one.past), len(one.actual)) for one in windows] == [(4 * 2016, 2016)] * 2
+    assert forecasts.figures(lambda one: (one.past[-2016:], one.actual, one.actual), windows)[:2] == (1, 1)
+    error, share, _ = forecasts.figures(forecasts.sentinel, windows)
+    assert 0.68 < error < 0.75 and 0.85 < share < 0.95  # the curve itself has 0.71
