@@ -9,6 +9,7 @@ from sentinel.common.requests import TOPIC_PREFIX
 from sentinel.common.samples import Batch, Renaming
 from sentinel.ingest.decode import events
 from sentinel.ingest.decode.cache import BoundedCache
+from sentinel.ingest.decode.id_history import IdHistories
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.own_payload import OwnPayload
 from sentinel.ingest.decode.rejections import ROUTINE_REASONS, RejectedError, Rejections
@@ -43,7 +44,7 @@ _SPARKPLUG = Family.SPARKPLUG
 
 
 class Decoder:
-    """A message gives the same samples whatever came before it."""
+    """A message gives the same samples whatever came before it, unless it has an id that `IdHistories` must judge."""
 
     def __init__(self, settings: IngestSettings, zone: ZoneInfo, rejections: Rejections) -> None:
         self._max_bytes = settings.max_message_bytes
@@ -55,6 +56,7 @@ class Decoder:
         self._ignored_sites = filters_pattern([*ignored, *settings.also_ignore_topics])
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings, lambda renaming: self.renamings.append(renaming))
+        self._ids = IdHistories()
         self._own = OwnPayload(self._layouts)
         self._scrapes = Scrapes(self._layouts)
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
@@ -76,14 +78,19 @@ class Decoder:
             if survey:
                 survey.refused(topic, reason, detail, count)
 
-        return self._read(messages, arrived, survey, refuse)
+        return self._read(messages, arrived, survey, refuse, self._ids.observe)
 
     def look_again(self, messages: Iterable[Message], arrived: float, survey: Survey) -> None:
         """Tell the survey what was understood of messages whose refusals have been counted already."""
-        self._read(messages, arrived, survey, lambda *_: None)
+        self._read(messages, arrived, survey, lambda *_: None, self._ids.recall)
 
     def _read(
-        self, messages: Iterable[Message], arrived: float, survey: Survey | None, refuse: Callable[..., None]
+        self,
+        messages: Iterable[Message],
+        arrived: float,
+        survey: Survey | None,
+        refuse: Callable[..., None],
+        judge_id: Callable[..., bool],
     ) -> Batch:
         self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
         clock = Clock(self._zone, arrived)
@@ -110,7 +117,8 @@ class Decoder:
                 if route is not _VISITORS:
                     if topic in scraped and survey is None and self._scrapes.read(topic, payload, rows):
                         continue
-                    if isinstance(readings := read_payload(payload, route, clock), Lines):
+                    witness = partial(judge_id, topic) if route.senders else None
+                    if isinstance(readings := read_payload(payload, route, clock, witness), Lines):
                         self._scrapes.add(topic, route, payload, readings, rows)
                     else:
                         rows.add(topic, route, readings)

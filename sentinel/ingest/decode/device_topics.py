@@ -74,7 +74,8 @@ _EQUIPMENT = re.compile(
 _QUANTITY = re.compile(
     r"""\b(?:temp|temperature|humidity|pressure|voltage|volts?|current|amps?|power|watts?|energy|frequency|soc|charge
     |level|speed|rpm|flow|rate|load|usage|rssi|snr|signal|lux|illuminance|co|moisture|weight|distance|capacity|yield
-    |consumption|production|count|total|percent|factor|efficiency|mode|uptime|version|latency|battery)
+    |consumption|production|count|total|percent|factor|efficiency|mode|uptime|version|latency|battery|bytes
+    |octets|packets)
     (?:[ ]\w{1,3})?$""",
     re.VERBOSE,
 )

@@ -10,8 +10,6 @@ from sentinel.ingest.formats.reading import Readings, broken
 from sentinel.ingest.formats.times import Clock
 
 _READERS: dict[str, Callable[[bytes, Route, Clock], Readings]] = {
-    "json": json_object.read,
-    "telegraf_json": json_object.read,
     "line_protocol": line_protocol.read,
     "collectd": collectd.read,
     "graphite": graphite.read,
@@ -43,10 +41,12 @@ def format_of(payload: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def read_payload(payload: bytes, route: Route, clock: Clock) -> Readings:
+def read_payload(payload: bytes, route: Route, clock: Clock, witness: json_object.Witness | None = None) -> Readings:
     """Raises RejectedError, at once or while the readings are taken."""
     payload = payload.removeprefix(codecs.BOM_UTF8)
     name = (route.rule and route.rule.format) or format_of(payload)
     if name is None:
         raise broken("not in any known format", payload)
+    if name in ("json", "telegraf_json"):
+        return json_object.read(payload, route, clock, witness)
     return _READERS[name](payload, route, clock)

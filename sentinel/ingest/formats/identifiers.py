@@ -50,8 +50,9 @@ _ENDINGS = {
     Role.ADDRESS: rf"addr|address|\b{_OWNERS}?(?:mac|ip|ipv ?[46])|\b(?:b ?ssid|ssid|netmask|zip ?code|post ?code)",
     Role.PORT: rf"\b(?:{_OWNERS}|f)?port{_NUMBER}",
     Role.IDENTIFIER: rf"\b{_OWNERS}?(?:id|uid|guid){_NUMBER}|uuid|uniqueid|identifier|eui(?: ?64)?|\bif ?index"
-    r"|part ?number|device ?instance|(?:\b|firmware|software|hardware|[fsh]w|build)version"
-    rf"|\b(?:idx|p?pid|imei|imsi|iccid|msisdn|vin number|crc|checksum)|(?:^|\b(?:wifi|radio|rf) ?)channel{_NUMBER}"
+    r"|part ?number|(?:device|object) ?instance|(?:\b|firmware|software|hardware|[fsh]w|build)version"
+    rf"|\b(?:idx|p?pid|imei|imsi|iccid|msisdn|vin number|(?:crc|checksum)(?: ?val(?:ue)?)?)"
+    rf"|(?:^|\b(?:wifi|radio|rf) ?)channel{_NUMBER}"
     rf"|\b{_any_of(_THINGS + 'model part order batch lot')} ?(?:number|no|nr)",
     Role.CLOCK: rf"(?:time ?stamp|date ?time|\b(?:ts|tst|date|last ?seen|(?:unix|epoch|utc) ?time)|[a-z]ed at){_UNIT}",
 }
@@ -73,8 +74,8 @@ _MAYBE_CLOCK = re.compile(
 )
 # In nanoseconds, two seconds look like an epoch.
 _DURATION = re.compile(r"\b(?:total|sum|cpu|gc|pause|elapsed|duration|latency|response|count|bytes|value)\b|\b[nu]s$")
-_OCCASION = re.compile(rf"\b{_any_of(_OCCASIONS)}(?:s|id|uid|uuid|guid)?\b")
-_LASTING = re.compile(r"(?:id|identifier|idx|eui(?: ?64)?|imei|channel|number|no|nr|mac(?: ?addr(?:ess)?)?)$")
+_OCCASION = re.compile(rf"\b{_any_of(_OCCASIONS)}(?:s|id|uid|uuid|guid)?\b(?! set\b)")
+_LASTING = re.compile(r"(?:id|identifier|idx|instance|eui(?: ?64)?|imei|channel|number|no|nr|mac(?: ?addr(?:ess)?)?)$")
 _PASSING = re.compile(r"\b(?:p?pid|b ?ssid|ssid|wifi channel|radio channel|rf channel)$")
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")

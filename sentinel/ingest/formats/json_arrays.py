@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from sentinel.ingest.decode.cache import cached_by_keys
-from sentinel.ingest.formats.identifiers import Role, role_of, tells_devices_apart, words_of
+from sentinel.ingest.formats.identifiers import Role, is_epoch, role_of, tells_devices_apart, words_of
 from sentinel.ingest.formats.json_senders import LABELS, is_envelope, label
 from sentinel.ingest.formats.reading import Keys
 from sentinel.ingest.formats.times import TIME_KEYS
@@ -30,7 +30,7 @@ def holds_readings(name: str, items: list[dict[str, Any]]) -> bool:
     keys = set(map(_telling_key, items))
     if None in keys:
         return are_dated
-    if keys.issubset(NAME_KEYS) and not any(item.keys().isdisjoint(VALUE_KEYS) for item in items):
+    if keys.issubset(NAME_KEYS) and not all(item.keys().isdisjoint(VALUE_KEYS) for item in items):
         return are_dated  # or they are one reading's fields
     return bool(_OF_DEVICES.search(words_of(name[-40:])))
 
@@ -52,16 +52,31 @@ def with_base_names(items: list[Any]) -> list[Any]:
 
 
 def by_name(items: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """The items under their ids or names, if each has one of its own."""
-    named = {}
+    """The items under their ids or names, if each has one of its own. Of one item's moments, the latest counts."""
+    named: dict[str, Any] = {}
     for item in items:
         key = _telling_key(item)
         if key is None:
             return None
         name = item[key]
         rest = {other: value for other, value in item.items() if other != key}
-        named[label(name) if type(name) in LABELS else _inner_id(name)] = rest
-    return named if len(named) == len(items) else None
+        name = label(name) if type(name) in LABELS else _inner_id(name)
+        if name in named:
+            earlier, later = _moment_of(named[name]), _moment_of(rest)
+            if not (earlier and later) or earlier == later or _words_in(named[name]) != _words_in(rest):
+                return None
+            rest = rest if later > earlier else named[name]
+        named[name] = rest
+    return named
+
+
+def _moment_of(item: dict[str, Any]) -> float:
+    numbers = (item[key] for key in ("t", *TIME_KEYS) if type(item.get(key)) in (int, float))
+    return next((number for number in numbers if number < 1e19 and is_epoch(number)), 0)
+
+
+def _words_in(item: dict[str, Any]) -> list[str]:
+    return [value for key, value in item.items() if type(value) is str and key not in VALUE_KEYS]
 
 
 def _telling_key(item: dict[str, Any]) -> str | None:

@@ -1,25 +1,29 @@
 """JSON objects, flat or nested: Sentinel's own payload, Tasmota's, zigbee2mqtt's and anyone else's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.cache import cached_by_keys
 from sentinel.ingest.decode.device_topics import Place, Senders, names_a_quantity, place_of, place_of_value
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.topics import Family, Route, family_of, locate
 from sentinel.ingest.formats import json_senders, telegraf
-from sentinel.ingest.formats.identifiers import Role, role_of
+from sentinel.ingest.formats.identifiers import Role, role_of, words_of
 from sentinel.ingest.formats.json_arrays import NAME_KEYS, VALUE_KEYS, with_base_names
 from sentinel.ingest.formats.json_senders import LABELS, candidates_among, label
 from sentinel.ingest.formats.json_values import Arrays, flatten, load_documents
 from sentinel.ingest.formats.limits import MAX_READINGS, check_count, check_name_length
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.reading import UNTYPED, Format, Former, Keys, Reading, Readings, Subject, Types
-from sentinel.ingest.formats.times import TIME_KEYS, Clock
+from sentinel.ingest.formats.times import TIME_KEYS, Clock, in_seconds
 
 # Beside a field called "value", these say what it is.
 _SERIES_KEYS = ("metric", "name")
+# And these, in words, which point of a controller or a bus it was read from.
+_POINT = re.compile(r"(?:tag|point|data ?point|register|parameter|signal|obis|destination)(?: ?(?:name|address))?")
 # What an RPC notification or a device shadow wraps its values in. The same values come without it on other topics.
 _WRAPPER = re.compile(r"\A(?:params|(?:current\.)?state\.reported)\.")
 _OF_A_SHADOW = ("state.desired.", "state.delta.", "previous.", "current.state.desired.", "current.metadata.")
@@ -34,6 +38,10 @@ _TYPES = {
 }
 
 
+# Takes an id's key and value, the reading's time, and whether it is presumed to name devices; says whether it does.
+Witness = Callable[[str, str, float, bool], bool]
+
+
 class _Head(NamedTuple):
     stated: tuple[str, ...] = ()  # the sender, by the keys that always count
     inferred: Tags = ()  # and by others, with their keys
@@ -44,13 +52,13 @@ class _Head(NamedTuple):
     was_mixed: bool = False  # version 0.1 put it in series with others' values, which teach nothing about it
 
 
-def read(payload: bytes, route: Route, clock: Clock) -> Readings:
+def read(payload: bytes, route: Route, clock: Clock, witness: Witness | None = None) -> Readings:
     documents = load_documents(payload)
     items = [item for document in documents for item in _items(document)]
     wanted = route.rule and route.rule.format
     if wanted == "telegraf_json" or (not wanted and any(map(telegraf.is_metric, items))):
         return telegraf.read_metrics(items, route, clock)
-    return _read_objects(items, list in map(type, documents), route, clock)
+    return _read_objects(items, list in map(type, documents), route, clock, witness)
 
 
 def _items(document: Any) -> list[Any]:
@@ -60,7 +68,9 @@ def _items(document: Any) -> list[Any]:
     return batch if type(batch) is list and any(map(telegraf.is_metric, batch)) else [document]
 
 
-def _read_objects(items: list[Any], are_items: bool, route: Route, clock: Clock) -> Iterator[Reading | RejectedError]:
+def _read_objects(
+    items: list[Any], are_items: bool, route: Route, clock: Clock, witness: Witness | None
+) -> Iterator[Reading | RejectedError]:
     count = len(items)
     check_count(count, MAX_READINGS, "readings in a message")
     for item in items:
@@ -69,13 +79,13 @@ def _read_objects(items: list[Any], are_items: bool, route: Route, clock: Clock)
             if type(item) is not dict:
                 raise RejectedError("malformed", "a JSON reading must be an object")
             fields = flatten(item, arrays)
-            head, time = _read_fields(fields, route, clock, are_items, None, tuple(arrays.names))
+            head, time = _read_fields(fields, route, clock, witness, are_items, None, tuple(arrays.names))
             yield FORMAT, head, fields, time
             count += len(arrays.readings)
             check_count(count, MAX_READINGS, "readings in a message")
             for prefix, inner in arrays.readings:
                 fields = flatten(inner, Arrays(splits=False))
-                own_head, own_time = _read_fields(fields, route, clock, True, head, tuple(arrays.names))
+                own_head, own_time = _read_fields(fields, route, clock, witness, True, head, tuple(arrays.names))
                 if prefix and own_head:
                     own_head = _under(prefix, own_head, head or _Head())
                 yield FORMAT, own_head, fields, time if own_time is NO_TIME else own_time
@@ -91,7 +101,13 @@ def _under(prefix: str, head: _Head, outer: _Head) -> _Head:
 
 
 def _read_fields(
-    fields: dict[str, Any], route: Route, clock: Clock, is_item: bool, outer: _Head | None, arrays: Keys
+    fields: dict[str, Any],
+    route: Route,
+    clock: Clock,
+    witness: Witness | None,
+    is_item: bool,
+    outer: _Head | None,
+    arrays: Keys,
 ) -> tuple[_Head | None, float]:
     """Takes out of `fields` what is no value."""
     time = _take_time(fields, route, clock)
@@ -107,12 +123,17 @@ def _read_fields(
         own = tuple(json_senders.take_stated(fields, found.stated))
         stated += own
         if senders and not any(key in json_senders.DEVICE_KEYS and key not in fields for key in found.stated):
-            keys = json_senders.identifying_keys(fields, found, senders, is_item)
+            judge = partial(_judge, witness, clock.arrived if time is NO_TIME else time)
+            keys = json_senders.identifying_keys(fields, found, senders, is_item, judge)
             inferred += tuple((key, _take_label(fields, key)) for key in keys if key not in route.kept)
     if stated or inferred or series or tags or arrays:
         was_mixed = bool(outer or (inferred and (is_item or senders is Senders.MANY or len(inferred) > 1)))
         return _Head(stated, inferred, series, tags, arrays, senders is not None, was_mixed), time
     return (_OF_DEVICE if senders else None), time
+
+
+def _judge(witness: Witness | None, time: float, key: str, value: str, presumed: bool) -> bool:
+    return witness(key, value, in_seconds(time), presumed) if witness else presumed
 
 
 def _take_time(fields: dict[str, Any], route: Route, clock: Clock) -> float:
@@ -138,9 +159,20 @@ def _take_series(fields: dict[str, Any], is_item: bool, is_of_device: bool) -> s
         return "/".join(names)
     key = next((key for key in NAME_KEYS if type(fields.get(key)) is str), None)
     if not (key and is_of_device and ((is_item and key != "type") or names_a_quantity(fields[key][:100]))):
-        return ""
+        key = next((key for key in _points_among(tuple(fields)) if type(fields[key]) in (str, int)), None)
+        if not (key and is_of_device):
+            return ""
+        if type(fields[key]) is int:
+            if not words_of(key).startswith("register"):  # a `signal` of -70 is a measurement
+                return ""
+            fields[key] = f"{key}-{fields[key]}"
     fields["value"] = fields.pop(next(key for key in VALUE_KEYS if key in fields))
     return label(fields.pop(key))
+
+
+@cached_by_keys
+def _points_among(keys: Keys) -> Keys:
+    return tuple(key for key in keys if _POINT.fullmatch(words_of(key)))
 
 
 def _take_label(fields: dict[str, Any], key: str) -> str:

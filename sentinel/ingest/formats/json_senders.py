@@ -1,6 +1,7 @@
 """Finds the fields of a JSON object that say which device it tells of, where a topic may serve several."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sentinel.ingest.decode.cache import cached_by_keys
@@ -15,10 +16,17 @@ LABELS = (str, int, float)
 DEVICE_KEYS = ("device", "device_id", "deviceId", "sensor", "sensor_id", "sensorId")
 SENDER_KEYS = ("entity", "host", "hostname", *DEVICE_KEYS)
 
-_DEVICE = "(?:end )?(?:device|dev|sensor|node|thing|machine|meter|station|asset|tag|beacon|probe|inverter|unit)"
+# Takes a doubtful key, its value, and whether it is presumed to name devices; says whether it does.
+Judge = Callable[[str, str, bool], bool]
+
+_SERIAL_DIGITS = 7  # few senders count their messages that far
+_DEVICE = (
+    "(?:end )?(?:device|dev|sensor|node|thing|machine|meter|station|asset|tag|beacon|probe|inverter|unit|endpoint)"
+)
 # A nested field speaks for the whole object only from inside one of these.
 _ENVELOPE = re.compile(rf"(?:(?:{_DEVICE}|meta|metadata|header|data|payload|body|message|tags|info|ids|source) )*")
-_OWN = re.compile(rf"{_DEVICE}? ?(?:id|uid|uuid|guid|identifier|idx|eui|imei|mac.*|serial.*|sn)")
+_OWN = re.compile(rf"{_DEVICE}? ?(?:id|uid|uuid|guid|identifier|idx|instance|eui|imei|mac.*|serial.*|sn)")
+_OWN_NAME = re.compile(rf"(?!unit){_DEVICE} ?name|node|name")
 _NAME = re.compile(
     rf"(?!unit$){_DEVICE}(?: ?name)?|name|friendly name|room|location|channel|slave|(?:slave |ieee )?addr(?:ess)?|bn"
 )
@@ -35,6 +43,7 @@ class Candidates(NamedTuple):
     plain: Keys  # `id`, which may as well be the message's
     make: Keys  # `model` and `channel`, within which a plain id is unique
     names: Keys  # `name`, `room`
+    own_names: Keys  # those of them that a device keeps wherever it goes
 
 
 @cached_by_keys
@@ -51,7 +60,7 @@ def candidates_among(keys: Keys) -> Candidates | None:
             names.append(key)
         elif not (tells_devices_apart(last) and role_of(key, keys)):
             continue
-        elif words in ("id", "uuid", "uid", "guid") and not re.search(_DEVICE, words_of(parent)):
+        elif words in ("id", "uuid", "uid", "guid") and not re.search(f"{_DEVICE}|source", words_of(parent)):
             plain.append(key)
         else:
             (own if _OWN.fullmatch(words) else others).append(key)
@@ -59,9 +68,10 @@ def candidates_among(keys: Keys) -> Candidates | None:
         own = ["from"]
     own.sort(key=lambda key: role_of(key) is not Role.IDENTIFIER)
     make = ("model", "subtype", "channel") if "model" in keys else ()
-    equipment = [key for key in others if is_equipment(key)]
+    equipment = [key for key in others if is_equipment(key) or role_of(key) is Role.SERIAL]
+    own_names = [key for key in names if _OWN_NAME.fullmatch(words_of(key.rpartition(".")[2]))]
     groups = ([key for key in SENDER_KEYS if key in keys], own, others, equipment, plain)
-    found = Candidates(*map(tuple, (*groups, [key for key in make if key in keys], names)))
+    found = Candidates(*map(tuple, (*groups, [key for key in make if key in keys], names, own_names)))
     return found if any(found) else None
 
 
@@ -78,30 +88,40 @@ def take_stated(fields: dict[str, Any], keys: Keys) -> list[str]:
     ]
 
 
-def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders, is_item: bool) -> Keys:
+def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders, is_item: bool, judge: Judge) -> Keys:
     """The keys that tell this sender from the topic's others. An item of an array always has others."""
 
     def usable(keys: Keys) -> Keys:
-        return tuple(key for key in keys if _is_label(fields.get(key)))
+        return tuple(key for key in keys if _is_label(fields.get(key))) if keys else ()
 
-    is_shared = is_item or senders is Senders.MANY
-    # Unless a topic is plainly shared, an unknown kind of id may be new in every message.
-    others = usable(found.others if is_shared else found.equipment)
     if senders is Senders.ONE and not is_item:
-        return others
-    if senders is Senders.LIKELY_ONE and not (is_item or (found.make and found.plain)):
-        return others + tuple(key for key in usable(found.own)[:1] if role_of(key) is Role.IDENTIFIER)
-    if own := usable(found.own)[:1]:
+        return tuple(filter(is_equipment, usable(found.equipment))) if found.equipment else ()
+    is_shared = is_item or senders is Senders.MANY
+    # An unknown kind of id may be new in every message.
+    others = tuple(k for k in usable(found.others) if k in found.equipment or judge(k, label(fields[k]), is_shared))
+    is_open = is_item or senders is not Senders.LIKELY_ONE or bool(found.make and found.plain)
+    own = usable(found.own)[:1]
+    if own and (is_open or role_of(own[0]) is Role.IDENTIFIER):
         return others + own
     if plain := usable(found.plain)[:1]:
-        value = fields[plain[0]]
-        is_name = type(value) is str and not value.isdigit() and not _ONE_OFF.fullmatch(value)
-        if (is_shared or found.make or is_name) and not is_epoch(to_number(value)):
-            return others + usable(found.make) + plain
-    if not is_shared and not found.make:
-        return others
+        value, make = label(fields[plain[0]]), usable(found.make)
+        if make or judge(plain[0], value, is_open and _seems_a_device(value, is_shared, is_item)):
+            return others + make + plain
     names = [key for key in usable(found.names) if type(fields[key]) is str or key in ("node", "slave") or role_of(key)]
-    return others + (usable(found.make) or tuple(names))
+    if is_open and (is_shared or found.make):
+        return others + (usable(found.make) or tuple(names))
+    return others + tuple(
+        key
+        for key in names
+        if key in found.own_names and judge(key, label(fields[key]), is_open and key.lower() != "name")
+    )
+
+
+def _seems_a_device(value: str, is_shared: bool, is_item: bool) -> bool:
+    """Of a plain `id`, until its further values tell."""
+    if value.isdigit():
+        return (is_shared or len(value) >= _SERIAL_DIGITS) and not is_epoch(to_number(value))
+    return is_item or not _ONE_OFF.fullmatch(value)
 
 
 def spell(inferred: Tags, topic: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Times as senders write them, turned into epoch seconds."""
 
 import math
+from bisect import bisect_right
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
@@ -29,6 +30,11 @@ def epoch_seconds(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     """Epoch times in any usual unit, which their magnitude tells. NaN stays NaN."""
     units = np.searchsorted(UNIT_LIMITS, np.abs(numbers), side="right")
     return numbers / np.array(UNITS_PER_SECOND, np.float64)[units]
+
+
+def in_seconds(number: float) -> float:
+    """As `epoch_seconds`, for one number."""
+    return float(number / UNITS_PER_SECOND[bisect_right(UNIT_LIMITS, abs(number))])
 
 
 def live_times(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

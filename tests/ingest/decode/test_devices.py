@@ -2,6 +2,7 @@
 
 import json
 import random
+import uuid
 
 import pytest
 
@@ -70,3 +71,42 @@ def test_values_of_different_topics_never_share_a_series():
     topics = {"/".join(rng.choices(words, k=rng.randint(2, 5))) for _ in range(1500)}
     samples, _ = decode(*(Message(topic, b"1") for topic in topics))
     assert len({(sample.entity, sample.series) for sample in samples}) == len(topics)
+
+
+def entities_of(topic, ids, key="id", step=30):
+    """For each message, as the daemon reads them: one at a time, and each looked at again for the survey."""
+    decoder, entities = new_decoder()[0], []
+    for at, id in enumerate(ids):
+        messages = [message(topic, {key: id, "t": 1})]
+        entities.append(decoder.decode(messages, ARRIVED + step * at).shapes[0].entity)
+        decoder.look_again([message(topic, {key: ids[0], "t": 1})], ARRIVED, Survey())
+    return entities
+
+
+COUNT = list(range(1, 100))
+ONE_OFFS = [str(uuid.UUID(int=random.Random(seed).getrandbits(128))) for seed in COUNT]
+
+
+@pytest.mark.parametrize("topic", ["meters", "lab/out", "plant/pump1"])
+@pytest.mark.parametrize(
+    "ids",
+    [COUNT, [n * 7 + 10**8 for n in COUNT], COUNT + COUNT[:30] + COUNT, COUNT[:50] + COUNT[48:], ONE_OFFS],
+    ids=["count", "database key", "restarts", "sent again", "random"],
+)
+def test_an_id_that_numbers_messages_soon_makes_no_entities(topic, ids):
+    assert set(entities_of(topic, ids)[20:]) == {topic}
+
+
+@pytest.mark.parametrize("topic", ["meters", "lab/out"])
+@pytest.mark.parametrize(
+    ("key", "ids"), [("id", [7, 12]), ("id", [1, 2, 3]), ("id", ONE_OFFS[:5]), ("Name", ["a", "b"]), ("ep_id", [9, 4])]
+)
+def test_ids_that_come_back_soon_tell_devices_apart(topic, key, ids):
+    entities = entities_of(topic, ids * 6, key)
+    assert len(set(entities[-len(ids) :])) == len(set(entities[-2 * len(ids) :])) == len(ids)
+
+
+@pytest.mark.parametrize(("step", "from_round"), [(0, 0), (2, 0), (30, 2)])
+def test_a_fleet_that_is_polled_in_order_is_no_count_of_messages(step, from_round):
+    entities = entities_of("meters", COUNT * 4, step=step)
+    assert entities[from_round * len(COUNT) :] == [f"meters/{id}" for id in COUNT] * (4 - from_round)
