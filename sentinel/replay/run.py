@@ -99,6 +99,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
                         if scores:
                             scores.add(indexed, verdicts)
                 gaps.add(indexed.batch)
+                result.ignored |= indexed.left_out
                 result.rows += len(indexed.rows)
                 result.fates[Fate.DUPLICATE] += indexed.repeated
                 result.note_extent(indexed.batch)

@@ -124,6 +124,14 @@ def test_settings_reach_the_reader_and_the_engine(tmp_path, web):
     assert totals[0] > totals[1]
 
 
+def test_a_column_of_identifiers_is_named_and_can_be_kept(tmp_path):
+    (table := tmp_path / "a.csv").write_text("time,c,src_port\n1790000000,1,80\n1790000060,2,443\n")
+    (config := tmp_path / "sentinel.toml").write_text('[ingest]\nkeep_series = ["*_port"]')
+    plain, kept = replay(table).stderr, replay(table, "--config", config).stderr
+    assert ("2 values" in plain, "ignore_series: 'src_port'" in plain) == (True, True)
+    assert ("4 values" in kept, "src_port" in kept) == (True, False)
+
+
 def test_a_file_too_short_to_judge_does_not_pass_for_healthy(tmp_path):
     assert "still learning" in replay(write_table(tmp_path / "web.csv", HEADER, spiky_rows()[:3])).stderr
 

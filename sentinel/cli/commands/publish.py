@@ -71,7 +71,15 @@ def command(
     histories = file_histories(
         files,
         ReadOptions(
-            separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
+            separator,
+            header,
+            decimal,
+            encoding,
+            dates,
+            time_column,
+            entity_column,
+            tuple(series_column or ()),
+            settings.ingest.keep_series,
         ),
     )
     if entity is not None:

@@ -70,7 +70,15 @@ def command(
 
     settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
     reading = ReadOptions(
-        separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
+        separator,
+        header,
+        decimal,
+        encoding,
+        dates,
+        time_column,
+        entity_column,
+        tuple(series_column or ()),
+        settings.ingest.keep_series,
     )
     if bool(files) == bool(prometheus) or (queries and not prometheus):
         raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")

@@ -13,6 +13,7 @@ _ADDRESS = r"\d+\.\d+\.\d+\.\d"  # 10.0.0.1 begins as 10.1.26 does
 EPOCH_LABEL = re.compile(r"\d{10}:")  # how rrdtool begins a row
 DATE = re.compile(rf"(?!{_ADDRESS})([a-z]{{3,9}},? )?({_DAY}|\d{{8}}T\d{{4}})[^;|\t]*|{EPOCH_LABEL.pattern}", re.I)
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?", re.IGNORECASE)
+_FRAME = re.compile(r"[-+=]{5,}|\(\d+ rows?( affected)?\)|\d+ rows? in set.*")
 _PART_OF_A_TIME = re.compile(r"\d\d?[-/.]\d\d?\.? \d\d?:\d\d(:\d\d)?")  # without a year
 
 
@@ -26,8 +27,8 @@ def is_word(cell: str) -> bool:
 
 
 def is_remark(cells: list[str]) -> bool:
-    """A comment, or the fence around a table that was copied from Markdown."""
-    return cells[0].startswith(("#", "```"))
+    """A comment, or what Markdown and a database's client put around a table."""
+    return cells[0].startswith(("#", "```")) or (len(cells) == 1 and bool(_FRAME.fullmatch(cells[0])))
 
 
 def mostly(test: Callable[[Any], object], cells: Sequence[Any]) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from sentinel.ingest.formats.identifiers import Role, may_be_clock, role_of, tells_devices_apart, words_of
 
 # Where a table has several, the earlier name wins.
-ENTITY = ("entity", "host", "hostname", "instance", "server", "machine", "node", "device")
-METRIC = ("metric", "metricname", "series", "field", "variable", "measurement", "name", "key")
-VALUE = ("value", "metricvalue", "val", "reading")
+ENTITY = ("entity", "host", "hostname", "computer", "instance", "server", "machine", "node", "device")
+METRIC = ("metric", "metricname", "series", "countername", "field", "variable", "measurement", "name", "key")
+VALUE = ("value", "metricvalue", "countervalue", "val", "reading")
 TIME_NAME = re.compile(r"(.*\.)?[_@]?(time|time[ _]?stamp|date[ _/]?time|ts|t|date|epoch)(\s*[(\[].*)?", re.IGNORECASE)
 
 _HINT_OF_TIME = re.compile(

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from sentinel.ingest.decode.left_out import SeriesPatterns
 from sentinel.ingest.formats.identifiers import role_of, tells_devices_apart
 from sentinel.ingest.tables.column_names import METRIC, VALUE, entity_column, named
 from sentinel.ingest.tables.key_columns import item_columns, telling_columns
@@ -19,6 +20,7 @@ class Roles:
     metric: str | None
     tags: tuple[str, ...]  # further columns without which rows of one time could not be told apart
     values: tuple[str, ...]
+    identifiers: tuple[str, ...]  # columns of numbers that are left out for their names
 
     @property
     def keys(self) -> list[str]:
@@ -55,7 +57,11 @@ def find_roles(table: Table, time: TimeColumn) -> Roles:
         metric = tags.pop(0)
     if metric:
         numbers = _filled(table, numbers) or numbers
-    return Roles(entity, metric, tuple(tags), (*numbers, *asked))
+    unused = [name for name in words if name not in (entity, metric, *tags) and table.first.sample(name)]
+    identifiers, patterns = list(filter(table.holds_numbers, unused)), SeriesPatterns(table.options.keep_series)
+    kept = [name for name in identifiers if name in patterns]
+    left_out = tuple(name for name in identifiers if name not in patterns)
+    return Roles(entity, metric, tuple(tags), (*numbers, *asked, *kept), left_out)
 
 
 def _is_bookkeeping(table: Table, time: TimeColumn, name: str) -> bool:

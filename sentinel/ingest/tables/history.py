@@ -47,7 +47,8 @@ class FileHistory:
             elif holds_readings(source.head):
                 yield from TelegrafFile(source, zone, self.name, options.entity_column).batches(arrived)
             else:
-                yield from table_batches(source, options, zone, self.name, arrived)
+                for indexed in table_batches(source, options, zone, self.name, arrived):
+                    yield indexed._replace(left_out=frozenset(source.left_out))
 
 
 def file_histories(paths: list[Path], options: ReadOptions) -> list[FileHistory]:

@@ -19,3 +19,4 @@ class IndexedBatch(NamedTuple):
     progress: float  # the share of the history that is given with this batch
     repeated: int = 0  # values left out of the batch, as their series already had one at that time
     has_identifiers: bool = False  # and clocks among its series, which the daemon would leave out
+    left_out: frozenset[str] = frozenset()  # the columns that the reader itself took for such

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sentinel.ingest.decode.device_topics import names_a_quantity
 from sentinel.ingest.formats.identifiers import role_of
 from sentinel.ingest.tables.column_names import names_an_item
 from sentinel.ingest.tables.numbers import NumberColumn
@@ -22,9 +23,11 @@ def item_columns(
     readings = set(numbers)
     words = [name for name in candidates if name not in readings][:50]
     found = _dividing(table, known, [name for name in words if names_an_item(name)])
-    for name in words + [name for name in candidates if name in readings and names_an_item(name)][:10]:
+    named = [name for name in candidates if name in readings and names_an_item(name)][:10]
+    unfamiliar = [name for name in candidates[:10] if name in readings and name not in named]
+    for name in words + named + [name for name in unfamiliar if all(map(str.isdigit, table.first.sample(name)))]:
         others = [other for other in numbers[:10] if other != name]
-        if name not in found and _takes_turns(table, time, known + found, name, others):
+        if name not in found and _takes_turns(table, time, known + found, name, others, name in unfamiliar):
             found.append(name)
     return found
 
@@ -56,26 +59,46 @@ def _counts_rows(cells: pa.Array) -> bool:
     return len(cells.unique()) == len(cells)
 
 
-def _takes_turns(table: Table, time: TimeColumn, known: list[str], name: str, numbers: list[str]) -> bool:
-    """Whether a column's values alternate over time, each at a steady pace or with readings of its own."""
+def _takes_turns(
+    table: Table, time: TimeColumn, known: list[str], name: str, numbers: list[str], may_measure: bool
+) -> bool:
+    """Whether a column's values alternate over time, each at a steady pace or with readings of its own.
+
+    A state or a cycle does so too, so a column that `may_measure` must show more: that the rows keep no pace without
+    it, that the file is sorted by it, or that its values are as odd as serial numbers.
+    """
     first = table.first
     if len(set(first.sample(name))) < 2 or 2 * len(first.text(name).unique()) > len(first):
         return False
     times = time.read(first, report=False)[0]
     coarse, fine = first.kinds(known), first.kinds([*known, name])
     (before, after), (own_before, own_after) = _successions(times, coarse), _successions(times, fine)
-    if len(own_before) < 4 or np.mean(fine[before] != fine[after]) < 0.2:
+    turns = fine[before] != fine[after]
+    if len(own_before) < 4 or np.mean(turns) < 0.2:
         return False
-    steps = times[own_after] - times[own_before]
-    usual = np.median(steps)
-    if usual > 1.4 * np.median(times[after] - times[before]) and np.mean(abs(steps - usual) <= usual / 10) >= 0.8:
-        return True
+    steps, mixed_steps = times[own_after] - times[own_before], times[after] - times[before]
+    if np.median(steps) > 1.4 * np.mean(mixed_steps.clip(max=steps.max())) and _are_steady(steps):
+        is_sorted_by_it = np.mean((fine[1:] != fine[:-1]) & (coarse[1:] == coarse[:-1])) < np.mean(turns) / 4
+        if not may_measure or is_sorted_by_it or not _are_steady(mixed_steps):
+            return True
+    if may_measure and (names_a_quantity(name) or not all(map(_is_like_a_serial, first.sample(name)))):
+        return False
     for column in numbers:
         values, _ = NumberColumn(table.decimal).read(first.columns[column])
         own, mixed = (abs(values[b] - values[a]) for a, b in ((own_before, own_after), (before, after)))
         if 0 < 5 * np.nansum(own) / len(own) < np.nansum(mixed) / len(mixed):  # a reading, not the label as a number
             return True
     return False
+
+
+def _is_like_a_serial(digits: str) -> bool:
+    """Unlike a setting or a size, which is round."""
+    return 4 < len(digits) < 30 and digits.isdecimal() and int(digits) % 100 > 0 and int(digits) % 256 > 0
+
+
+def _are_steady(steps: NDArray[np.float64]) -> bool:
+    usual = np.median(steps)
+    return bool(np.mean(abs(steps - usual) <= usual / 10) >= 0.8)
 
 
 def _successions(times: NDArray[np.float64], kinds: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

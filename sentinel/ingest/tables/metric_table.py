@@ -51,6 +51,7 @@ class MetricTable:
             raise NoNumbersError(
                 f"{table.source.label} has no column of numbers beside its times ({table.listed_names})"
             )
+        table.source.left_out.update(self._roles.identifiers)
         self._shapes: list[Shape] = []
         self._measured: dict[str, set[int]] = {}  # by column, the shapes that have had a number in it
         self._shape_ids: dict[tuple[str, ...], int] = {}

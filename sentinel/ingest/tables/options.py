@@ -25,6 +25,7 @@ class ReadOptions:
     time_column: str | None = None
     entity_column: str | None = None
     series_columns: tuple[str, ...] = ()  # measurements, whatever their names say
+    keep_series: tuple[str, ...] = ()  # patterns of the identifiers that are wanted as series
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

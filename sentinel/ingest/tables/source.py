@@ -76,6 +76,7 @@ class Source(ExitStack):
         self.path = path
         self.label = "standard input" if path == STDIN else str(path)
         self.on_fault = on_fault
+        self.left_out: set[str] = set()  # columns of numbers that measure nothing
         self.counted_in = "line"
         self.progress = 0.0  # the share of the file that the latest reader has passed
         self._encoding = encoding

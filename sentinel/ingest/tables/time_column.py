@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sentinel.common.errors import UserError
+from sentinel.ingest.decode.device_topics import names_a_quantity
 from sentinel.ingest.formats.identifiers import may_be_clock, role_of
 from sentinel.ingest.formats.times import epoch_seconds
 from sentinel.ingest.tables.cell_kinds import CLOCK, DATE, mostly
@@ -180,7 +181,8 @@ def _may_be_times(table: Table, name: str) -> bool:
     if re.fullmatch(r"column\d+", name):
         return not len(steps) or bool(np.median(steps) <= 32 * 86400)
     usual = float(np.median(steps)) if len(steps) > 1 else np.inf
-    return usual <= 86400 and bool(np.mean(abs(steps / usual - 1) < 0.1) > 0.8)
+    jitter = min(usual / 10, max(1.5, usual / 1000))  # a timer is off by a second, and a counter by a share
+    return usual <= 86400 and not names_a_quantity(name) and bool(np.mean(abs(steps - usual) < jitter) > 0.8)
 
 
 def _cause(table: Table, unreadable: list[str]) -> str:

@@ -623,3 +623,41 @@ def test_keys_that_keep_changing_take_linear_time(read):
         return time.process_time() - began
 
     assert seconds(6000) < 8 * seconds(1500)
+
+
+@pytest.mark.parametrize(
+    ("ids", "delays", "is_sorted_by_id"),
+    [((3, 4), (0, 7), False), ((3, 4), (0, 30), True), ((41412301, 39897587), (0, 30), False)],
+)
+def test_an_unfamiliar_column_of_ids_tells_devices_apart(read, ids, delays, is_sorted_by_id):
+    rows = [(t + delay, id, value) for t, *both in ROWS for id, delay, value in zip(ids, delays, both, strict=True)]
+    rows.sort(key=lambda row: row[is_sorted_by_id])
+    found = read("time,mote,c\n" + "".join("{},{},{}\n".format(*row) for row in rows))
+    assert {name: [value for _, value in pairs] for name, pairs in found.items()} == {
+        f"{ids[0]} c": A,
+        f"{ids[1]} c": B,
+    }
+
+
+@pytest.mark.parametrize("states", [(0, 1), (1, 2, 3), (1596, 2394), (15000, 30000), (1 << 20, 1 << 21)])
+def test_a_state_that_takes_turns_stays_a_series(read, states):
+    rows = (f"{START + 60 * at},{state},{state * 9 + at % 7 / 9}\n" for at, state in enumerate(states * 20))
+    assert set(read("time,stage,power\n" + "".join(rows))) == {"file stage", "file power"}
+
+
+@pytest.mark.parametrize(("name", "noise"), [("odometer", 100), ("rx_bytes", 0)])
+def test_a_steady_counter_in_the_first_column_is_no_time(read, name, noise):
+    dice = random.Random(1)
+    with pytest.raises(UserError, match="no column of times"):
+        read(f"{name},c\n" + "".join(f"{START + 6000 * at + dice.randint(0, noise)},1\n" for at in range(60)))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "footer"),
+    [
+        (" time | c \n------+---", " {d} | {a}", "(5 rows)"),
+        ("+--+--+\n| time | c |\n+--+--+", "| {d} | {a} |", "+--+--+"),
+    ],
+)
+def test_a_table_as_a_database_s_client_prints_it(read, header, row, footer):
+    assert read(f"{text(header, row).rstrip()}\n{footer}\n") == expected(["file c"])
