@@ -207,8 +207,8 @@ def _joined(fields: list[_Field]) -> list[_Field]:
     joined: list[_Field] = []
     for field in fields:
         last = joined[-1] if joined else _Field("", "")
-        if last.name == field.name and last.name in ("time", "time_utc") and len(last.then) == 1:
-            joined[-1] = _Field(last.name, field.then, last.spaces + field.spaces + last.then.isspace())
+        if last.name == field.name and last.name in ("time", "time_utc") and len(last.then.strip()) <= 1:
+            joined[-1] = _Field(last.name, field.then, last.spaces + field.spaces + sum(map(str.isspace, last.then)))
         elif last.name and field.name and not last.then:
             name = last.name if last.name in _PARTS else field.name
             joined[-1] = _Field(name, field.then, last.spaces + field.spaces)

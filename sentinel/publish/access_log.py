@@ -58,7 +58,7 @@ def publish_log(
             courier.await_daemon()
             while not signals.stop:
                 if block := follower.read():
-                    courier.deliver(follower.name_block(), block.lstrip(b"\0"))
+                    courier.deliver(follower.name_block(), block.lstrip(b"\0"), follower.header)
                 else:
                     time.sleep(_POLL_SECONDS)
                 follower.commit()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
+from sentinel.ingest.access_logs.text_lines import header_after
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.stamps import CONFIRMATIONS, Stamp
 
@@ -53,9 +54,10 @@ class Courier:
             log.info("a daemon reads %s now", self._topic)
         self._has_heard = True
 
-    def deliver(self, name: str, lines: bytes) -> None:
+    def deliver(self, name: str, lines: bytes, header: bytes = b"") -> None:
         """The same lines under the same name count once, however often they are sent."""
-        messages = {_digest(f"{name} {start} {len(part)}", 16): part for start, part in _parts(lines, self._part_bytes)}
+        parts = _parts(lines, self._part_bytes, header)
+        messages = {_digest(f"{name} {start} {len(part)}", 16): part for start, part in parts}
         self._expect(messages if self._sender else ())
         while messages:
             for id, part in messages.items():
@@ -101,10 +103,14 @@ def _digest(text: str, digits: int) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:digits]
 
 
-def _parts(lines: bytes, size: int) -> Iterator[tuple[int, bytes]]:
-    """Whole lines and where they start, except that one longer than `size` is cut."""
+def _parts(lines: bytes, size: int, header: bytes) -> Iterator[tuple[int, bytes]]:
+    """Whole lines and where they start, except that one longer than `size` is cut.
+
+    Each part of a W3C log begins with its `#Fields` line, so that any daemon can read it, also after a restart.
+    """
     start = 0
     while start < len(lines):
-        end = lines.rfind(b"\n", start, start + size) + 1 or start + size
-        yield start, lines[start:end]
-        start = end
+        limit = start + max(size - len(header), size // 2)
+        end = lines.rfind(b"\n", start, limit) + 1 or limit
+        yield start, header + lines[start:end]
+        start, header = end, header_after(lines[start:end], header)

@@ -1,5 +1,6 @@
 """Turns the MQTT messages on `visitors/SITE` into a batch of requests for each site."""
 
+import logging
 import re
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -7,6 +8,8 @@ from datetime import tzinfo
 import msgspec
 
 from sentinel.common.requests import TOPIC_PREFIX, Requests
+from sentinel.common.throttle import Throttle
+from sentinel.ingest.access_logs.files import NO_STATUS, lacks_statuses
 from sentinel.ingest.access_logs.parser import AccessParser
 from sentinel.ingest.access_logs.repeats import Repeats, Restored, receipt_for
 from sentinel.ingest.decode.rejections import Rejections
@@ -15,6 +18,8 @@ from sentinel.ingest.formats.names import valid_name
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.stamps import Stamp, split_stamp
 from sentinel.visitors.settings import VisitorSettings
+
+log = logging.getLogger(__name__)
 
 MAX_SITE_CHARS = 255
 
@@ -27,6 +32,7 @@ class AccessDecoder:
         self._parser = AccessParser(settings, zone)
         self._rejections = rejections
         self._max_bytes = max_bytes
+        self._status_warnings = Throttle(86400.0)
         self._key = settings.hash_key or ""
         # After a reconnection, a broker sends again whatever it has no acknowledgement of, learned or not.
         self.repeats, self.restored = Repeats(), Restored()
@@ -64,6 +70,8 @@ class AccessDecoder:
                 detail = "neither a line of an access log nor a JSON event with a visitor"
                 self._rejections.record("unreadable_request", topic, detail, len(unreadable))
             if requests:
+                if lacks_statuses(requests) and self._status_warnings.allows():
+                    log.warning("%.200r: %s", topic, NO_STATUS)
                 requests.digests, requests.message_id = b"".join(receipts), bytes.fromhex(id)
                 batches.append(requests)
         return batches

@@ -1,10 +1,15 @@
-"""Docker's and the journal's JSON around a line that a server wrote."""
+"""The JSON that Docker, the journal and log shippers put around a line that a server wrote."""
 
 import re
 
 import msgspec
 
 _ENVELOPE = re.compile(rb'\{(?<![^\n]\{)(?:"log": ?"[^\n]*"stream": ?"|[^\n]*"__CURSOR" ?:)[^\n]*')
+# A shipper's JSON may have the request's fields too, so it is opened only for a line in the common format.
+_SHIPPED = re.compile(
+    rb'^\{[^\n]*?"(?:log|message|textPayload)": ?("[^\s"]++ - [^\s"]++ \[[^]"\n]++\] \\"(?:[^"\\\n]++|\\.)*+")[^\n]*',
+    re.MULTILINE,
+)
 
 
 class _Envelope(msgspec.Struct, gc=False):
@@ -13,11 +18,21 @@ class _Envelope(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Envelope).decode
+_decode_text = msgspec.json.Decoder(str).decode
 
 
 def unwrapped(block: bytes) -> bytes:
     """With the same number of lines."""
-    return _ENVELOPE.sub(_content, block) if b'{"log":' in block or b'"__CURSOR"' in block else block
+    if b'{"log":' in block or b'"__CURSOR"' in block:
+        block = _ENVELOPE.sub(_content, block)
+    return _SHIPPED.sub(_shipped_line, block) if b"\\" in block and b'] \\"' in block else block
+
+
+def _shipped_line(match: re.Match[bytes]) -> bytes:
+    try:
+        return _decode_text(match[1]).encode().translate(None, b"\r\n")
+    except ValueError:
+        return match[0]
 
 
 def _content(match: re.Match[bytes]) -> bytes:

@@ -17,7 +17,8 @@ import msgspec
 
 from sentinel.common.atomic_write import replacing
 from sentinel.common.errors import UserError
-from sentinel.ingest.access_logs.files import open_log
+from sentinel.ingest.access_logs.files import blocks, open_log
+from sentinel.ingest.access_logs.text_lines import HEADER, header_after
 from sentinel.ingest.tables.source import DAMAGED_GZIP
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class _Reader:
         self._unfinished = b""
         self.start = self._stream.read(_START_BYTES)
         self.offset, self.owed, self.grew_at = offset, owed, time.monotonic()
+        self.header: bytes | None = None  # the `#Fields` line in force at the offset, once it has been sought
 
     @property
     def place(self) -> _Place:
@@ -88,6 +90,19 @@ class _Reader:
             return block
         return b""
 
+    def header_before(self, block: bytes) -> bytes:
+        """The `#Fields` line in force where the latest block begins. Ask for every block."""
+        header, left = self.header or b"", self.offset - len(block)
+        if self.header is None and HEADER in self.start:
+            self._stream.seek(0)
+            with suppress(*DAMAGED_GZIP):
+                for earlier in blocks(self._stream):
+                    header = header_after(earlier[:left], header)
+                    if (left := left - len(earlier)) <= 0:
+                        break
+        self.header = header_after(block, header)
+        return header
+
     def close(self) -> None:
         self._cleanup.close()
 
@@ -104,6 +119,7 @@ class Follower:
         self._current: _Reader | None = None
         self._surveyed: dict[Path, int] | None = None
         self._latest: tuple[_Reader, _Block]
+        self.header = b""  # the `#Fields` line in force where the latest block begins
         self._saved = self._load()
         first_run = (_Place.of(_start_of(sibling), None) for sibling in self._siblings())
         self._closed = list(first_run if self._saved is None else self._saved)  # the places that have no reader
@@ -124,6 +140,7 @@ class Follower:
             if block := reader.read():
                 name = owed.name if owed and owed.size == len(block) else secrets.token_hex(8)
                 self._latest = reader, _Block(name, len(block))
+                self.header = reader.header_before(block)
                 return block
             has_lingered = reader is not self._current and time.monotonic() - reader.grew_at > _LINGER
             if has_lingered and self._current and self._current.offset:

@@ -12,11 +12,12 @@ import numpy as np
 from sentinel.common.requests import MAX_NUMBERS
 from sentinel.ingest.access_logs.fields import Fields, read_amount
 from sentinel.ingest.access_logs.json_keys import OMITS_EMPTY, find_keys
+from sentinel.ingest.access_logs.key_values import named_fields
 from sentinel.ingest.access_logs.spans import Indexes, Spans, code_values, joined
 from sentinel.ingest.access_logs.targets import read_targets
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.rejections import RejectedError
-from sentinel.ingest.formats.json_values import flatten, load_documents
+from sentinel.ingest.formats.json_values import Arrays, flatten, load_documents
 from sentinel.ingest.formats.names import path_step, valid_name
 from sentinel.ingest.formats.numbers import to_number
 
@@ -110,6 +111,9 @@ class JsonLines:
         return read, fields, numbers
 
     def _read(self, text: bytes) -> tuple[Line, Numbers] | None:
+        if not text.startswith(b"{"):
+            result = self._read_object(named_fields(text)) if text.count(b"=") + text.count(b"\t") > 2 else None
+            return result if result and result[0][3] and not isinstance(result[0][0], Id) else None
         for at, read in enumerate(self._recent):
             try:
                 alike = read(text)
@@ -134,10 +138,10 @@ class JsonLines:
         if not _NESTED.isdisjoint(map(type, tree.values())):
             if "request" in tree and (line := _read_caddy(_convert_caddy, tree)):  # spaced unlike Caddy's own
                 return line, []
-            document = flatten(tree)
+            document = flatten(tree, Arrays(splits=False))
         keys = tuple(document)
         if keys not in self._layouts.entries:
-            self._layouts.put(keys, _layout(tree, keys, self._needs_times), 200 * len(keys) + sum(map(len, keys)))
+            self._layouts.put(keys, _layout(tree, document, self._needs_times), 200 * len(keys) + sum(map(len, keys)))
         layout = self._layouts.entries[keys]
         if layout is None:
             return None
@@ -165,8 +169,8 @@ def _read_caddy(decode: Callable[[Any], _Caddy], source: object) -> Line | None:
     return (peer, entry.ts, request.method, request.uri, entry.status, entry.size, *told) if peer else None
 
 
-def _layout(document: dict[str, Any], keys: tuple[str, ...], needs_times: bool) -> _Layout | None:
-    found = find_keys(keys)
+def _layout(document: dict[str, Any], leaves: dict[str, Any], needs_times: bool) -> _Layout | None:
+    keys, found = tuple(leaves), find_keys(leaves)
     is_log = bool(found["address"] and found["target"] and not found["visitor"])
     ids = [] if is_log else found["visitor"] + found["user"]
     clients = ids or found["address"]

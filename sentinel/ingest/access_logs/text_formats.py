@@ -17,6 +17,18 @@ _SERVERS = [
     # nginx, Apache, ingress-nginx, Traefik, Varnish and many more
     f"$remote_addr - $remote_user {_COMBINED}",
     f"$remote_addr - $remote_user {_COMMON}",
+    # with the host before the request, and with a quoted status, as many guides to nginx have them
+    f"$remote_addr - $remote_user {_COMBINED.replace(']', '] $host')}",
+    f"$remote_addr - $remote_user {_COMBINED}".replace("$status", '"$status"'),
+    # Apache's ssl_request_log, and Cloud Foundry's router
+    '[$time_local] $remote_addr $protocol $cipher "$request" $body_bytes_sent',
+    '$host - [$time] "$request" $status $number $bytes_sent "$http_referer" "$http_user_agent" "$peer" "$target" '
+    'x_forwarded_for:"$remote_addr"',
+    # Gin
+    '[GIN] $time - $time | $status | $text | $remote_addr | $request_method "$request_uri"',
+    # uWSGI
+    "[pid: $text] $remote_addr ($user) {$text} [$time] $request_method $request_uri => generated $bytes_sent bytes "
+    "$text (HTTP/$version $status)",
     # AWS: application and classic load balancers, and S3
     f'$type $time {_BALANCER} "$http_user_agent"',
     f'$time {_BALANCER} "$http_user_agent"',

@@ -1,6 +1,7 @@
 """Lines of text, in a known format, the user's own, or the one that a W3C log's `#Fields` line declares."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -12,12 +13,12 @@ from numpy.typing import NDArray
 from sentinel.common.log_format import Part, parse_format
 from sentinel.common.networks import packed_address
 from sentinel.ingest.access_logs.fields import Fields
-from sentinel.ingest.access_logs.scanner import JSON, Scanned, Scanner
+from sentinel.ingest.access_logs.scanner import Scanned, Scanner
 from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values
 from sentinel.ingest.access_logs.targets import Targets, read_targets
 from sentinel.ingest.access_logs.text_formats import KNOWN, KNOWN_BESIDE_A_HEADER
 
-_HEADER = b"#Fields:"
+HEADER = b"#Fields:"
 _MAX_HEADERS = 16  # different ones in a block
 _MAX_HEADER_BYTES = 4096
 _EXTRA_FIELD = re.compile(r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"|([^\s"=,]++(?:,[ ]?[^\s"=,]++)*+)')
@@ -27,7 +28,7 @@ class Read(NamedTuple):
     rows: Indexes  # of the lines that were read
     fields: Fields
     other_format: int  # how many of them did not fit the user's own format
-    json_rows: Indexes
+    json_rows: Indexes  # and those that fit no format, since they may name their fields as JSON does
     json_lines: Spans  # theirs, without prefixes
 
 
@@ -35,7 +36,7 @@ def by_header(block: bytes, lines: Spans, comments: Indexes, header: bytes) -> I
     """The rows under each `#Fields` line, ending with the latest. `header` is the one in force at the start."""
     headers, starts = [header], [0]
     for row, (start, end) in zip(comments.tolist(), lines[comments].tolist(), strict=True):
-        if block.startswith(_HEADER, start) and end - start <= _MAX_HEADER_BYTES:
+        if block.startswith(HEADER, start) and end - start <= _MAX_HEADER_BYTES:
             headers.append(block[start:end])
             starts.append(row)
     distinct = list(dict.fromkeys(reversed(headers)))[:_MAX_HEADERS]
@@ -45,10 +46,17 @@ def by_header(block: bytes, lines: Spans, comments: Indexes, header: bytes) -> I
         yield distinct[kind], np.flatnonzero(kind_of_row == kind)
 
 
+def header_after(lines: bytes, header: bytes) -> bytes:
+    """The `#Fields` line that is in force after these lines, with its line end. `header` was before them."""
+    start = lines.rfind(b"\n" + HEADER) + 1
+    end = lines.find(b"\n", start, start + _MAX_HEADER_BYTES) + 1
+    return lines[start:end] if end and lines[start:end].removeprefix(BOM_UTF8).startswith(HEADER) else header
+
+
 def read_lines(block: bytes, lines: Spans, log_format: str, header: bytes, with_forwarded: bool) -> Read:
     scanner = _scanner(log_format, header)
     scanned = scanner.scan(block, lines)
-    rows, in_json = np.flatnonzero(scanned.formats >= 0), np.flatnonzero(scanned.formats == JSON)
+    rows, in_json = np.flatnonzero(scanned.formats >= 0), np.flatnonzero(scanned.formats < 0)
     others = int((scanned.formats >= scanner.own).sum()) if log_format and scanner.own else 0
     fields = _fields(block, scanned, rows, with_forwarded)
     return Read(rows, fields, others, in_json, scanned.parts[in_json, Part.MESSAGE])

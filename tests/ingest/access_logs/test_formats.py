@@ -5,12 +5,18 @@
 import json
 import random
 import time
+from datetime import UTC
 
 import pytest
 
 from sentinel.common.requests import Mark
+from sentinel.ingest.access_logs.decoder import AccessDecoder
+from sentinel.ingest.access_logs.follow import Follower
 from sentinel.ingest.access_logs.history import LogHistory
 from sentinel.ingest.access_logs.parser import MAX_LINE_BYTES, AccessParser
+from sentinel.ingest.decode.rejections import Rejections
+from sentinel.ingest.mqtt.message import Message
+from sentinel.publish.courier import _parts
 from sentinel.visitors.settings import VisitorSettings
 from tests.ingest.access_logs.test_parser import WHEN, one, parse, rows
 from tests.support.traffic import NOW
@@ -92,6 +98,26 @@ LINES = {
     "bunny": (f"MISS|404|{WHEN}000|512|390|{IP}|{FROM}|{URL}|DE|{AGENT}|322b|DE", "m"),
     "heroku": (f"2026-09-21T14:13:20.000000+00:00 heroku[router]: {HEROKU}", "ra"),
     "heroku's drain": (f"<158>1 {ISO} host heroku router - {HEROKU}", "ra"),
+    "host before the request": (COMBINED.replace("] ", "] shop.example "), ""),
+    "quoted status": (COMBINED.replace("404", '"404"'), ""),
+    "cloud foundry": (
+        f'shop.example - [{ISO}] {REQUEST} 404 0 512 "{FROM}" "{AGENT}" "10.0.0.1:4" "10.0.0.2:80" x_forwarded_for:"{IP}"',
+        "",
+    ),
+    "gin": (f'[GIN] 2026/09/21 - 14:13:20 | 404 |     367.6µs |    {IP} | POST     "{PATH}"', "ras"),
+    "uwsgi": (
+        f"[pid: 12|app: 0|req: 1/1] {IP} () {{34 vars in 600 bytes}} [Mon Sep 21 14:13:20 2026] POST {PATH} => generated 512 bytes in 3 msecs (HTTP/1.1 404) 2 headers in 80 bytes",
+        "ra",
+    ),
+    "logfmt": (
+        f'ts={ISO} remote_addr={IP} method=POST uri={PATH} status=404 bytes=512 referer={FROM} user_agent="{AGENT}"',
+        "",
+    ),
+    "ltsv": (
+        f"time:[{LOCAL}]\thost:{IP}\treq:POST {PATH} HTTP/1.1\tstatus:404\tsize:512\treferer:{FROM}\tua:{AGENT}",
+        "",
+    ),
+    "shipped": (json.dumps({"@timestamp": ISO, "host": {"name": "web"}, "message": COMBINED}), ""),
     "syslog": (f"<190>Sep 21 16:13:20 web nginx: {COMBINED}", ""),
     "syslog with exact times": (f"2026-09-21T16:13:29.1+02:00 web nginx[7]: {COMBINED}", ""),
     "syslog 5424": (f"<190>1 {ISO} web nginx - - - {COMBINED}", ""),
@@ -104,6 +130,51 @@ LINES = {
     "journal": (json.dumps({"_PID": "7", "__CURSOR": "s=1", "MESSAGE": COMBINED}), ""),
 }
 DOCUMENTS = {
+    "fluentd": (
+        {"host": IP, "user": None, "method": "POST", "path": PATH, "code": 404, "size": 512, "time": ISO},
+        "ra",
+    ),
+    "api gateway": (
+        {
+            "ip": IP,
+            "user": "-",
+            "requestTime": LOCAL,
+            "httpMethod": "POST",
+            "resourcePath": PATH,
+            "status": "404",
+            "responseLength": "512",
+        },
+        "ra",
+    ),
+    "vercel": (
+        {
+            "timestamp": WHEN * 1000,
+            "path": "/[slug]",
+            "proxy": {
+                "method": "POST",
+                "path": PATH,
+                "userAgent": [AGENT],
+                "referer": FROM,
+                "statusCode": 404,
+                "clientIp": IP,
+                "responseByteSize": 512,
+            },
+        },
+        "",
+    ),
+    "firewall": (
+        {
+            "timestamp": WHEN * 1000,
+            "responseCodeSent": 404,
+            "httpRequest": {
+                "clientIp": IP,
+                "headers": [{"name": "User-Agent", "value": AGENT}],
+                "uri": PATH,
+                "httpMethod": "POST",
+            },
+        },
+        "rs",
+    ),
     "traefik": (TRAEFIK | {"request_User-Agent": AGENT, "request_Referer": FROM}, ""),
     "cloudflare": (
         {
@@ -333,6 +404,28 @@ def test_a_header_holds_for_its_site_until_the_next_one():
     assert parser.parse("b", line, NOW).unreadable == [0]
 
 
+def test_a_followed_log_is_read_by_its_header_after_any_restart(tmp_path):
+    path, line = tmp_path / "log", f"2026-09-21 14:13:20 {IP} / 404 200\r\n".encode()
+    header = b"#Fields: date time c-ip cs-uri-stem %b\r\n"
+    statuses = []
+    for more in (header % b"sc-status sc-bytes" + line, line * 9 + header % b"sc-bytes sc-status" + line * 9, line):
+        with path.open("ab") as file:
+            file.write(more)
+        with Follower(path, tmp_path / "bookmark") as follower:
+            for _, part in _parts(follower.read(), 250, follower.header):
+                statuses += AccessParser(VisitorSettings()).parse("a", part, NOW).requests.columns["status"].tolist()
+            follower.commit()
+    assert statuses == [404] * 10 + [200] * 10
+
+
+@pytest.mark.parametrize(("status", "warnings"), [({}, 1), ({"status": 200}, 0)])
+def test_the_daemon_says_once_that_a_log_has_no_status(caplog, status, warnings):
+    decoder = AccessDecoder(VisitorSettings(), UTC, Rejections(), 1 << 20)
+    for _ in range(3):
+        assert decoder.decode([Message("visitors/a", json.dumps({"ip": IP, "uri": "/"} | status).encode())], NOW)
+    assert caplog.text.count("no status was found") == warnings
+
+
 def test_an_event_s_start_time_stays_one_of_its_numbers():
     assert one('{"visitor": "ann", "start_time": 5}')["numbers"] == {"start_time": 5}
 
@@ -386,7 +479,22 @@ def test_a_damaged_line_of_any_format_costs_no_other():
     assert rows(requests)[: len(alone)] == alone
 
 
-@pytest.mark.parametrize("piece", ["a - b [", "a ", '1 - [12345678] "', "at= method=", " ", "a|", "a, ", '{"log":"'])
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "a - b [",
+        "a ",
+        '1 - [12345678] "',
+        "at= method=",
+        " ",
+        "a|",
+        "a, ",
+        '{"log":"',
+        '{"log":"a - b [1] \\"',
+        'a="',
+        "[pid: ",
+    ],
+)
 def test_a_long_line_that_nearly_fits_is_refused_quickly(piece):
     parse(COMBINED)
     began = time.process_time()
