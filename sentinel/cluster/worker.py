@@ -78,6 +78,7 @@ class Worker(Service):
         loading = (f"loading partition {p.number}" for p in partitions if p.lease.held and p.number not in readers)
         return self._health(
             stalled=time.monotonic() - self._computed_at > _STALLED_AFTER,
+            halted=time.monotonic() - self._computed_at,
             problem=unconnected or next(loading, None),
             connected=unconnected is None,
             stores={number: partitions[number].status for number in readers},
@@ -135,7 +136,7 @@ class Worker(Service):
     async def _watchdog(self) -> None:
         while True:
             self._computed_at = await self._context.compute(time.monotonic)
-            await asyncio.sleep(_STALLED_AFTER / 20)
+            await asyncio.sleep(_STALLED_AFTER / 60)
 
     def _fixed_settings(self, new: Settings) -> Iterable[str]:
         return ["cluster"]

@@ -25,6 +25,7 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     labels: Labels = ()  # what describes the entity without identifying it, sorted by key
     has_device_clock: bool = False  # which may stand still, so that new values come with an old time
     has_buckets: bool = False  # it is a scrape with whole histograms, which are yet to be reduced
+    units: Labels = ()  # the names whose format declares one of `quantities.DECLARABLE`, each with it
 
 
 class Renaming(msgspec.Struct, array_like=True, gc=False):

@@ -76,6 +76,7 @@ class Daemon(Service):
         subscriber = self._subscriber
         return self._health(
             stalled=time.monotonic() - self._ticked > _STALLED_AFTER,
+            halted=time.monotonic() - self._ticked,
             problem=subscriber.problem,
             connected=subscriber.problem is None if self._settings.mqtt.enabled else None,
             stores={None: self._store.status} if self._store else {},

@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 from sentinel.common.errors import UserError
 from sentinel.engine.alerts.alert import Feedback
 from sentinel.ingest.decode.events import EventBody
-from sentinel.queries import alerts, changes, entities, events, forecasts, models, mutes, visitors
+from sentinel.queries import alerts, changes, entities, events, forecasts, inputs, models, mutes, visitors
 from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, QueryError, StateAccess
 from sentinel.serve.source import Source
@@ -105,7 +105,8 @@ def routes(source: Source) -> Blueprint:
 
     @api.get("/inputs")
     def show_inputs() -> Response:
-        return _as_json(source.inputs())
+        choice = _query_string(inputs.TopicChoice)
+        return _as_json(choice.arrivals(source.inputs(), source.ask(inputs.GetIntake())))
 
     @api.get("/status")
     def show_status() -> Response:

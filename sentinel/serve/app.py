@@ -1,6 +1,8 @@
 """The HTTP routes."""
 
-from flask import Flask, Response
+import math
+
+from flask import Flask, Response, request
 
 from sentinel.common.exposition import CONTENT_TYPE
 from sentinel.serve import api, backup, page, push
@@ -25,7 +27,8 @@ def make_app(source: Source, settings: HttpSettings) -> Flask:
 
     @app.get("/healthz")
     def alive() -> Response:
-        return _verdict("ingest has stalled" if source.health().stalled else None)
+        health, within = source.health(), request.args.get("within", math.inf, type=float)
+        return _verdict("ingest has stalled" if health.stalled or health.halted > within else None)
 
     @app.get("/readyz")
     def ready() -> Response:

@@ -30,6 +30,7 @@ class ClusterHealth:
 @dataclass(frozen=True, kw_only=True)
 class Health:
     stalled: bool  # the ingest loop has not come round for a long time
+    halted: float = 0.0  # seconds since it last did
     problem: str | None  # why it is not ready
     connected: bool | None  # None without a broker
     messages: int

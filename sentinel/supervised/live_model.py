@@ -141,7 +141,10 @@ class LiveModel:
         if value.is_integer() and name not in classes and words and 0 <= value < len(self.spec.info.outputs):
             return value
         if not value.is_integer() or (name not in classes and len(classes) >= MAX_LIVE_CLASSES):
-            raise UserError(f"the target {value:g} is no class; those are whole numbers, {MAX_LIVE_CLASSES} at most")
+            raise UserError(
+                f"the target {value:g} is no class; those are whole numbers, {MAX_LIVE_CLASSES} at most. "
+                'To predict an amount, use kind = "linear"'
+            )
         if name not in classes:
             if self.model and self.spec.learns:
                 self.model.add_classes([name])

@@ -1,25 +1,28 @@
 """The live models: batches in, events out. No I/O and no clock; the result does not depend on the batching."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from sentinel.common.quantities import unit_of
 from sentinel.common.samples import Batch, Labels, Shape
 from sentinel.common.series_names import answers_to, metric_of
+from sentinel.detector import counter
 from sentinel.supervised.drift import new_detector
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
 from sentinel.supervised.model import Model, ModelInfo
-from sentinel.supervised.pairing import Memory, Pairing
+from sentinel.supervised.pairing import Memory, Pairing, Reading
 from sentinel.supervised.spec import ModelSpec
 
 DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
 SeriesOf = Callable[[Shape], Sequence[tuple[str, Labels]]]  # the engine's name and labels for each name of a shape
+KindOf = Callable[[str, str], int]  # of an entity's series in the engine, as `counter` has them
 
 
 class Coefficient(msgspec.Struct, frozen=True, gc=False):
@@ -44,6 +47,9 @@ class ModelView(msgspec.Struct, frozen=True):
     drifts: int
     problem: str | None
     coefficients: list[Coefficient]
+    gathered: int  # rows, towards a first or a new model
+    missing: list[str]  # the series that have never come
+    rates: list[str]  # those that are taken as rates
 
 
 class SavedModel(msgspec.Struct):
@@ -65,17 +71,23 @@ class LiveModelsSnapshot(msgspec.Struct):
 
 class _Route(NamedTuple):
     spec: ModelSpec
-    columns: list[tuple[int, int, bool]]  # the place in the row, the series of the spec, and whether it is a counter
+    columns: list[tuple[int, int, int, int]]  # the place in the row, and the rest of a `Reading`
 
 
 class LiveModels:
     """Not thread-safe: a shell that reads it from other threads holds a lock."""
 
-    def __init__(self, specs: Sequence[ModelSpec], series_of: SeriesOf = lambda _: ()) -> None:
-        self._series_of = series_of
+    def __init__(
+        self,
+        specs: Sequence[ModelSpec],
+        series_of: SeriesOf = lambda _: (),
+        kind_of: KindOf = lambda *_: counter.GUESSED_GAUGE,
+    ) -> None:
+        self._series_of, self._kind_of = series_of, kind_of
         self.refused = 0  # rows of entities past a block's `max_entities`
         self.specs = {spec.block.name: spec for spec in specs}
         self._running: dict[str, dict[str, tuple[Pairing, LiveModel]]] = {name: {} for name in self.specs}
+        self.left_out: dict[str, set[str]] = {name: set() for name in self.specs}  # those entities, by model
         self._routes: dict[Shape, list[_Route]] = {}
         self._unused: set[Shape] = set()
 
@@ -108,12 +120,15 @@ class LiveModels:
                 first_row, first_value = end_row, end_value
         return events
 
-    def keep_only(self, entities: Container[str], now: float) -> list[ModelEvent]:
+    def keep_only(self, entities: Collection[str], now: float) -> list[ModelEvent]:
         """Drop the models of entities that have expired or were forgotten."""
         events = []
         for running in self._running.values():
             for entity in [entity for entity in running if entity not in entities]:
                 events += running.pop(entity)[1].close(now)
+        for name, left_out in self.left_out.items():
+            if len(left_out) > len(entities):  # only then, for it takes long
+                self.left_out[name] = left_out.intersection(entities)
         return events
 
     def close(self, entity: str, now: float) -> list[ModelEvent]:
@@ -126,10 +141,16 @@ class LiveModels:
         running = self._running[model]
         return sorted(running, key=lambda entity: not running[entity][1].status.alerting)
 
+    def unheard(self, model: str) -> list[str]:
+        """Its series that no entity has sent."""
+        pairings = [pairing for pairing, _ in self._running.get(model, {}).values()]
+        names = self.specs[model].series if model in self.specs else ()
+        return [name for at, name in enumerate(names) if not any(pairing.has_come(at) for pairing in pairings)]
+
     def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[ModelView]:
         """Of those that are still there. A model with more coefficients than that shows none."""
         running = self._running[model]
-        return [_view(running[entity][1], most_coefficients) for entity in entities if entity in running]
+        return [_view(*running[entity], most_coefficients) for entity in entities if entity in running]
 
     def views(self, most_coefficients: int = 100) -> list[ModelView]:
         return [view for item in self._running.items() for view in self.views_of(*item, most_coefficients)]
@@ -198,8 +219,7 @@ class LiveModels:
             if fnmatchcase(shape.entity, spec.block.entity) and (places := self._places(shape, spec.series)):
                 used = ((places[name], at, name) for at, name in enumerate(spec.series) if name in places)
                 columns = [
-                    (place, at, shape.names[place] in shape.counters or name in spec.block.counters)
-                    for place, at, name in used
+                    (place, at, self._kind(spec, shape, place, name), counter.hint_of(name)) for place, at, name in used
                 ]
                 routes.append(_Route(spec, columns))
         if routes:
@@ -208,22 +228,57 @@ class LiveModels:
             self._unused.add(shape)
         return routes
 
+    def _kind(self, spec: ModelSpec, shape: Shape, place: int, name: str) -> int:
+        if shape.names[place] in shape.counters or name in spec.block.counters:
+            return counter.COUNTER
+        # A file was fitted on its columns as they stood, and a class is no amount.
+        if (
+            spec.fitted
+            or shape.names[place] in shape.gauges
+            or (spec.info.classes is not None and name in spec.info.targets)
+        ):
+            return counter.GAUGE
+        known = self._series_of(shape)
+        return self._kind_of(shape.entity, known[place][0] if known else name)
+
     def _take(self, route: _Route, entity: str, time: float, row: Floats, batch: Batch) -> Iterator[ModelEvent]:
         spec, running = route.spec, self._running[route.spec.block.name]
-        samples = [(at, float(row[place]), counts) for place, at, counts in route.columns if math.isfinite(row[place])]
+        samples = [
+            Reading(at, float(row[place]), kind, hint)
+            for place, at, kind, hint in route.columns
+            if math.isfinite(row[place])
+        ]
         if not samples:
             return
         if entity not in running:
             if len(running) >= spec.block.max_entities:
                 self.refused += 1
+                self.left_out[spec.block.name].add(entity)
                 return
+            self.left_out[spec.block.name].discard(entity)
             self._start(spec, entity, spec.first_model())
         pairing, live = running[entity]
-        for joined in pairing.add(samples, time, batch.arrived, batch.catching_up):
-            yield from live.take(joined)
+        revisions, rows = pairing.revisions, list(pairing.add(samples, time, batch.arrived, batch.catching_up))
+        if pairing.revisions != revisions and not spec.fitted:  # what it has learned is of another quantity
+            yield from live.close(batch.arrived if math.isnan(time) else time)
+            running[entity] = pairing, (live := LiveModel(spec, entity, None))
+        for joined in rows:
+            yield from (_in_its_terms(event, spec, pairing) for event in live.take(joined))
 
 
-def _view(live: LiveModel, most_coefficients: int) -> ModelView:
+def _in_its_terms(event: ModelEvent, spec: ModelSpec, pairing: Pairing) -> ModelEvent:
+    """A rate is called one, and the usual range of what was never negative ends at zero."""
+    if not event.blame:
+        return event
+    [blamed] = event.blame
+    at = spec.series.index(blamed.series)
+    low = blamed.low if pairing.is_signed(at) else min(max(blamed.low, 0.0), blamed.high)
+    is_rate = pairing.is_rate(at)
+    blamed = msgspec.structs.replace(blamed, is_rate=is_rate, unit=unit_of(blamed.series, is_rate), low=low)
+    return msgspec.structs.replace(event, summary=str(blamed), blame=(blamed,))
+
+
+def _view(pairing: Pairing, live: LiveModel, most_coefficients: int) -> ModelView:
     status, grids = live.status, live.model.grids() if live.model else []
     typical = status.mean_square if status.classes else math.sqrt(status.mean_square)
     coefficients = {
@@ -243,4 +298,7 @@ def _view(live: LiveModel, most_coefficients: int) -> ModelView:
         drifts=status.drifts,
         problem=status.problem,
         coefficients=[Coefficient(*place, value) for place, value in coefficients.items()],
+        gathered=len(status.gathered),
+        missing=[name for at, name in enumerate(live.spec.series) if not pairing.has_come(at)],
+        rates=[name for at, name in enumerate(live.spec.series) if pairing.is_rate(at)],
     )

@@ -16,6 +16,7 @@ _KEPT = 1000  # samples of a series that may wait for another's
 _SAME_ROUND = 0.4  # of a cadence: samples this close were taken together
 _STALE_CADENCES, _STALE_SECONDS = 5, 10.0
 _PAUSE = 0.25  # seconds between samples without a time that end a round
+_OFTEN = 100  # falls, which no counter has
 _TICK = 1e-6  # between rounds that arrive at once
 
 
@@ -23,6 +24,13 @@ class Row(NamedTuple):
     time: float
     inputs: list[float]
     target: float | None
+
+
+class Reading(NamedTuple):
+    series: int
+    value: float
+    kind: int  # as `counter` has them; with a guess, its name and its behaviour tell, as they do in the engine
+    hint: int
 
 
 class _Line(msgspec.Struct):
@@ -60,6 +68,7 @@ class Pairing:
         for field, values in self._memory.clocks.items():
             self._clocks[field] = values
         self._records = list(self._clocks)
+        self.revisions = 0  # how often a series has turned out to be a counter, or none
         self._cadences: list[float] = self._clocks["cadence"].tolist()
 
     def memory(self) -> Memory:
@@ -67,26 +76,41 @@ class Pairing:
         self._memory.clocks = {field: self._clocks[field].astype(float).tolist() for field in fields}
         return self._memory
 
-    def add(
-        self, samples: Sequence[tuple[int, float, bool]], time: float, arrived: float, catching_up: bool
-    ) -> Iterator[Row]:
-        """Take one message's (series, reading, is a counter), and give the rows that are now complete."""
+    def add(self, samples: Sequence[Reading], time: float, arrived: float, catching_up: bool) -> Iterator[Row]:
+        """Take one message's readings, and give the rows that are now complete."""
         own_time = not math.isnan(time)
         if not own_time:
-            time = self._round([series for series, _, _ in samples], arrived)
-        for series, reading, is_counter in samples:
+            time = self._round([sample.series for sample in samples], arrived)
+        for series, reading, kind, hint in samples:
             record = self._records[series]
             if intake.fate_of(record, time, arrived, arrived) != intake.Fate.ACCEPTED:
                 continue
             if time < record["time"]:
                 self._forget_after(time)
-            record["kind"] = counter.COUNTER if is_counter else counter.GAUGE
+            was_counter = self.is_rate(series)
+            if kind >= counter.GAUGE:
+                record["kind"] = kind
+            elif record["kind"] >= counter.GAUGE:  # it is no longer declared, and the engine has watched it meanwhile
+                record["kind"], record["falls"] = kind, _OFTEN * (kind == counter.GUESSED_GAUGE)
+            record["hint"] = hint
             intake.take(record, reading, time, own_time, catching_up)
+            if self.is_rate(series) != was_counter and record["samples"] > 1:
+                self.revisions += 1
+                self._forget_after(-math.inf)
             self._cadences[series] = float(record["cadence"])
             if record["has_value"]:
                 self._keep(series, time, float(record["value"]))
         yield from self._resolve(self._memory.questions, min(filter(None, self._cadences[:-1]), default=0.0))
         yield from self._resolve(self._memory.examples, self._cadences[-1])
+
+    def is_rate(self, series: int) -> bool:
+        return bool(counter.as_guess(self._clocks["kind"].item(series)))
+
+    def is_signed(self, series: int) -> bool:
+        return bool(self._clocks["signed"].item(series))
+
+    def has_come(self, series: int) -> bool:
+        return bool(self._clocks["samples"].item(series))
 
     def _round(self, series: list[int], arrived: float) -> float:
         """Samples without a time share one, until a series repeats or there is a pause."""
@@ -104,7 +128,7 @@ class Pairing:
         return memory.round_time
 
     def _forget_after(self, time: float) -> None:
-        """A wrong clock has been set right."""
+        """A wrong clock has been set right, or what was kept is of another quantity."""
         memory = self._memory
         for times, values in zip(memory.times, memory.values, strict=True):
             kept = bisect_right(times, time)

@@ -5,8 +5,10 @@ from functools import partial
 
 import msgspec
 
+from sentinel.common.records import NOBODY
 from sentinel.common.samples import Batch
 from sentinel.common.text import printable
+from sentinel.detector import counter
 from sentinel.engine.alerts.alert import Alert, Event
 from sentinel.engine.alerts.episode import BLAMED
 from sentinel.engine.commands import Command, Forget, ModelAlert, NameCause, Tick
@@ -44,8 +46,8 @@ class Taught:
         snapshot = snapshot or TaughtSnapshot()
         self._engine, self._firing = engine, snapshot.firing
         self.declared, self.causes = snapshot.declared, snapshot.causes
-        self.models = LiveModels(self.declared.specs(), engine.series_of)
-        self._namings = engine.namings
+        self.models = self._live_models()
+        self._routed_by = engine.namings, engine.registry.settings
         self._left_over = self.models.restore(snapshot.models, arrays, 0.0) if arrays else []
 
     def snapshot(self) -> tuple[TaughtSnapshot, dict[str, Floats]]:
@@ -54,12 +56,13 @@ class Taught:
         return TaughtSnapshot(self.declared, models, self.causes, self._firing), arrays
 
     def declare(self, declared: DeclaredModels, now: float) -> list[Event]:
-        before, self.declared, self.models = self.models, declared, LiveModels(declared.specs(), self._engine.series_of)
+        before, self.declared = self.models, declared
+        self.models = self._live_models()
         return self._update_alerts(self.models.restore(*before.snapshot(), now), now)
 
     def feed(self, batch: Batch) -> list[Event]:
-        if self._namings != self._engine.namings:
-            self._namings = self._engine.namings
+        if self._routed_by != (latest := (self._engine.namings, self._engine.registry.settings)):
+            self._routed_by = latest
             self.models.forget_routes()
         return self._update_alerts(self.models.feed(batch, self._engine.in_maintenance), batch.arrived)
 
@@ -88,6 +91,15 @@ class Taught:
 
     def add_likely_causes(self, events: list[Event]) -> list[Event]:
         return self._engine.alerts.add_likely_causes(events, self._guess) if events and self.causes.examples else events
+
+    def _live_models(self) -> LiveModels:
+        registry = self._engine.registry
+
+        def kind_of(entity: str, series: str) -> int:
+            slot = registry.find(entity, series)
+            return counter.GUESSED_GAUGE if slot == NOBODY else int(registry.series["kind"][slot])
+
+        return LiveModels(self.declared.specs(), self._engine.series_of, kind_of)
 
     def _guess(self, alert: Alert) -> str | None:
         return (

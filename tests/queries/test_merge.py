@@ -7,9 +7,12 @@ import msgspec
 import pytest
 
 from sentinel.cluster.scatter import view_type
+from sentinel.engine.commands import Mute, Pause
 from sentinel.queries.alerts import GetAlertCharts, ListAlerts
 from sentinel.queries.entities import GetEntity, GetEntityCharts, ListEntities, StartMaintenance
+from sentinel.queries.inputs import GetIntake
 from sentinel.queries.models import ListModels
+from sentinel.queries.mutes import ListMutes
 from sentinel.queries.query import Query, QueryError
 from sentinel.queries.visitors import GetVisitor, ListVisitors
 from tests.support.source import EngineSource
@@ -23,13 +26,16 @@ def states():
     """The whole, and then its two partitions."""
     whole, *parts = states = [EngineSource() for _ in range(3)]
     for state in states:
-        state.configure(model=[MODEL])
+        state.configure(model=[MODEL, MODEL | {"name": "mistyped", "inputs": ["cpux"]}])
+        state.submit(Pause("none-*", NOW, NOW + 3600))
     for number, host in enumerate(("a", "b", "c", "d")):
         rows = [{"time": NOW - 5000 + 10 * at + number, "cpu": 30 + at * (number + 3) % 11 / 10} for at in range(400)]
         rows += [{"time": NOW - 1000 + 10 * at + number, "cpu": 900 / (number + 1)} for at in range(5 * (number < 2))]
         for state in (whole, parts[number % 2]):
             state.publish(f"metrics/{host}", json.dumps(rows[: 3 if host == "d" else None]).encode())
             state.publish(f"visitors/site-{host}", json.dumps({"visitor": "ann", "time": NOW, "posts": 1}).encode())
+            state.publish(f"metrics/{host}", json.dumps(rows[:number]).encode())  # too late
+            state.submit(Mute(host, NOW + 3600 - number, NOW))
     return states
 
 
@@ -56,6 +62,8 @@ def merged(query, parts):
         ListVisitors(site="site-b"),
         GetVisitor("site-b", "ann"),
         ListModels(limit=1),
+        ListMutes(),
+        GetIntake(),
     ],
     ids=repr,
 )

@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 
 from sentinel.config import Settings, load_settings
@@ -143,12 +144,53 @@ def test_a_stop_leaves_no_forgotten_visitor_on_disk(tmp_path):
 def test_inputs_count_every_refusal_and_stay_bounded():
     source = EngineSource()
     source.publish("metrics/web", b'{"cpu": 1}', *[b"{"] * 500)
-    for number in range(1500):
+    for number in range(2500):
         source.publish(f"metrics/{number}", b'{"cpu": 1}')
     source.publish("metrics/last", b"{")
     inputs = get(source, "inputs").json
     last, web = inputs["topics"][:2]
-    assert (inputs["messages"], inputs["rejected"], inputs["partial"]) == (2002, {"malformed": 501}, True)
+    assert (inputs["messages"], inputs["rejected"], inputs["partial"]) == (3002, {"malformed": 501}, True)
     assert (web["entities"], web["refusals"]["malformed"]["count"]) == ({"web": {"cpu": "gauge"}}, 500)
     assert last["topic"] == "metrics/last"
-    assert len(inputs["topics"]) <= 1001
+    assert len(inputs["topics"]) <= 2001
+
+
+def test_a_mistyped_series_is_named_with_the_one_most_like_it():
+    source = EngineSource()
+    source.configure(model=[LOAD | {"target": "cpu_usage"}, LOAD | {"name": "b", "inputs": ["reqests"], "target": "x"}])
+    source.feed("web", requests=100, cpu_use=20)
+    first, second = get(source, "models").json["models"]
+    assert (first["unknown"], first["entities"][0]["missing"]) == ({"cpu_usage": "cpu_use"}, ["cpu_usage"])
+    assert (second["unknown"], second["total"]) == ({"reqests": "requests", "x": None}, 0)
+
+
+def test_entities_past_the_limit_are_counted_until_they_leave():
+    source = EngineSource()
+    source.configure(model=[LOAD | {"max_entities": 2}])
+    for name in "abcde":
+        source.feed(name, 3, requests=100, cpu=20)
+    source.submit(Forget("e", 0))
+    [model] = get(source, "models", search="B").json["models"]
+    assert (model["total"], model["left_out"], model["unknown"]) == (1, 2, {})
+
+
+@pytest.mark.parametrize("name", ["requests_total", "rx_bytes", "orders"])
+@pytest.mark.parametrize("rows_at_once", [7, 300])
+def test_a_counter_that_nothing_declares_is_learned_as_a_rate(name, rows_at_once):
+    source, rates = EngineSource(), np.random.default_rng(0).integers(50, 150, 300)
+    source.configure(model=[LOAD | {"inputs": [name]}])
+    start, totals = time.time() - 3000, 10**9 + (10 * rates).cumsum()
+    rows = [{"time": start + 10 * at, name: int(totals[at]), "cpu": rates[at] / 4} for at in range(300)]
+    for first in range(0, 300, rows_at_once):
+        source.publish("metrics/web", json.dumps(rows[first : first + rows_at_once], default=float).encode())
+    [view] = get(source, "models").json["models"][0]["entities"]
+    assert (view["rates"], view["prediction"]) == ([name], pytest.approx(rates[-1] / 4))
+
+
+def test_a_rule_keeps_rising_series_gauges():
+    source = EngineSource()
+    source.configure(model=[LOAD], detection={"rule": [{"series": "*", "kind": "gauge"}]})
+    rows = [{"time": time.time() - 1000 + 10 * at, "requests": at, "cpu": 2 * at} for at in range(100)]
+    source.publish("metrics/web", json.dumps(rows).encode())
+    [view] = get(source, "models").json["models"][0]["entities"]
+    assert (view["rates"], view["prediction"]) == ([], pytest.approx(198))

@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
+from sentinel.common.quantities import UNITS, written
 from sentinel.common.samples import Batch, Shape
 from sentinel.common.secret import Secret
 from sentinel.engine.alerts.alert import Blamed
@@ -150,7 +151,7 @@ def test_the_keyboard_is_enough_and_a_refresh_keeps_its_place(page, source):
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Web")
     expect(page.locator("canvas").first).to_be_visible()
-    for key in ("Tab", "Tab", "Home"):
+    for key in (*["Tab"] * 5, "Home"):  # past the three actions and the search
         page.keyboard.press(key)
     expect(page.locator(".readout")).to_contain_text(re.compile(r"\d\d:\d\d:\d\d [\d.]+ · learning"))
     page.go_back()
@@ -267,7 +268,7 @@ def test_visitors_models_and_inputs_show_what_the_daemon_knows(browser, source):
         assert fits_the_screen(page)
         page.get_by_role("link", name="Inputs").click()
         expect(page.locator("tbody tr").first).to_contain_text("metrics/<b>web1 malformed")
-        page.locator("summary").first.click()
+        page.locator("td summary").first.click()
         expect(page.get_by_role("link", name="<b>web")).to_be_visible()
         assert fits_the_screen(page)
 
@@ -284,7 +285,7 @@ def test_a_visitor_opens_to_its_evidence_and_can_be_marked_or_forgotten(browser,
         expect(page.locator(".way")).to_contain_text(re.compile("60 addresses POSTed.*Most asked for: /login"))
         page.get_by_role("link", name="203.0.113.7").click()
         expect(page.locator(".asked")).to_have_text([path[:120], "404", agent])
-        assert page.locator(".timeline span").count() > 10 and fits_the_screen(page)
+        assert page.locator(".activity span").count() > 10 and fits_the_screen(page)
         page.get_by_role("button", name="Mark as known").click()
         expect(page.locator("h1 .pill").first).to_have_text("known")
         page.get_by_role("link", name="All visitors").click()
@@ -296,3 +297,92 @@ def test_a_visitor_opens_to_its_evidence_and_can_be_marked_or_forgotten(browser,
         page.get_by_role("button", name="Yes, erase it").click()
         expect(page.locator("h1")).to_have_text("Visitors of a/b")
         expect(page.locator("main")).not_to_contain_text("203.0.113.7")
+
+
+def test_charts_read_in_their_units_and_by_touch_on_a_phone(browser, source):
+    disk = "node_filesystem_used_bytes{device=/dev/mapper/vg0-data,fstype=ext4,mountpoint=/var/lib/postgresql}"
+    source.feed("db", stopped_ms=250)
+    source.feed("db", 100, **{disk: 16 * 2**30, "jobs": 1})
+    with watched_page(browser, viewport=PHONE, has_touch=True) as page:
+        page.goto(f"{source.url}#/entity/db")
+        readouts = ["usual 0 to", "latest 16 GiB", re.compile(r"nothing for 17 min; last 2\d\d(\.\d)? ms")]
+        expect(page.locator(".readout")).to_contain_text(readouts)
+        assert page.get_by_text(disk).first.evaluate("(one) => one.scrollWidth <= one.clientWidth")
+        assert fits_the_screen(page)
+        page.locator(".u-over").first.tap()
+        expect(page.locator(".readout").first).to_contain_text(re.compile(r"^(.*, )?\d\d:\d\d:\d\d [\d.]+ · "))
+        tapped = page.locator(".readout").first.text_content()
+        source.feed("db", 1, **{disk: 17 * 2**30, "jobs": 1})
+        come_back(page)
+        expect(page.locator("main")).to_contain_text("latest 17 GiB")
+        assert tapped in page.locator(".readout").all_text_contents()
+        cases = [(value, unit + rate) for unit in UNITS for rate in ("", "/s") for value in (0, 0.25, -1.5, 90)]
+        cases += [(3 * 2**40, "bytes"), (7200, "seconds"), (2500, "watts"), (12, "/s")]
+        script = "(all) => import('./assets/quantities.js').then((q) => all.map((one) => q.quantity(...one, 4)))"
+        assert page.evaluate(script, [list(one) for one in cases]) == [written(*one).replace(",", "") for one in cases]
+
+
+def test_a_mute_shows_everywhere_and_a_host_can_be_retired(page, source):
+    alert = source.break_down("web")
+    source.publish("metrics/web", b'{"other": 1}')
+    page.goto(f"{source.url}#/entity/web")
+    page.get_by_label("How long to mute").select_option("for a day")
+    page.get_by_role("button", name="Mute", exact=True).click()
+    expect(page.locator(".muting")).to_have_count(2)
+    assert source.engine.alerts.excuses.muted_entities["web"] == pytest.approx(time.time() + 86400, abs=120)
+    for address, marks in (("", 2), ("alerts", 2), (f"alert/{alert.id}", 1)):
+        page.goto(f"{source.url}#/{address}")
+        expect(page.locator(".muting")).to_have_count(marks)
+    page.get_by_role("link", name="Mutes").click()
+    page.get_by_role("row", name="web").get_by_role("button", name="Unmute").click()
+    expect(page.locator("main")).to_contain_text("Nothing is muted")
+    silence = source.engine.alerts.fire("web", "silence", time.time(), 1)
+    page.goto(f"{source.url}#/alert/{silence.id}")
+    page.get_by_label("Cause").fill("sold")
+    page.keyboard.press("Enter")
+    expect(page.locator(".heading .marks")).to_contain_text("sold")
+    page.get_by_role("button", name="Retire…").click()
+    assert "web" in source.engine.entity_names
+    page.get_by_role("button", name="Retire it").click()
+    expect(page.locator(".heading .marks")).to_contain_text("closed")
+    page.get_by_role("link", name="Inputs").click()
+    expect(page.locator("main")).to_contain_text("No topic matches")
+
+
+def test_the_address_holds_a_search_and_back_finds_the_place(page, source):
+    for number in range(120):
+        source.feed(f"Zürich-{number}", 1, cpu=1)
+    alerts = source.engine.alerts
+    alerts.fire("Zürich-1", "model", time.time(), 0)
+    alerts.escalate(alerts.fire("Zürich-2", "silence", time.time(), 0), time.time())
+    page.goto(f"{source.url}#/?search=zurich")
+    page.get_by_role("button", name="Show more").click()
+    link = page.locator("tbody a").nth(90)
+    link.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    link.click()
+    expect(page.locator("h1")).to_contain_text("Zürich")
+    page.go_back()
+    expect(page.locator("tbody tr")).to_have_count(100)
+    assert page.evaluate("scrollY") == place > 1000
+    page.get_by_role("link", name="Alerts").click()
+    page.get_by_label("Which alerts").select_option("That paged")
+    page.get_by_label("Search alerts").fill("zurich")
+    expect(page).to_have_url(f"{source.url}#/alerts?show=paged&search=zurich")
+    page.reload()
+    expect(page.locator("tbody b")).to_have_text(["Zürich-2"])
+    expect(page.get_by_label("Which alerts")).to_have_value("That paged")
+
+
+def test_a_frozen_daemon_is_not_called_live(page, source):
+    healthy, thawed = source.health(), threading.Event()
+    page.clock.install()
+    page.goto(source.url)
+    expect(page.locator(".status")).to_have_text("Live")
+    source.health = lambda: thawed.wait() and replace(healthy, halted=11)
+    try:
+        page.clock.run_for(6500)
+        assert "does not answer" in page.get_by_role("alert").text_content()
+    finally:
+        thawed.set()
+    expect(page.get_by_role("alert")).to_contain_text("ingest has stalled")

@@ -36,10 +36,13 @@ class Blamed(msgspec.Struct, frozen=True):
     seconds: float | None = None  # for which it has been frozen or absent
     group: str | None = None  # of the peers from which `expected` follows, and how many they are
     peers: int | None = None
-    unit: str = ""  # as `quantities` spells it; if empty, the name may still tell
+    unit: str = ""  # as `quantities` spells it; unless it is given, the name tells
     figure: Figure | None = None  # which of its values `observed` is
     onset: float | None = None  # when it left its band, by the alert's clock
     urgent: bool = False  # it has asked for a page
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "unit", self.unit or unit_of(self.series, self.is_rate))
 
     @property
     def miss(self) -> float:
@@ -51,7 +54,7 @@ class Blamed(msgspec.Struct, frozen=True):
         return self.finding == "deviation" and self.seconds_left is None and self.low <= self.observed <= self.high
 
     def __str__(self) -> str:
-        name, unit = printable(self.series), self.unit or unit_of(self.series, self.is_rate)
+        name, unit = printable(self.series), self.unit
         observed, expected, low, high = told_apart((self.observed, self.expected, self.low, self.high), unit)
         fact, usual = f"{name} is {observed}{_FIGURES[self.figure]}", f"{expected} ({low} to {high})"
         if self.seconds_left is not None:

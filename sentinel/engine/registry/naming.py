@@ -52,7 +52,7 @@ class Naming:
     def slots(self, shape: Shape, seen: Sighting) -> list[int]:
         """A row for each name, made if need be. It is NOBODY past a limit and for a name that has had no value."""
         registry, entity = self._registry, shape.entity
-        keys = self._label_keys(shape)
+        keys, units = self._label_keys(shape), dict(shape.units)
         parts = [_part(name, shape.labels, keys) for name in shape.names]
         # A series that comes just as it did before has the first claim to its row.
         slots = [self._find(entity, *part) for part in parts]
@@ -72,6 +72,8 @@ class Naming:
             is_new = registry.find(entity, name) == NOBODY
             slot = slots[at] = registry.admit(entity, name, given in shape.counters, given in shape.gauges, labels)
             claimed.add(slot)
+            if given in units and slot >= 0:
+                registry.declare_unit(slot, units[given])
             if is_new and slot >= 0 and entity in self._metrics:
                 self._metrics[entity].setdefault(metric_of(name), []).append(slot)
                 if family := self._families[entity].get(metric_of(name)):

@@ -107,6 +107,9 @@ class Registry:
         is_rate = self.is_rate(slot) if is_rate is None else is_rate
         return unit_of(self.series_table.name(slot), is_rate, DECLARABLE[self.series["declared_unit"].item(slot)])
 
+    def declare_unit(self, slot: int, symbol: str) -> None:
+        self.series["declared_unit"][slot] = DECLARABLE.index(symbol)
+
     def labels_of(self, entity: str) -> dict[str, str]:
         """What describes the entity: the labels that its series bring, and over those the ones that rules give."""
         labels = dict(self.given_labels(entity)) | self._rules.labels_for(entity)

@@ -74,7 +74,8 @@ class Columns:
             parts = [self.shapes[column] for column in columns.tolist()]
             counters = frozenset(part.names[0] for part in parts if part.counters)
             gauges = frozenset(part.names[0] for part in parts if part.gauges)
-            shape = Shape(parts[0].entity, tuple(part.names[0] for part in parts), counters, gauges, parts[0].labels)
+            names, units = tuple(part.names[0] for part in parts), tuple(unit for part in parts for unit in part.units)
+            shape = Shape(parts[0].entity, names, counters, gauges, parts[0].labels, units=units)
             self._row_shapes.put(stamps, shape, _NAME_BYTES * (len(parts) + 8))
         return shape
 

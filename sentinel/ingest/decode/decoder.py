@@ -1,7 +1,6 @@
 """Turns MQTT messages into one batch of samples."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from zoneinfo import ZoneInfo
 
 from sentinel.common.annotations import Annotate
@@ -17,7 +16,7 @@ from sentinel.ingest.decode.rows import Rows
 from sentinel.ingest.decode.scrapes import Scrapes
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.decode.topic_rules import filters_pattern
-from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, family_of
+from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, is_fault
 from sentinel.ingest.formats import limits
 from sentinel.ingest.formats.detect import read_payload
 from sentinel.ingest.formats.names import valid_name
@@ -69,14 +68,11 @@ class Decoder:
     def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
         """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
 
-        def refuse(reason: str, topic: str, detail: str, count: int = 1) -> None:
-            # Text among the values is routine too, except in Sentinel's own payload.
-            if reason not in ROUTINE_REASONS or (reason == "skipped_value" and family_of(topic) is Family.OWN):
-                self._rejections.record(reason, topic, detail, count)
-            else:
-                self._rejections.count(reason, topic, detail, count)
+        def refuse(reason: str, topic: str, detail: str, count: int, payload: bytes) -> None:
+            note = self._rejections.record if is_fault(reason, topic) else self._rejections.count
+            note(reason, topic, detail, count, payload)
             if survey:
-                survey.refused(topic, reason, detail, count)
+                survey.refused(topic, reason, detail, count, payload)
 
         return self._read(messages, arrived, survey, refuse, self._ids.observe)
 
@@ -94,7 +90,7 @@ class Decoder:
     ) -> Batch:
         self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
         clock = Clock(self._zone, arrived)
-        rows = Rows(self._layouts, clock, partial(refuse, "skipped_value"), survey)
+        rows = Rows(self._layouts, clock, lambda *skipped: refuse("skipped_value", *skipped, payload), survey)
         routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
         small = min(self._max_bytes, limits.MAX_READINGS)  # too small to break any limit on a message
         for message in survey.counting(messages) if survey else messages:
@@ -127,7 +123,7 @@ class Decoder:
                 if survey:
                     survey.read_as(topic, "requests of visitors")
             except RejectedError as error:
-                refuse(error.reason, topic, str(error))
+                refuse(error.reason, topic, str(error), 1, b"" if route is _VISITORS else payload)  # those are personal
         return rows.batch()
 
     def _read_event(self, message: Message, route: Route, arrived: float, survey: Survey | None) -> None:

@@ -60,6 +60,7 @@ class Inputs(msgspec.Struct):
     rejected: dict[str, int] = {}
     partial: bool = False
     topics: list[Topic] = []
+    crowded: list[str] = []  # the patterns that have more topics or series than are listed
 
 
 class Dispatcher:
@@ -106,10 +107,9 @@ class Dispatcher:
     def inputs(self) -> Inputs:
         """For any thread. The topics' tables are live, so encode them in one call rather than walk through them."""
         survey = self._sampler.survey
-        reports = sorted(survey.reports(), key=lambda report: not report.refusals)
-        topics = [Topic(*msgspec.structs.astuple(report)) for report in reports]
+        topics = [Topic(*msgspec.structs.astuple(report)) for report in survey.reports()]
         rejected = {reason: count for reason, count in dict(self.rejections.counts).items() if count}
-        return Inputs(self.messages, rejected, survey.is_partial, topics)
+        return Inputs(self.messages, rejected, survey.is_partial, topics, sorted(survey.crowded.copy()))
 
     @cached_property
     def _pushes(self) -> "PushDecoder":

@@ -25,7 +25,7 @@ _SERIES_SHOWN = 8
 class _Unlogged(Rejections):
     """The survey tells of every rejection, so the log need not."""
 
-    def record(self, reason: str, source: str, detail: str, count: int = 1) -> None:
+    def record(self, reason: str, source: str, detail: str, count: int = 1, payload: bytes = b"") -> None:
         pass
 
 

@@ -26,16 +26,16 @@ class Rejections:
     def __init__(self, reasons: tuple[str, ...] = ()) -> None:
         self.counts = Counter(dict.fromkeys(reasons, 0))  # born at 0, so that increase() sees the first one
         self._log_throttles = defaultdict[str, Throttle](lambda: Throttle(_LOG_INTERVAL))
-        self.listener: Callable[[str, str, str, int], None] | None = None  # takes topic, reason, detail and count
+        self.listener: Callable[[str, str, str, int, bytes], None] | None = None  # as `Survey.refused`
 
-    def count(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
+    def count(self, reason: str, topic: str, detail: str, count: int = 1, payload: bytes = b"") -> None:
         """For what is routine, and not worth a line in the log."""
         self.counts[reason] += count
         if self.listener:
-            self.listener(topic, reason, detail, count)
+            self.listener(topic, reason, detail, count, payload)
 
-    def record(self, reason: str, topic: str, detail: str, count: int = 1) -> None:
-        self.count(reason, topic, detail, count)
+    def record(self, reason: str, topic: str, detail: str, count: int = 1, payload: bytes = b"") -> None:
+        self.count(reason, topic, detail, count, payload)
         self._log(reason, topic, detail)
 
     def record_limit(self, reason: str, owner: str, detail: str, count: int) -> None:

@@ -8,11 +8,12 @@ from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.mqtt.message import Message
 
-_MAX_TOPICS, _MAX_SERIES = 1000, 20_000
+_MAX_TOPICS, _MAX_SERIES = 2000, 20_000  # of one pattern
 _SHARE = 0.003  # of each second
 _RESERVE = 0.1  # seconds, for topics that have just appeared
 _SURPLUS = 0.01  # seconds on top of that, for the others
-_A_BATCH = 20  # messages
+_A_BATCH, _CANDIDATES = 20, 100  # messages
+_FEW = 5  # topics of a pattern, which may borrow as much as the reserve when a flood of others has spent it
 _KEPT, _KEPT_WHEN_FULL = DAY, 15 * MINUTE
 
 
@@ -28,16 +29,17 @@ class Sampler:
         self._credit, self._credited = min(self._credit + _SHARE * (now - self._credited), _RESERVE + _SURPLUS), now
         if now >= self._next_sweep:
             self._next_sweep = now + MINUTE
-            survey.drop_unseen_since(arrived - (_KEPT_WHEN_FULL if survey.is_partial else _KEPT))
+            survey.drop_unseen_since(arrived - _KEPT, arrived - _KEPT_WHEN_FULL)
         newcomers = decoder.newcomers
         for message in newcomers:
-            if self._credit <= 0 or survey.is_full:
-                survey.is_partial = True
-                break
-            self._look(decoder, message, arrived)
+            if survey.report_on(message.topic) and self._credit > -_RESERVE * (
+                survey.count_like(message.topic) <= _FEW
+            ):
+                self._look(decoder, message, arrived)
         if self._credit > _RESERVE:
             seen = set(map(id, newcomers))
-            for message in random.sample(messages, min(len(messages), _A_BATCH)):
+            candidates = random.sample(messages, min(len(messages), _CANDIDATES))
+            for message in sorted(candidates, key=lambda one: not survey.is_unread(one.topic))[:_A_BATCH]:
                 if self._credit > _RESERVE and id(message) not in seen:
                     self._look(decoder, message, arrived)
 

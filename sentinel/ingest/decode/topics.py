@@ -7,7 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel.ingest.decode.device_topics import Senders, has_layout, place_of
+from sentinel.ingest.decode.rejections import ROUTINE_REASONS
 from sentinel.ingest.decode.topic_rules import TopicRule, fields_in, filters_pattern
+from sentinel.ingest.http.push import OTLP_PATH, REMOTE_WRITE_PATH
 from sentinel.ingest.settings import IngestSettings
 
 SPARKPLUG_ROOT = "spBv1.0/"
@@ -18,6 +20,7 @@ _ESPHOME = re.compile(r"(?!homeassistant/)([^/]+)/((?:sensor|binary_sensor|switc
 _DEVICE_ROOTS = frozenset({"telegraf", "collectd", "shellies", "homie"})
 # These first levels only say what kind of message follows.
 _FORMAT_ROOTS = frozenset({"metrics", "zigbee2mqtt", "prometheus", "graphite", "influx"})
+_NUMBERED = re.compile(r"\d\d|(?<!\.)\d$")  # a first level such as `plug7` is one of many
 
 
 class Family(Enum):
@@ -85,6 +88,23 @@ def family_of(topic: str) -> Family:
     if topic.startswith("zigbee2mqtt/"):
         return Family.ZIGBEE
     return Family.TASMOTA if _TASMOTA.fullmatch(topic) else Family.OTHER
+
+
+def pattern_of(topic: str) -> str:
+    """The filter for the topics that are most likely of the same kind.
+
+    >>> [pattern_of(topic) for topic in ("collectd/web1/load/load", "plug7/power", "spBv1.0/a", "/v1/metrics")]
+    ['collectd/+/+/+', '+/+', 'spBv1.0/+', '/v1/metrics']
+    """
+    if topic in (OTLP_PATH, REMOTE_WRITE_PATH):
+        return topic
+    root = topic.partition("/")[0]
+    return ("+" if _NUMBERED.search(root) else root) + "/+" * topic.count("/")
+
+
+def is_fault(reason: str, topic: str) -> bool:
+    """Text among the values is routine, except in Sentinel's own payload."""
+    return reason not in ROUTINE_REASONS or (reason == "skipped_value" and topic.startswith("metrics/"))
 
 
 def locate(topic: str) -> tuple[str, str]:

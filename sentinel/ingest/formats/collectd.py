@@ -46,7 +46,11 @@ def read(payload: bytes, route: Route, clock: Clock) -> Readings:
     check_count(len(values), MAX_READING_FIELDS, "fields in a reading")
     try:
         seconds = NO_TIME if time == b"N" else float(time)
-        fields = {"0": _value(values[0])} if len(values) == 1 else {str(at): _value(v) for at, v in enumerate(values)}
+        fields = (
+            {"value": _value(values[0])}
+            if len(values) == 1
+            else {f"value {at}": _value(v) for at, v in enumerate(values)}
+        )
     except ValueError:
         raise broken("not collectd's TIME:VALUE", payload) from None
     return ((FORMAT, len(values), fields, seconds),)
@@ -63,7 +67,8 @@ def _identify(topic: str, count: int, keys: Keys) -> Subject:
     *_, host, plugin, kind = topic.split("/")
     type_name = kind.partition("-")[0]
     names, types = _VALUE_NAMES.get(type_name, ()), ALL_GAUGES if type_name in _GAUGES else UNTYPED
-    if len(names) == count:
+    keys = tuple(key.removeprefix("value ") for key in keys)
+    if len(names) == count > 1:
         keys = tuple(names[int(key)] for key in keys)
     fields = (kind,) if count == 1 else tuple(f"{kind}.{key}" for key in keys)
     return Subject(entity=host, measurement=plugin, tags=(("host", host),), fields=fields, types=types)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from sentinel.common.quantities import DECLARABLE
 from sentinel.common.samples import Shape
 from sentinel.ingest.assembly.buckets import ENDINGS
 from sentinel.ingest.decode.layouts import Layouts
@@ -26,6 +29,7 @@ class Series(NamedTuple):
     declared: str = ""  # "counter" or "gauge"
     entity: str = ""  # unless the tags say whose it is
     labels: Tags = ()
+    unit: str = ""  # as OpenTelemetry spells it; Prometheus has it in the name
 
 
 def _identify(path: str, series: Series, keys: Keys) -> Subject:
@@ -51,7 +55,10 @@ class Namer:
         if layout.columns.too_long:
             raise limits.name_too_long()
         self._survey.understood(self._path, self._format, layout)
-        return layout.shape if layout.shape.names else None
+        shape = layout.shape
+        if shape.names and series.unit and series.unit in DECLARABLE:
+            return replace(shape, units=((shape.names[0], series.unit),))
+        return shape if shape.names else None
 
     def histogram_shapes(self, series: Series, is_cumulative: bool) -> tuple[Shape | None, ...]:
         """Of its count, mean and quantile."""

@@ -58,7 +58,7 @@ class OtlpReader:
                 try:
                     if not metric.name:
                         raise RejectedError("malformed", "a metric has no name")
-                    series = Series(metric.name, tags_of(point.attributes), "gauge", entity, labels)
+                    series = Series(metric.name, tags_of(point.attributes), "gauge", entity, labels, metric.unit[:8])
                     time = times[point.time_unix_nano]
                     if (series, time) in seen:  # it is sampled faster than that
                         time = point.time_unix_nano / 1e9 or time

@@ -1,6 +1,7 @@
 // Asks the daemon. Every path is relative, so a proxy may serve the page under any prefix.
 
 const PATIENCE = 30_000; // milliseconds
+const LONGEST_HALT = 10; // seconds for which ingest may stand still
 
 async function ask(path, query, options) {
   // Not from location.href: fetch refuses an address with a password in it.
@@ -30,14 +31,9 @@ export async function post(path, body) {
 
 /** Why Sentinel cannot score at the moment, or null. */
 export async function whyNotReady() {
-  const response = await ask("readyz", {});
-  const text = await response.text();
-  return response.status === 503 ? text.trim() : null;
-}
-
-/** The shell-style pattern for names that hold `text` in either case. Text with a `*` is a pattern already. */
-export function patternFor(text) {
-  if (text.includes("*")) return text;
-  const either = (char) => [char.toLowerCase(), char.toUpperCase()].filter((one) => [...one].length === 1).join("");
-  return `*${[...text].map((char) => (/[\p{L}?[]/u.test(char) ? `[${char}${either(char)}]` : char)).join("")}*`;
+  for (const response of await Promise.all([ask("healthz", { within: LONGEST_HALT }), ask("readyz", {})])) {
+    const text = await response.text();
+    if (response.status === 503) return text.trim();
+  }
+  return null;
 }

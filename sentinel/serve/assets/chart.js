@@ -1,9 +1,12 @@
 // A series against its expected band. Where the part that matters is a sliver of the whole, it gets a pane of its own.
 import { h } from "./dom.js";
-import { distinct, duration, moment, nowSeconds, timeAs } from "./format.js";
+import { duration, moment, timeAs } from "./format.js";
+import { distinct, ticks } from "./quantities.js";
 import { markEvents } from "./views/events.js";
 
 const HEIGHT = 164; // page.css reserves as much
+const MOST_TICKS = 4.5;
+const PLAIN_DIGITS = 6; // at most, for a value that there is nothing wrong with
 const DAY_SECONDS = 86400;
 const [TIME, HIGH, LOW, EXPECTED, VALUE] = [0, 1, 2, 3, 4];
 const AXIS_FONT = "11px Inter, system-ui, sans-serif";
@@ -19,8 +22,8 @@ export function alertChart(chart, alert, title = chart.series) {
   const distances = chart.time.map((time, at) =>
     covers(alert, time) && chart.expected[at] != null ? Math.abs(chart.value[at] - chart.expected[at]) : -1);
   const worst = Math.max(0, ...distances);
-  const restsAt = alert.active || !worst ? undefined : distances.indexOf(worst);
-  return h("series-chart", { key: title, model: { chart, alerts: [alert], title, restsAt } });
+  const restsAt = alert.active || alert.kind === "silence" || !worst ? undefined : distances.indexOf(worst);
+  return h("series-chart", { key: title, model: { chart, alerts: [alert], title, restsAt, isExcerpt: !alert.active } });
 }
 
 export function chartLegend() {
@@ -37,11 +40,12 @@ function covers({ start, end }, time) {
 }
 
 /** The last marks the values that strayed during an alert. Outside one, a few stray by chance. */
-function columnsOf({ chart: { time, value, expected, band }, alerts }) {
-  const edge = (sign) => expected.map((middle, at) => (middle == null ? null : middle + sign * band[at]));
+function columnsOf({ chart: { time, value, expected, band, signed }, alerts }) {
+  const floor = signed ? -Infinity : 0;
+  const edge = (sign) => expected.map((middle, at) => (middle == null ? null : Math.max(middle + sign * band[at], floor)));
   const isOutside = (at) => expected[at] != null && Math.abs(value[at] - expected[at]) > band[at];
   const strays = value.map((one, at) => (isOutside(at) && alerts.some((alert) => covers(alert, time[at])) ? one : null));
-  return [time, edge(1), edge(-1), expected, value, strays];
+  return [time, edge(1), edge(-1), edge(0), value, strays];
 }
 
 /** Every value fits. A band that was briefly very wide does not flatten the rest. */
@@ -56,12 +60,11 @@ function valueRange(columns, limit) {
   return [least >= 0 ? Math.max(least - apart, -apart / 4) : least - apart, most + apart];
 }
 
-function timeRanges({ chart, alerts }) {
-  const silences = alerts.filter((alert) => alert.kind === "silence" && alert.end == null);
-  const end = Math.max(chart.time.at(-1), ...silences.map(nowSeconds));
+function timeRanges({ chart }) {
+  const end = chart.time.at(-1) + (chart.stopped_for ?? 0);
   const all = [Math.min(chart.time[0], end - 10), end];
   if (!chart.close_up) return [all];
-  const near = [chart.close_up[0], silences.length ? end : chart.close_up[1]];
+  const near = [chart.close_up[0], chart.stopped_for ? end : chart.close_up[1]];
   return near[1] > near[0] && near[1] - near[0] < (all[1] - all[0]) / 3 ? [all, near] : [all];
 }
 
@@ -97,10 +100,12 @@ class SeriesChart extends HTMLElement {
   #plots = [];
   #layout = "";
   #inSight = false;
-  #pointedAt = null;
+  #pointedAt = null; // a time, so that it stays while newer points come
+  #isPinned = false; // by a finger or a key, so that uPlot's idea of the mouse does not count
   #columns;
   #ranges;
   #valueRange;
+  #ticks;
   #title = h("bdi.chart-title");
   #readout = h("span.readout");
   #panes = h(".panes", { tabindex: 0, role: "img" });
@@ -117,7 +122,8 @@ class SeriesChart extends HTMLElement {
   connectedCallback() {
     this.replaceChildren(h(".chart-head", this.#title, this.#readout), this.#panes);
     this.#panes.onkeydown = (event) => this.#step(event);
-    this.#panes.onblur = () => this.#point(null);
+    this.#panes.onpointerdown = this.#panes.onpointermove = (event) => this.#touch(event);
+    this.#panes.onblur = () => this.#pin(null);
     this.draw();
     sizes.observe(this);
     sights.observe(this);
@@ -140,12 +146,13 @@ class SeriesChart extends HTMLElement {
 
   draw() {
     const { chart, title } = this.#model;
-    this.#title.textContent = this.#title.title = title;
+    this.#title.textContent = title;
     this.#columns = columnsOf(this.#model);
     this.#read();
     if (!this.#inSight || !chart.time.length || !this.#panes.clientWidth) return;
     this.#ranges = timeRanges(this.#model);
     this.#valueRange = valueRange(this.#columns, this.#limit());
+    this.#ticks = ticks(this.#valueRange, MOST_TICKS, chart.unit);
     const width = this.#panes.clientWidth;
     const layout = [width, this.#ranges.length, this.#colour("value")].join();
     if (layout !== this.#layout) {
@@ -159,6 +166,7 @@ class SeriesChart extends HTMLElement {
       plot.root.dataset.caption = (pane ? "Close-up, " : "") + duration(to - from);
       plot.setData(this.#columns);
     });
+    if (this.#isPinned) queueMicrotask(() => this.#pin(this.#pointedIndex)); // once uPlot has its new scales
   }
 
   #clear() {
@@ -181,7 +189,7 @@ class SeriesChart extends HTMLElement {
     const axis = { stroke: muted, font: AXIS_FONT, ticks: { show: false }, grid: { stroke: grid, width: 1 } };
     const line = { points: { show: false } };
     const edge = { ...line, stroke: "transparent" };
-    const valueLabels = pane ? { size: 10, values: () => [] } : { size: valueAxisWidth, values: (_, at) => distinct(at) };
+    const valueLabels = pane ? { size: 10, values: () => [] } : { size: valueAxisWidth, values: () => this.#ticks.labels };
     const options = {
       width,
       height: HEIGHT,
@@ -191,7 +199,7 @@ class SeriesChart extends HTMLElement {
       scales: { x: { range: () => withRoom(this.#ranges[pane]) }, y: { range: () => [...this.#valueRange] } },
       axes: [
         { ...axis, size: 22, gap: 5, space: (plot) => (plot.width < 240 ? 56 : 72), grid: { show: false }, values: timeLabels, filter: awayFromEdges },
-        { ...axis, gap: 6, space: 28, ...valueLabels },
+        { ...axis, gap: 6, splits: () => this.#ticks.values, ...valueLabels },
       ],
       series: [
         {},
@@ -205,7 +213,7 @@ class SeriesChart extends HTMLElement {
       hooks: {
         drawClear: [(plot) => this.#shade(plot)],
         draw: [(plot) => this.#drawLimit(plot), (plot) => markEvents(plot, this.#model.chart.events)],
-        setCursor: [(plot) => this.#point(plot.cursor.idx)],
+        setCursor: [(plot) => this.#isPinned || this.#point(plot.cursor.idx)],
       },
     };
     return new uPlot(options, this.#columns, this.#panes);
@@ -235,34 +243,58 @@ class SeriesChart extends HTMLElement {
     ctx.restore();
   }
 
+  get #pointedIndex() {
+    const at = this.#columns[TIME].indexOf(this.#pointedAt);
+    return at < 0 ? null : at;
+  }
+
   #point(at) {
-    this.#pointedAt = at;
+    this.#pointedAt = this.#columns[TIME][at];
     this.#read();
   }
 
   #step(event) {
     const times = this.#columns[TIME];
-    const from = this.#pointedAt ?? this.#model.restsAt ?? times.length - 1;
+    const from = this.#pointedIndex ?? this.#model.restsAt ?? times.length - 1;
     const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: times.length - 1 }[event.key];
     if (to === undefined || event.altKey || event.metaKey) return;
     event.preventDefault();
-    const at = Math.min(Math.max(to, 0), times.length - 1);
+    this.#pin(Math.min(Math.max(to, 0), times.length - 1));
+  }
+
+  /** uPlot follows only a mouse. */
+  #touch({ pointerType, target, clientX }) {
+    this.#isPinned &&= pointerType !== "mouse";
+    const plot = this.#plots.find((one) => one.root.contains(target));
+    if (plot && pointerType !== "mouse") this.#pin(plot.posToIdx(clientX - plot.over.getBoundingClientRect().left));
+  }
+
+  #pin(at) {
+    this.#isPinned = at != null;
+    const time = this.#columns[TIME][at];
     for (const plot of this.#plots) {
-      const isInside = times[at] >= plot.scales.x.min && times[at] <= plot.scales.x.max;
-      plot.setCursor({ left: isInside ? plot.valToPos(times[at], "x") : -10, top: isInside ? 0 : -10 }, false);
+      const isInside = time >= plot.scales.x.min && time <= plot.scales.x.max;
+      plot.setCursor({ left: isInside ? plot.valToPos(time, "x") : -10, top: isInside ? 0 : -10 }, false);
     }
     this.#point(at);
   }
 
   #read() {
     const { chart, title, restsAt } = this.#model;
-    const at = Math.min(this.#pointedAt ?? restsAt ?? Infinity, chart.time.length - 1);
+    const at = Math.min(this.#pointedIndex ?? restsAt ?? Infinity, chart.time.length - 1);
     if (at < 0) return this.#readout.replaceChildren("no value yet");
-    const [value, low, high] = distinct([VALUE, LOW, HIGH].map((column) => this.#columns[column][at]));
+    const hasStrayed = this.#columns.at(-1)[at] != null;
+    const [value, low, high] = distinct([VALUE, LOW, HIGH].map((column) => this.#columns[column][at]), chart.unit, hasStrayed ? undefined : PLAIN_DIGITS);
     const usual = chart.expected[at] == null ? "learning" : `usual ${low} to ${high}`;
-    const when = this.#pointedAt != null ? moment(chart.time[at]) : restsAt == null ? "latest" : "at worst";
-    this.#readout.replaceChildren(`${when} `, h(this.#columns.at(-1)[at] == null ? "b" : "b.stray", value), ` · ${usual}`);
+    this.#readout.replaceChildren(this.#when(at), " ", h(hasStrayed ? "b.stray" : "b", value), ` · ${usual}`);
     this.#panes.ariaLabel = `${title}: ${this.#readout.textContent}`;
+  }
+
+  #when(at) {
+    const { chart, restsAt, isExcerpt } = this.#model;
+    if (this.#pointedIndex == null && restsAt != null) return "at worst";
+    if (this.#pointedIndex != null || isExcerpt) return moment(chart.time[at]);
+    return chart.stopped_for ? h("span.stopped", `nothing for ${duration(chart.stopped_for)}; last`) : "latest";
   }
 }
 

@@ -1,7 +1,6 @@
-// Numbers, times and links as people read them. Times are in the browser's zone.
+// Counts, times and links as people read them. Times are in the browser's zone.
 
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"]];
-const SCALES = [[1e15, "P"], [1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]];
+const SPANS = [[86400, "d"], [3600, "h"], [60, "min"]];
 const dateFormat = (options) => new Intl.DateTimeFormat("en-GB", options);
 const FORMATS = {
   minute: dateFormat({ hour: "2-digit", minute: "2-digit" }),
@@ -24,25 +23,8 @@ export function percent(share) {
   return share > 0.99 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
 }
 
-export function number(value, digits = 3) {
-  if (value == null) return "–";
-  const size = Math.abs(value);
-  if (size >= 1e18 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
-  const [scale, suffix] = (size >= 1e4 && SCALES.find(([least]) => size >= least)) || [1, ""];
-  const wholeDigits = String(Math.floor(size / scale)).length;
-  return Number((value / scale).toPrecision(Math.max(digits, wholeDigits))) + suffix;
-}
-
-/** With as few digits as tell them apart. */
-export function distinct(values) {
-  for (let digits = 3; ; digits++) {
-    const texts = values.map((value) => number(value, digits));
-    if (digits === 15 || new Set(texts).size === new Set(values).size) return texts;
-  }
-}
-
 export function duration(seconds) {
-  const [size, unit] = UNITS.find(([least]) => seconds >= 2 * least) ?? [1, "s"];
+  const [size, unit] = SPANS.find(([least]) => seconds >= 2 * least) ?? [1, "s"];
   return `${whole(Math.max(0, Math.round(seconds / size)))} ${unit}`;
 }
 

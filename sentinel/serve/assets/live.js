@@ -1,20 +1,23 @@
 // The daemon's page: fetches what the current view needs, again and again.
-import { get, patternFor, whyNotReady } from "./api.js";
+import { get, whyNotReady } from "./api.js";
 import { h } from "./dom.js";
 import { moment, nowSeconds } from "./format.js";
-import { currentRoute, currentUi, notFound, show } from "./shell.js";
-import { alertActions, visitorActions } from "./views/actions.js";
+import { currentRoute, currentUi, currentVisit, notFound, show } from "./shell.js";
+import { alertActions, entityActions, visitorActions } from "./views/actions.js";
 import { alertsView, alertView, charted, grouped } from "./views/alerts.js";
 import { changesView } from "./views/changes.js";
-import { entityView } from "./views/entity.js";
+import { entityView, retiredView } from "./views/entity.js";
 import { inputsView } from "./views/inputs.js";
 import { modelsView } from "./views/models.js";
+import { knowMutes } from "./views/mute_marks.js";
+import { mutesView } from "./views/mutes.js";
 import { overview } from "./views/overview.js";
 import { visitorIn, visitorsView, visitorView } from "./views/visitors.js";
 
-const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["changes", "Changes"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
+const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["changes", "Changes"], ["mutes", "Mutes"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
 const PAUSE = 3000; // milliseconds between refreshes, at least
 const LONGEST_PAUSE = 15_000;
+const LONGEST_WAIT = 3000; // for an answer, before the page says that it is not up to date
 const CARDS_WITH_A_CHART = 4;
 
 const alertPath = (id) => `api/alerts/${encodeURIComponent(id)}`;
@@ -26,7 +29,7 @@ const VIEWS = {
     const [alerts, fleet, found] = await Promise.all([
       get("api/alerts", { active: true }),
       get("api/entities", { limit: search ? 1 : limit }),
-      search ? get("api/entities", { match: patternFor(search), limit }) : null,
+      search ? get("api/entities", { [search.includes("*") ? "match" : "search"]: search, limit }) : null,
     ]);
     const open = grouped(alerts);
     const allMembers = async (alert) => (alert.members = await get("api/alerts", { incident: alert.id }));
@@ -38,7 +41,8 @@ const VIEWS = {
   },
 
   async alerts(_, ui) {
-    return alertsView(await get("api/alerts"), ui, "The open ones, and the last 1,000 that closed");
+    const filter = { paged: { paged: true }, unpaged: { paged: false }, open: { active: true } }[ui.show];
+    return alertsView(await get("api/alerts", filter), ui, "The open ones, and the last 1,000 that closed");
   },
 
   async alert(id, ui) {
@@ -52,8 +56,14 @@ const VIEWS = {
   changes: changesView,
 
   async entity(entity, ui) {
-    const query = { entity, search: ui.search?.trim(), limit: ui.series };
-    return entityView(...(await Promise.all([get("api/entity/charts", query), get("api/alerts", { entity }), get("api/events", { entity })])), ui);
+    if (ui.retired) return retiredView(entity);
+    const charts = get("api/entity/charts", { entity, search: ui.search?.trim(), limit: ui.series });
+    const answers = await Promise.all([charts, get("api/alerts", { entity }), get("api/events", { entity })]);
+    return entityView(...answers, ui, entityActions(entity, ui));
+  },
+
+  async mutes(_, ui) {
+    return mutesView(ui);
   },
 
   async visitors(name, ui) {
@@ -71,39 +81,52 @@ const VIEWS = {
   },
 
   async models(_, ui) {
-    return modelsView(await get("api/models", { limit: ui.entities ?? 25 }), ui);
+    return modelsView(await get("api/models", { search: ui.search?.trim(), limit: ui.entities ?? 25 }), ui);
   },
 
   async inputs(_, ui) {
-    return inputsView(await get("api/inputs"), ui);
+    return inputsView(await get("api/inputs", { search: ui.search?.trim(), limit: ui.topics ?? 20 }), ui);
   },
 };
 
 let latest = 0; // the answers to earlier refreshes are dropped
 let timer;
 let lastGood = {};
+let isAsking = false;
+let wasReady; // undefined while there is no answer
 
 async function load({ view, subject }) {
   try {
-    return Object.hasOwn(VIEWS, view) ? await VIEWS[view](subject, currentUi(refreshSoon)) : notFound();
+    const ui = currentUi(refreshSoon);
+    knowMutes(await get("api/mutes"));
+    return Object.hasOwn(VIEWS, view) ? await VIEWS[view](subject, ui) : notFound();
   } catch (error) {
     if (error.status === 404) return notFound(error.message);
     throw error;
   }
 }
 
+/** Says so at once if the answer is slow in coming, and goes on waiting for it. */
+async function impatiently(answer) {
+  const turn = latest;
+  const alarm = setTimeout(() => turn === latest && showStale("Sentinel does not answer"), LONGEST_WAIT);
+  return answer.finally(() => clearTimeout(alarm));
+}
+
 async function refresh() {
-  const [turn, began, hash] = [++latest, performance.now(), location.hash];
+  const [turn, began, visit] = [++latest, performance.now(), currentVisit()];
   clearTimeout(timer);
-  const [page, readiness] = await Promise.allSettled([load(currentRoute()), whyNotReady()]);
+  isAsking = true;
+  const [page, readiness] = await impatiently(Promise.allSettled([load(currentRoute()), whyNotReady()]));
   if (turn !== latest) return;
+  [isAsking, wasReady] = [false, !readiness.value];
   if (page.value) {
-    lastGood = { hash, time: nowSeconds() };
+    lastGood = { visit, time: nowSeconds() };
     const problem = readiness.value;
     const status = statusLight(problem ? "warning" : "good", problem ? "Not ready" : "Live");
     show(page.value, { tabs: TABS, status, banner: problem && `Sentinel is not ready: ${problem}` });
   } else {
-    showStale(page.reason, lastGood.hash === hash);
+    showStale(page.reason.message);
   }
   // Where answers are slow in coming, asking more often would only take time from detection.
   const pause = Math.min(Math.max(PAUSE, 10 * (performance.now() - began)), LONGEST_PAUSE);
@@ -121,11 +144,25 @@ function statusLight(tone, text) {
   return h("span.status", h(`span.dot.${tone}`), text);
 }
 
-function showStale(error, hasOlder) {
-  const banner = `Not up to date: ${error.message}.${hasOlder ? ` This is as of ${moment(lastGood.time)}.` : ""} Trying again.`;
+function showStale(why) {
+  const hasOlder = lastGood.visit === currentVisit();
+  wasReady = undefined;
+  const banner = `Not up to date: ${why}.${hasOlder ? ` This is as of ${moment(lastGood.time)}.` : ""} Trying again.`;
   show({ title: "Not up to date", body: hasOlder ? undefined : [] }, { tabs: TABS, status: statusLight("critical", "Offline"), banner });
 }
 
+/** Between refreshes that are far apart, a question that costs nothing keeps "Live" true. */
+async function takePulse() {
+  if (document.hidden || isAsking) return;
+  isAsking = true;
+  const turn = latest;
+  const isReady = await impatiently(whyNotReady()).then((problem) => !problem, () => undefined);
+  if (turn !== latest) return;
+  isAsking = false;
+  if (isReady !== wasReady) refresh();
+}
+
+setInterval(takePulse, PAUSE);
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 refresh();

@@ -45,7 +45,18 @@ export function searchBox(ui, label) {
   return h("input.search", { type: "search", maxlength: 200, value: ui.search, oninput, ...looks });
 }
 
-export const holds = (text, search = "") => text.toLowerCase().includes(search.trim().toLowerCase());
+/** Sets `ui[field]` to one of `options`, which are pairs of a value and its words. An empty value sets nothing. */
+export function choice(ui, field, label, options) {
+  const oninput = (event) => ui.set({ [field]: options[event.target.selectedIndex][0] });
+  const option = ([value, words]) => h("option", { selected: value === (ui[field] ?? "") && "selected" }, words);
+  return h("select", { key: field, "aria-label": label, oninput }, options.map(option));
+}
+
+const STROKES = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", ß: "ss", ς: "σ" };
+const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/\p{M}|[øłđħıßς]/gu, (char) => STROKES[char] ?? "");
+
+/** Whatever the case and the accents, as the daemon's searches do. */
+export const holds = (text, search = "") => folded(text).includes(folded(search.trim()));
 
 /** Under a list of which `shown` out of `total` are on screen. It raises `ui[field]`, up to `most`. */
 export function showMore(ui, field, shown, total, most = Infinity) {

@@ -1,8 +1,9 @@
 // A report: the page's views over the data that the file itself holds.
 import { chartLegend, seriesChart } from "./chart.js";
 import { h } from "./dom.js";
-import { counted, duration, entityLink, moment, number, whole } from "./format.js";
+import { counted, duration, entityLink, moment, whole } from "./format.js";
 import { heading, holds, nameOf, note, nothing, searchBox, section, showMore, table, tiles } from "./parts.js";
+import { number } from "./quantities.js";
 import { currentRoute, currentUi, notFound, show } from "./shell.js";
 import { alertsView, alertTable, alertView, charted, grouped } from "./views/alerts.js";
 import { seriesSection } from "./views/entity.js";
@@ -21,7 +22,7 @@ const alertsListed = report.alerts.length < report.alert_count
 /** The whole series, if the report has it, with the close-up's finer points in their place. */
 function withContext(entity, near) {
   const far = chartsByEntity.get(entity)?.find((one) => one.chart.series === near.series)?.chart;
-  if (!far) return near;
+  if (far?.unit !== near.unit) return near;
   const [from, to] = [near.time[0], near.time.at(-1)];
   const joined = (name) => [
     ...far[name].filter((_, at) => far.time[at] < from),
@@ -29,7 +30,15 @@ function withContext(entity, near) {
     ...far[name].filter((_, at) => far.time[at] > to),
   ];
   const columns = ["time", "value", "expected", "band"].map((name) => [name, joined(name)]);
-  return { series: near.series, events: far.events, close_up: [from, to], ...Object.fromEntries(columns) };
+  return { ...far, close_up: [from, to], ...Object.fromEntries(columns) };
+}
+
+/** A silence has no close-up, since it blames no series. */
+function aroundSilence({ entity, start, end }) {
+  const length = (end ?? report.end) - start;
+  const close_up = [start - length, Math.min(start + 2 * length, report.end)];
+  const stillSilent = (chart) => (end == null ? report.end - chart.time.at(-1) : null);
+  return (chartsByEntity.get(entity) ?? []).slice(0, 2).map(({ chart }) => ({ ...chart, close_up, stopped_for: stillSilent(chart) }));
 }
 
 function frontCharts() {
@@ -87,7 +96,8 @@ const REPORT_VIEWS = {
     if (!found) return notFound("This report does not hold that alert.");
     const alert = { ...found, members: report.alerts.filter((one) => one.incident === id) };
     const source = charted(alert);
-    return alertView(alert, (report.close_ups[source.id] ?? []).map((near) => withContext(source.entity, near)), ui);
+    const closeUps = (report.close_ups[source.id] ?? []).map((near) => withContext(source.entity, near));
+    return alertView(alert, source.kind === "silence" ? aroundSilence(source) : closeUps, ui);
   },
 
   entity(name, ui) {

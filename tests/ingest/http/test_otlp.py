@@ -158,3 +158,20 @@ def test_what_can_never_be_read_is_refused_with_its_cause(data, encoding, status
 def test_a_resource_names_its_entity_and_keeps_its_command_line_to_itself(resource, entity):
     given = resource | {"process.command_line": "shop --password=x"}
     assert identify_resource(tuple(given.items())) == (entity, tuple(sorted(resource.items())))
+
+
+def test_a_declared_unit_reaches_the_charts():
+    receiver = Receiver()
+    for n in (1, 2):
+        counted = {"count": n, "sum": n, "explicitBounds": [4], "bucketCounts": [n, 0]}
+        export(
+            receiver,
+            metric("memory.usage", "gauge", receiver.now, asInt=5) | {"unit": "By"},
+            metric("network.io", "sum", receiver.now, asInt=5 * n) | {"unit": "By"},
+            metric("threads", "gauge", receiver.now, asInt=5) | {"unit": "{thread}"},
+            metric("wait", "histogram", receiver.now, **counted) | {"unit": "s"},
+        )
+    charts = receiver.client.get("/api/entity/charts", query_string={"entity": "shop/web1"}).json["charts"]
+    units = {"memory.usage": "bytes", "network.io": "bytes/s", "threads": ""}
+    units |= {"wait:mean": "seconds", "wait:p95": "seconds", "wait_count": "/s"}
+    assert {chart["series"]: chart["unit"] for chart in charts} == units

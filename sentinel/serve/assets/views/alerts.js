@@ -1,8 +1,10 @@
 // Alerts: as cards, as a list, and one by itself.
 import { alertChart, chartLegend } from "../chart.js";
 import { h } from "../dom.js";
-import { alertLink, counted, distinct, duration, entityLink, moment, nowSeconds, number, whole } from "../format.js";
-import { heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
+import { alertLink, counted, duration, entityLink, moment, nowSeconds, whole } from "../format.js";
+import { choice, heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
+import { distinct, number, quantity } from "../quantities.js";
+import { alertMutePill } from "./mute_marks.js";
 import { eventPill } from "./events.js";
 import { nextSteps, timelineSection } from "./timeline.js";
 
@@ -12,7 +14,8 @@ const KINDS = { fleet: "incident", model: "taught model" };
 const SPELLS = { frozen: "stuck", absent: "stopped reporting" }; // findings in which the value is not what is wrong
 
 const toneOf = (alert) => (alert.active ? alert.severity : "closed");
-const isAboutAnEntity = (alert) => !["(fleet)", ITSELF].includes(alert.entity);
+export const isAboutAnEntity = (alert) => !["(fleet)", ITSELF].includes(alert.entity);
+const hasPaged = (alert) => alert.paged_at != null || alert.severity === "critical";
 const lasted = (alert) => duration((alert.end ?? nowSeconds()) - alert.start);
 
 /** Those that page first, then the newest. The alerts of an incident are its `members`, and listed themselves only while they outlast it. */
@@ -38,6 +41,7 @@ function seen({ finding, sibling, observed, expected, per_day }) {
   if (finding === "drift") return `drifting ${per_day < 0 ? "down" : "up"}`;
   if (finding === "leap") return `jumped ${isAbove ? "up" : "down"}`;
   if (finding === "sibling") return ["out of step with ", sibling ? nameOf(sibling) : "its sibling"];
+  if (finding === "peer") return `${isAbove ? "above" : "below"} its peers`;
   if (finding === "mode") return "outside its usual modes";
   return SPELLS[finding] ?? `${isAbove ? "above" : "below"} normal`;
 }
@@ -64,6 +68,7 @@ function when(alert) {
 function marks(alert) {
   return [
     pill(alert.active ? alert.severity : `${alert.severity}.faded`, alert.severity),
+    alertMutePill(alert),
     alert.accepted && pill("info", "accepted as the new normal"),
     alert.feedback && pill("plain", `marked ${alert.feedback}`),
     eventPill(alert),
@@ -106,10 +111,15 @@ export function alertTable(alerts, ui, field = "alerts", first = 50) {
   return [table(columns, shown, (alert) => alert.id), showMore(ui, field, shown.length, alerts.length)];
 }
 
+const FILTERS = [["", "All alerts"], ["paged", "That paged"], ["unpaged", "That did not page"], ["open", "Open ones"]];
+const passes = (alert, show) => ({ paged: hasPaged(alert), unpaged: !hasPaged(alert) && !alert.incident, open: alert.active })[show] ?? true;
+
 export function alertsView(alerts, ui, detail) {
-  const found = grouped(alerts.filter((alert) => holds(`${alert.entity} ${alert.summary} ${alert.cause ?? alert.likely_cause ?? ""}`, ui.search)));
-  const list = found.length ? alertTable(found, ui) : nothing(alerts.length ? "No alert matches." : "There has been no alert.");
-  return { title: "Alerts", body: [heading("Alerts", detail), section("Newest first", searchBox(ui, "Search alerts"), list)] };
+  const text = (alert) => [alert.entity, alert.summary, alert.cause ?? alert.likely_cause, ...Object.values(alert.labels)].join(" ");
+  const found = grouped(alerts.filter((alert) => holds(text(alert), ui.search))).filter((alert) => passes(alert, ui.show));
+  const list = found.length ? alertTable(found, ui) : nothing(alerts.length || ui.show ? "No alert matches." : "There has been no alert.");
+  const tools = h(".tools", choice(ui, "show", "Which alerts", FILTERS), searchBox(ui, "Search alerts"));
+  return { title: "Alerts", body: [heading("Alerts", detail), section("Newest first", tools, list)] };
 }
 
 /** The usual range as a stretch of a line, and the observed value as a dot on it. */
@@ -119,22 +129,21 @@ function gauge({ observed, low, high }) {
   return h("span.gauge", { vars: { "--low": place(low), "--high": place(high), "--observed": place(observed) } });
 }
 
-function howFar({ observed, expected, high, seconds_left, seconds, per_day, is_rate }) {
+function howFar({ observed, expected, high, seconds_left, seconds, per_day, unit }) {
   if (seconds_left != null) return `${duration(seconds_left)} left`;
   if (seconds != null) return `for ${duration(seconds)}`;
-  if (per_day != null) return `${per_day > 0 ? "+" : ""}${number(per_day)}${is_rate ? "/s" : ""} a day`;
+  if (per_day != null) return `${per_day > 0 ? "+" : ""}${quantity(per_day, unit)} a day`;
   const times = Math.abs(observed - expected) / (high - expected);
   return times < 1e4 ? `${number(times, 2)}× the usual distance` : "far outside";
 }
 
 function blameTable(blame) {
-  const texts = (one) => distinct([one.observed, one.expected, one.low, one.high]);
-  const unit = (one) => (one.is_rate ? "/s" : "");
+  const texts = (one) => distinct([one.observed, one.expected, one.low, one.high], one.unit);
   const isForecast = blame[0].seconds_left != null;
   const columns = [
     ["Series", (one) => [h("b", nameOf(one.series)), !isForecast && h("p.marks", h("span", seen(one)))]],
-    ["Observed", (one) => h("b.stray", texts(one)[0] + unit(one)), "number"],
-    [isForecast ? "Limit" : "Expected", (one) => texts(one)[1] + unit(one), isForecast ? "number" : "number.wide"],
+    ["Observed", (one) => h("b.stray", texts(one)[0]), "number"],
+    [isForecast ? "Limit" : "Expected", (one) => texts(one)[1], isForecast ? "number" : "number.wide"],
     !isForecast && ["Usual range", (one) => texts(one).slice(2).join(" to "), "number.wide"],
     !isForecast && ["", (one) => !SPELLS[one.finding] && gauge(one), "wide"],
     ["How far", howFar],

@@ -1,17 +1,19 @@
 // One entity: its series against their bands, its operating modes and its alerts.
 import { chartLegend, seriesChart } from "../chart.js";
 import { h } from "../dom.js";
-import { ago, counted, moment, number, percent } from "../format.js";
+import { ago, counted, moment, percent } from "../format.js";
 import { bar, heading, nameOf, note, nothing, pill, searchBox, section, showMore } from "../parts.js";
+import { quantity } from "../quantities.js";
 import { alertCard, alertTable, grouped } from "./alerts.js";
+import { entityMutePill } from "./mute_marks.js";
 import { eventsSection } from "./events.js";
 
 const MOST_CHARTS = 192; // on screen; the search finds the others
 
-export function entityMarks({ alerts, muted_until, maintenance_until }) {
+export function entityMarks({ entity, alerts, maintenance_until }) {
   return [
     alerts.length > 0 && pill("warning", "alerting"),
-    muted_until && pill("plain", `muted until ${moment(muted_until)}`),
+    entityMutePill(entity),
     maintenance_until && pill("info", `in maintenance until ${moment(maintenance_until)}`),
   ];
 }
@@ -24,15 +26,15 @@ export function seriesSection(charts, total, alerts, ui) {
   );
 }
 
-function modeCard({ mode, share, centre }, current) {
+function modeCard({ mode, share, centre, units }, current) {
   return h(`.card.mode.${mode === current ? "current" : ""}`, { key: mode },
     h("h3.marks", `Mode ${mode}`, mode === current && pill("info", "now")),
     h("p.meter", bar(share), h("span.muted", `${percent(share)} of the time`)),
-    h("dl", Object.entries(centre).map(([series, value]) => [h("dt", nameOf(series)), h("dd", number(value))])),
+    h("dl", Object.entries(centre).map(([series, value]) => [h("dt", nameOf(series)), h("dd", quantity(value, units[series]))])),
   );
 }
 
-export function entityView({ entity, charts, total, modes }, alerts, events, ui) {
+export function entityView({ entity, charts, total, modes }, alerts, events, ui, actions) {
   const [open, closed] = [true, false].map((active) => grouped(alerts.filter((alert) => alert.active === active)));
   const body = [
     heading([nameOf(entity.entity), h("span.marks", entityMarks(entity))],
@@ -40,6 +42,7 @@ export function entityView({ entity, charts, total, modes }, alerts, events, ui)
       counted(entity.series_count, "series", "series"),
       `last sample ${ago(entity.last_sample)}`,
     ),
+    actions,
     entity.score == null && note("info", `Still learning, ${percent(entity.progress)} done. Until then it has no bands and no score.`),
     h(".cards", open.map((alert) => alertCard(alert))),
     seriesSection(charts, total, alerts, ui),
@@ -50,4 +53,9 @@ export function entityView({ entity, charts, total, modes }, alerts, events, ui)
     closed.length > 0 && section("Earlier alerts", null, alertTable(closed, ui, "alerts", 10)),
   ];
   return { title: entity.entity, body };
+}
+
+export function retiredView(name) {
+  const body = [heading([nameOf(name), " is retired"], "If it reports again, it starts afresh."), h("a.button", { href: "#/" }, "Go to the overview")];
+  return { title: name, body };
 }

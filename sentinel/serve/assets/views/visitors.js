@@ -87,7 +87,7 @@ function knownSection(known) {
   return known.length > 0 && section("Marked as known", null, table(columns, known, (one) => one.visitor));
 }
 
-function timelineSection({ since, requests, start, step, timeline }) {
+function activitySection({ since, requests, start, step, timeline }) {
   const most = Math.max(...timeline);
   const column = (count, at) =>
     h("span", { title: `${moment(start + at * step)}: ${counted(count, "request")}`, vars: { "--share": count && Math.max(count / most, 0.03) } });
@@ -95,7 +95,7 @@ function timelineSection({ since, requests, start, step, timeline }) {
   return section("Timeline", h("span.muted", `${counted(requests, "request")} since it became suspicious, at ${moment(since)}`),
     h(".card.way",
       h("p", scale),
-      h(".timeline", { role: "img", "aria-label": scale }, timeline.map(column)),
+      h(".activity", { role: "img", "aria-label": scale }, timeline.map(column)),
       h("p.section-head", h("span", moment(start)), h("span", moment(start + timeline.length * step))),
     ),
   );
@@ -115,7 +115,7 @@ export function visitorView(one, evidence, ui, actions) {
     tiles([one.score != null && ["Highest score", scoreBar(one.score)], ["Requests", whole(one.requests)]]),
     actions,
     evidence ? [
-      timelineSection(evidence),
+      activitySection(evidence),
       countsSection("Top paths", "Path", evidence.paths),
       countsSection("Statuses", "Status", evidence.statuses),
       countsSection("User agents", "User agent", evidence.agents),
