@@ -11,7 +11,9 @@ from sentinel.engine.alerts.alert import ITSELF, Alert, Blamed, Kind
 
 _SLOWNESS = re.compile(r"\b(?:latency|a?wait|duration|delay|response time)\b", re.IGNORECASE)
 _PLURAL = re.compile(r"(?:[^sup]s|[aeiou]ps)$")
-_THING = re.compile(r"(?:host|server|node|machine|instance|vm|pod|worker|device|sensor|meter|pump|gateway|router|site)$")
+_THING = re.compile(
+    r"(?:host|server|node|machine|instance|vm|pod|worker|device|sensor|meter|pump|gateway|router|site)$"
+)
 
 
 class Trouble(NamedTuple):

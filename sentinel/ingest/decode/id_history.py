@@ -40,8 +40,10 @@ class IdHistories:
     def observe(self, topic: str, key: str, value: str, time: float, presumed: bool) -> bool:
         """Whether the key names devices. `presumed` is what the words in the topic and the message suggest."""
         value = value[-64:]
-        order = len(value), value
         history: _History | None = self._cache.entries.get((topic, key))
+        order = len(value), value
+        if history and history.last == order:
+            return history.names_devices
         if history is None:
             history = _History(presumed, order, {value}, time)
             self._cache.put((topic, key), history, len(topic) + len(key) + 4 * _VALUE_BYTES)
@@ -51,7 +53,7 @@ class IdHistories:
             is_no_round = time - history.since >= _LONG_ROUND and order > history.end_of_round
             if history.rises >= _LONG_RUN and (is_no_round or not presumed):
                 history.names_devices, history.restarts = False, 0
-        elif order < history.last:
+        else:
             if history.rises < _LONG_RUN:  # after a long run, it is a sender's restart or a repeated message
                 history.restarts += value in history.seen
                 history.names_devices |= presumed or history.restarts > (0 if history.has_gaps else _RESTARTS)

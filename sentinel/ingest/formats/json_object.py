@@ -23,7 +23,8 @@ from sentinel.ingest.formats.times import TIME_KEYS, Clock, in_seconds
 # Beside a field called "value", these say what it is.
 _SERIES_KEYS = ("metric", "name")
 # And these, in words, which point of a controller or a bus it was read from.
-_POINT = re.compile(r"(?:tag|point|data ?point|register|parameter|signal|obis|destination)(?: ?(?:name|address))?")
+_POINT = re.compile(r"(?:tag|point|data ?point|register|parameter|obis|destination)(?: ?(?:name|address))?")
+_BESIDE_A_POINT = ("unit", "units", "type", "quality", "q", "t", "src", "source", "slave", *json_senders.SENDER_KEYS)
 # What an RPC notification or a device shadow wraps its values in. The same values come without it on other topics.
 _WRAPPER = re.compile(r"\A(?:params|(?:current\.)?state\.reported)\.")
 _OF_A_SHADOW = ("state.desired.", "state.delta.", "previous.", "current.state.desired.", "current.metadata.")
@@ -158,21 +159,25 @@ def _take_series(fields: dict[str, Any], is_item: bool, is_of_device: bool) -> s
     if "value" in fields and (names := json_senders.take_stated(fields, _SERIES_KEYS)):
         return "/".join(names)
     key = next((key for key in NAME_KEYS if type(fields.get(key)) is str), None)
-    if not (key and is_of_device and ((is_item and key != "type") or names_a_quantity(fields[key][:100]))):
-        key = next((key for key in _points_among(tuple(fields)) if type(fields[key]) in (str, int)), None)
-        if not (key and is_of_device):
-            return ""
-        if type(fields[key]) is int:
-            if not words_of(key).startswith("register"):  # a `signal` of -70 is a measurement
-                return ""
-            fields[key] = f"{key}-{fields[key]}"
+    if not is_of_device:
+        return ""
+    if key and ((is_item and key != "type") or names_a_quantity(fields[key][:100])):
+        name = label(fields.pop(key))
+    elif (key := _point_among(tuple(fields))) and type(fields[key]) in (str, int):
+        point = fields.pop(key)
+        name = point if type(point) is str else f"{key}-{point}"
+    else:
+        return ""
     fields["value"] = fields.pop(next(key for key in VALUE_KEYS if key in fields))
-    return label(fields.pop(key))
+    return name
 
 
 @cached_by_keys
-def _points_among(keys: Keys) -> Keys:
-    return tuple(key for key in keys if _POINT.fullmatch(words_of(key)))
+def _point_among(keys: Keys) -> str | None:
+    """Only where nothing else is measured, unlike in a trip's `destination` beside its `speed`."""
+    points = [key for key in keys if _POINT.fullmatch(words_of(key))]
+    is_lone = all(key in (*points, *VALUE_KEYS, *_BESIDE_A_POINT) or role_of(key) for key in keys)
+    return points[0] if points and is_lone else None
 
 
 def _take_label(fields: dict[str, Any], key: str) -> str:

@@ -30,6 +30,7 @@ _OWN_NAME = re.compile(rf"(?!unit){_DEVICE} ?name|node|name")
 _NAME = re.compile(
     rf"(?!unit$){_DEVICE}(?: ?name)?|name|friendly name|room|location|channel|slave|(?:slave |ieee )?addr(?:ess)?|bn"
 )
+_NUMBERS = ("node", "slave")  # names that may be numbers
 _ONE_OFF = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-z]{20,}|(?:msg|message|evt|event|req).*", re.IGNORECASE)
 
 
@@ -40,6 +41,7 @@ class Candidates(NamedTuple):
     own: Keys  # a device's id, serial number and hardware address, of which one is enough
     others: Keys  # `pump_id`, `site_id`
     equipment: Keys  # those of them that are known to be a machine's
+    serials: Keys  # and those that are serial numbers
     plain: Keys  # `id`, which may as well be the message's
     make: Keys  # `model` and `channel`, within which a plain id is unique
     names: Keys  # `name`, `room`
@@ -68,9 +70,10 @@ def candidates_among(keys: Keys) -> Candidates | None:
         own = ["from"]
     own.sort(key=lambda key: role_of(key) is not Role.IDENTIFIER)
     make = ("model", "subtype", "channel") if "model" in keys else ()
-    equipment = [key for key in others if is_equipment(key) or role_of(key) is Role.SERIAL]
+    equipment = [key for key in others if is_equipment(key)]
+    serials = [key for key in others if role_of(key) is Role.SERIAL]
     own_names = [key for key in names if _OWN_NAME.fullmatch(words_of(key.rpartition(".")[2]))]
-    groups = ([key for key in SENDER_KEYS if key in keys], own, others, equipment, plain)
+    groups = ([key for key in SENDER_KEYS if key in keys], own, others, equipment, serials, plain)
     found = Candidates(*map(tuple, (*groups, [key for key in make if key in keys], names, own_names)))
     return found if any(found) else None
 
@@ -90,37 +93,38 @@ def take_stated(fields: dict[str, Any], keys: Keys) -> list[str]:
 
 def identifying_keys(fields: dict[str, Any], found: Candidates, senders: Senders, is_item: bool, judge: Judge) -> Keys:
     """The keys that tell this sender from the topic's others. An item of an array always has others."""
-
-    def usable(keys: Keys) -> Keys:
-        return tuple(key for key in keys if _is_label(fields.get(key))) if keys else ()
-
     if senders is Senders.ONE and not is_item:
-        return tuple(filter(is_equipment, usable(found.equipment))) if found.equipment else ()
+        return _usable(fields, found.equipment)
     is_shared = is_item or senders is Senders.MANY
-    # An unknown kind of id may be new in every message.
-    others = tuple(k for k in usable(found.others) if k in found.equipment or judge(k, label(fields[k]), is_shared))
+    others = found.others and tuple(  # an unknown kind of id may be new in every message
+        key
+        for key in _usable(fields, found.others)
+        if key in found.equipment or judge(key, label(fields[key]), is_shared or key in found.serials)
+    )
     is_open = is_item or senders is not Senders.LIKELY_ONE or bool(found.make and found.plain)
-    own = usable(found.own)[:1]
+    own = found.own and _usable(fields, found.own)[:1]
     if own and (is_open or role_of(own[0]) is Role.IDENTIFIER):
         return others + own
-    if plain := usable(found.plain)[:1]:
-        value, make = label(fields[plain[0]]), usable(found.make)
+    make = found.make and _usable(fields, found.make)
+    if plain := _usable(fields, found.plain)[:1]:
+        value = label(fields[plain[0]])
         if make or judge(plain[0], value, is_open and _seems_a_device(value, is_shared, is_item)):
             return others + make + plain
-    names = [key for key in usable(found.names) if type(fields[key]) is str or key in ("node", "slave") or role_of(key)]
+    names = [key for key in _usable(fields, found.names) if type(fields[key]) is str or key in _NUMBERS or role_of(key)]
     if is_open and (is_shared or found.make):
-        return others + (usable(found.make) or tuple(names))
-    return others + tuple(
-        key
-        for key in names
-        if key in found.own_names and judge(key, label(fields[key]), is_open and key.lower() != "name")
-    )
+        return others + (make or tuple(names))
+    names = [key for key in names if key in found.own_names]
+    return others + tuple(key for key in names if judge(key, label(fields[key]), is_open and key.lower() != "name"))
+
+
+def _usable(fields: dict[str, Any], keys: Keys) -> Keys:
+    return keys and tuple([key for key in keys if _is_label(fields.get(key))])
 
 
 def _seems_a_device(value: str, is_shared: bool, is_item: bool) -> bool:
     """Of a plain `id`, until its further values tell."""
     if value.isdigit():
-        return (is_shared or len(value) >= _SERIAL_DIGITS) and not is_epoch(to_number(value))
+        return (is_shared or len(value) >= _SERIAL_DIGITS) and (len(value) < 10 or not is_epoch(to_number(value)))
     return is_item or not _ONE_OFF.fullmatch(value)
 
 

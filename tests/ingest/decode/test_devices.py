@@ -110,3 +110,12 @@ def test_ids_that_come_back_soon_tell_devices_apart(topic, key, ids):
 def test_a_fleet_that_is_polled_in_order_is_no_count_of_messages(step, from_round):
     entities = entities_of("meters", COUNT * 4, step=step)
     assert entities[from_round * len(COUNT) :] == [f"meters/{id}" for id in COUNT] * (4 - from_round)
+
+
+def test_the_serial_numbers_of_parts_under_test_soon_make_no_entities():
+    assert set(entities_of("qa/bench", [f"A{id}" for id in COUNT], "dut_serial")[20:]) == {"qa/bench"}
+
+
+def test_a_word_for_a_point_names_no_series_beside_other_measurements():
+    samples, _ = decode(message("car/trip", {"destination": "Bern", "value": 220, "speed": 80}))
+    assert [sample.series for sample in samples] == ["value", "speed"]
