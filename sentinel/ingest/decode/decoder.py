@@ -1,6 +1,7 @@
 """Turns MQTT messages into one batch of samples."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from sentinel.common.annotations import Annotate
