@@ -4,9 +4,12 @@ import re
 
 import pytest
 
+from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.commands import ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
 from tests.support.live_fleet import LiveFleet
+from tests.support.world import NOW, engine_with
 
 WEB, CACHE = [f"web{n}" for n in range(20)], [f"cache{n}" for n in range(6)]
 HOSTS = [*WEB, *CACHE, "db1", "mail"]
@@ -167,3 +170,30 @@ def test_the_text_keeps_the_worst_figure_through_a_recovery():
     [alert] = fleet.engine.alerts.closed
     assert alert.title == "Latency is 20 times normal on host since 09:10 UTC"
     assert re.fullmatch(r"latency is (1,99|2,00)\d at worst, expected [\d.]+ \([\d.]+ to [\d.]+\)", alert.summary)
+
+
+def large_fleet():
+    """A way to make some of 1,000 hosts ask for a page, which returns the size of each page that is out."""
+    engine, batch = engine_with(), Batch(NOW)
+    for host in (*WEB, *(f"api{n}" for n in range(12)), *(f"cache{n}" for n in range(968))):
+        batch.add_row(Shape(host, ("cpu",)), NOW, (1.0,))
+    engine.feed(batch)
+
+    def fail(hosts, time):
+        for pages in (False, True):
+            for host in hosts:
+                engine.apply(ModelAlert(host, time, "too hot", pages=pages))
+        return sorted((alert.size or 1) for alert in engine.alerts.active() if alert.severity == "critical")
+
+    return fail
+
+
+def test_one_group_of_a_large_fleet_is_an_incident_that_takes_in_no_bystander():
+    fail = large_fleet()
+    assert fail(WEB, NOW) == [20]
+    assert fail(["cache7"], NOW + 120) == [1, 20]
+
+
+def test_two_groups_at_once_are_one_and_a_few_of_a_large_group_are_none():
+    assert large_fleet()([*WEB, *(f"api{n}" for n in range(12))], NOW) == [32]
+    assert large_fleet()([f"cache{n}" for n in range(7)], NOW) == [1] * 7

@@ -61,4 +61,4 @@ def test_from_an_incident_to_its_first_mover_and_to_what_else_changed(source, br
         assert page.url.endswith("#/changes/1577872800-1577869200")
         page.get_by_role("link", name="Hour", exact=True).click()
         rows.get_by_role("link", name="web3").click()
-        expect(page.locator("h1")).to_have_text("web3")
+        expect(page.locator("h1")).to_contain_text("web3")

@@ -9,7 +9,7 @@ from sentinel.engine.alerts.grouping import Grouping, dissolve
 from sentinel.engine.alerts.incident import Incident
 from sentinel.engine.alerts.store import AlertStore
 
-DESCRIBED = ("size", "title", "summary", "timeline", "runbook", "labels", "routes")  # by the coordinator
+DESCRIBED = ("size", "title", "summary", "timeline", "runbook", "labels", "routes", "group")  # by the coordinator
 
 
 class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
@@ -30,6 +30,10 @@ class PartitionGrouping(Grouping):
     def tick(self, store: AlertStore, seconds: float) -> None:
         """However long a tick of the log was, the coordinator has had little time to see it."""
         super().tick(store, 1)
+
+    def _group_of(self, store: AlertStore, alert: Alert) -> str:
+        """Only the coordinator knows how large a group is."""
+        return ""
 
     def describe(self, store: AlertStore, incident: Incident) -> None:
         """Its words and its size speak for all partitions."""

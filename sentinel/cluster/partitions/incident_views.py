@@ -72,7 +72,7 @@ def _view_alerts(engine: Engine) -> PartitionAlerts:
         *(len(engine.registry.entity_table), newcomers, cadences, copies, ended, candidates),
         excused=[alert.id for alert in candidates if store.excuses.cover(alert)],
         groups=groups,
-        group_sizes={name: size for name, size in directory.group_sizes().items() if name in named},
+        group_sizes={name: size for name, size in directory.group_sizes().items() if size > 1 or name in named},
         zone=directory.zone.key,
         route_labels=directory.route_labels,
     )

@@ -133,6 +133,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     runbook: str | None = None
     timeline: tuple[Step, ...] = ()  # of a fleet alert, earliest first
     routes: tuple[Route, ...] = ()  # of a fleet alert: one for each owner of its members
+    group: str | None = None  # of a fleet alert whose wave struck one group alone; others do not join that wave
     grew_from: str | None = None  # of a fleet alert: the id of the alert whose page it goes on with
     grew_into: str | None = None  # the id of the fleet alert that goes on with its page
 

@@ -1,5 +1,6 @@
 """What the alert store may ask about the entities that it names."""
 
+import math
 from collections import Counter
 from zoneinfo import ZoneInfo
 
@@ -31,16 +32,23 @@ class Directory:
 class RegistryDirectory(Directory):
     def __init__(self, registry: Registry, zone: ZoneInfo) -> None:
         self._registry, self.zone, self.route_labels = registry, zone, registry.settings.route_labels
-        self._sizes, self._counted_at = Counter[str](), -1
+        self._sizes, self._counted_at = Counter[str](), -math.inf
+        self._groups: dict[str, str] = {}
+        self._grouped_at = -1
 
     def labels_of(self, entity: str) -> dict[str, str]:
         return self._registry.labels_of(entity)
 
     def group_of(self, entity: str) -> str:
-        return self._registry.group_of(entity)
+        if self._grouped_at != self._registry.version:
+            self._groups, self._grouped_at = {}, self._registry.version
+        if entity not in self._groups:
+            self._groups[entity] = self._registry.group_of(entity)
+        return self._groups[entity]
 
     def group_sizes(self) -> Counter[str]:
-        if self._counted_at != self._registry.version:
+        """A large fleet is not counted again for every change."""
+        if self._registry.version - self._counted_at > len(self._registry.entity_rows) // 1000:
             self._counted_at = self._registry.version
             self._sizes = Counter(kin.name for kin in self._registry.kins())
         return self._sizes

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
 
 _FEWEST = 3  # entities in an incident
+_MANY = 5  # in a fleet of ten or more
 _GROUP_WAIT = 8  # seconds: for the other hosts' batches, or several polls of a cluster's coordinator
 
 
@@ -46,32 +47,39 @@ class Grouping:
             self._waits[alert.id] = GroupWait(alert.entity, alert.kind)
         if alert.entity == ITSELF:
             return
-        alerts, window = store.open[alert.kind], window_for(cadence)
-        for incident in store.incidents.values():
-            if abs(alert.onset - incident.latest_start) <= window and admits(store, incident.alert, alert):
+        window = window_for(cadence)
+        under_way = (each for each in store.incidents.values() if abs(alert.onset - each.latest_start) <= window)
+        admitting = [incident for incident in under_way if admits(store, incident.alert, alert)]
+        for incident in admitting:
+            if incident.alert.group is None or incident.alert.group == store.directory.group_of(alert.entity):
                 self.join(store, incident, [alert])
                 return
         recent = store.newcomers.setdefault(alert.kind, [])
         insort(recent, (alert.onset, alert.entity))
         # Later ones stay, or one alert from a backlog would keep all others apart.
         del recent[: bisect_left(recent, alert.onset - window, key=itemgetter(0))]
-        near = bisect_right(recent, alert.onset + window, key=itemgetter(0))
         # Chance alone opens a few together in a large fleet.
-        enough = max(_FEWEST, min(fleet_size / 2, 5), fleet_size / 20)
-        if near < enough:
-            return
-        still_open = [(onset, name) for onset, name in recent[:near] if name in alerts and alerts[name].onset == onset]
-        recent[:near] = alike = [each for each in still_open if alerts[each[1]].historical == alert.historical]
-        if len(alike) >= enough:
-            del recent[: len(alike)]
-            self._open(store, [alerts[name] for _, name in alike])
+        enough, group = max(_FEWEST, min(fleet_size / 2, _MANY), fleet_size / 20), None
+        wave = _take_wave(store, alert, window, enough, None)
+        if not wave and enough > _MANY and (group := self._group_of(store, alert)):
+            most_of_it = max(_MANY, store.directory.group_sizes()[group] / 2)
+            wave = _take_wave(store, alert, window, most_of_it, group) if most_of_it < enough else []
+        if wave and admitting:  # it was not one group's trouble after all
+            store.revise(admitting[0].alert, group=None)
+            self.join(store, admitting[0], wave)
+        elif wave:
+            self._open(store, wave, group)
 
-    def _open(self, store: "AlertStore", alerts: list[Alert]) -> None:
+    def _group_of(self, store: "AlertStore", alert: Alert) -> str:
+        """In which it may start a wave."""
+        return store.directory.group_of(alert.entity)
+
+    def _open(self, store: "AlertStore", alerts: list[Alert], group: str | None) -> None:
         start, kind, historical = alerts[0].onset, alerts[0].kind, alerts[0].historical
         fleet = Alert(
             id=fingerprint(FLEET, kind, start), entity=FLEET, kind="fleet", start=start, historical=historical
         )
-        incident = Incident(fleet, set(), start)
+        incident = Incident(fleet := replace(fleet, group=group), set(), start)
         for alert in alerts:
             _take_note(store, incident, alert)
         incident.alert = replace(
@@ -158,6 +166,21 @@ class Grouping:
                 store.settle(incident.alert, time)
             else:
                 dissolve(store, incident, time)
+
+
+def _take_wave(store: "AlertStore", alert: Alert, window: float, enough: float, group: str | None) -> list[Alert]:
+    """The newcomers that opened with the alert, in the group or anywhere, if they are enough."""
+    recent, alerts = store.newcomers[alert.kind], store.open[alert.kind]
+    near = bisect_right(recent, alert.onset + window, key=itemgetter(0))
+    if near < enough:
+        return []
+    chosen = [each for each in recent[:near] if group is None or store.directory.group_of(each[1]) == group]
+    still_open = (alerts[name] for onset, name in chosen if name in alerts and alerts[name].onset == onset)
+    wave = [one for one in still_open if one.historical == alert.historical and not one.incident]
+    kept = set() if len(wave) >= enough else {(one.onset, one.entity) for one in wave}
+    gone = set(chosen) - kept
+    recent[:near] = [each for each in recent[:near] if each not in gone]
+    return [] if kept else wave
 
 
 def _take_note(store: "AlertStore", incident: Incident, member: Alert) -> None:

@@ -304,3 +304,16 @@ def test_a_second_wave_is_part_of_the_page_only_if_it_follows_soon(later, pages)
     cluster.report(databases + cluster.hosts, "")
     cluster.run(6)
     assert (cluster.firing(), cluster.active()) == ([], [])
+
+
+def test_one_group_of_a_large_fleet_is_an_incident_that_takes_in_no_bystander():
+    cluster = Cluster(20, [f"cache{number}" for number in range(980)])
+    cluster.report(cluster.hosts)
+    cluster.run(14)
+    cluster.now += 120
+    cluster.report(["cache7"])
+    cluster.run(12)
+    assert sorted(page.title.partition(" since")[0] for page in cluster.firing()) == [
+        "A taught model alerts on 20 of 20 web hosts",
+        "A taught model alerts on cache7",
+    ]
