@@ -22,7 +22,6 @@ class Window(IntEnum):
 
 
 WINDOWS = len(Window)
-REASON = WINDOWS  # the place of a copy of the window that the visitor's reason tells of
 VISIT_GAP = 30 * MINUTE  # the pause that ends a visit, as web analytics count it
 _LENGTHS = (MINUTE, DAY, WEEK)
 
@@ -33,7 +32,7 @@ _POLLS_A_MINUTE, _HEARTBEATS_A_MINUTE = 15, 4  # reads, and writes, that an open
 _RECENT_PATHS = 8
 _PARTIAL_CONTENT, _NOT_MODIFIED = 206, 304
 
-TALLIES = np.dtype([("each", TALLY, WINDOWS + 1)])
+TALLIES = np.dtype([("each", TALLY, WINDOWS)])
 ACTIVITY = np.dtype(
     [
         ("first", "f8"),
@@ -81,9 +80,8 @@ def observe(activity: Record, tallies: Rows, request: Record, time: float, horiz
 
 
 @kernel
-def extend_reason(tallies: Rows, window: int, one: Record) -> None:
+def extend_reason(told: Record, window: int, one: Record) -> None:
     """A reason tells of its whole window, also of what came after the highest score."""
-    told = tallies[REASON]
     if told.requests and one.start >= told.start and not _has_ended(told, window, one.start):
         tally.add(told, one)
 

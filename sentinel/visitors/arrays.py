@@ -33,7 +33,7 @@ STATUS = np.dtype(
     ],
     align=True,
 )
-# How things stood at the visitor's highest score. The counts are in its tally at `activity.REASON`.
+# How things stood at the visitor's highest score. The counts are in `told`.
 REASON = np.dtype(
     [
         ("time", "f8"),
@@ -78,7 +78,13 @@ RUN = np.dtype(
     ],
     align=True,
 )
-VISITOR_ARRAYS = {"statuses": STATUS, "activity": activity.ACTIVITY, "tallies": activity.TALLIES, "reasons": REASON}
+VISITOR_ARRAYS = {
+    "statuses": STATUS,
+    "activity": activity.ACTIVITY,
+    "tallies": activity.TALLIES,
+    "reasons": REASON,
+    "told": tally.TALLY,
+}
 SITE_ARRAYS = {
     "sites": SITE,
     "panels": panel.PANEL,
@@ -94,6 +100,7 @@ class State(NamedTuple):
     activity: Rows
     tallies: Rows  # by visitor and window
     reasons: Rows
+    told: Rows  # a copy of the window that the reason tells of
     sites: Rows
     panels: Rows
     norms: Rows

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sentinel.common.quantities import duration
-from sentinel.common.records import Record
+from sentinel.common.records import Record, Rows
 from sentinel.engine.alerts.alert import moment
 from sentinel.visitors import groups
 from sentinel.visitors.clustering import HABIT_DEVIATION
@@ -29,12 +29,14 @@ _WAYS = {
 }
 
 
-def reason(kept: Record, tally: Record, number_names: list[str]) -> str:
+def reason(kept: Record, tally: Record, number_names: list[str], units: Rows) -> str:
     """As in `52 requests and 8 kB in 40 s, from ... to ...: 50 not found or refused (typical: 0)`; or empty."""
     found = zip(*(kept[part].tolist() for part in ("features", "typical", "numbers")), strict=True)
     factors = [factor for factor in found if factor[0] >= 0]
     if not tally["requests"]:
-        return ", ".join(_of_number(feature, typical, value, number_names) for feature, typical, value in factors)
+        return ", ".join(
+            _of_number(feature, typical, value, number_names, units) for feature, typical, value in factors
+        )
     said = {Feature(feature % PER_WINDOW): typical for feature, typical, _ in factors}
     if Feature.FAILURES in said:
         said.pop(Feature.MOSTLY_FAILS, None)  # it would say the same again
@@ -109,9 +111,10 @@ def _phrase(feature: Feature, typical: float, tally: Record) -> str:
             return _counted(tally["visits"], "visit")
 
 
-def _of_number(feature: int, typical: float, value: float, number_names: list[str]) -> str:
-    name, sign = (number_names[feature - HIGHS], 1) if feature < LOWS else (number_names[feature - LOWS], -1)
-    written, usual = str(np.float32(value)).removesuffix(".0"), sign * math.sinh(typical)
+def _of_number(feature: int, typical: float, value: float, number_names: list[str], units: Rows) -> str:
+    slot, sign = (feature - HIGHS, 1) if feature < LOWS else (feature - LOWS, -1)
+    name = number_names[slot]
+    written, usual = str(np.float32(value)).removesuffix(".0"), sign * math.sinh(typical) * units[slot]
     return f"{name} {written} (typical: {f'{usual:,.0f}' if 100 <= abs(usual) < 1e9 else f'{round(usual, 9) + 0:.3g}'})"
 
 

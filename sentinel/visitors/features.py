@@ -37,7 +37,7 @@ _MANY_VISITS = 6
 
 
 @kernel
-def measure(activity: Record, tallies: Rows, has_paths: bool, values: Rows) -> bool:
+def measure(activity: Record, tallies: Rows, has_paths: bool, units: Rows, values: Rows) -> bool:
     """Fill in the features, with NaN for those that cannot be told. False if none can."""
     is_enough = activity.requests >= FEWEST_REQUESTS
     if not is_enough and not activity.has_numbers:
@@ -48,7 +48,7 @@ def measure(activity: Record, tallies: Rows, has_paths: bool, values: Rows) -> b
         _measure_window(tallies[window], has_paths, values[window * PER_WINDOW :])
     for slot in range(MAX_NUMBERS):
         if activity.has_numbers >> slot & 1:
-            values[HIGHS + slot] = math.asinh(activity.numbers[slot])
+            values[HIGHS + slot] = math.asinh(float(activity.numbers[slot]) / (units[slot] or 1.0))
             values[LOWS + slot] = -values[HIGHS + slot]
     return True
 

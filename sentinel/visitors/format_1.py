@@ -80,6 +80,7 @@ def _seat_voters(site: int, stored: Mapping[str, Rows], arrays: dict[str, Rows])
         population["age"],
         population["fractional"][-MAX_NUMBERS:],
     )
+    seats["units"] = 1
     seats["values"][:count] = _features(votes)
     seats["is_browser"][:count] = (votes[:, _BARE] < 0.8) & ~(votes[:, _UNREFERRED] > 0.5)
     seats["is_robot"][:count] = (votes[:, _ROBOTS_FILE] > 0) | (votes[:, _ERRORS] > 0.5)

@@ -26,8 +26,10 @@ _MEMORY = 100_000  # visits
 _FEWEST_READS, _FEWEST_WRITES = 3, 2
 _WAYS, _GROUPS = 32, 16
 
-READS, READS_UNREFERRED, FAILS, WRITES = range(1, 5)  # a way of writing has its path's hash above these
-KINDS_OF_WAY = 8
+# A way is one of these kinds, plus the next bit, plus the hash of the path that it writes to above that.
+READS, READS_UNREFERRED, FAILS, WRITES = range(1, 5)
+KINDS_OF_WAY = _NOT_OF_PEOPLE = 8
+_A_PATH = 16
 
 # While `sum` is above zero, a way's tally is that of the visits that have taken it since.
 WAY = np.dtype(
@@ -49,11 +51,19 @@ WAYS = np.dtype([("each", WAY, _WAYS + _GROUPS)])  # and then the latest groups 
 
 
 @kernel
-def way_of(activity: Record, visit: Record, request: Record) -> int:
+def way_of(activity: Record, visit: Record, request: Record, of_browsers: bool) -> int:
     """The way that a visit has taken with this request of its own, or 0."""
+    way = _kind_of(activity, visit, request)
+    is_bare = not visit.page_assets and (visit.unreferred == visit.requests or visit.writes == visit.requests)
+    is_not_of_people = visit.failures == visit.requests or (of_browsers and is_bare)
+    return way + _NOT_OF_PEOPLE if way and is_not_of_people else way
+
+
+@kernel
+def _kind_of(activity: Record, visit: Record, request: Record) -> int:
     if request.marks & Mark.POST.value:
         is_form = count_paths_read(activity) <= 1 and (visit.own_writes >= _FEWEST_WRITES or visit.own_failures > 0)
-        return WRITES + KINDS_OF_WAY * int(np.int64(request.path)) if is_form else 0
+        return WRITES + _A_PATH * int(np.int64(request.path)) if is_form else 0
     if visit.own < _FEWEST_READS or visit.page_assets or visit.own_writes or request.marks & Mark.EVENT.value:
         return 0
     if 2 * visit.own_failures > visit.own:
@@ -62,15 +72,15 @@ def way_of(activity: Record, visit: Record, request: Record) -> int:
 
 
 @kernel
-def join(site: Record, ways: Rows, way: int, status: Record, visit: Record, of_browsers: bool) -> bool:
+def join(site: Record, ways: Rows, way: int, status: Record, visit: Record) -> bool:
     """Count a visit that has just taken a way. Whether that is a group by now."""
     found = ways[_place_of(ways, way)]
     if found.way != way:
         _end_group(site, ways, found)
         found.way, found.usual = way, 0.0
     usual = max(found.usual, _RARE)
-    if of_browsers and not visit.page_assets and (visit.unreferred == visit.requests or visit.writes == visit.requests):
-        usual = _RARE  # no browser does this, so it cannot become usual
+    if way & _NOT_OF_PEOPLE:
+        usual = _RARE  # so it cannot become usual
     elif found.first_visit < _FEWEST_VISITS:
         usual = math.inf
     expected = (_RISE - 1) * usual * max(site.visits - found.joined_visit, 1e-9)

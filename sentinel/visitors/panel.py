@@ -4,6 +4,7 @@ A visitor has one seat however much it asks, and seats are given out at a limite
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -44,6 +45,8 @@ PANEL = np.dtype(
         ("is_browser", "u1", SEATS),
         ("is_robot", "u1", SEATS),  # it reads robots.txt or mostly fails, or the operator knows it
         ("is_flagged", "u1", SEATS),
+        # Each number's first size other than 0, up to 1. Its scale is logarithmic from there, however small that is.
+        ("units", "f8", MAX_NUMBERS),
         ("is_fractional", "u1", MAX_NUMBERS),
     ],
     align=True,
@@ -105,7 +108,8 @@ def fit(panel: Record, norm: Record) -> None:
     _fit_behaviour(people.reshape(-1, WINDOWS, PER_WINDOW), norm)
     for feature in HIGHS + np.flatnonzero((~np.isnan(values[:, HIGHS:])).sum(axis=0) >= FEWEST_SEATED):
         column = values[~np.isnan(values[:, feature]), feature]
-        centre, deviation = _centre_and_deviation(column, _NUMBER_TAIL, _NUMBER_DEVIATIONS)
+        reached = min(NormalDist().inv_cdf(1 - 2 / len(column)), _NUMBER_DEVIATIONS)  # by the second highest
+        centre, deviation = _centre_and_deviation(column, _NUMBER_TAIL, reached)
         # A twentieth of the number, and half a unit of a count.
         unit = 1e-6 if panel["is_fractional"][(feature - HIGHS) % MAX_NUMBERS] else 0.5 / math.cosh(centre)
         norm["centres"][feature] = centre

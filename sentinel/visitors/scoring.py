@@ -68,11 +68,12 @@ def _take(
         activity.exempt_requests += 1
         return
     observe(activity, tallies, request, time, max(rates.clock, time) + rate.SLACK, run)
-    extend_reason(tallies, state.reasons[row].window, run)
+    extend_reason(state.told[row], state.reasons[row].window, run)
     for index in range(first_number, run.number):
         value, slot = numbers[index].value, slots[numbers[index].name]
         if slot >= 0:
             activity.numbers[slot] = value
+            seats.units[slot] = seats.units[slot] or min(abs(value), 1.0)
             activity.has_numbers |= 1 << slot
             seats.is_fractional[slot] |= value != np.floor(value)
     if activity.volume > verdict.MOST * site.volume:
@@ -83,8 +84,8 @@ def _take(
     if status.is_in_group:
         outcome.suspicion = SUSPICIOUS * groups.follow(ways, status, run)
     elif run.own and not status.is_known:
-        way, of_browsers = groups.way_of(activity, visit, request), state.norms[run.site].of_browsers
-        outcome.suspicion = SUSPICIOUS * (way > 0 and groups.join(site, ways, way, status, visit, of_browsers))
+        way = groups.way_of(activity, visit, request, state.norms[run.site].of_browsers)
+        outcome.suspicion = SUSPICIOUS * (way > 0 and groups.join(site, ways, way, status, visit))
 
 
 @kernel

@@ -7,7 +7,7 @@ from sentinel.common.records import Record, Rows
 from sentinel.common.requests import MAX_NUMBERS, Mark
 from sentinel.common.units import DAY, HOUR
 from sentinel.visitors import clustering, features, panel, surprisal, tally
-from sentinel.visitors.activity import REASON, WINDOWS, Window, count_agents
+from sentinel.visitors.activity import WINDOWS, Window, count_agents
 from sentinel.visitors.arrays import TOP_FEATURES, State
 from sentinel.visitors.features import FEATURES, HIGHS, PER_WINDOW
 
@@ -24,7 +24,8 @@ _NUMBERS = WINDOWS  # in place of a window
 def judge(run: Record, state: State, row: int) -> None:
     site, norm, clusters = state.sites[run.site], state.norms[run.site], state.clusters[run.site]
     status, activity, tallies = state.statuses[row], state.activity[row], state.tallies[row]
-    if not features.measure(activity, tallies, not status.marks & Mark.EVENT.value, run.values):
+    seats = state.panels[run.site]
+    if not features.measure(activity, tallies, not status.marks & Mark.EVENT.value, seats.units, run.values):
         return
     agents, is_new = count_agents(activity), not status.judged
     highest, told = surprisal.of_numbers(norm, run.values, run.terms) if activity.has_numbers else -1.0, _NUMBERS
@@ -40,7 +41,7 @@ def judge(run: Record, state: State, row: int) -> None:
         is_plainer = is_flagged_visit and tallies[Window.VISIT.value].start <= state.reasons[row].time
         if score > status.peak or is_new or is_plainer:
             told = Window.VISIT.value if is_flagged_visit and told != _NUMBERS else told
-            _keep_reason(state.reasons[row], tallies, told, activity, norm, run)
+            _keep_reason(run, state, row, told)
         if score > status.peak or is_new:
             status.peak, status.judged, state.reasons[row].time = score, True, activity.last
     if score > 1:
@@ -52,7 +53,7 @@ def judge(run: Record, state: State, row: int) -> None:
     if status.blocked_at and could_be_a_crowd(norm, week):
         is_many = agents >= _SHARED_AGENTS or share_of_traffic(site, state.rates[run.site], activity) > MOST
         status.blocked_at *= not is_many
-    _report_to_panel(state.panels[run.site], status, week, run.values)
+    _report_to_panel(seats, status, week, run.values)
     status.kind = clustering.assign(clusters, norm, run.values, run.distances)
     # An update each time its requests double, so that the clusters are of visitors and not of requests.
     if site.ready and status.peak <= 1 and (is_new or activity.requests & (activity.requests - 1) == 0):
@@ -84,12 +85,13 @@ def _report_to_panel(seats: Record, status: Record, week: Record, values: Rows) 
 
 
 @kernel
-def _keep_reason(reason: Record, tallies: Rows, window: int, activity: Record, norm: Record, run: Record) -> None:
-    tally.clear(tallies[REASON])
+def _keep_reason(run: Record, state: State, row: int, window: int) -> None:
+    reason, activity, norm = state.reasons[row], state.activity[row], state.norms[run.site]
+    tally.clear(state.told[row])
     first, end, terms = HIGHS, FEATURES, run.terms
     if window != _NUMBERS:
         first, end, reason.window = window * PER_WINDOW, (window + 1) * PER_WINDOW, window
-        tally.add(tallies[REASON], tallies[window])
+        tally.add(state.told[row], state.tallies[row, window])
     for place in range(TOP_FEATURES):
         worst = first
         for feature in range(first, end):

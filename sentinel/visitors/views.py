@@ -11,7 +11,7 @@ from sentinel.common.networks import Networks, packed_address
 from sentinel.common.records import Rows
 from sentinel.common.requests import Mark
 from sentinel.visitors import explain, verdict
-from sentinel.visitors.activity import REASON, Window
+from sentinel.visitors.activity import Window
 from sentinel.visitors.arrays import SUSPICIOUS, State
 from sentinel.visitors.clustering import MAX_CLUSTERS
 from sentinel.visitors.tracker import Tracker
@@ -53,6 +53,7 @@ class Site(msgspec.Struct, frozen=True):
     judged: int
     flagged: int
     active: int
+    groups: int  # that were active in the last hour
     kinds: dict[str, int]  # how many unflagged visitors are of each, the largest first
     proxy_hint: str | None  # names an address, so it is not for a label
 
@@ -66,6 +67,8 @@ def sites(tracker: Tracker) -> list[Site]:
     members = np.bincount(cells, minlength=size * MAX_CLUSTERS).reshape(size, MAX_CLUSTERS)
     flagged_counts = np.bincount(flagged["site"], minlength=size)
     active_counts = np.bincount(flagged["site"][_is_active(state, flagged)], minlength=size)
+    recent = state.rates["clock"] + state.rates["idle"] - verdict.FLAG_LASTS
+    group_counts = (state.ways["is_found"] & (state.ways["end"] > recent[:, None])).sum(axis=1)
     found = []
     for name, row in sorted(tracker.site_rows.items()):
         site, kinds = state.sites[row], Counter[str]()
@@ -82,6 +85,7 @@ def sites(tracker: Tracker) -> list[Site]:
                 judged=int(members[row].sum() + flagged_counts[row]),
                 flagged=int(flagged_counts[row]),
                 active=int(active_counts[row]),
+                groups=int(group_counts[row]),
                 kinds=dict((+kinds).most_common()),
                 proxy_hint=_proxy_hint(tracker, row),
             )
@@ -190,7 +194,7 @@ def _is_judged(statuses: Rows) -> NDArray[np.bool_]:
 
 
 def _reason(tracker: Tracker, state: State, row: int, site: int) -> str:
-    told = explain.reason(state.reasons[row], state.tallies[row, REASON], tracker.number_names[site])
+    told = explain.reason(state.reasons[row], state.told[row], tracker.number_names[site], state.panels["units"][site])
     return told or tracker.old_reasons.get(row, "a little unlike the others")
 
 

@@ -106,6 +106,15 @@ def test_many_addresses_that_do_a_little_in_one_way_are_one_finding(way, count, 
     assert sum(one.group is not None for one in views.ranked(tracker)) == 0
 
 
+@pytest.mark.parametrize("kind", sites.TUNED_ON)
+def test_a_group_is_found_whole_though_it_is_there_from_the_first_line(kind):
+    rng, site = random.Random(1), kind(31, scale=0.2)
+    names = {site.add([sites.Hit(9000 * rng.random(), "/login", status=401, method="POST")]) for _ in range(500)}
+    tracker = tracked(line for line, hit in zip(site.lines(), sorted(site.hits), strict=True) if hit.time < 9000)
+    assert [set(group.members) for group in details.groups(tracker) if "POSTed" in group.reason] == [names]
+    assert views.sites(tracker)[0].groups == len(details.groups(tracker))
+
+
 @pytest.mark.parametrize("kind", [sites.blog, sites.application, sites.api])
 def test_a_rush_of_people_is_no_group(kind):
     usual, rush = kind(5, scale=0.4), kind(6, scale=0.4)

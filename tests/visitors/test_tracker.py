@@ -290,6 +290,7 @@ SKEWED = {
     "mostly none": lambda rng: 0 if rng.random() < 0.9 else int(rng.lognormvariate(1.5, 1)),
     "a price now and then": lambda rng: 0 if rng.random() < 0.92 else round(rng.lognormvariate(4, 1), 2),
     "hardly ever": lambda rng: 0 if rng.random() < 0.98 else int(rng.lognormvariate(2, 1)),
+    "tiny and spread wide": lambda rng: rng.lognormvariate(-5, 1.5),
     "a power law": lambda rng: int(rng.paretovariate(1.5)),
     "fractions of a second": lambda rng: rng.lognormvariate(-3, 1),
 }

@@ -40,6 +40,7 @@ _SITE_FAMILIES = {
     "visitors": ("visitors", "Visitors remembered."),
     "judged": ("visitors_judged", "Remembered visitors that have a score."),
     "active": ("visitors_flagged", "Visitors flagged within the last hour."),
+    "groups": ("visitor_groups", "Groups of addresses that acted together within the last hour."),
     "learning": ("visitors_learning", "1 until the site has enough visitors to judge them."),
     "flags": ("visitor_flags_total", "Times that a visitor was flagged."),
     "requests": ("visitor_requests_total", "Requests and events taken."),
