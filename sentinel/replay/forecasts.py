@@ -30,7 +30,7 @@ def learn(
     engine, is_whole = Engine(settings.detection, settings.zone), True
     for history in file_histories(files, reading):
         for problem in replay(Job(history, settings, time.time()), engine=engine).problems:
-            note(f"sentinel: {problem}")
+            note(problem)
             is_whole = False
     return engine, is_whole
 

@@ -269,6 +269,8 @@ def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(brok
         assert incident["event"].items() >= deploy.items() and incident["paged_at"] == deploy["time"] + 15 * 60
         note = pair[0].api("events", {"match": "shop*", "kind": "note", "time": time.time() - 60})
         assert (note["matched"], len(pair[1].api("events"))) == (len(hosts), 2)
+        assert {one["entity"] for one in pair[0].api("capacity")["series"]} == set(hosts)
+        assert [len(worker.api("forecast?entity=shop0&match=disk*")["forecasts"]) for worker in pair] == [1, 1]
         check_panels(prometheus, hosts[0])
         assert pair[1].api("events/delete", {"id": note["event"]["id"]}) == note["event"]
         assert [event["text"] for event in pair[0].api("events")] == ["v2"]

@@ -126,6 +126,26 @@ def test_it_follows_the_wall_clock_into_summer_time_and_allows_for_a_holiday():
     assert (covered(working, quiet[monday]), covered(holiday, quiet[monday])) == (0, 1)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(60))
+def test_any_history_gives_finite_numbers_in_order(seed):
+    random = np.random.default_rng(seed)
+    step = random.choice([10, MINUTE, HOUR, 7 * HOUR, DAY, 7 * DAY, 30 * DAY])
+    world = World(
+        days=step * random.integers(400, 3000) / DAY if step <= HOUR else 70 * step / DAY, step=step, seed=seed
+    )
+    shapes = world.noise(), np.cumsum(world.noise()), world.t, world.random.random(len(world.t)) < 0.01, world.daily()
+    values = shapes[seed % len(shapes)] * 10.0 ** random.integers(-20, 25)
+    values[random.integers(len(values))] = random.choice([0, 4294967295, -1e30])
+    gap = random.integers(55, len(values))
+    values[gap : gap + random.integers(len(values))] = np.nan
+    values[-1] = values[0]
+    learned = learned_until(np.inf, world, values)
+    forecast = learned.forecast(random.choice([MINUTE, DAY, 90 * DAY]), None)
+    columns = np.array([forecast.low, forecast.expected, forecast.high])
+    assert columns.size and np.isfinite(columns).all() and (np.diff(columns, axis=0) >= 0).all()
+
+
 def test_looking_ahead_changes_nothing():
     world = World(days=3)
     engine = world.run(disk_used_percent=world.daily() + world.noise()).engine

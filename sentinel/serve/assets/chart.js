@@ -40,7 +40,8 @@ function covers({ start, end }, time) {
 }
 
 /** The last marks the values that strayed during an alert. Outside one, a few stray by chance. */
-function columnsOf({ chart: { time, value, expected, band, signed }, alerts }) {
+function columnsOf({ chart: { time, value, expected, band, signed, lows, highs }, alerts }) {
+  if (lows) return [time, highs, lows, expected, value, value.map(() => null)]; // a forecast
   const floor = signed ? -Infinity : 0;
   const edge = (sign) => expected.map((middle, at) => (middle == null ? null : Math.max(middle + sign * band[at], floor)));
   const isOutside = (at) => expected[at] != null && Math.abs(value[at] - expected[at]) > band[at];
@@ -284,9 +285,10 @@ class SeriesChart extends HTMLElement {
     const at = Math.min(this.#pointedIndex ?? restsAt ?? Infinity, chart.time.length - 1);
     if (at < 0) return this.#readout.replaceChildren("no value yet");
     const hasStrayed = this.#columns.at(-1)[at] != null;
-    const [value, low, high] = distinct([VALUE, LOW, HIGH].map((column) => this.#columns[column][at]), chart.unit, hasStrayed ? undefined : PLAIN_DIGITS);
-    const usual = chart.expected[at] == null ? "learning" : `usual ${low} to ${high}`;
-    this.#readout.replaceChildren(this.#when(at), " ", h(hasStrayed ? "b.stray" : "b", value), ` · ${usual}`);
+    const isAhead = chart.lows && chart.value[at] == null;
+    const [value, low, high] = distinct([isAhead ? EXPECTED : VALUE, LOW, HIGH].map((column) => this.#columns[column][at]), chart.unit, hasStrayed ? undefined : PLAIN_DIGITS);
+    const usual = isAhead ? `${low} to ${high}` : chart.lows ? "hourly mean" : chart.expected[at] == null ? "learning" : `usual ${low} to ${high}`;
+    this.#readout.replaceChildren(this.#when(at), isAhead ? " forecast " : " ", h(hasStrayed ? "b.stray" : "b", value), ` · ${usual}`);
     this.#panes.ariaLabel = `${title}: ${this.#readout.textContent}`;
   }
 

@@ -7,6 +7,7 @@ import { alertActions, entityActions, visitorActions } from "./views/actions.js"
 import { alertsView, alertView, charted, grouped } from "./views/alerts.js";
 import { changesView } from "./views/changes.js";
 import { entityView, retiredView } from "./views/entity.js";
+import { capacityQuery, capacityView, forecastQuery } from "./views/forecasts.js";
 import { inputsView } from "./views/inputs.js";
 import { modelsView } from "./views/models.js";
 import { knowMutes } from "./views/mute_marks.js";
@@ -14,7 +15,7 @@ import { mutesView } from "./views/mutes.js";
 import { overview } from "./views/overview.js";
 import { visitorIn, visitorsView, visitorView } from "./views/visitors.js";
 
-const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["changes", "Changes"], ["mutes", "Mutes"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
+const TABS = [["overview", "Overview"], ["alerts", "Alerts"], ["changes", "Changes"], ["capacity", "Capacity"], ["mutes", "Mutes"], ["visitors", "Visitors"], ["models", "Models"], ["inputs", "Inputs"]];
 const PAUSE = 3000; // milliseconds between refreshes, at least
 const LONGEST_PAUSE = 15_000;
 const LONGEST_WAIT = 3000; // for an answer, before the page says that it is not up to date
@@ -58,8 +59,13 @@ const VIEWS = {
   async entity(entity, ui) {
     if (ui.retired) return retiredView(entity);
     const charts = get("api/entity/charts", { entity, search: ui.search?.trim(), limit: ui.series });
-    const answers = await Promise.all([charts, get("api/alerts", { entity }), get("api/events", { entity })]);
+    const ahead = forecastQuery(ui) && get("api/forecast", { entity, ...forecastQuery(ui) });
+    const answers = await Promise.all([charts, get("api/alerts", { entity }), get("api/events", { entity }), ahead]);
     return entityView(...answers, ui, entityActions(entity, ui));
+  },
+
+  async capacity(_, ui) {
+    return capacityView(await get("api/capacity", capacityQuery(ui)), ui);
   },
 
   async mutes(_, ui) {

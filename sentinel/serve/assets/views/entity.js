@@ -7,6 +7,7 @@ import { quantity } from "../quantities.js";
 import { alertCard, alertTable, grouped } from "./alerts.js";
 import { entityMutePill } from "./mute_marks.js";
 import { eventsSection } from "./events.js";
+import { forecastSection, horizonChoice } from "./forecasts.js";
 
 const MOST_CHARTS = 192; // on screen; the search finds the others
 
@@ -20,7 +21,7 @@ export function entityMarks({ entity, alerts, maintenance_until }) {
 
 /** `total` counts the series that match the search. */
 export function seriesSection(charts, total, alerts, ui) {
-  return section("Series", h(".tools", chartLegend(), searchBox(ui, "Search series")),
+  return section("Series", h(".tools", chartLegend(), !ui.isPast && horizonChoice(ui), searchBox(ui, "Search series")),
     charts.length ? h(".charts", charts.map((chart) => seriesChart(chart, alerts))) : nothing("No series matches."),
     showMore(ui, "series", charts.length, total, MOST_CHARTS),
   );
@@ -34,7 +35,7 @@ function modeCard({ mode, share, centre, units }, current) {
   );
 }
 
-export function entityView({ entity, charts, total, modes }, alerts, events, ui, actions) {
+export function entityView({ entity, charts, total, modes }, alerts, events, ahead, ui, actions) {
   const [open, closed] = [true, false].map((active) => grouped(alerts.filter((alert) => alert.active === active)));
   const body = [
     heading([nameOf(entity.entity), h("span.marks", entityMarks(entity))],
@@ -45,7 +46,7 @@ export function entityView({ entity, charts, total, modes }, alerts, events, ui,
     actions,
     entity.score == null && note("info", `Still learning, ${percent(entity.progress)} done. Until then it has no bands and no score.`),
     h(".cards", open.map((alert) => alertCard(alert))),
-    seriesSection(charts, total, alerts, ui),
+    ahead ? forecastSection(ahead, ui) : seriesSection(charts, total, alerts, ui),
     modes.length > 0 && section("Operating modes", h("span.muted", "The states that it returns to"),
       h(".modes", modes.map((mode) => modeCard(mode, entity.mode))),
     ),
