@@ -14,6 +14,8 @@ LABEL_TAGS = (
     *("availability_zone", "monitor", "prometheus", "prometheus_replica", "replica", "__replica__"),
 )
 
+NO_SENDER = "prometheus"  # the entity of the series that name no instance, such as most recording rules
+
 _NEEDS_QUOTES = re.compile(r'[,={}"]')
 _WORD = r'"(?:[^"]|"")*+"|[^,={}"]*+'
 _TAG = re.compile(f"[{{,]({_WORD})=({_WORD})")

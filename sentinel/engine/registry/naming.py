@@ -6,16 +6,26 @@ remembers the labels that it came with. When its name comes with others, there a
     some are missing or added, and none differs    the same series, by another way
     one differs, and the old value has stopped     the same series, whose entity was labelled anew
     both go on reporting                           two series: that label goes back into the metric's names
+
+Between two names that both come from a Prometheus server, a missing label is one that differs, as it is there.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sentinel.common.records import NOBODY
 from sentinel.common.samples import Labels, Shape
-from sentinel.common.series_names import is_label, metric_of, shortest_names, split_name, tag_suffix, target_labels
+from sentinel.common.series_names import (
+    NO_SENDER,
+    is_label,
+    metric_of,
+    shortest_names,
+    split_name,
+    tag_suffix,
+    target_labels,
+)
 from sentinel.engine.registry.registry import IGNORED, MANY, Registry
 
 _YOUNG = 5  # samples, which are too few to have been judged
@@ -152,23 +162,33 @@ class Naming:
             return name
         differing = {key for key in old.keys() & new.keys() if old[key] != new[key]}
         telling = differing or old.keys() ^ new.keys()
-        if slot in claimed:
+        if slot in claimed or (differing and not self._may_change(entity, differing)):
             return self._tell_apart(entity, stem, labels, telling)
         self._catch_up()
         time, cadence, reading = registry.series[["time", "cadence", "reading"]][slot].item()
-        if not differing:
-            if seen.first == time:  # one sample by two ways, unless the values differ
-                return None if value == reading else self._tell_apart(entity, stem, labels, telling)
-            if new.keys() <= old.keys():
-                return name
-        elif seen.first <= time or cadence == 0:
-            return self._tell_apart(entity, stem, labels, telling)
-        elif seen.last - time <= _PATIENCE * cadence:
-            has_gone_on = time >= registry.contested.setdefault(slot, seen.first)
-            return self._tell_apart(entity, stem, labels, telling) if has_gone_on else None
-        registry.relabel(entity, slot, (old | new).items())
+        if not differing and seen.first == time:  # one sample by two ways, unless the values differ
+            return None if value == reading else self._tell_apart(entity, stem, labels, telling)
+        is_exact = entity == NO_SENDER or ("job" in old and "job" in new)
+        if differing or (is_exact and seen.first > time and not self._up_has(entity, new.items() - old.items())):
+            if seen.first <= time or cadence == 0:
+                return self._tell_apart(entity, stem, labels, telling)
+            if seen.last - time <= _PATIENCE * cadence:
+                has_gone_on = time >= registry.contested.setdefault(slot, seen.first)
+                return self._tell_apart(entity, stem, labels, telling) if has_gone_on else None
+        elif new.keys() <= old.keys():
+            return name
+        registry.relabel(entity, slot, (new if is_exact else old | new).items())
         self._families[entity].pop(metric_of(stem), None)
         return name
+
+    def _up_has(self, entity: str, added: Set[tuple[str, str]]) -> bool:
+        """Then the whole target has gained them, as it does its external labels after a warm start."""
+        return bool(added) and all(self._family(entity, "up").values.get(key) == {value} for key, value in added)
+
+    def _may_change(self, entity: str, keys: set[str]) -> bool:
+        """Only what describes an entity can. A pod that follows another in one exporter's output is not that pod."""
+        given = dict(self._registry.given_labels(entity))
+        return entity != NO_SENDER and all(given.get(key) != MANY for key in keys)
 
     def _tell_apart(self, entity: str, stem: str, labels: Labels, keys: set[str]) -> str:
         registry, family = self._registry, self._family(entity, stem)

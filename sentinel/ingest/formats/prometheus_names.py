@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sentinel.common.series_names import NO_SENDER
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.reading import ALL_COUNTERS, ALL_GAUGES, UNTYPED, Subject, first_tag
 
@@ -15,7 +16,6 @@ _PARTS = {
 # Likewise for the samples that bear the family's own name, which in a summary are its quantiles.
 _WHOLES = {"counter": "counter", "gauge": "gauge", "summary": "gauge"}
 _TYPES = {"counter": ALL_COUNTERS, "gauge": ALL_GAUGES}
-_NO_SENDER = "prometheus"
 
 
 def identify_series(name: str, tags: Tags, declared: str = "", sender: str = "", labels: Tags = ()) -> Subject:
@@ -54,4 +54,4 @@ def _entity(tags: Tags, sender: str) -> str:
     if instance and not (sender and instance.startswith(("localhost", "127.0.0.1"))):
         return instance
     # A host label is often a site's name that many servers share, so it counts only for want of a sender.
-    return sender or first_tag(tags, "host", "hostname") or _NO_SENDER
+    return sender or first_tag(tags, "host", "hostname") or NO_SENDER
