@@ -1,7 +1,8 @@
 """Reads OpenTelemetry's metrics, as protobuf or JSON."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -23,6 +24,8 @@ _DELTA, _NO_VALUE = metrics_pb2.AGGREGATION_TEMPORALITY_DELTA, metrics_pb2.DATA_
 _ONE_COLLECTION = 0.5  # seconds, within which an SDK reads all its instruments
 _MOST_JSON_OBJECTS = 250_000  # each takes some microseconds
 
+_Point = tuple[Metric, str, Any]  # its metric, the kind of that, and itself
+
 
 def parse_json(body: bytes) -> ExportMetricsServiceRequest:
     """Raises RejectedError."""
@@ -31,7 +34,7 @@ def parse_json(body: bytes) -> ExportMetricsServiceRequest:
     try:
         tree = msgspec.json.decode(body, type=dict)
         return json_format.ParseDict(tree, ExportMetricsServiceRequest(), ignore_unknown_fields=True)
-    except (ValueError, RecursionError, json_format.Error) as error:
+    except (ValueError, OverflowError, RecursionError, json_format.Error) as error:
         raise RejectedError("malformed", f"the body is not OTLP's JSON: {error!s:.300}") from None
 
 
@@ -41,12 +44,7 @@ class OtlpReader:
 
     def read(self, request: ExportMetricsServiceRequest, receipt: Receipt) -> None:
         """Raises RejectedError."""
-        count = 0
-        for resource in request.resource_metrics:
-            points: list[tuple[Metric, str, Any]] = []
-            for point in _points(resource):
-                limits.check_count(count := count + 1, limits.MAX_READINGS, "points in a request")
-                points.append(point)
+        for resource, points in _points_by_resource(request):
             try:
                 entity, labels = identify_resource(tags_of(resource.resource.attributes))
             except RejectedError as error:
@@ -124,12 +122,23 @@ def _size_of(series: Series) -> int:
     return 2 * SHAPE_BYTES + sum(SHAPE_BYTES + len(key) + len(value) for key, value in series.tags)
 
 
-def _points(resource: ResourceMetrics) -> Iterator[tuple[Metric, str, Any]]:
-    for scope in resource.scope_metrics:
-        for metric in scope.metrics:
-            if kind := metric.WhichOneof("data"):
-                for point in getattr(metric, kind).data_points:
-                    yield metric, kind, point
+def _points_by_resource(request: ExportMetricsServiceRequest) -> list[tuple[ResourceMetrics, list[_Point]]]:
+    """Raises RejectedError. Each list is counted before it is walked, since an empty item takes only two bytes."""
+    counts = Counter[str]()
+
+    def counted(what: str, items: Sequence[Any]) -> Sequence[Any]:
+        counts[what] += len(items)
+        limits.check_count(counts[what], limits.MAX_READINGS, f"{what} in a request")
+        return items
+
+    def points_of(resource: ResourceMetrics) -> Iterator[_Point]:
+        for scope in counted("scopes", resource.scope_metrics):
+            for metric in counted("metrics", scope.metrics):
+                if kind := metric.WhichOneof("data"):
+                    yield from ((metric, kind, each) for each in counted("points", getattr(metric, kind).data_points))
+
+    resources = counted("resources", request.resource_metrics)
+    return [(resource, points) for resource in resources if (points := list(points_of(resource)))]
 
 
 def _collection_times(nanoseconds: set[int], arrived: float) -> dict[int, float]:

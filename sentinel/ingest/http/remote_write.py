@@ -40,6 +40,7 @@ class RemoteWriteReader:
         self._known.learn_types(merged.families)
 
         def describe(at: int) -> Series:
+            limits.check_name_length(len(keys[at]) // 8)  # before millions of labels are parsed
             labels = MESSAGES["Series"].FromString(keys[at]).labels
             limits.check_count(len(labels), _MOST_LABELS, "labels")
             series = series_of((label.name, label.value) for label in labels)

@@ -4,7 +4,10 @@ import gzip
 import json
 
 import pytest
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+    ExportMetricsServiceResponse,
+)
 
 from sentinel.ingest.http.otlp_resources import identify_resource
 from tests.support.pushing import START, Receiver
@@ -175,3 +178,20 @@ def test_a_declared_unit_reaches_the_charts():
     units = {"memory.usage": "bytes", "network.io": "bytes/s", "threads": ""}
     units |= {"wait:mean": "seconds", "wait:p95": "seconds", "wait_count": "/s"}
     assert {chart["series"]: chart["unit"] for chart in charts} == units
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_a_flood_of_empty_resources_scopes_or_metrics_is_refused(depth):
+    request = ExportMetricsServiceRequest()
+    items = request.resource_metrics
+    for field in ("scope_metrics", "metrics")[:depth]:
+        items = getattr(items.add(), field)
+    for _ in range(100_001):
+        items.add()
+    body, kind = request.SerializeToString(), "application/x-protobuf"
+    assert Receiver().client.post("/v1/metrics", data=body, content_type=kind).status_code == 413
+
+
+def test_a_number_that_no_double_holds_is_not_worth_a_retry():
+    body = {"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"gauge": {"dataPoints": [{"asDouble": 10**400}]}}]}]}]}
+    assert Receiver().client.post("/v1/metrics", json=body).status_code == 400
