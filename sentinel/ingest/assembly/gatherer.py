@@ -131,19 +131,15 @@ class Gatherer:
         release.duplicates = int(np.count_nonzero(is_finite & ~is_first))
 
         # A failed scrape is not its target reporting, and the markers that come with it end nothing on purpose.
-        has_failed, is_lost = (
-            targets.in_failed_scrapes(self.columns, rows, columns, values),
-            targets.find_lost(self.columns),
-        )
+        has_failed = targets.in_failed_scrapes(self.columns, rows, columns, values)
         is_first &= ~has_failed
         is_stale, is_news = are_stale(values), times >= records["latest"][columns]
         records["awaited"][columns[is_stale & is_news]] = False
+        is_lost = targets.find_lost(self.columns)
         if (ends := is_first & is_stale & is_news & ~is_lost[columns]).any():
             release.endings = targets.endings_of(self.columns, columns[ends], times[ends])
-        release.failed = self._entities_of(columns[has_failed & is_news & derived["is_up"][columns]])
-        if is_lost.any():  # nothing more comes of such a job, so whatever comes of its entity stands for it
-            is_heard = np.isin(derived["entity"][is_lost], derived["entity"][columns], kind="table")
-            release.failed += self._entities_of(np.flatnonzero(is_lost)[is_heard])
+        is_missed = is_lost | targets.find_vanished(self.columns, self.clock.now)
+        release.failed = self._find_failed(columns, has_failed & is_news & derived["is_up"][columns], is_missed)
         # A gap stays in its row, or a series that comes and goes would make ever new shapes.
         records["has_value"][columns[is_first & is_finite]] = True
         kept = is_first & ~is_stale & records["has_value"][columns]
@@ -156,9 +152,13 @@ class Gatherer:
         batch.shapes = [self.columns.shape_of(columns[a:b], stamps[a:b].tobytes()) for a, b in spans]
         batch.rows, batch.times, batch.values = [1] * len(starts), bytearray(times[starts]), bytearray(values)
 
-    def _entities_of(self, columns: Integers) -> list[str]:
-        firsts = np.unique(self.columns.derived["entity"][columns], return_index=True)[1]
-        return [self.columns.shapes[column].entity for column in columns[firsts].tolist()]
+    def _find_failed(self, columns: Integers, is_down: Flags, is_missed: Flags) -> list[str]:
+        """Nothing more comes of a column that is missed, so whatever comes of its entity counts as a failed scrape."""
+        owners, failed = self.columns.derived["entity"], columns[is_down]
+        if is_missed.any():
+            failed = np.append(failed, columns[np.isin(owners[columns], owners[is_missed], kind="table")])
+        firsts = np.unique(owners[failed], return_index=True)[1]
+        return [self.columns.shapes[column].entity for column in failed[firsts].tolist()]
 
     def _drop_idle_columns(self) -> None:
         waiting = self._join()

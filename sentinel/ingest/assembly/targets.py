@@ -11,7 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.samples import Shape
+from sentinel.common.units import MINUTE
 from sentinel.ingest.assembly.columns import Columns, Integers
+
+_MISSED_FOR = 20 * MINUTE  # long enough to page
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -44,6 +47,17 @@ def find_lost(table: Columns) -> Flags:
     is_lost: Flags = is_scraped & ~_any_of(jobs, is_scraped & ~has_ended)[jobs]
     is_lost &= ~_any_of(entities, derived["is_up"])[entities]
     return is_lost
+
+
+def find_vanished(table: Columns, now: float) -> Flags:
+    """The `up` of each job that was lately dropped while it was down, on an entity whose other targets go on."""
+    records, derived = table.records, table.derived
+    vanished: Flags = records["has_ended"] & records["was_down"]
+    if vanished.any():
+        goes_on, jobs, entities = derived["is_up"] & ~records["has_ended"], derived["job"], derived["entity"]
+        vanished &= _any_of(entities, goes_on)[entities] & ~_any_of(jobs, goes_on)[jobs]
+        vanished &= now - records["heard"] < _MISSED_FOR
+    return vanished
 
 
 def endings_of(table: Columns, columns: Integers, times: Floats) -> list[Ending]:

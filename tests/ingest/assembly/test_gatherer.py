@@ -199,6 +199,24 @@ def test_a_target_that_is_dropped_while_it_is_down_pages_unless_it_is_replaced(n
     assert receiver.active == ({(old.host, "silence", "critical")} if pages else set())
 
 
+@pytest.mark.parametrize("was_down", [False, True])
+def test_one_of_two_jobs_that_is_dropped_pages_if_it_was_down(target, was_down):
+    other = Target(target.receiver, "app", ("requests",))
+
+    def both(act):
+        target.scrape()
+        target.receiver.now += 0.5
+        act()
+        target.receiver.now -= 0.5
+
+    for act in (*[other.scrape] * 5, *[lambda: other.fail(True)] * was_down, other.remove):
+        target.go_on(1, lambda _, act=act: both(act))
+    target.go_on(28)
+    assert target.receiver.active == ({(HOST, "silence", "critical")} if was_down else set())
+    target.go_on(60)
+    assert target.receiver.active == set()
+
+
 def test_a_recording_rule_may_outlast_a_target_that_was_removed(target):
     target.go_on(3, lambda _: (target.scrape(), target.send(rule=1.0)))
     target.remove()
