@@ -35,6 +35,7 @@ class Renaming(msgspec.Struct, array_like=True, gc=False):
     to: str
     series: dict[str, str]  # the new name is empty for one that is now left out
     arrays: tuple[str, ...] = ()  # whose items it numbered; they now go by their ids
+    is_withdrawal: bool = False  # these series mixed devices, and go whichever version made them
 
 
 class Renamings(msgspec.Struct, array_like=True, tag="renamings"):

@@ -264,6 +264,8 @@ class Engine:
     def rename(self, renamings: Renamings) -> list[Event]:
         """Series that version 0.1 named go on under today's names, with what they have learned."""
         mutes = self.alerts.excuses.muted_entities
+        withdrawn = [Shape(each.entity, tuple(each.series)) for each in renamings.each if each.is_withdrawal]
+        self._remove(self._known_slots(withdrawn), renamings.now)
         for each in inheritance.joined(renamings.each):
             if leaving := inheritance.hand_over(self.registry, each):
                 if each.to and each.entity in mutes:

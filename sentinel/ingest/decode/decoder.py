@@ -1,6 +1,7 @@
 """Turns MQTT messages into one batch of samples."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -64,6 +65,7 @@ class Decoder:
         self.of_sparkplug: list[Message] = []  # they can be read only with the births before them
         self.newcomers: list[Message] = []
         self.renamings: list[Renaming] = []
+        self.withdrawals: list[Renaming] = []  # of the series that have turned out to mix devices
         self.events: list[Annotate] = []
 
     def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
@@ -90,6 +92,7 @@ class Decoder:
         judge_id: Callable[..., bool],
     ) -> Batch:
         self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
+        self.withdrawals, found = [], self._ids.found
         clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, lambda *skipped: refuse("skipped_value", *skipped, payload), survey)
         routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
@@ -125,7 +128,24 @@ class Decoder:
                     survey.read_as(topic, "requests of visitors")
             except RejectedError as error:
                 refuse(error.reason, topic, str(error), 1, b"" if route is _VISITORS else payload)  # those are personal
+            finally:
+                if found:
+                    self._withdraw(message, route, clock)
         return rows.batch()
+
+    def _withdraw(self, message: Message, route: Route, clock: Clock) -> None:
+        """What the message would have gone to until now gets no more samples, and must not be missed."""
+
+        def series_by(judge_id: Callable[..., bool]) -> set[tuple[str, str]]:
+            rows = Rows(self._layouts, clock, lambda *_: None, None)
+            with suppress(RejectedError):
+                rows.add(topic, route, read_payload(message.payload, route, clock, partial(judge_id, topic)))
+            return {(shape.entity, name) for shape in rows.batch().shapes for name in shape.names}
+
+        topic = message.topic
+        mixed = sorted(series_by(self._ids.recall_before) - series_by(self._ids.recall))
+        self.withdrawals += [Renaming(entity, "", {name: ""}, is_withdrawal=True) for entity, name in mixed]
+        self._ids.found.clear()
 
     def _read_event(self, message: Message, route: Route, arrived: float, survey: Survey | None) -> None:
         self._check(message, route)

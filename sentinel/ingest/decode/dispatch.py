@@ -79,7 +79,7 @@ class Dispatcher:
         self.__dict__.pop("_pushes", None)
 
     def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
-        """At most one entry of a kind, but for events and sites' requests. Never raises: what is bad is counted."""
+        """At most one batch of samples. Never raises: what is bad is counted."""
         self.messages += len(messages)
         self._sampler.survey.now = arrived
         batch = self._decoder.decode(messages, arrived)
@@ -88,6 +88,8 @@ class Dispatcher:
         entries += self._decoder.events
         if batch.shapes:
             entries.append(batch)
+        if self._decoder.withdrawals:  # after the batch, which may hold their last samples
+            entries.append(Renamings(arrived, self._decoder.withdrawals))
         if of_sparkplug := self._decoder.of_sparkplug:
             entries.append(
                 SparkplugMessages(arrived, [(each.topic, each.payload) for each in of_sparkplug], catching_up)

@@ -119,3 +119,20 @@ def test_the_serial_numbers_of_parts_under_test_soon_make_no_entities():
 def test_a_word_for_a_point_names_no_series_beside_other_measurements():
     samples, _ = decode(message("car/trip", {"destination": "Bern", "value": 220, "speed": 80}))
     assert [sample.series for sample in samples] == ["value", "speed"]
+
+
+def test_random_ids_that_meet_by_chance_are_no_devices():
+    dice = random.Random(1)
+    assert set(entities_of("lab/out", [dice.randrange(10_000) for _ in range(2000)])) == {"lab/out"}
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_the_series_that_mixed_devices_goes_and_the_gateway_s_own_stay(size):
+    pipeline = Pipeline(Settings())
+    messages = [message(topic, {"id": id, "t": 1}) for id in [1, 2, 3] * 9 for topic in ("lab/out", "lab/rig/data")]
+    messages.insert(0, message("lab/rig/status", {"rssi": -50}))
+    for at in range(0, len(messages), size):
+        pipeline.take(messages[at : at + size], ARRIVED + at)
+    with pipeline.reading() as engine:
+        series = {entity: list(engine.registry.members[row]) for entity, row in engine.registry.entity_rows.items()}
+    assert series == {"lab/rig": ["rssi"]} | {f"lab/{at}/{id}": ["t"] for at in ("out", "rig") for id in (1, 2, 3)}
