@@ -28,7 +28,8 @@ class ListMutes(Query[StateAccess, list[Muting]]):
                 Muting("entity", name, until, [name], covered[name]) for name, until in excuses.muted_entities.items()
             ]
             for name, mute in excuses.muted_incidents.items():
-                found.append(Muting("incident", name, mute.until, list(mute.entities), covered[name]))
+                entities = [*mute.entities, *(entity for _, entity in mute.others)]
+                found.append(Muting("incident", name, mute.until, entities, covered[name]))
             found += [Muting("maintenance", pause.entities, pause.end) for pause in engine.registry.pauses]
         now = time.time()
         return self.merge([[one for one in found if one.until > now]])

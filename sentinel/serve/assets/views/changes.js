@@ -38,7 +38,7 @@ function spanForm({ since, until }, back) {
 function changesTable(changes) {
   const from = (one) => (one.is_hourly ? "about " : "") + moment(one.onset);
   const what = (one) => [
-    h("a", { href: entityLink(one.entity) }, h("b", nameOf(one.entity)), ": ", nameOf(one.series)),
+    h("a", { href: `${entityLink(one.entity)}?search=${encodeURIComponent(one.series)}` }, h("b", nameOf(one.entity)), ": ", nameOf(one.series)),
     h("p.marks", h("span", one.summary), h("span.narrow", from(one))),
   ];
   const size = (one) => h("span.meter", bar(one.score / changes[0].score), h("span", one.score.toFixed(1)));
