@@ -123,6 +123,12 @@ def test_any_worker_leads_to_every_entity_in_every_format(broker, tmp_path):
         assert second.api("visitor/known", odd | {"known": False})["flagged"]
         assert first.api("visitor/forget", odd) == odd and refusal(second, path)[0] == 404
         assert first.api("inputs")["rejected"] == second.api("inputs")["rejected"] != {}
+        first.api("mute", {"entity": "wide", "seconds": 600})
+        assert [mute["subject"] for mute in second.api("mutes")] == ["own*", "wide"]
+        assert second.api("inputs")["topics"][0]["refusals"]["malformed"]["text"] == "{"
+        assert second.api("inputs?search=db.example")["topics"]
+        first.api("forget", {"entity": "db.example.com"})
+        assert not second.api("inputs?search=db.example")["topics"]
 
         workers.configure(f'http.token = "open sesame"\ndetection.rule = [{{entity = "wide", ignore = true}}]\n{model}')
         for worker in (first, second):

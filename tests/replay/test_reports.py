@@ -156,3 +156,14 @@ def test_a_chart_ends_with_its_last_row_and_a_counters_holds_only_rates(tmp_path
     assert (orders["unit"], max(orders["value"])) == ("/s", growth.max() / STEP)
     assert orders["time"][0] < rows[12][0]
     assert (cpu["stopped_for"], charts["gone"]["stopped_for"]) == (None, 2000 * STEP)
+
+
+def test_a_silence_in_a_report_has_a_chart(browser, tmp_path, report):
+    rows = [row for at, row in enumerate(spiky_rows()[:900]) if not 700 <= at < 760]
+    sentinel("replay", write_table(tmp_path / "web.csv", ["time", "cpu_percent", "memory"], rows), "--report", report)
+    with watched_page(browser, offline=True) as page:
+        page.goto(report.as_uri())
+        page.get_by_role("link", name="stopped reporting").click()
+        expect(page.locator(".chart-title")).to_have_text(["cpu_percent", "memory"])
+        expect(page.locator(".readout").first).to_contain_text("%")
+        assert pixels(page.locator("series-chart").first, "--value")

@@ -309,7 +309,7 @@ def test_charts_read_in_their_units_and_by_touch_on_a_phone(browser, source):
         expect(page.locator(".readout")).to_contain_text(readouts)
         assert page.get_by_text(disk).first.evaluate("(one) => one.scrollWidth <= one.clientWidth")
         assert fits_the_screen(page)
-        page.locator(".u-over").first.tap()
+        page.locator(".uplot + .uplot .u-over").first.tap()
         expect(page.locator(".readout").first).to_contain_text(re.compile(r"^(.*, )?\d\d:\d\d:\d\d [\d.]+ · "))
         tapped = page.locator(".readout").first.text_content()
         source.feed("db", 1, **{disk: 17 * 2**30, "jobs": 1})

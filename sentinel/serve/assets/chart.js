@@ -6,7 +6,7 @@ import { markEvents } from "./views/events.js";
 
 const HEIGHT = 164; // page.css reserves as much
 const MOST_TICKS = 4.5;
-const PLAIN_DIGITS = 6; // at most, for a value that there is nothing wrong with
+const PLAIN_DIGITS = 6; // at most, unless it takes more to show that a value has strayed
 const DAY_SECONDS = 86400;
 const [TIME, HIGH, LOW, EXPECTED, VALUE] = [0, 1, 2, 3, 4];
 const AXIS_FONT = "11px Inter, system-ui, sans-serif";
@@ -245,7 +245,7 @@ class SeriesChart extends HTMLElement {
   }
 
   get #pointedIndex() {
-    const at = this.#columns[TIME].indexOf(this.#pointedAt);
+    const at = this.#columns[TIME].findIndex((time) => time >= this.#pointedAt);
     return at < 0 ? null : at;
   }
 
@@ -286,7 +286,9 @@ class SeriesChart extends HTMLElement {
     if (at < 0) return this.#readout.replaceChildren("no value yet");
     const hasStrayed = this.#columns.at(-1)[at] != null;
     const isAhead = chart.lows && chart.value[at] == null;
-    const [value, low, high] = distinct([isAhead ? EXPECTED : VALUE, LOW, HIGH].map((column) => this.#columns[column][at]), chart.unit, hasStrayed ? undefined : PLAIN_DIGITS);
+    const figures = [isAhead ? EXPECTED : VALUE, LOW, HIGH].map((column) => this.#columns[column][at]);
+    const plain = distinct(figures, chart.unit, PLAIN_DIGITS);
+    const [value, low, high] = hasStrayed && plain.includes(plain[0], 1) ? distinct(figures, chart.unit) : plain;
     const usual = isAhead ? `${low} to ${high}` : chart.lows ? "hourly mean" : chart.expected[at] == null ? "learning" : `usual ${low} to ${high}`;
     this.#readout.replaceChildren(this.#when(at), isAhead ? " forecast " : " ", h(hasStrayed ? "b.stray" : "b", value), ` · ${usual}`);
     this.#panes.ariaLabel = `${title}: ${this.#readout.textContent}`;

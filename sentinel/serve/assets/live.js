@@ -104,7 +104,8 @@ let wasReady; // undefined while there is no answer
 async function load({ view, subject }) {
   try {
     const ui = currentUi(refreshSoon);
-    knowMutes(await get("api/mutes"));
+    // A cluster that lacks a partition cannot list them, but can still show an alert of another.
+    await get("api/mutes").then(knowMutes, (error) => view === "mutes" && Promise.reject(error));
     return Object.hasOwn(VIEWS, view) ? await VIEWS[view](subject, ui) : notFound();
   } catch (error) {
     if (error.status === 404) return notFound(error.message);

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { alertLink, counted, duration, entityLink, moment, nowSeconds, whole } from "../format.js";
 import { choice, heading, holds, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
 import { distinct, number, quantity } from "../quantities.js";
-import { alertMutePill } from "./mute_marks.js";
+import { alertMutePill, entityMutedUntil } from "./mute_marks.js";
 import { eventPill } from "./events.js";
 import { nextSteps, timelineSection } from "./timeline.js";
 
@@ -90,7 +90,7 @@ export function alertCard(alert, chart) {
       h("h3", h("a", { href: alertLink(alert.id) }, headline(alert))),
       h("p.summary", nameOf(alert.summary)),
       members.length > 0 && h("p.chips",
-        members.map((member) => h("a", { href: alertLink(member.id), key: member.id }, nameOf(member.entity))),
+        members.map((member) => h("a", { href: alertLink(member.id), key: member.id }, nameOf(member.entity), entityMutedUntil(member.entity) && " (muted)")),
         others > 0 && h("span", `and ${whole(others)} more`),
       ),
     ),

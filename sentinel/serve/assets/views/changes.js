@@ -3,6 +3,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { changesLink, counted, entityLink, moment, nowSeconds } from "../format.js";
 import { bar, heading, nameOf, note, nothing, section, table } from "../parts.js";
+import { entityMutePill } from "./mute_marks.js";
 
 const RECENT = [[900, "15 minutes"], [3600, "Hour"], [6 * 3600, "6 hours"], [86400, "Day"], [7 * 86400, "Week"]];
 const MOST_CHANGES = 100;
@@ -39,7 +40,7 @@ function changesTable(changes) {
   const from = (one) => (one.is_hourly ? "about " : "") + moment(one.onset);
   const what = (one) => [
     h("a", { href: `${entityLink(one.entity)}?search=${encodeURIComponent(one.series)}` }, h("b", nameOf(one.entity)), ": ", nameOf(one.series)),
-    h("p.marks", h("span", one.summary), h("span.narrow", from(one))),
+    h("p.marks", entityMutePill(one.entity), h("span", one.summary), h("span.narrow", from(one))),
   ];
   const size = (one) => h("span.meter", bar(one.score / changes[0].score), h("span", one.score.toFixed(1)));
   const columns = [["What", what], ["From", from, "number.wide"], ["Score", size]];

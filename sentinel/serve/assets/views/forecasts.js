@@ -3,6 +3,7 @@ import { h } from "../dom.js";
 import { counted, duration, entityLink, timeAs } from "../format.js";
 import { choice, heading, nameOf, note, nothing, pill, searchBox, section, showMore, table } from "../parts.js";
 import { quantity } from "../quantities.js";
+import { entityMutePill } from "./mute_marks.js";
 
 const AHEAD = { "6h": 6 * 3600, "1d": 86400, "7d": 7 * 86400, "4w": 28 * 86400 };
 const POINTS_AHEAD = 336;
@@ -51,7 +52,7 @@ export function capacityView({ watched, series }, ui) {
   const left = ({ seconds_left }) =>
     seconds_left > AHEAD["1d"] ? duration(seconds_left) : pill("warning", seconds_left ? duration(seconds_left) : "full");
   const columns = [
-    ["Series", (one) => h("a.row", { href: link(one) }, h("b", nameOf(one.entity)), " ", nameOf(one.series))],
+    ["Series", (one) => h("span.marks", h("a.row", { href: link(one) }, h("b", nameOf(one.entity)), " ", nameOf(one.series)), entityMutePill(one.entity))],
     ["Now", (one) => quantity(one.value, one.unit), "number"],
     ["Limit", (one) => quantity(one.limit, one.unit), "number.wide"],
     ["Time left", left, "number"],

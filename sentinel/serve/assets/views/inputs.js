@@ -2,6 +2,7 @@
 import { h } from "../dom.js";
 import { ago, counted, entityLink, moment, whole } from "../format.js";
 import { command, heading, nameOf, note, nothing, pill, searchBox, section, showMore, table, tiles } from "../parts.js";
+import { entityMutePill } from "./mute_marks.js";
 import { howToSend } from "./overview.js";
 
 const LISTED = 40; // entities of a topic, and series of an entity
@@ -64,7 +65,7 @@ function untimelySection(refused, untimely) {
     h("span", time == null ? "was taken again since" : `came dated ${moment(time)}, after a value of ${moment(latest_taken)}`),
   ];
   const columns = [
-    ["Entity", (one) => [h("a", { href: entityLink(one.entity) }, h("b", nameOf(one.entity))), h("p.marks", how(one))]],
+    ["Entity", (one) => [h("a", { href: entityLink(one.entity) }, h("b", nameOf(one.entity))), h("p.marks", entityMutePill(one.entity), how(one))]],
     ["Values", (one) => whole(one.values), "number"],
   ];
   const figures = Object.entries(refused).map(([reason, count]) => [VALUE_REASONS[reason] ?? inWords(reason), whole(count)]);

@@ -2,6 +2,7 @@
 import { h } from "../dom.js";
 import { changesLink, duration, entityLink, moment, whole } from "../format.js";
 import { nameOf, pill, section } from "../parts.js";
+import { entityMutePill } from "./mute_marks.js";
 
 const HEAD_START = 59; // seconds; less may be no more than the order in which hosts report
 const AROUND = [1800, 600]; // seconds before and after the start of an alert
@@ -31,6 +32,7 @@ export function timelineSection({ timeline }) {
       h("span", moment(step.onset)),
       step.onset > first.onset && h("span", `${duration(step.onset - first.onset)} later`),
       step === first && leads && pill("info", "moved first"),
+      step.count === 1 && entityMutePill(step.entity),
     ),
     h("p", struck(step)),
     h("p.summary", nameOf(step.summary)),
