@@ -151,7 +151,7 @@ def test_the_keyboard_is_enough_and_a_refresh_keeps_its_place(page, source):
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Web")
     expect(page.locator("canvas").first).to_be_visible()
-    for key in (*["Tab"] * 5, "Home"):  # past the three actions and the search
+    for key in (*["Tab"] * 6, "Home"):  # past the three actions, the forecast and the search
         page.keyboard.press(key)
     expect(page.locator(".readout")).to_contain_text(re.compile(r"\d\d:\d\d:\d\d [\d.]+ · learning"))
     page.go_back()
