@@ -15,7 +15,7 @@ from benchmarks.figure import HEADER, remark
 
 PARTS = (
     *("engine", "end-to-end", "formats", "remote-write", "fleets", "latency", "page", "startup", "checkpoint"),
-    *("replay", "visitors", "taught", "cluster"),
+    *("disk", "replay", "visitors", "taught", "cluster"),
 )
 ONLY_WHEN_NAMED = ("soak",)
 _PATIENCE = 1500  # seconds for one part

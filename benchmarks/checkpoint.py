@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import multiprocessing
+import os
 import tempfile
 import threading
 import time
@@ -21,6 +22,7 @@ from tests.support.stream import opened
 
 _MESSAGES_A_BATCH = 500
 _CADENCE = 10  # seconds
+_WARM = 20  # samples, which fill a series' fine chart
 
 
 def memory():
@@ -42,7 +44,7 @@ def batches(hosts, sample):
 def fill_and_checkpoint(folder, series):
     """Every series reports at once after the fork, which copies the most, and then every ten seconds.
 
-    It ends as the worst crash does: just before the next checkpoint would have been finished.
+    It ends as the worst crash does: with a base, changes to it, and the next checkpoint all but finished.
     """
     logging.disable(logging.WARNING)  # the alerts that chance opens
     hosts, peaks, waits = range(series // WIDTH), [], []
@@ -62,18 +64,24 @@ def fill_and_checkpoint(folder, series):
                 peaks.append(memory())
                 time.sleep(0.5)
 
-        take(2 * a_round)
+        def checkpoint():
+            before, spent = store.status.checkpoints, sum(os.times()[2:4])
+            pipeline.checkpoint(background=True)
+            take(a_round)
+            while not (store.checkpoint_is_due() or store.status.checkpoints > before):
+                take(1)
+                time.sleep(max(0, _CADENCE / a_round - waits[-1]))
+            status = store.status
+            return [status.checkpoint_bytes / 1e6, status.checkpoint_seconds, sum(os.times()[2:4]) - spent]
+
+        take(_WARM * a_round)
         before = memory()
-        pipeline.checkpoint(background=True)
         threading.Thread(target=watch_memory, daemon=True).start()
-        take(a_round)
-        while not (store.checkpoint_is_due() or store.status.checkpoints):
-            take(1)
-            time.sleep(max(0, _CADENCE / a_round - waits[-1]))
+        whole, _, changes = (checkpoint() for _ in range(3))  # there are two bases
         while not store.checkpoint_is_due():
             take(1)
-        take(math.ceil(a_round * store.status.checkpoint_seconds / _CADENCE))
-    return store.status, max(peaks) / before
+        take(math.ceil(a_round * whole[1] / _CADENCE))
+    return whole, changes, store.status.pause_seconds, max(peaks) / before
 
 
 def measure(quick):
@@ -81,10 +89,10 @@ def measure(quick):
     with tempfile.TemporaryDirectory(prefix="sentinel-benchmark-") as scratch:
         folder = Path(scratch)
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:  # which frees the memory again
-            status, peak = apart.submit(fill_and_checkpoint, folder / "state", series).result()
-        size = [status.checkpoint_bytes / 1e6, status.checkpoint_seconds]
-        yield Figure(f"A checkpoint of {series:,} series: MB / seconds", size)
-        yield Figure("Seconds for which it paused ingest", status.pause_seconds, goal=at_most(1))
+            whole, changes, pause, peak = apart.submit(fill_and_checkpoint, folder / "state", series).result()
+        yield Figure(f"A whole checkpoint of {series:,} series: MB / seconds / its writer's CPU-seconds", whole)
+        yield Figure("The same for one of changes", changes)
+        yield Figure("Seconds for which it paused ingest", pause, goal=at_most(1))
         yield Figure("Peak memory meanwhile, as a multiple of the usual", peak, goal=at_most(2))
         with Mosquitto(folder) as broker:
             restarts = [restart(folder, broker, series) for _ in range(2)]

@@ -97,15 +97,17 @@ class Daemon(Service):
 
     def turn(self) -> None:
         subscriber, pipeline = self._subscriber, self._pipeline
-        messages = subscriber.poll(max(0, self._ticked + _TICK - time.monotonic()))
+        patience = subscriber.patience
+        if subscriber.owes_acknowledgements and not patience:
+            pipeline.sync()
+        until_tick = max(0, self._ticked + _TICK - time.monotonic())
+        messages = subscriber.poll(min(until_tick, patience or _TICK), acknowledge=not patience)
         now = self._read_clock()
         if subscriber.resumed:
             pipeline.note_reconnection()
         if messages:
             pipeline.take(messages, now, subscriber.catching_up or time.monotonic() < self._doubt_clock_until)
             subscriber.confirm(pipeline.dispatcher.stamps)
-            if subscriber.owes_acknowledgements:
-                pipeline.sync()  # the next poll sends them
         elif subscriber.is_settled:
             pipeline.note_settled()
         elapsed = time.monotonic() - self._ticked
@@ -140,6 +142,7 @@ class Daemon(Service):
         old = self._settings
         if (new.mqtt, new.ingest.max_message_bytes) != (old.mqtt, old.ingest.max_message_bytes):
             subscriber = self._subscribe(new)
+            self._pipeline.sync()
             self._subscriber.close(acknowledge=True)
             self._subscriber = subscriber
         self._subscriber.configure(new.ingest)

@@ -10,8 +10,9 @@ class NoBroker:
 
     problem: str | None = None
     catching_up = resumed = owes_acknowledgements = is_settled = False
+    patience = 0.0
 
-    def poll(self, timeout: float) -> list[Message]:
+    def poll(self, timeout: float, acknowledge: bool) -> list[Message]:
         time.sleep(timeout)
         return []
 

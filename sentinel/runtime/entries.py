@@ -1,5 +1,6 @@
 """What the journal holds: all that changes the state, in the order in which it did."""
 
+import cramjam
 import msgspec
 import numpy as np
 
@@ -18,6 +19,8 @@ from sentinel.visitors.commands import ForgetVisitor, MarkKnown
 from sentinel.visitors.settings import VisitorSettings
 
 _MOST_SHAPES = 1 << 21  # numbered at once; then the numbering starts again
+_WORTH_COMPRESSING = 1 << 10  # bytes
+_BUSY_BATCH = 32 << 10  # bytes. So large a batch waited for the daemon, which then has no time to compress it
 
 
 class Configure(msgspec.Struct, array_like=True, tag="configure"):
@@ -66,11 +69,15 @@ class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
 
     first: int  # the number of the first new shape
     new: list[Shape]
-    numbers: list[int]
+    numbers: list[int] | bytes  # for single samples the steps between them, as `<i4`: senders keep to an order
     batch: Batch | Samples  # without its shapes
 
 
-_Record = _Numbered | PlainEntry
+class _Compressed(msgspec.Struct, array_like=True, tag="zstd"):
+    record: bytes
+
+
+_Record = _Compressed | _Numbered | PlainEntry
 
 
 class EntryWriter:
@@ -81,7 +88,12 @@ class EntryWriter:
         self._renumbering = Renumbering()
 
     def encode(self, entry: Entry) -> bytes:
-        return msgspec.msgpack.encode(self._number(entry) if isinstance(entry, Batch | Samples) else entry)
+        if not isinstance(entry, Batch | Samples):
+            return msgspec.msgpack.encode(entry)
+        record = msgspec.msgpack.encode(self._number(entry))
+        if len(record) < _WORTH_COMPRESSING or (isinstance(entry, Batch) and len(record) > _BUSY_BATCH):
+            return record
+        return msgspec.msgpack.encode(_Compressed(bytes(cramjam.zstd.compress(record, level=1))))
 
     def _number(self, batch: Batch | Samples) -> _Numbered:
         if len(self._numbers) > _MOST_SHAPES:
@@ -90,7 +102,8 @@ class EntryWriter:
         if isinstance(batch, Batch):
             return _Numbered(first, new, self._look_up(batch.shapes, new), rest)
         numbers = self._renumbering.of(batch, lambda shapes: np.array(self._look_up(shapes, new), np.intp))
-        return _Numbered(first, new, numbers.tolist(), msgspec.structs.replace(rest, picks=bytearray()))
+        steps = np.diff(numbers, prepend=0).astype("<i4").tobytes()
+        return _Numbered(first, new, steps, msgspec.structs.replace(rest, picks=bytearray()))
 
     def _look_up(self, shapes: list[Shape], new: list[Shape]) -> list[int]:
         known = self._numbers
@@ -108,8 +121,19 @@ class EntryReader:
 
     def decode(self, record: bytes | memoryview) -> Entry:
         entry: _Record = strict_msgpack.decode(record, _Record)
+        if isinstance(entry, _Compressed):
+            return self.decode(bytes(cramjam.zstd.decompress(entry.record)))
         if not isinstance(entry, _Numbered):
             return entry
-        self._shapes[entry.first :] = entry.new
-        entry.batch.shapes = list(map(self._shapes.__getitem__, entry.numbers))
-        return entry.batch
+        if entry.first < len(self._shapes):  # a table that samples point into may only grow
+            self._shapes = self._shapes[: entry.first]
+        self._shapes += entry.new
+        batch = entry.batch
+        if isinstance(entry.numbers, list):
+            batch.shapes = list(map(self._shapes.__getitem__, entry.numbers))
+        elif entry.numbers and isinstance(batch, Samples):
+            batch.shapes, batch.picks = (
+                self._shapes,
+                bytearray(np.frombuffer(entry.numbers, "<i4").cumsum(dtype=np.intp)),
+            )
+        return batch

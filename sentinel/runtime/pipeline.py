@@ -142,10 +142,11 @@ class Pipeline(LockedState):
     def checkpoint(self, background: bool = False) -> None:
         with self._changing:
             if self._store:
+                is_erasing = self._erasure_is_owed()  # a base may name them, so it must go too
                 if self._erasure.has_begun:
                     self._store.discard_damaged()
                 self._checkpoints_begun = self._store.status.checkpoints + 1
-                self._store.checkpoint(self._state.parts(), background)
+                self._store.checkpoint(self._state.parts(), background, whole=is_erasing)
                 self._entries = EntryWriter()
 
     @contextmanager
@@ -160,7 +161,6 @@ class Pipeline(LockedState):
         """The last checkpoint, and as many more as leave no forgotten visitor on disk."""
         with self._changing:
             self._erasure.hurry()
-            self._erasure_is_owed()  # so that the first one counts
             self.checkpoint()
             while self._erasure_is_owed():
                 self.checkpoint()

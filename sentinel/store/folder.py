@@ -1,6 +1,7 @@
 """The state folder: its lock, its files, and which of them make up the state.
 
 Checkpoint n is the state at the start of journal n. Before journal 0 there was nothing.
+A checkpoint is whole, or holds the changes since an earlier one that is: its base, which is in its name.
 """
 
 import contextlib
@@ -11,9 +12,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from sentinel.common.errors import UserError
-from sentinel.store import checkpoint, files, manifest
+from sentinel.store import changes, checkpoint, files, manifest
+from sentinel.store.changes import BaseDamagedError
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.frames import DamagedError, NewerError
 from sentinel.store.journal import Journal, is_first_format, read_journal
@@ -21,7 +24,7 @@ from sentinel.store.manifest import Extent, Manifest
 
 log = logging.getLogger(__name__)
 
-_NUMBERED = re.compile(r"(checkpoint|journal)-([0-9]{10})")
+_NUMBERED = re.compile(r"(checkpoint|journal)-([0-9]{10})(?:-since-([0-9]{10}))?")
 _DRAFT, _DAMAGED = "checkpoint-draft", "checkpoint-damaged"
 _KEPT = 2  # checkpoints: the newest, and one to fall back on
 
@@ -30,7 +33,7 @@ class Folder:
     def __init__(self, path: Path, advice: str = "choose another folder with --state") -> None:
         self.path, self.draft, self._advice = path, path / _DRAFT, advice
         self._manifest: Manifest = {}
-        self._base = 0  # the checkpoint that was loaded
+        self._loaded = 0  # the checkpoint's number
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = os.open(path, os.O_RDONLY)
@@ -57,12 +60,16 @@ class Folder:
     def close(self) -> None:
         os.close(self._lock)
 
-    def file(self, kind: str, number: int) -> Path:
-        return self.path / f"{kind}-{number:010}"
+    def file(self, kind: str, number: int, base: int | None = None) -> Path:
+        return self.path / (f"{kind}-{number:010}" + (f"-since-{base:010}" if base else ""))
 
     def numbers(self, kind: str) -> list[int]:
-        found = (_NUMBERED.fullmatch(file.name) for file in self.path.iterdir())
-        return sorted(int(match[2]) for match in found if match and match[1] == kind)
+        return list(self._bases(kind))
+
+    def _bases(self, kind: str = "checkpoint") -> dict[int, int | None]:
+        """By the files' numbers, in order."""
+        found = (_NUMBERED.fullmatch(file.name) for file in sorted(self.path.iterdir()))
+        return {int(each[2]): int(each[3]) if each[3] else None for each in found if each and each[1] == kind}
 
     def first_free_journal(self) -> int:
         """A checkpoint that is alone still lacks its own."""
@@ -81,17 +88,31 @@ class Folder:
                 hint = f"; to go on without it, delete {manifest.NAME}"
                 causes.append(f"{missing.name} is missing" + hint * (is_newest and bool(self._manifest)))
                 break
-            path, self._base = self.file("checkpoint", number), number
+            self._loaded = number
             try:
-                with self._explaining(path):
-                    parts = _read_checkpoint(path, schemas) if number else {}
+                parts = self._read_checkpoint(number, schemas) if number else {}
             except DamagedError as error:
-                causes.append(f"{path.name} is damaged: {error}")
+                causes.append(str(error))
                 continue
             for cause in causes:
                 log.error("in %s, %s; falling back to the state before it, and the journal", self.path, cause)
             return parts
         raise self._unreadable(causes[0])
+
+    def _read_checkpoint(self, number: int, schemas: Mapping[str, Schema]) -> dict[str, Part]:
+        base = self._bases()[number]
+        path, base_path = self.file("checkpoint", number, base), self.file("checkpoint", base or number)
+        if not base_path.exists():
+            raise DamagedError(f"{base_path.name} is missing")
+        try:
+            with self._explaining(path), _read_once(path) as stream:
+                if not base:
+                    return checkpoint.decode(stream, schemas)
+                with _read_once(base_path) as base_stream:
+                    return changes.decode(stream, base_stream, schemas)
+        except DamagedError as error:
+            culprit = base_path if isinstance(error, BaseDamagedError) else path
+            raise DamagedError(f"{culprit.name} is damaged: {error}") from None
 
     def _read_manifest(self) -> Manifest:
         """A checkpoint that is alone is a backup. A backup's own manifest is empty, and any other is left over."""
@@ -119,13 +140,13 @@ class Folder:
         """
         size = 0
         for number in self.numbers("journal"):
-            if number >= self._base:
+            if number >= self._loaded:
                 size += self._replay_journal(number, apply)
                 if is_first_format(self.file("journal", number)):
                     upgrade()
-        for number in self.numbers("checkpoint"):
-            if number > self._base:
-                self.file("checkpoint", number).replace(self.path / _DAMAGED)
+        for number, base in self._bases().items():
+            if number > self._loaded:
+                self.file("checkpoint", number, base).replace(self.path / _DAMAGED)
         self.draft.unlink(missing_ok=True)
         if not self._manifest:  # it is no longer a backup
             (self.path / manifest.NAME).unlink(missing_ok=True)
@@ -136,7 +157,7 @@ class Folder:
         size = end = 0
         try:
             with self._explaining(path):
-                for record, end in read_journal(path, extent.size if extent else None):  # noqa: B007
+                for record, end in read_journal(path, extent.size if extent else 0):  # noqa: B007
                     apply(record)
                     size += len(record)
                 files.sync_path(path)  # a killed process may have left it in the page cache
@@ -166,18 +187,24 @@ class Folder:
         self._manifest = extents
         return journal
 
+    def note_synced(self, size: int) -> None:
+        """Of the newest journal."""
+        manifest.note_synced(self.path / manifest.NAME, size)
+
     def discard_damaged(self) -> None:
         (self.path / _DAMAGED).unlink(missing_ok=True)
 
-    def commit(self, number: int) -> None:
+    def commit(self, number: int, base: int | None = None) -> None:
         """Make the finished draft a checkpoint, and delete what is no longer needed."""
-        self.draft.replace(self.file("checkpoint", number))
+        self.draft.replace(self.file("checkpoint", number, base))
         files.sync_path(self.path)
-        oldest = [0, *self.numbers("checkpoint")][-_KEPT]
-        for kind in ("checkpoint", "journal"):
-            for old in self.numbers(kind):
-                if old < oldest:
-                    self.file(kind, old).unlink()
+        bases = self._bases()
+        kept = [0, *bases][-_KEPT:]
+        for old in bases.keys() - {*kept, *map(bases.get, kept)}:
+            self.file("checkpoint", old, bases[old]).unlink()
+        for old in self.numbers("journal"):
+            if old < kept[0]:
+                self.file("journal", old).unlink()
 
     def _missing_journal(self, base: int, checkpoints: list[int]) -> Path | None:
         """The first gap between a checkpoint and the present. The newest checkpoint alone is a whole state."""
@@ -200,6 +227,5 @@ class Folder:
         return UserError(f"cannot read the state in {self.path} ({cause}); {advice}")
 
 
-def _read_checkpoint(path: Path, schemas: Mapping[str, Schema]) -> dict[str, Part]:
-    with io.BufferedReader(files.ReadOnce(path)) as stream:
-        return checkpoint.decode(stream, schemas)
+def _read_once(path: Path) -> BinaryIO:
+    return io.BufferedReader(files.ReadOnce(path))

@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 VERSION = 2
@@ -46,6 +46,14 @@ def read_title(stream: BinaryIO, kind: str) -> int:
 def head(body: Bytes) -> bytes:
     fields = _HEAD.pack(_MARK, len(body), zlib.crc32(body))
     return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+def stream(kind: str, bodies: Iterable[Bytes]) -> Iterator[Bytes]:
+    """A whole file, in pieces."""
+    yield title(kind)
+    for body in bodies:
+        yield head(body)
+        yield body
 
 
 def read_frame(stream: BinaryIO, room: Callable[[int], bytearray | memoryview] = bytearray) -> memoryview:

@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from sentinel.common.backoff import Backoff
 from sentinel.common.throttle import Throttle
-from sentinel.store import files, writer
+from sentinel.store import checkpoint, files, writer
+from sentinel.store.changes import Base
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.folder import Folder
 from sentinel.store.journal import Journal
@@ -31,6 +33,7 @@ class Status:
     problem: str | None = None  # from a failed write until everything is on disk again
     failures: int = 0
     journal_bytes: int = 0  # since the latest checkpoint
+    replay_seconds: float = 0.0  # that applying the journal took, since the latest checkpoint was begun
     checkpoints: int = 0
     checkpoint_time: float = float("nan")
     checkpoint_bytes: float = float("nan")
@@ -47,8 +50,12 @@ class Store:
         self._journal: Journal | None = None
         self._helper = ThreadPoolExecutor(1, "checkpoint")  # deleting a large file takes long, too
         self._writing: Future[int] | None = None
+        # Those of the latest two checkpoints. They take turns, so that the two never rest on the same file.
+        self._bases: tuple[Base | None, Base | None] = (None, None)
+        self._draft_base: Base | None = None
         self._covered_bytes = 0  # of the journal, by the checkpoint that is being written
-        self._work = 0.0
+        self._state_bytes = 0  # in the latest checkpoint
+        self._has_replayed = False  # since the latest checkpoint
         self._started = time.monotonic()  # the latest checkpoint
         self._backoff, self._log_throttle = Backoff(_FIRST_RETRY, _LAST_RETRY), Throttle(_LOG_INTERVAL)
         self._checkpoint_failed = False
@@ -63,12 +70,14 @@ class Store:
         return f"what was learned since {self._unsaved_since:%Y-%m-%dT%H:%M:%S%z} is lost: {self.status.problem}"
 
     def load(self, schemas: Mapping[str, Schema]) -> dict[str, Part]:
-        return self._folder.load(schemas)
+        parts = self._folder.load(schemas)
+        self._state_bytes = _size_of(parts)
+        return parts
 
     def replay(self, apply: Callable[[memoryview], object], upgrade: Callable[[], object] = lambda: None) -> None:
         if size := self._folder.replay(apply, upgrade):
             # Due at once, or a daemon that keeps being killed would have ever more to replay.
-            self.status.journal_bytes, self._work = size, float("inf")
+            self.status.journal_bytes, self._has_replayed = size, True
 
     def start_journal(self) -> None:
         try:
@@ -78,7 +87,7 @@ class Store:
 
     def append(self, record: bytes, work: float) -> None:
         """`work` is the seconds that applying the record took."""
-        self._work += work
+        self.status.replay_seconds += work
         if self._journal:
             try:
                 limit = _JOURNALS_WITHOUT_CHECKPOINT * self.settings.max_journal_bytes
@@ -92,7 +101,8 @@ class Store:
     def sync(self) -> None:
         if self._journal:
             try:
-                self._journal.sync()
+                self.status.journal_bytes += self._journal.sync()
+                self._folder.note_synced(self._journal.synced_bytes)
             except OSError as error:
                 self._lose_journal(error)
 
@@ -104,18 +114,28 @@ class Store:
             return not self._backoff.remaining
         return (
             self.status.journal_bytes >= self.settings.max_journal_bytes
-            or self._work >= self.settings.max_replay_seconds
+            or self.status.replay_seconds >= self.settings.replay_limit(self._state_bytes)
+            or self._has_replayed
             or time.monotonic() - self._started >= self.settings.checkpoint_seconds
         )
 
-    def checkpoint(self, parts: Mapping[str, Part], background: bool) -> None:
-        """The parts may change once this returns. Later records must be readable without the earlier ones."""
+    def checkpoint(self, parts: Mapping[str, Part], background: bool, whole: bool = False) -> None:
+        """The parts may change once this returns. Later records must be readable without the earlier ones.
+
+        One in the background holds only the changes since a base, unless it is to be `whole`.
+        """
         self._collect(wait=True)
-        self._started, self._work, self._covered_bytes = time.monotonic(), 0.0, self.status.journal_bytes
+        self._started, self._has_replayed, self.status.replay_seconds = time.monotonic(), False, 0.0
+        self.sync()
+        self._covered_bytes, self._state_bytes = self.status.journal_bytes, _size_of(parts)
         try:
-            self._check_room(parts)
+            self._check_room()
             self._switch_journal(number := self._folder.next_checkpoint())
-            self._writing = self._helper.submit(self._commit, self._write_draft(parts, background), number)
+            since = self._usable_base(parts) if background and not whole else None
+            self._draft_base = base = since or (Base(number, parts) if background else None)
+            encode = since.encode_changes if since else base.encode_whole if base else checkpoint.encode
+            child = self._write_draft(partial(encode, parts), background)
+            self._writing = self._helper.submit(self._commit, child, number, since.number if since else None)
         except OSError as error:
             self._fail_checkpoint(error)
         self._collect(wait=not background)
@@ -137,39 +157,42 @@ class Store:
         self._journal = None  # a request that is still under way must not write to a reused descriptor
         self._folder.close()
 
-    def _check_room(self, parts: Mapping[str, Part]) -> None:
+    def _usable_base(self, parts: Mapping[str, Part]) -> Base | None:
+        """After a failed write, nothing on the disk is relied on."""
+        base = None if self.status.problem else self._bases[0]
+        return base if base and base.serves(parts) and self._folder.file("checkpoint", base.number).exists() else None
+
+    def _check_room(self) -> None:
         """A checkpoint that cannot fit must not take the journal's room by trying."""
-        size = sum(array.nbytes for part in parts.values() for array in part.arrays.values())
-        if shutil.disk_usage(self._folder.path).free <= size:
+        if shutil.disk_usage(self._folder.path).free <= self._state_bytes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _switch_journal(self, number: int) -> None:
-        self.sync()
         previous = self._journal
         size = previous.synced_bytes if previous else self._synced_bytes
         self._journal = self._folder.start_journal(number, size, after_gap=bool(self._unsaved_since and not previous))
         if previous:
             previous.close()
 
-    def _write_draft(self, parts: Mapping[str, Part], background: bool) -> int | None:
+    def _write_draft(self, encode: writer.Encoder, background: bool) -> int | None:
         """Returns the process that is writing it, if it is not written yet."""
         draft = files.create(self._folder.draft)
         try:
             if background:
                 try:
-                    return writer.fork_writer(draft, parts)
+                    return writer.fork_writer(draft, encode)
                 except OSError as error:
                     log.warning("cannot fork (%s), so ingest waits for this checkpoint", error.strerror)
-            writer.write(draft, parts)
+            writer.write(draft, encode)
             return None
         finally:
             os.close(draft)
 
-    def _commit(self, child: int | None, number: int) -> int:
+    def _commit(self, child: int | None, number: int, base: int | None) -> int:
         if child:
             writer.wait_for_writer(child)
         size = self._folder.draft.stat().st_size
-        self._folder.commit(number)
+        self._folder.commit(number, base)
         return size
 
     def _collect(self, wait: bool) -> None:
@@ -177,10 +200,13 @@ class Store:
             return
         writing, self._writing, status = self._writing, None, self.status
         try:
-            status.checkpoint_bytes = writing.result()
+            status.checkpoint_bytes = size = writing.result()
         except OSError as error:
             self._fail_checkpoint(error)
             return
+        if self._draft_base:
+            self._draft_base.note_size(size)
+        self._bases = (self._bases[1], self._draft_base)
         status.checkpoints += 1
         status.checkpoint_time, status.checkpoint_seconds = time.time(), time.monotonic() - self._started
         status.journal_bytes -= self._covered_bytes
@@ -200,7 +226,7 @@ class Store:
         self._fail("the journal", error)
 
     def _fail_checkpoint(self, error: OSError) -> None:
-        self._checkpoint_failed = True
+        self._checkpoint_failed, self._bases = True, (None, None)
         self._fail("a checkpoint", error)
         with contextlib.suppress(OSError):
             self._folder.draft.unlink()
@@ -214,3 +240,7 @@ class Store:
             log.error(
                 "%s; detection goes on, but a restart may lose what is learned until this is mended", status.problem
             )
+
+
+def _size_of(parts: Mapping[str, Part]) -> int:
+    return sum(array.nbytes for part in parts.values() for array in part.arrays.values())

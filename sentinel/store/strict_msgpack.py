@@ -15,7 +15,8 @@ def decode(data: Bytes, model: Any) -> Any:
         value = msgspec.msgpack.decode(data, type=model)
     except msgspec.DecodeError as error:
         raise NewerError(str(error)) from None
-    _refuse_extras(msgspec.msgpack.decode(data), value)
+    if msgspec.msgpack.encode(value) != bytes(data):  # else nothing was dropped, which is far quicker to see
+        _refuse_extras(msgspec.msgpack.decode(data), value)
     return value
 
 

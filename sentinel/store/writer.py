@@ -16,10 +16,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-import numpy as np
-
 from sentinel.store import checkpoint, files
-from sentinel.store.checkpoint import Part
+from sentinel.store.checkpoint import Block, Done, Part
+from sentinel.store.frames import Bytes
+
+Encoder = Callable[[Done], Iterator[Bytes]]
 
 _FLUSH_BYTES = 16 << 20
 _SYNC_BYTES = 256 << 20  # a sync of the journal may have to wait for all that is unsynced here
@@ -30,13 +31,11 @@ _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
-def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memoryview], None] | None = None) -> None:
+def write(file: int, encode: Encoder, done: Done = lambda _: None) -> None:
     size = flushed = synced = 0
     is_on_disk = stat.S_ISREG(os.fstat(file).st_mode)
-    for block in checkpoint.encode(parts):
+    for block in encode(done):
         files.write_all(file, block)
-        if written:
-            written(block)
         size += len(block) if is_on_disk else 0
         if size - flushed >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
             # This sets the disk to work without waiting for it.
@@ -49,19 +48,18 @@ def write(file: int, parts: Mapping[str, Part], written: Callable[[bytes | memor
         files.sync(file)
 
 
-def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
+def fork_writer(file: int, encode: Encoder) -> int:
     """Returns the child's process id, for `wait_for_writer`. The parts may change from then on."""
     parent = os.getpid()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # the child takes no thread's lock
         if child := os.fork():
             return child
 
-    def written(block: bytes | memoryview) -> None:
+    def done(block: Block) -> None:
         if os.getppid() != parent:
             os._exit(errno.ESRCH)
         signal.alarm(_STUCK_SECONDS)
-        if isinstance(block, memoryview):
-            _release(block)
+        _release(block)
 
     status = errno.EIO
     try:
@@ -70,7 +68,8 @@ def fork_writer(file: int, parts: Mapping[str, Part]) -> int:
         # Should the parent be killed, its ports and its lock must not live on here.
         os.closerange(0, file)
         os.closerange(file + 1, os.sysconf("SC_OPEN_MAX"))
-        write(file, parts, written)
+        signal.alarm(_STUCK_SECONDS)
+        write(file, encode, done)
         status = 0
     except OSError as error:
         status = error.errno or status
@@ -84,7 +83,7 @@ def streaming(parts: Mapping[str, Part]) -> Iterator[Iterator[bytes]]:
     outlet, inlet = os.pipe()
     with os.fdopen(outlet, "rb") as pipe:
         try:
-            child = fork_writer(inlet, parts)
+            child = fork_writer(inlet, partial(checkpoint.encode, parts))
         finally:
             os.close(inlet)
         try:
@@ -100,8 +99,8 @@ def wait_for_writer(child: int) -> None:
         raise OSError(status, os.strerror(status) if status > 0 else f"its writer was ended by signal {-status}")
 
 
-def _release(rows: memoryview) -> None:
-    address = np.frombuffer(rows, np.uint8).ctypes.data
-    start, end = address + -address % mmap.PAGESIZE, (address + len(rows)) // mmap.PAGESIZE * mmap.PAGESIZE
+def _release(rows: Block) -> None:
+    address = rows.ctypes.data
+    start, end = address + -address % mmap.PAGESIZE, (address + rows.nbytes) // mmap.PAGESIZE * mmap.PAGESIZE
     if start < end:
         _madvise(start, end - start, mmap.MADV_DONTNEED)

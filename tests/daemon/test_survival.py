@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import random
 import resource
 import signal
@@ -19,6 +20,7 @@ from sentinel.config import Settings
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.runtime.pipeline import Pipeline
+from sentinel.store import manifest
 from tests.support.daemon import Daemon
 from tests.support.programs import SENTINEL, Mosquitto, free_port, run_sentinel, wait_for
 from tests.support.stream import WARM, minutes, opened
@@ -73,6 +75,21 @@ def test_kills_under_load_lose_nothing_and_change_no_verdict(tmp_path, monkeypat
         assert {alert["active"] for alert in alerts} == {True, False}
         for field in ("samples", "expected", "band"):
             assert ours.registry.series[field][:12].tolist() == theirs.registry.series[field][:12].tolist()
+
+
+def test_a_power_cut_takes_no_message_that_was_acknowledged(tmp_path):
+    """All that follows the last sync is cut off. The broker sends again only what it has no acknowledgement for."""
+    stream, state = minutes(300, [f"web{number}" for number in range(6)]), tmp_path / "state"
+    with Mosquitto.as_shipped(tmp_path) as broker, Daemon(tmp_path, "--broker", broker.url, "--state", state) as daemon:
+        sender = threading.Thread(target=send, args=(broker, stream, 0.001))
+        sender.start()
+        wait_for(lambda: daemon.metric("sentinel_points_total") > len(stream))
+        kill(daemon)
+        synced = manifest.read_manifest(state / manifest.NAME)[0].size
+        os.truncate(state / "journal-0000000000", synced)
+        sender.join()
+        daemon.start()
+        assert has_points(daemon, 2 * len(stream))
 
 
 def test_a_burst_without_times_after_a_restart_is_learned_but_raises_nothing(tmp_path, mosquitto):

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Samples, Shape
 from sentinel.runtime import entries
 from sentinel.store import checkpoint, dtypes, frames, strict_msgpack
 from sentinel.store.checkpoint import Part, Schema
@@ -115,6 +115,29 @@ def test_damage_before_the_last_record_is_no_torn_tail(journal):
         journal.write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
         with pytest.raises(DamagedError):
             list(read_journal(journal))
+
+
+def test_a_sync_of_half_a_page_or_more_leaves_no_page_to_be_written_again(tmp_path):
+    random, records = np.random.default_rng(0), []
+    writing = Journal(tmp_path / "journal")
+    for size in (30, *random.integers(2100, 20_000, size=30)):
+        records.append(b"r" + random.bytes(size))
+        writing.append(records[-1])
+        padding = writing.sync()
+        assert padding <= size and (size == 30 or -writing.synced_bytes % 4096 < frames.HEAD_SIZE)
+    writing.close()
+    assert [record for record, _ in read_journal(tmp_path / "journal", writing.synced_bytes)] == records
+
+
+def test_single_samples_take_little_more_than_their_values():
+    random, writer, reader = np.random.default_rng(0), entries.EntryWriter(), entries.EntryReader()
+    shapes = [Shape(f"host{number // 20}", (f"series{number % 20}",)) for number in random.permutation(500)]
+    for count in (500, 0, 3, 500):
+        samples = Samples(1.0)
+        samples.add_each(shapes[:count], 1e9, random.random(count))
+        (read := reader.decode(record := writer.encode(samples))).spell_out()
+        assert read == samples
+    assert len(record) < 8.5 * count
 
 
 def test_batches_come_back_while_shapes_are_numbered_again_and_again(monkeypatch):

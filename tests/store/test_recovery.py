@@ -18,10 +18,10 @@ from sentinel.engine.settings import DetectionSettings, Rule
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.runtime.pipeline import Pipeline
-from sentinel.store import files, frames
+from sentinel.store import files, frames, manifest
 from sentinel.store.backup import save_backup
 from sentinel.store.checkpoint import Part
-from sentinel.store.journal import Journal
+from sentinel.store.journal import read_journal
 from tests.support import traffic
 from tests.support.programs import wait_for
 from tests.support.stream import START, WARM, learned, minutes, opened, points
@@ -135,9 +135,8 @@ def test_a_changed_setting_keeps_what_it_does_not_invalidate(folder, expected):
 
 def test_a_torn_tail_is_dropped_and_the_journal_goes_on(folder, expected, caplog):
     journal = max(folder.glob("journal-*"))
-    Journal(folder.with_name("new")).close()
-    unsynced = folder.with_name("new").read_bytes()  # how it begins if the crash comes before any sync
-    journal.write_bytes(unsynced + journal.read_bytes()[len(unsynced) : -5])
+    manifest.note_synced(folder / manifest.NAME, 0)  # as if the crash came before any sync
+    os.truncate(journal, max(end for _, end in read_journal(journal)) - 5)
     with opened(folder) as (pipeline, _):
         assert "torn tail" in caplog.text
         assert points(pipeline) == 1800
@@ -358,13 +357,13 @@ def test_a_folder_with_other_things_keeps_them_and_its_mode(folder):
 
 
 def test_disk_use_is_bounded(folder):
-    with opened(folder, max_journal_bytes=2000) as (pipeline, store):
+    with opened(folder, max_journal_bytes=1000) as (pipeline, store):
         for first in range(0, len(STREAM), 100):
             pipeline.take(STREAM[first : first + 100], NOW)
             wait_for(store.checkpoint_is_due)
             pipeline.checkpoint_if_due()
     assert store.status.checkpoints == 10
-    assert len(contents(folder)) == 5
+    assert len(contents(folder)) == 7  # two checkpoints, their bases and journals, and the manifest
 
 
 def test_the_journal_is_bounded_while_checkpoints_fail(folder):

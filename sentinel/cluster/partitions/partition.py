@@ -144,7 +144,7 @@ class Partition:
                 self._save_if_due(replica)
 
     def _save_if_due(self, replica: Replica) -> None:
-        self.status.journal_bytes = replica.read_bytes
+        self.status.journal_bytes, self.status.replay_seconds = replica.read_bytes, replica.work
         if self._saving:
             if not self._saving.done():
                 return

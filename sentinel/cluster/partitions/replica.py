@@ -21,6 +21,7 @@ from sentinel.runtime.entries import Entry, PlainEntry
 from sentinel.runtime.locked_state import LockedState, log_events
 from sentinel.runtime.state import SCHEMAS
 from sentinel.store.checkpoint import Part, Schema
+from sentinel.store.settings import PARTITION_REPLAY_SECONDS
 from sentinel.supervised.spec import DeclaredModels
 from sentinel.visitors.erasure import Erasure
 
@@ -39,7 +40,7 @@ class Replica(LockedState):
         self.is_saved = True  # false from the making of a checkpoint until the broker has it
         self._erasure = Erasure()
         # Since the latest checkpoint.
-        self.read_bytes, self._work = 0, 0.0
+        self.read_bytes, self.work = 0, 0.0
         self._saved_time, self._saved_lost = self.reader.position.time, self.reader.lost
 
     @classmethod
@@ -59,7 +60,7 @@ class Replica(LockedState):
         reader = self.reader
         with self._lock:
             fragments = checkpoints.cut(self._state.parts())
-        self.read_bytes, self._work, self._saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
+        self.read_bytes, self.work, self._saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
         self.is_saved = False
         return fragments, reader.position.time
 
@@ -69,7 +70,7 @@ class Replica(LockedState):
         age = self.reader.position.time - self._saved_time
         return (
             not self.is_saved
-            or self._work >= state.max_replay_seconds
+            or self.work >= (state.max_replay_seconds or PARTITION_REPLAY_SECONDS)
             or self.read_bytes >= min(state.max_journal_bytes, cluster.retention_bytes / _MARGIN)
             or age >= min(state.checkpoint_seconds, cluster.retention_seconds / _MARGIN)
             or self.reader.lost != self._saved_lost
@@ -111,7 +112,7 @@ class Replica(LockedState):
                     entries.append(tick)
                 self._apply(entries, is_news=chunk.time >= news_from)
                 self.read_bytes += len(chunk.data)
-        self._work += time.thread_time() - started
+        self.work += time.thread_time() - started
         return tickets
 
     def _apply(self, entries: Iterable[Entry | IncidentUpdate], is_news: bool) -> None:

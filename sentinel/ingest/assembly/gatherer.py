@@ -21,6 +21,7 @@ PATIENCE = 15.0  # seconds: thrice what Prometheus holds a sample back, and half
 _HISTOGRAM_PATIENCE = 5 * MINUTE  # longer, since its buckets are of no use apart
 _LEAST_PERIOD = 0.1  # seconds between two releases
 _ROWS_A_SECOND = 1e6  # that releases may look through; with more, they are fewer
+_COLUMNS_A_SECOND = 2e5  # the same for columns, which every release looks through however few samples came
 _SPARE_SAMPLES = 1_000_000  # with this many waiting, beyond two for each series, none waits
 
 WAITING = np.dtype([("column", "i8"), ("time", "f8"), ("value", "f8"), ("due", "f8")])
@@ -64,7 +65,7 @@ class Gatherer:
 
     def is_due(self, arrived: float) -> bool:
         """A release has a fixed cost, which a quick run of requests shares."""
-        period = _LEAST_PERIOD + (len(self.columns) + self.clock.waiting) / _ROWS_A_SECOND
+        period = _LEAST_PERIOD + len(self.columns) / _COLUMNS_A_SECOND + self.clock.waiting / _ROWS_A_SECOND
         return abs(arrived - self.clock.released_at) >= period
 
     def pass_time(self, seconds: float) -> None:

@@ -25,11 +25,13 @@ from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.mqtt.subscriptions import Subscriptions
 from sentinel.ingest.mqtt.terms import Terms, ask_terms, expiring_after
+from sentinel.ingest.mqtt.window import Window
 from sentinel.ingest.settings import IngestSettings
 
 log = logging.getLogger(__name__)
 
 _LINGER = 0.005  # seconds spent waiting for more once a message has come, since a batch has a fixed cost
+_MOST_LINGERS, _AMPLE_BATCH = 10, 200  # it lingers again while that brings more, up to so many messages
 _LONGEST_READ = 0.02  # seconds
 _LARGEST_BATCH = 2000  # messages; a fraction of the 100 ms in which an alert must show
 _LARGEST_BATCH_BYTES = 1 << 19  # decoding takes several times as much, which the process would keep
@@ -79,35 +81,36 @@ class Subscriber:
         watches_drops = losses is not None and settings.watch_drops
         earlier = session.topics if session else ()
         self._subscriptions = Subscriptions(settings.topics, earlier, ingest or IngestSettings(), watches_drops)
-        self._confirmer = Confirmer()
+        self._confirmer, self._window = Confirmer(), Window()
         self._backoff, self._short_lives = Backoff(_FIRST_RETRY, _LAST_RETRY), 0
         self._polled = self._renewed = self._connected_at = time.monotonic()
         self._client_lock, self._closed = threading.RLock(), threading.Event()
         threading.Thread(target=self._keep_alive, name="keep-alive", daemon=True).start()
 
-    def poll(self, timeout: float) -> list[Message]:
+    def poll(self, timeout: float, acknowledge: bool = True) -> list[Message]:
         """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed.
 
-        It first acknowledges the messages of the previous call, so have those safe before calling again.
+        With `acknowledge`, it first acknowledges the messages of all earlier calls, so have those safe.
         """
         with self._client_lock:
-            return self._poll(timeout)
+            return self._poll(timeout, acknowledge)
 
-    def _poll(self, timeout: float) -> list[Message]:
+    def _poll(self, timeout: float, acknowledge: bool) -> list[Message]:
         self.resumed = False
         client = self._client if self._client and self._client.socket() else self._connect(timeout)
         if client is None:
             return []
-        self._acknowledge(client)
-        if self._accepted_at and not self._subscriptions.is_asking:  # or a hang-up would be blamed on a filter
-            self._confirmer.send(client)
-        known = len(client.packets.acknowledgements)
+        if acknowledge:
+            self._acknowledge(client)
+            if self._accepted_at and not self._subscriptions.is_asking:  # or a hang-up would be blamed on a filter
+                self._confirmer.send(client)
+        self._window.note(known := len(client.packets.acknowledgements), time.monotonic())
         is_readable = (self._backlog or client).wait(timeout)
         self._notice_absence(client, timeout)
         is_behind = is_readable and not self._read(client)
-        if not is_behind and client.packets.messages and not self._is_held_up(client):
-            time.sleep(_LINGER)
-            self._read(client)
+        if not is_behind:
+            self._linger(client)
+        self._window.note(len(client.packets.acknowledgements), time.monotonic(), client.packets.bytes_fed)
         messages = client.packets.take_messages()
         at_qos1 = len(client.packets.acknowledgements) - known
         if self._losses and (is_behind or (len(messages) >= SMALLEST_WINDOW and self._is_held_up(client))):
@@ -131,6 +134,11 @@ class Subscriber:
     @property
     def owes_acknowledgements(self) -> bool:
         return bool(self._confirmer.owed or (self._client and self._client.packets.acknowledgements))
+
+    @property
+    def patience(self) -> float:
+        """Seconds for which acknowledgements may yet wait, so that more messages share a sync. 0 if they are due."""
+        return 0.0 if self._backlog or self._confirmer.owed else self._window.patience(time.monotonic())
 
     @property
     def is_settled(self) -> bool:
@@ -182,7 +190,17 @@ class Subscriber:
     def _is_held_up(self, client: BulkClient) -> bool:
         """Whether the broker may be waiting for acknowledgements, so that lingering would bring nothing."""
         window = SMALLEST_WINDOW if self._is_rabbitmq else _IN_FLIGHT if self._mqtt5 else 20
-        return self._backlog is not None or len(client.packets.acknowledgements) >= window
+        return self._backlog is not None or len(client.packets.acknowledgements) >= max(window, self._window.size)
+
+    def _linger(self, client: BulkClient) -> None:
+        had = 0
+        for _ in range(_MOST_LINGERS):
+            if len(client.packets.messages) == had or self._is_held_up(client):
+                return
+            had = len(client.packets.messages)
+            time.sleep(_LINGER)
+            if not self._read(client) or len(client.packets.messages) >= _AMPLE_BATCH:
+                return
 
     def _read(self, client: BulkClient) -> bool:
         """Read a batch, or a backlog's round. True if the socket ran dry first."""
@@ -225,7 +243,7 @@ class Subscriber:
         if self._backoff.remaining:
             return None
         self._backoff.next_delay()
-        self._client, self._answered = None, False
+        self._client, self._answered, self._window = None, False, Window()
         try:
             self._client, self._connected_at = self._open_connection(), time.monotonic()
         except (OSError, ValueError, WebsocketConnectionError) as error:

@@ -10,6 +10,7 @@ from sentinel.serve.source import ClusterHealth, Health
 _STORE_FAMILIES = {
     "failures": ("state_write_failures_total", "Failed writes of the journal or a checkpoint."),
     "journal_bytes": ("journal_bytes", "Journalled since the latest checkpoint."),
+    "replay_seconds": ("journal_replay_seconds", "The work that a restart after a crash would do again."),
     "checkpoints": ("checkpoints_total", "Checkpoints written."),
     "checkpoint_time": ("checkpoint_time_seconds", "When the latest checkpoint was finished."),
     "checkpoint_bytes": ("checkpoint_bytes", "The size of the latest checkpoint."),
