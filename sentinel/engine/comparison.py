@@ -34,10 +34,13 @@ class Comparison:
         if self._version != registry.version:
             self._version, self._lineup = registry.version, line_up([take_census(registry)])
 
+        if not len(self._lineup.rows):
+            return Compared(time, [], [])
+
         def name(row: int) -> tuple[int, str]:
             return registry.series["entity"].item(row), registry.series_table.name(row)
 
-        levels = _levels_of(registry, self._lineup.rows, time)
+        levels = _levels_of(registry, time).take(self._lineup.rows)
         return _compare(self._lineup, levels, _births(registry), registry.entity_table.name, name, time, parameters)
 
 
@@ -50,8 +53,7 @@ class Levels(msgspec.Struct):
 
 
 def take_levels(registry: Registry, time: float) -> Levels:
-    rows = np.arange(len(registry.series_table.names), dtype=np.int32)
-    return Levels(take_census(registry), _levels_of(registry, rows, time).tobytes(), _births(registry).tobytes())
+    return Levels(take_census(registry), _levels_of(registry, time).tobytes(), _births(registry).tobytes())
 
 
 def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
@@ -67,7 +69,7 @@ def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
         entity, series = (np.frombuffer(column, np.int32)[row] for column in (census.entity_of, census.name_of))
         return first_entities[part] + entity, census.names[series]
 
-    levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL)[lineup.rows]
+    levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL).take(lineup.rows)
     births = np.frombuffer(b"".join(part.births for part in parts))
     whole = _compare(lineup, levels, births, entities.__getitem__, name, time, Parameters().as_record())
     return [
@@ -97,18 +99,18 @@ def _births(registry: Registry) -> Rows:
     return np.where(entities["rows"] > 0, entities["born"] + entities["clock_lag"], np.nan)
 
 
-def _levels_of(registry: Registry, rows: Rows, time: float) -> Rows:
+def _levels_of(registry: Registry, time: float) -> Rows:
     """NaN for a series that has no value at `time`, which is by Sentinel's clock."""
-    levels = np.empty(len(rows), peers.LEVEL)
-    _take_levels(levels, rows, registry.entities, registry.series, registry.models, time)
+    levels = np.empty(len(registry.series_table.names), peers.LEVEL)
+    _take_levels(levels, registry.entities, registry.series, registry.models, time)
     return levels
 
 
 @kernel
-def _take_levels(levels: Rows, rows: Rows, entities: Rows, all_series: Rows, models: Rows, time: float) -> None:
-    for at, row in enumerate(rows):
+def _take_levels(levels: Rows, entities: Rows, all_series: Rows, models: Rows, time: float) -> None:
+    for row in range(len(levels)):
         series = all_series[row]
-        peers.take_level(levels[at], series, models[row])
+        peers.take_level(levels[row], series, models[row])
         age = abs(time - series.time - entities[series.entity].clock_lag)
         if not series.has_value or age > max(_FRESH_FOR * series.cadence, PERIOD):
-            levels[at].value = math.nan
+            levels[row].value = math.nan

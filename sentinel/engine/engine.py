@@ -37,7 +37,7 @@ from sentinel.engine.commands import (
     Pause,
     Tick,
 )
-from sentinel.engine.comparison import Comparison
+from sentinel.engine.comparison import Comparison, compare_across, take_levels
 from sentinel.engine.intake import Fate
 from sentinel.engine.registry import inheritance, naming
 from sentinel.engine.registry.layout import Layouts
@@ -134,7 +134,7 @@ class Engine:
         batch.add_row(Shape("", ("",)), 0.0, (0.0,))
         scratch.feed(batch)
         explain.suspects(scratch.registry, 0, 1)
-        Comparison(scratch.registry).run(0.0, self._parameters)
+        compare_across([take_levels(scratch.registry, 0.0)], 0.0)
         judgement.least_deviation(scratch.registry.series[0], 0.0)
         calendar.in_maintenance(
             scratch.registry.entities[0], self._windows, 0.0, calendar.local_time(self._offsets, 0.0)
