@@ -78,7 +78,9 @@ def is_counter(series: Record) -> bool:
 
 @kernel
 def may_be_counter(series: Record) -> bool:
-    return bool(series.kind == GUESSED_GAUGE and series.hint != MEASURES and series.falls == 0)
+    """Whether it is taken for a gauge only for want of evidence."""
+    looks_like_one = series.hint >= COUNTS or (series.hint == NO_HINT and series.rises > 0)
+    return bool(series.kind == GUESSED_GAUGE and series.falls == 0 and looks_like_one)
 
 
 @kernel

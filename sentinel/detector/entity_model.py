@@ -67,7 +67,7 @@ def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Mo
         if not fresh:
             series.terms[joint.LEAPS] = series.terms[joint.MISSES] = 0
             # Falling silent is no recovery, unless the series comes and goes anyway.
-            if excused or not (series.urgent and stillness.is_unusual(own.absent)):
+            if excused or not (series.urgent and stillness.is_unusual(own.absent, own.paging.is_gross)):
                 series.score = series.blame = series.urgent = 0
         entity.judged_series += series.judged
         entity.urgent_series += series.urgent

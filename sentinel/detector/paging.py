@@ -8,22 +8,17 @@ The bounds come from the history's medians and quantiles alone, so neither train
 """
 
 import math
-import re
-from functools import lru_cache
 
 import numpy as np
 
 from sentinel.common.kernel import flushed, kernel
 from sentinel.common.records import Record
+from sentinel.detector import harm
 from sentinel.detector.clock import Moment, is_weekend
 from sentinel.detector.forecast import history, regressors
 
-_HARM = re.compile(
-    "err|fail|fault|drop|loss|lost|reject|refus|timeout|retr(y|ie|ans)|restart|exception|5[0x][0-9x]"
-    "|latenc|delay|duration|response.?time|wait|lag|queue|backlog|pending",
-    re.IGNORECASE,
-)
 NOISE_WIDTH = 4.0  # mean leaps: about three deviations
+_SELDOM = 0.03  # of its samples, so that chance hardly ever gives ten minutes of zeros
 _LULL = 0.8  # a collapse also lies under this share of the lows in the hours beside
 
 PAGING = np.dtype(
@@ -47,15 +42,9 @@ PAGING = np.dtype(
 )
 
 
-@lru_cache(maxsize=4096)
-def measures_harm(name: str) -> bool:
-    """Whether the name says that more of it is worse."""
-    return bool(_HARM.search(name))
-
-
 @kernel
 def set_bounds(
-    paging: Record, usual: Record, forecast: Record, residuals: Record, is_harm: bool, now: Moment, p: Record
+    paging: Record, usual: Record, forecast: Record, residuals: Record, kind: int, now: Moment, p: Record
 ) -> None:
     spread = usual.high - usual.low
     paging.width = spread + NOISE_WIDTH * residuals.noise + residuals.quantum
@@ -67,33 +56,42 @@ def set_bounds(
     # Once it pages, less keeps it paging, so that it does not flap.
     margin = p.page_widths * max(paging.width, least_width) / (2 if paging.is_sustained else 1)
     paging.upper, paging.lower = highest + margin, min(usual.low, usual.floor, expected) - margin
-    # What it did at this hour a week ago still warns, but pages again only if that was a flood or garbage.
-    rise, most = (
-        usual.last_week - forecast.centre,
-        p.flood * (abs(highest) + paging.width) * (1 if is_harm else p.wild_deviations),
-    )
-    paging.rerun = (
-        usual.last_week + rise / 2 if max(NOISE_WIDTH * residuals.noise, paging.width / 4) < rise < most else -math.inf
-    )
+    paging.rerun = _rerun(paging, usual, forecast, residuals, kind, p)
     paging.upper = max(paging.upper, paging.rerun)
     floor = usual.floor if usual.days > 1 else min(usual.floor, usual.low)  # one day may have been a flood
     collapse = min(p.collapse * (1.5 if paging.is_sustained else 1) * expected, _LULL * floor)
     if not regressors.keeps_hours(usual):  # any of its lows may come now
         collapse = min(collapse, max(usual.low - spread / 2, p.total_collapse * min(expected, usual.low)))
+    may_rest = is_weekend(now, now.hour) or now.is_holiday
     if usual.days == 0:  # this hour may be the series' night, or that of its backup
-        paging.upper = highest + p.wild_deviations * p.flood * (abs(highest) + paging.width) if is_harm else math.inf
+        paging.upper = highest + p.wild_deviations * p.flood * (abs(highest) + paging.width) if kind else math.inf
         paging.lower, collapse = -math.inf, p.total_collapse * collapse
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
-    elif (
-        usual.like_days < 2 and (is_weekend(now, now.hour) or now.is_holiday) and spread > 2 * least_width
-    ):  # or be about to have one
+    elif usual.like_days < 2 and may_rest and spread > 2 * least_width:  # or be about to have one
         paging.lower, collapse = min(paging.lower, 0.0), min(collapse, _LULL * p.collapse * expected, usual.low)
     # A noisy series must lose more, and only what stands clear of zero can collapse at all.
     noise = max(NOISE_WIDTH * residuals.noise, math.sqrt(residuals.leap_variance))
     collapse = min(collapse, max(expected - 1.5 * noise, p.total_collapse * expected))
     if usual.low >= 0 and min(expected, usual.high) > 0.6 * noise and collapse > 0:
         paging.lower = max(paging.lower, collapse)
+
+
+@kernel
+def keep_floor(paging: Record, usual: Record, residuals: Record, past: Record, p: Record) -> None:
+    """However noisy it is, a series that keeps above a floor and seldom idles has collapsed when it is far under it."""
+    lowest = min(usual.low, usual.floor)
+    if usual.like_days > 1 and residuals.idleness < _SELDOM and lowest > history.rounding_at(past, lowest):
+        paging.lower = max(paging.lower, p.total_collapse * lowest)
+
+
+@kernel
+def _rerun(paging: Record, usual: Record, forecast: Record, residuals: Record, kind: int, p: Record) -> float:
+    """A rise that it made at this hour a week ago is a job, unless it was of errors, a flood or garbage."""
+    rise, size = usual.last_week - forecast.centre, abs(forecast.centre) + paging.width
+    is_job = kind != harm.FAILURE and rise < size * (p.flood if kind else p.wild_deviations)
+    stands_out = rise > max(NOISE_WIDTH * residuals.noise, paging.width / 4)
+    return float(usual.last_week + rise / 2 if is_job and stands_out else -math.inf)
 
 
 @kernel
@@ -143,16 +141,17 @@ def pages(paging: Record, is_flagged: bool, is_rare: bool, p: Record) -> bool:
 
 
 @kernel
-def end_hour(paging: Record, series: Record, mean: float, expected: float, usual_miss: float, p: Record) -> bool:
+def end_hour(paging: Record, series: Record, mean: float, usual: Record, expected: float, p: Record) -> bool:
     """True if the hour was a collapse, a flood or garbage, which no length of time makes normal."""
-    was_out, size = paging.is_sustained or paging.hours > 0, abs(expected) + paging.width
+    was_out = paging.is_sustained or paging.hours > 0
     paging.hours = min(paging.hours + 1, 1000) if paging.is_sustained else 0
     paging.bursts = flushed(paging.bursts * (1 - 1 / (24 * history.DAYS)))
     # A load that grows tenfold may be a success, and one that rises from nothing a launch. Errors and waits are not.
-    is_garbage = abs(mean - expected) > p.wild_deviations * p.flood * size and abs(expected) > paging.width / 100
-    is_flood = series.is_harm and mean - expected > p.flood * size
-    share = 0.75 * p.collapse if usual_miss < expected / 20 else p.total_collapse
-    is_collapse = mean < min(share * expected, paging.lower) > 0 and not series.is_harm
+    reach = max(abs(expected), abs(usual.high), abs(usual.low))
+    is_garbage = abs(mean - expected) > p.wild_deviations * max(reach, paging.width / NOISE_WIDTH) and reach > 0
+    is_flood = series.harm > 0 and mean - expected > p.flood * (abs(expected) + paging.width)
+    share = 0.75 * p.collapse if usual.usual_miss < expected / 20 else p.total_collapse
+    is_collapse = mean < min(share * expected, paging.lower) > 0 and not series.harm
     is_gross = was_out and (is_garbage or is_flood or is_collapse)
     paging.is_gross |= is_gross and paging.is_sustained
     return bool(is_gross)

@@ -57,7 +57,7 @@ class Parameters:
     longest_job_hours: float = 8  # what is out of bounds for longer is no job, and is kept out of the forecast
 
     # Peers
-    peer_ratio: float = 1.5  # an outlier is this many times the nearest of its peers; hardware differs by less
+    peer_ratio: float = 1.4  # an outlier is this many times the nearest of its peers; hardware differs by less
     peer_share: float = 0.1  # of a group may be outliers together; more are another kind of machine
     peer_seconds: float = 20 * MINUTE  # a cold start, or one host's turn in a rolling deploy, is over by then
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
-from sentinel.detector import counter, paging, robust
+from sentinel.common.series_names import metric_of
+from sentinel.detector import counter, harm, robust
 
 LEVEL = np.dtype(
     [
@@ -15,14 +16,14 @@ LEVEL = np.dtype(
         ("usual", "f8"),  # over days
         ("noise", "f4"),
         ("side", "i1"),
-        ("is_harm", "?"),
+        ("harm", "u1"),
         ("is_habit", "?"),  # its own past expects this value at this hour
-        ("may_be_counter", "?"),  # then its value is all that it ever counted
     ]
 )
 OUTLIER = np.dtype([("at", "i8"), ("peers", "i8"), ("low", "f8"), ("median", "f8"), ("high", "f8"), ("excess", "f8")])
-FEWEST = 4  # series, of which one can be told from the others
+FEWEST = 4  # series, of which one can be told from the others; with one fewer, an outlier only stays one
 LOOSELY = 0.5  # the least excess that is listed, so that an open alert does not flap
+_GROSS_RATIO = 5.0  # no size of machine makes it so much slower
 _ALIKE = 0.6  # peers whose range is a larger share of its top do different work
 _FILLS = re.compile("mem|disk|cache|heap|rss|swap|inode|file|uptime|used|size|entries|(?<![a-z])age", re.IGNORECASE)
 _EMPTIES = re.compile("free|avail|idle|left|remain", re.IGNORECASE)
@@ -31,8 +32,9 @@ _EMPTIES = re.compile("free|avail|idle|left|remain", re.IGNORECASE)
 @lru_cache(maxsize=4096)
 def side_of(name: str) -> int:
     """1 if only more of it is a fault, -1 if only less is. A healthy newcomer's disks and caches are empty."""
-    if paging.measures_harm(name):
+    if harm.harm_of(name):
         return 1
+    name = metric_of(name)
     return -1 if _EMPTIES.search(name) else 1 if _FILLS.search(name) else 0
 
 
@@ -40,10 +42,11 @@ def side_of(name: str) -> int:
 def take_level(level: Record, series: Record, model: Record) -> None:
     normal, is_begun = model.residuals, model.first_values == 3
     level.value, level.usual = (normal.recent_value, model.level) if is_begun else (series.value, series.value)
-    level.noise, level.is_harm = normal.noise + 0.9 * normal.quantum, series.is_harm
+    level.noise, level.harm = normal.noise + 0.9 * normal.quantum, series.harm
     level.side = series.direction if series.direction else series.peer_side
     level.is_habit = model.regressors.days > 0 and abs(series.value - series.expected) <= series.band
-    level.may_be_counter = counter.may_be_counter(series)
+    if counter.may_be_counter(series):  # then its value is all that it ever counted, and at rest its rate is 0
+        level.value, level.usual, level.side = np.nan if series.rises else 0.0, 0.0, 1
 
 
 @kernel
@@ -56,40 +59,43 @@ def compare(levels: Rows, ends: Rows, scratch: Rows, found: Rows, p: Record) -> 
             if np.isfinite(level.value):
                 scratch[size], scratch[end - start + size] = level.value, level.usual
                 size, lowest, highest = size + 1, min(lowest, level.value), max(highest, level.value)
-        if size >= FEWEST and highest - lowest > LOOSELY * _least_gap(lowest, highest, p):
+        if size >= FEWEST - 1 and highest - lowest > LOOSELY * _least_gap(lowest, highest, p.peer_ratio):
             usual = robust.quantile(scratch[end - start :], size, 0.5, 0.0)
-            count = _find_outliers(levels, start, end, scratch[:size], usual, found, count, p)
+            run, values, before = levels[start:end], scratch[:size], count
+            # More than a few that are alike are another kind of machine, unless they fail far more.
+            few = size * p.peer_share * (1 if run[0].harm else 0.5)
+            count += _find_outliers(run, values, usual, max(int(few), 1), p.peer_ratio, found[count:], p)
+            if count == before and run[0].harm >= harm.LATENCY and size >= 2 * (FEWEST - 1):
+                count += _find_outliers(run, values, usual, size // 3, _GROSS_RATIO, found[count:], p)
+            for outlier in found[before:count]:
+                outlier.at += start
         start = end
     return count
 
 
 @kernel
-def _least_gap(one: float, other: float, p: Record) -> float:
-    return float((p.peer_ratio - 1) * min(abs(one), abs(other)) + 1e-30)
+def _least_gap(one: float, other: float, ratio: float) -> float:
+    return float((ratio - 1) * min(abs(one), abs(other)) + 1e-30)
 
 
 @kernel
-def _find_outliers(
-    levels: Rows, start: int, end: int, values: Rows, usual: float, found: Rows, count: int, p: Record
-) -> int:
-    size, is_harm = len(values), levels[start].is_harm
-    # More than so few that are alike are another kind of machine, and no outliers.
-    few = max(int(size * p.peer_share * (1 if is_harm else 0.5)), 1)
+def _find_outliers(levels: Rows, values: Rows, usual: float, few: int, ratio: float, found: Rows, p: Record) -> int:
+    """Among the `few` furthest on either side."""
+    size, count = len(values), 0
     median, inner, outer = robust.quantile(values, size, 0.5, 0.0), (few - 1) / (size - 1), few / (size - 1)
     for side in (1, -1):
         low = robust.quantile(values, size, inner if side > 0 else outer, 0.0)
         high = robust.quantile(values, size, 1 - (outer if side > 0 else inner), 0.0)
-        if not is_harm and high - low > _ALIKE * max(abs(high), abs(low)):
+        if not levels[0].harm and high - low > _ALIKE * max(abs(high), abs(low)):
             continue
         # The fewer the peers, the less their range says of the next one.
-        edge, margin = high if side > 0 else low, (high - low) * p.page_widths * (1 + 12 / size)
-        for at in range(start, end):
-            level = levels[at]
-            excess = side * (level.value - edge) / max(margin, level.noise, _least_gap(level.value, edge, p))
-            if excess > LOOSELY and level.side * side >= 0 and not (side > 0 and level.may_be_counter):
+        edge, margin = high if side > 0 else low, (high - low) * p.page_widths * (1 + (6 / size) ** 2)
+        for at, level in enumerate(levels):
+            excess = side * (level.value - edge) / max(margin, level.noise, _least_gap(level.value, edge, ratio))
+            if excess > LOOSELY and level.side * side >= 0:
                 if level.is_habit:  # such as a nightly backup; it counts only if it is unlike its peers all day
-                    excess = min(excess, side * (level.usual - usual) / _least_gap(level.usual, usual, p))
+                    excess = min(excess, side * (level.usual - usual) / _least_gap(level.usual, usual, ratio))
                 outlier = found[count]
                 outlier.at, outlier.peers, outlier.low, outlier.median, outlier.high = at, size - 1, low, median, high
-                outlier.excess, count = excess, count + 1
+                outlier.excess, count = excess if size >= FEWEST else min(excess, 1.0), count + 1
     return count

@@ -7,7 +7,7 @@ import numpy as np
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows, offset_of
 from sentinel.common.units import DAY, HOUR
-from sentinel.detector import counter, paging, robust
+from sentinel.detector import counter, harm, paging, robust
 from sentinel.detector.clock import Moment
 from sentinel.detector.evidence import drift, modes, recurrence, residuals, sibling, stillness, tails
 from sentinel.detector.evidence.residuals import LEAP, MISS
@@ -137,7 +137,9 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
     follows_trend = usual.days > 3 and usual.error[regressors.TREND] < usual.error[regressors.DAILY] / 2
     normal.growth = usual.slope * series.cadence / HOUR * follows_trend
     normal.hour_gain = recurrence.discount(forecast.swing, 2 * model.tails.typical[MISS] + residuals.resolution(normal))
-    paging.set_bounds(page, usual, forecast, normal, series.is_harm, now, p)
+    paging.set_bounds(page, usual, forecast, normal, series.harm, now, p)
+    if series.harm == harm.NONE:
+        paging.keep_floor(page, usual, normal, past, p)
 
 
 @kernel
@@ -145,14 +147,15 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
     usual, page, hour = model.regressors, model.paging, model.forecast.hour
     mean, high, low = hourly.finish(model.summary)
     was_out = page.is_sustained or page.hours > 0
-    if paging.end_hour(page, series, mean, model.forecast.centre, usual.usual_miss, p):
+    if paging.end_hour(page, series, mean, usual, model.forecast.centre, p):
         usual.stray_hours = 0
+    is_untaught = model.is_holiday or _is_a_spate_of_errors(series, model, high)
     deviation, typical = mean - model.forecast.centre, model.tails.typical[MISS] + model.residuals.quantum
     # Until its kind of day has been seen, a morning is a climb too.
     miss = regressors.beyond(model.forecast, deviation) if usual.like_days > 1 else 0.0
     # What grows by chance steps wanders about its trend, but by less than it grows in an hour.
     drift.learn_hour(model.drift, mean, deviation, miss, typical + abs(usual.slope), p)
-    if page.hours > _HOURS_OF_AN_OUTAGE or model.is_holiday:
+    if page.hours > _HOURS_OF_AN_OUTAGE or is_untaught:
         history.keep(past, hour)
     else:
         kind = (
@@ -179,6 +182,16 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
     if usual.hours % 24 == 0 or (usual.hours < 24 and usual.hours & (usual.hours - 1) == 0):
         step = regressors.review(usual, past, hour, scratch, p)
         drift.learn_day(model.drift, step, page.width, scratch, p)
+
+
+@kernel
+def _is_a_spate_of_errors(series: Record, model: Record, high: float) -> bool:
+    """That is no job, however regularly it comes, unless a person has called it normal or its level was accepted."""
+    usual = model.regressors
+    is_excused = series.accepted_above > 0 or usual.shift > 0 or usual.days == 0
+    return bool(
+        series.harm == harm.FAILURE and not is_excused and high > max(usual.high, usual.ceiling) + model.paging.width
+    )
 
 
 @kernel

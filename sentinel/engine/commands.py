@@ -80,6 +80,7 @@ class Compared(msgspec.Struct, array_like=True, tag="compared"):
     time: float
     outliers: list[Outlier]
     latecomers: list[str]  # entities that have just joined a group which was there before
+    needed: list[str]  # latecomers that their group cannot spare
 
 
 Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared

@@ -8,9 +8,9 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Rows
-from sentinel.common.units import HOUR
 from sentinel.detector import clock, peers
 from sentinel.detector.parameters import Parameters
+from sentinel.engine import membership
 from sentinel.engine.alerts.alert import Blamed
 from sentinel.engine.census import Census, Lineup, line_up, take_census
 from sentinel.engine.commands import Compared, Outlier
@@ -18,7 +18,6 @@ from sentinel.engine.registry.registry import Registry
 
 PERIOD = clock.PERIOD
 _FRESH_FOR = 3  # cadences
-_NEW_FOR = HOUR / 2  # a newcomer is late if its peers are twice as old
 _Name = Callable[[int], tuple[int, str]]  # of a series' row: its entity's, and its name
 
 
@@ -35,13 +34,15 @@ class Comparison:
             self._version, self._lineup = registry.version, line_up([take_census(registry)])
 
         if not len(self._lineup.rows):
-            return Compared(time, [], [])
+            return Compared(time, [], [], [])
 
         def name(row: int) -> tuple[int, str]:
             return registry.series["entity"].item(row), registry.series_table.name(row)
 
         levels = _levels_of(registry, time).take(self._lineup.rows)
-        return _compare(self._lineup, levels, _births(registry), registry.entity_table.name, name, time, parameters)
+        return _compare(
+            self._lineup, levels, membership.members_of(registry), registry.entity_table.name, name, time, parameters
+        )
 
 
 class Levels(msgspec.Struct):
@@ -49,11 +50,13 @@ class Levels(msgspec.Struct):
 
     census: Census
     levels: bytes
-    births: bytes
+    members: bytes
 
 
 def take_levels(registry: Registry, time: float) -> Levels:
-    return Levels(take_census(registry), _levels_of(registry, time).tobytes(), _births(registry).tobytes())
+    return Levels(
+        take_census(registry), _levels_of(registry, time).tobytes(), membership.members_of(registry).tobytes()
+    )
 
 
 def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
@@ -70,16 +73,24 @@ def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
         return first_entities[part] + entity, census.names[series]
 
     levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL).take(lineup.rows)
-    births = np.frombuffer(b"".join(part.births for part in parts))
-    whole = _compare(lineup, levels, births, entities.__getitem__, name, time, Parameters().as_record())
-    return [
-        Compared(time, [one for one in whole.outliers if one.entity in own], sorted(own.intersection(whole.latecomers)))
-        for own in (set(census.entities) for census in censuses)
-    ]
+    members = np.frombuffer(b"".join(part.members for part in parts), membership.MEMBER)
+    whole = _compare(lineup, levels, members, entities.__getitem__, name, time, Parameters().as_record())
+    return [_part_of(whole, set(census.entities)) for census in censuses]
+
+
+def _part_of(whole: Compared, entities: set[str]) -> Compared:
+    late, needed = (sorted(entities.intersection(names)) for names in (whole.latecomers, whole.needed))
+    return Compared(whole.time, [one for one in whole.outliers if one.entity in entities], late, needed)
 
 
 def _compare(
-    lineup: Lineup, levels: Rows, births: Rows, entity: Callable[[int], str], name: _Name, time: float, parameters: Rows
+    lineup: Lineup,
+    levels: Rows,
+    members: Rows,
+    entity: Callable[[int], str],
+    name: _Name,
+    time: float,
+    parameters: Rows,
 ) -> Compared:
     found, outliers = np.empty(len(levels), peers.OUTLIER), []
     count = peers.compare(levels, lineup.ends, np.empty(2 * len(levels)), found, parameters[0])
@@ -88,15 +99,8 @@ def _compare(
         value, group = float(levels["value"][at]), lineup.titles[lineup.groups[owner]]
         seen = Blamed(series, value, median, low, high, finding="peer", group=group, peers=others)
         outliers.append(Outlier(entity(owner), seen, excess))
-    settled = np.bincount(lineup.groups, births <= time - 2 * _NEW_FOR)
-    is_late = (births > time - _NEW_FOR) & (settled[lineup.groups] >= peers.FEWEST - 1)
-    return Compared(time, outliers, list(map(entity, np.flatnonzero(is_late).tolist())))
-
-
-def _births(registry: Registry) -> Rows:
-    """By Sentinel's clock; NaN for a row that has had no sample."""
-    entities = registry.entities[: len(registry.entity_table.names)]
-    return np.where(entities["rows"] > 0, entities["born"] + entities["clock_lag"], np.nan)
+    late, needed = membership.sort_out(members, lineup.groups, time)
+    return Compared(time, outliers, list(map(entity, late)), list(map(entity, needed)))
 
 
 def _levels_of(registry: Registry, time: float) -> Rows:
@@ -111,6 +115,7 @@ def _take_levels(levels: Rows, entities: Rows, all_series: Rows, models: Rows, t
     for row in range(len(levels)):
         series = all_series[row]
         peers.take_level(levels[row], series, models[row])
-        age = abs(time - series.time - entities[series.entity].clock_lag)
-        if not series.has_value or age > max(_FRESH_FOR * series.cadence, PERIOD):
+        entity = entities[series.entity]
+        age = abs(time - series.time - entity.clock_lag)
+        if not series.has_value or age > max(_FRESH_FOR * max(series.cadence, entity.longest_gap), PERIOD):
             levels[row].value = math.nan

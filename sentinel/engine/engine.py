@@ -17,7 +17,7 @@ from sentinel.common.units import HOUR
 from sentinel.detector import judgement, peers, series_model, verdict
 from sentinel.detector.clock import PERIOD
 from sentinel.detector.parameters import Parameters
-from sentinel.engine import chart_history, endings, liveness, loop
+from sentinel.engine import chart_history, endings, liveness, loop, membership
 from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.directory import RegistryDirectory
@@ -200,6 +200,7 @@ class Engine:
         self.mark_paging(self._entities_of(self.alerts.events[known:]))
 
     def _report_outliers(self, compared: Compared) -> None:
+        membership.note(self.registry, compared)
         outliers.report(self.registry, self.alerts, compared, self.in_maintenance, self._parameters[0])
 
     def _follow_naming(self, entity: str, names: dict[str, str]) -> None:

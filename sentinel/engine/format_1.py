@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sentinel.common.records import Rows
-from sentinel.detector import counter, format_1, paging, peers
+from sentinel.detector import counter, format_1, harm, peers
 from sentinel.engine import chart_history
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import FLEET
@@ -29,7 +29,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
 
     series, entities, evidence = arrays["series"], arrays["entities"], arrays["entity_evidence"]
     names = [name or "" for name in data["series_names"]]
-    series["hint"], series["is_harm"] = list(map(counter.hint_of, names)), list(map(paging.measures_harm, names))
+    series["hint"], series["harm"] = list(map(counter.hint_of, names)), list(map(harm.harm_of, names))
     series["peer_side"] = list(map(peers.side_of, names))
     series["inherited"] = series["in_use"]
     series["calm_reading"] = series["reading"]

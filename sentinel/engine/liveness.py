@@ -14,11 +14,12 @@ _LEAST_PATIENCE = 30.0  # agents flush in bursts, and networks hiccup
 _ARRIVALS_FOR_A_RHYTHM = 5
 _SAMPLES_OF_A_REGULAR = 3
 SILENCE_THAT_PAGES = 5 * MINUTE  # beyond the patience
+OF_ITS_GROUP = ("is_latecomer", "needed_from", "needed_until")
 FIELDS = (
     "ended_at",
     "failed_from",
     "failed_until",
-    "is_latecomer",
+    *OF_ITS_GROUP,
 )  # of an entity, that silence goes by besides its rhythm
 
 
@@ -53,8 +54,15 @@ def missed_for(entities: Rows, listened: float | NDArray[np.float64]) -> NDArray
 
 def comes_and_goes(entities: Rows) -> NDArray[np.bool_]:
     """As an autoscaled host does. Its silence is a warning, for a day."""
-    is_extra: NDArray[np.bool_] = entities["is_latecomer"] & ~entities["is_regular"]
-    return is_extra
+    was_needed = (entities["needed_from"] <= entities["time"]) & (entities["time"] <= entities["needed_until"])
+    is_spare: NDArray[np.bool_] = is_extra(entities) & ~was_needed
+    return is_spare
+
+
+def is_extra(entities: Rows) -> NDArray[np.bool_]:
+    """It joined a group that was there before, and has never stayed for a day."""
+    extra: NDArray[np.bool_] = entities["is_latecomer"] & ~entities["is_regular"]
+    return extra
 
 
 def has_ended(entities: Rows) -> NDArray[np.bool_]:

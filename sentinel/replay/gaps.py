@@ -64,7 +64,8 @@ class GapFinder:
         last = self._seen
         last["until"] = np.inf
         gaps: Rows = np.concatenate([*self._found, last[self.end - last["heard"] > liveness.patience(last)]])
-        gaps["is_latecomer"] = self._registry.entities["is_latecomer"][gaps["entity"]]
+        for field in liveness.OF_ITS_GROUP:
+            gaps[field] = self._registry.entities[field][gaps["entity"]]
         return gaps
 
     def _numbers_of(self, batch: Batch) -> NDArray[np.intp]:

@@ -16,6 +16,12 @@ def test_a_drift_over_days(step):
     assert "drifts by +" in alert.summary
 
 
+def test_a_drift_that_is_small_beside_the_days_swing():
+    w = World(22)
+    alert, *_ = w.run(room=w.daily(21, 1) + 0.63 * np.maximum(w.t / DAY - 16, 0) + w.noise(0.1)).alerts(3)
+    assert 16 <= day_of(alert) < 21
+
+
 def test_a_leak_within_hours():
     w = World(10, 120)
     alert, *_ = w.run(memory=40 + np.maximum(w.t / HOUR - 9 * 24, 0) + w.noise()).alerts(1)

@@ -196,6 +196,44 @@ def test_a_flood_a_collapse_or_worse_trouble_pages_again_a_week_later(name, firs
     assert [day_of(page) for page in w.run(**{name: values}).pages()] == [9, 16]
 
 
+@pytest.mark.parametrize(
+    ("name", "healthy", "broken"),
+    [
+        ("rps{backend=default,port=5000}", lambda w: w.daily(1000, 600) + w.noise(30), 0),
+        ("queue_messages_consumed", lambda w: w.daily(1000, 600) + w.noise(30), 0),
+        ("orders", lambda w: w.random.poisson(4, len(w.t)), 0),
+        ("solar_watts", lambda w: np.maximum(w.daily(0, 3000) + w.noise(30), 0), 2**32 - 1),
+        ("offset", lambda w: w.noise(), 65535),
+        ("temperature", lambda w: w.daily(21, 2) + w.noise(0.1), 850),
+        ("oom_kills_per_minute", lambda w: w.random.poisson(2, len(w.t)), 40),
+    ],
+)
+def test_a_collapse_a_flood_or_garbage_pages_to_its_end_under_any_name(name, healthy, broken):
+    w = World(18)
+    run = w.run(**{name: np.where(w.after(16, 10), broken, healthy(w))})
+    assert run.paging[w.after(16, 10.3)].all()
+
+
+@pytest.mark.parametrize(("day", "hour"), [(16, 1), (19, 10)])
+def test_a_collapse_pages_in_quiet_hours_too(day, hour):
+    w = World(20)
+    is_open = (abs(w.t % DAY - 13 * HOUR) < 5 * HOUR) & (w.t // DAY % 7 < 5)
+    run = w.run(rps=np.where(is_open, 500, 5) * (1 + w.noise(0.05)) * ~w.at(day, hour, 60))
+    assert run.paging[w.at(day, hour, 20)].any()
+
+
+def test_a_flood_of_errors_pages_however_regularly_it_comes():
+    w, days = World(24), (2, 9, 16, 19, 20, 21, 22, 23)
+    floods = np.any([w.at(day, 10, 90) for day in days], axis=0)
+    assert {day_of(page) for page in w.run(errors=w.random.poisson(np.where(floods, 100, 2))).pages()} == set(days)
+
+
+def test_a_series_that_collapses_and_then_stops_goes_on_paging():
+    w = World(20)
+    rps = np.where(w.after(16, 11), np.nan, (100 + w.noise(4)) * ~w.after(16, 10))
+    assert w.run(rps=rps, cpu=50 + w.noise()).paging[-1]
+
+
 def test_a_rare_count_does_not_collapse_on_its_first_day():
     for seed in range(150):
         w = World(1, seed=seed)

@@ -81,10 +81,39 @@ def test_a_healthy_newcomer_two_sizes_and_a_rolling_deploy_raise_none(seed):
     fleet.run(30).hosts.append("web21")
     fleet.factors |= {("web21", "disk_used_bytes"): 0.02, ("web21", "latency_ms"): 4}
     fleet.run(8).factors.pop(("web21", "latency_ms"))
-    for host in WEB:
+    for host in fleet.hosts:
         fleet.factors[host, "latency_ms"] = 5
         fleet.run(4).factors[host, "latency_ms"] = 0.6
     assert not fleet.run(30).peers()
+
+
+def test_a_slow_rolling_deploy_that_halves_the_load_raises_none():
+    fleet = Fleet(WEB[:6], 300).run(60)
+    for host in fleet.hosts:
+        fleet.factors[host, "cpu"] = 0.4
+        fleet.run(35)
+    assert not fleet.peers()
+
+
+def test_a_few_hosts_that_fail_far_more_are_no_other_size_of_machine():
+    fleet = Fleet(WEB[:12], 300)
+    fleet.factors = {(host, "latency_ms"): 10 for host in WEB[:3]}
+    assert {alert.entity for alert in fleet.run(40).peers()} == set(WEB[:3])
+
+
+def test_an_outlier_stays_one_when_its_group_loses_a_host():
+    fleet = Fleet(WEB[:4], 300)
+    fleet.factors["web01", "latency_ms"] = 3
+    fleet.run(40).hosts.pop()
+    assert [alert.active for alert in fleet.run(60).peers()] == [True]
+
+
+def test_a_rate_is_held_against_counters_at_rest():
+    engine = engine_with()
+    rows = ((host, minute) for minute in range(40) for host in WEB[:6])
+    for host, minute in rows:
+        send(engine, host, MONDAY + minute * MINUTE, errors_total=50 * minute if host == "web01" else 7)
+    assert list(engine.alerts.open["peer"]) == ["web01"]
 
 
 def test_a_counter_that_has_not_moved_yet_is_no_outlier_for_what_it_counted_long_ago():
@@ -213,3 +242,14 @@ def test_a_host_that_comes_and_goes_beside_its_group_warns_and_one_that_stayed_a
         events += engine.apply(Tick(now, 5 * MINUTE))
     assert {event.alert.entity for event in events if event.change == "escalated"} == {"web01", "web20", "db9"}
     assert [event.change for event in events if event.alert.entity == "web22"] == ["opened", "closed"]
+
+
+@pytest.mark.parametrize(("old", "old_until"), [(4, 99), (6, 3)])
+def test_newcomers_that_their_group_cannot_spare_page_when_they_die(old, old_until):
+    engine, pages = engine_with(), []
+    for minute in range(0, 8 * 60, 2):
+        now, hour = NOW + minute * MINUTE, minute / 60
+        for host in WEB[:old] * (hour < old_until) + WEB[old:14] * (2 < hour < 6):
+            send(engine, host, now, now, cpu=50)
+        pages += [hour for event in engine.apply(Tick(now, 2 * MINUTE)) if event.change == "escalated"]
+    assert 6 < pages[-1] < 6.3

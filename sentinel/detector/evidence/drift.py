@@ -11,7 +11,8 @@ from sentinel.common.records import Record, Rows
 from sentinel.detector import robust
 
 _DAYS = 8
-_LEAST_DAYS = 5  # two that may be a drift, and three to hold them against
+_SPANS = (2, 3)  # days that may be a drift: a slower one must show for longer
+_LEAST_DAYS = 3  # to hold them against
 
 DRIFT = np.dtype(
     [
@@ -48,19 +49,26 @@ def learn_day(model: Record, step: float, width: float, scratch: Rows, p: Record
     for day in range(_DAYS - 1, 0, -1):
         model.steps[day] = model.steps[day - 1]
     model.steps[0], model.days = step, min(model.days + 1, _DAYS)
-    if model.days < _LEAST_DAYS:
-        return
+    # A new level or a weekend makes one large step, and only a drift makes several.
+    for span in _SPANS:
+        if model.days >= span + _LEAST_DAYS and _steps_stand_out(model, span, width, scratch, p):
+            model.per_day = robust.agreed(model.steps[0], model.steps[1])
+            model.hours = model.hours if was_drifting else 0
+
+
+@kernel
+def _steps_stand_out(model: Record, span: int, width: float, scratch: Rows, p: Record) -> bool:
+    """Whether each of the latest so many does, against those before."""
     count = 0
-    for day in range(2, model.days):
+    for day in range(span, model.days):
         count = robust.insert(scratch, count, model.steps[day])
     usual, count = robust.median(scratch, count, 0.0), 0
-    for day in range(2, model.days):
+    for day in range(span, model.days):
         count = robust.insert(scratch, count, abs(model.steps[day] - usual))
-    # A new level or a weekend makes one large step, and only a drift makes two.
-    excess = robust.agreed(model.steps[0] - usual, model.steps[1] - usual)
-    if abs(excess) > max(p.drift_steps * scratch[count // 2], width / 2):
-        model.per_day = robust.agreed(model.steps[0], model.steps[1])
-        model.hours = model.hours if was_drifting else 0
+    excess = model.steps[0] - usual
+    for day in range(1, span):
+        excess = robust.agreed(excess, model.steps[day] - usual)
+    return bool(abs(excess) > max(p.drift_steps * scratch[count // 2], width / span / (span - 1)))
 
 
 @kernel

@@ -34,6 +34,7 @@ RESIDUALS = np.dtype(
         ("rounding", "f4"),  # the least that its level's digits can show
         ("growth", "f4"),  # a sample, of a series that follows its trend
         ("motion", "f4"),  # the share of samples that differ from the one before
+        ("idleness", "f4"),  # the share that are zero
         ("hour_gain", "f4"),  # under 1 in hours when the series usually jumps
         ("gain", "f4"),  # the same, or less while a brief job is due
         ("leap_rate", "f4"),
@@ -118,6 +119,7 @@ def learn(model: Record, scales: Record, value: float, is_out: bool, p: Record) 
         model.quantum = step
     rate, quantum, leap = max(young, model.variance_rate), np.float64(model.quantum), np.float64(model.latest[LEAP])
     model.motion = flushed(model.motion + ((step > 0) - model.motion) * max(young, 10 * model.variance_rate))
+    model.idleness = flushed(model.idleness + ((value == 0 and not is_out) - model.idleness) * rate)
     most = min(p.wild_deviations**2, 4 + model.samples / 2) * (model.leap_variance + quantum * quantum * young)
     usual = np.float64(scales.typical[LEAP]) * (scales.blocks > 1)  # for a series that began with hardly any noise
     model.leap_variance += (min(leap * leap, max(most, usual * usual)) - model.leap_variance) * rate

@@ -25,9 +25,9 @@ def extend(spell: Record, holds: bool, seconds: float, cadence: float, p: Record
 
 
 @kernel
-def is_unusual(spell: Record) -> bool:
+def is_unusual(spell: Record, is_never_normal: bool) -> bool:
     """Whether it has never lasted long before, and is not the new normal yet."""
-    return bool(spell.longest < HOUR and spell.seconds < HOUR + DAY)
+    return bool(spell.longest < HOUR and (is_never_normal or spell.seconds < HOUR + DAY))
 
 
 @kernel

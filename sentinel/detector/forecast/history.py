@@ -54,6 +54,12 @@ def _places(history: Record, at: int) -> tuple[float, float]:
 
 
 @kernel
+def rounding_at(history: Record, value: float) -> float:
+    """The most by which a high or a low near this value is off."""
+    return float(abs(value - history.origin) / 64)
+
+
+@kernel
 def write(history: Record, hour: int, mean: float, high: float, low: float, kind: int) -> None:
     at = hour % HOURS
     history.cells[at, HIGH] = robust.pack(high - history.origin)

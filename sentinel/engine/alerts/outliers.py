@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY, Record
-from sentinel.detector import judgement
+from sentinel.detector import harm, judgement
 from sentinel.detector.clock import PERIOD
 from sentinel.engine.alerts import explain
 from sentinel.engine.alerts.episode import BLAMED
@@ -15,7 +15,7 @@ from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Compared, Outlier
 from sentinel.engine.registry.registry import Registry
 
-_PAGING_RATIO = 2.0  # to the highest of its peers, of errors or waits
+_PAGING_RATIO = 2.0  # to the highest of its peers, of errors or latency
 _CALM = 1.5 * PERIOD
 
 
@@ -36,21 +36,23 @@ def report(
         since = known[0] if known else born if time - born <= p["peer_seconds"] + PERIOD else time
         since = time if is_paused(entity, time) else since
         alerts.outlying.setdefault(entity, {})[name] = since, time
-        if known and time - since >= max(p["peer_seconds"], registry.series["min_duration"][slot]):
+        # One that has only just moved away may be the first of a rolling deploy, and its own past warns of it.
+        is_pressing = since == born or registry.series["harm"][slot] >= harm.LATENCY
+        patience = max(p["peer_seconds"] * (1 if is_pressing else 3), registry.series["min_duration"][slot])
+        if known and time - since >= patience:
             seen = replace(outlier.seen, is_rate=registry.is_rate(slot), unit=registry.unit_of(slot), figure="first")
             seen = replace(seen, onset=since - float(record["clock_lag"]))
             lasting[entity].append(replace(outlier, seen=seen))
-    for entity in registry.entity_rows.keys() & compared.latecomers:
-        registry.entities["is_latecomer"][registry.entity_rows[entity]] = True
     for entity, outliers in lasting.items():
         if alerts.find(entity, "peer") or any(outlier.excess > 1 for outlier in outliers):
             _fire(registry, alerts, entity, outliers, time)
     for entity in alerts.open.get("peer", {}).keys() - lasting.keys():
-        record, spans = registry.entities[registry.entity_rows[entity]], before.get(entity, {})
-        own_time = float(record["time"])
+        record = registry.entities[registry.entity_rows[entity]]
+        spans = {name: span for name, span in before.get(entity, {}).items() if registry.find(entity, name) != NOBODY}
+        times = {name: registry.series["time"][registry.find(entity, name)] + record["clock_lag"] for name in spans}
         # It has not recovered by falling silent, or by one check.
-        if own_time + record["clock_lag"] - max((last for _, last in spans.values()), default=0) > _CALM:
-            alerts.close(entity, "peer", own_time)
+        if all(times[name] - last > _CALM for name, (_, last) in spans.items()):
+            alerts.close(entity, "peer", float(record["time"]))
         else:
             alerts.outlying[entity] = alerts.outlying.get(entity, {}) | spans
 
@@ -67,8 +69,8 @@ def _counts(registry: Registry, alerts: AlertStore, slot: int, outlier: Outlier)
 
 def _fire(registry: Registry, alerts: AlertStore, entity: str, outliers: list[Outlier], time: float) -> None:
     def pages(outlier: Outlier) -> bool:
-        is_harm = registry.series["is_harm"][registry.find(entity, outlier.seen.series)]
-        return bool(is_harm and outlier.excess > 1 and outlier.seen.observed >= _PAGING_RATIO * outlier.seen.high)
+        is_felt = registry.series["harm"][registry.find(entity, outlier.seen.series)] >= harm.LATENCY
+        return bool(is_felt and outlier.excess > 1 and outlier.seen.observed >= _PAGING_RATIO * outlier.seen.high)
 
     outliers.sort(key=lambda outlier: (not pages(outlier), -outlier.excess))
     record, alert = registry.entities[registry.entity_rows[entity]], alerts.find(entity, "peer")

@@ -26,7 +26,7 @@ _CARRIED = [
         "urgent",
         "standing",
         "hint",
-        "is_harm",
+        "harm",
         "peer_side",
     }
     | {"sensitivity", "min_deviation", "min_relative_deviation", "min_duration", "limit", "direction"}

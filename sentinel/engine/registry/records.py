@@ -47,7 +47,7 @@ SERIES = np.dtype(
         ("counted", "?"),  # no rule or feedback excuses it
         ("urgent", "?"),  # it pages
         ("standing", "u1"),  # a `Finding` that lasts: it drifts, is frozen, or is absent; else 0
-        ("is_harm", "?"),  # its name says that more of it is worse
+        ("harm", "u1"),  # what its name says of whether more of it is worse
         ("peer_side", "i1"),  # on which its name lets it be an outlier; 0 for both
         ("signed", "?"),  # it has been below zero
         ("inherited", "?"),  # version 0.1 named it
@@ -83,6 +83,8 @@ ENTITY = np.dtype(
         ("stint_from", "f8"),  # since when it has reported without a long break
         ("is_regular", "?"),  # it has once done so for a day
         ("is_latecomer", "?"),  # its group was there before it
+        ("needed_from", "f8"),  # the latest span in which its group could not spare it
+        ("needed_until", "f8"),
         ("ended_at", "f8"),  # when its sender said that it had ended; it holds until a later sample
         ("failed_from", "f8"),  # the first and the latest of a run of failed scrapes, in seconds of listening
         ("failed_until", "f8"),

@@ -12,7 +12,7 @@ from sentinel.common.quantities import DECLARABLE, unit_of
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Labels
 from sentinel.common.series_names import answers_to, metric_of
-from sentinel.detector import counter, paging, peers, series_model
+from sentinel.detector import counter, harm, peers, series_model
 from sentinel.detector.entity_model import ENTITY_MODEL
 from sentinel.detector.forecast import exhaustion, history
 from sentinel.engine import chart_history
@@ -244,7 +244,7 @@ class Registry:
 
     def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
         series = self.series[slot]
-        series["hint"], series["is_harm"] = counter.hint_of(name), paging.measures_harm(name)
+        series["hint"], series["harm"] = counter.hint_of(name), harm.harm_of(name)
         series["peer_side"] = peers.side_of(name)
         self._rules.apply_to_series(series, name, rule)
         if not (math.isnan(series["limit"]) or series["forecast"]):
