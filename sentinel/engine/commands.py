@@ -1,5 +1,7 @@
 """Everything but samples that changes the engine. Each can be journalled, and applied again to the same effect."""
 
+from typing import Literal
+
 import msgspec
 
 from sentinel.common.annotations import Annotate, Annotation
@@ -74,13 +76,16 @@ class Outlier(msgspec.Struct, array_like=True):
     excess: float  # above 1 it is far from its peers; a little below, it is not yet back
 
 
+# It has just joined a group that was there before; its group cannot spare it; it has just gone, and can be spared.
+Standing = Literal["late", "needed", "spared"]
+
+
 class Compared(msgspec.Struct, array_like=True, tag="compared"):
     """All series that were unlike their peers at a time."""
 
     time: float
     outliers: list[Outlier]
-    latecomers: list[str]  # entities that have just joined a group which was there before
-    needed: list[str]  # latecomers that their group cannot spare
+    standings: dict[str, Standing] = {}  # of the entities that come and go
 
 
 Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared

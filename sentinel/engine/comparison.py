@@ -34,7 +34,7 @@ class Comparison:
             self._version, self._lineup = registry.version, line_up([take_census(registry)])
 
         if not len(self._lineup.rows):
-            return Compared(time, [], [], [])
+            return Compared(time, [])
 
         def name(row: int) -> tuple[int, str]:
             return registry.series["entity"].item(row), registry.series_table.name(row)
@@ -79,8 +79,8 @@ def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
 
 
 def _part_of(whole: Compared, entities: set[str]) -> Compared:
-    late, needed = (sorted(entities.intersection(names)) for names in (whole.latecomers, whole.needed))
-    return Compared(whole.time, [one for one in whole.outliers if one.entity in entities], late, needed)
+    standings = {name: standing for name, standing in whole.standings.items() if name in entities}
+    return Compared(whole.time, [one for one in whole.outliers if one.entity in entities], standings)
 
 
 def _compare(
@@ -99,8 +99,8 @@ def _compare(
         value, group = float(levels["value"][at]), lineup.titles[lineup.groups[owner]]
         seen = Blamed(series, value, median, low, high, finding="peer", group=group, peers=others)
         outliers.append(Outlier(entity(owner), seen, excess))
-    late, needed = membership.sort_out(members, lineup.groups, time)
-    return Compared(time, outliers, list(map(entity, late)), list(map(entity, needed)))
+    standings = membership.standings(members, lineup.groups, time)
+    return Compared(time, outliers, {entity(at): standing for at, standing in standings.items()})
 
 
 def _levels_of(registry: Registry, time: float) -> Rows:

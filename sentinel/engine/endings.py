@@ -33,7 +33,7 @@ def leave(registry: Registry, alerts: AlertStore, row: int, time: float, was_dow
     if was_down and entity["silent"] < episode.CRITICAL:
         entity["failed_until"] = max(entity["failed_until"], entity["heard"])
     else:
-        _end_entity(registry, alerts, row)
+        end_entity(registry, alerts, row)
 
 
 def end_the_replaced(registry: Registry, alerts: AlertStore, listened: float) -> None:
@@ -50,13 +50,13 @@ def end_the_replaced(registry: Registry, alerts: AlertStore, listened: float) ->
         came, went = is_well & (entities["born"] > since), has_gone & (entities["ended_at"] > since)
         newcomers, leavers = (sum(kins[each] == kins[row] for each in np.flatnonzero(of)) for of in (came, went))
         if kins[row] != NO_KIN and newcomers >= max(leavers, 1):
-            _end_entity(registry, alerts, row)
+            end_entity(registry, alerts, row)
 
 
-def _end_entity(registry: Registry, alerts: AlertStore, row: int) -> None:
-    """Its silence is no news, until it reports again."""
+def end_entity(registry: Registry, alerts: AlertStore, row: int) -> None:
+    """It has gone on purpose, and its trouble with it."""
     entity = registry.entities[row]
     end_series(registry, alerts, row, list(registry.members[row].values()))
     entity["failed_until"], entity["severity"], entity["score"] = 0, episode.QUIET, 0
     for kind in ("peer", "anomaly"):
-        alerts.close(registry.entity_table.name(row), kind, float(entity["ended_at"]))
+        alerts.close(registry.entity_table.name(row), kind, float(max(entity["ended_at"], entity["time"])))

@@ -200,7 +200,7 @@ class Engine:
         self.mark_paging(self._entities_of(self.alerts.events[known:]))
 
     def _report_outliers(self, compared: Compared) -> None:
-        membership.note(self.registry, compared)
+        membership.note(self.registry, self.alerts, compared)
         outliers.report(self.registry, self.alerts, compared, self.in_maintenance, self._parameters[0])
 
     def _follow_naming(self, entity: str, names: dict[str, str]) -> None:

@@ -6,8 +6,9 @@ from sentinel.common.records import Rows
 from sentinel.common.units import HOUR
 from sentinel.detector.clock import PERIOD
 from sentinel.detector.peers import FEWEST
-from sentinel.engine import liveness
-from sentinel.engine.commands import Compared
+from sentinel.engine import endings, liveness
+from sentinel.engine.alerts.store import AlertStore
+from sentinel.engine.commands import Compared, Standing
 from sentinel.engine.registry.registry import Registry
 
 # Times are by Sentinel's clock, and NaN for a row that has had no sample.
@@ -24,10 +25,8 @@ def members_of(registry: Registry) -> Rows:
     return members
 
 
-def sort_out(members: Rows, groups: Rows, time: float) -> tuple[list[int], list[int]]:
-    """Those that have just joined a group that was there before; and the extra ones that their group cannot spare,
-    because too few others are left, or a third of it has gone of late.
-    """
+def standings(members: Rows, groups: Rows, time: float) -> dict[int, Standing]:
+    """A group cannot spare its extra hosts if too few others are left, or a third of it has gone of late."""
 
     def in_group(which: Rows) -> Rows:
         return np.bincount(groups, which)[groups]
@@ -36,16 +35,22 @@ def sort_out(members: Rows, groups: Rows, time: float) -> tuple[list[int], list[
     has_core = in_group(is_up & ~members["is_extra"] & (members["born"] <= time - 2 * _OF_LATE)) >= FEWEST - 1
     is_late = (members["born"] > time - _OF_LATE) & has_core
     is_short = ~has_core | (2 * in_group(has_just_gone) > in_group(is_up))
-    is_needed = members["is_extra"] & (is_up | has_just_gone) & is_short
-    return np.flatnonzero(is_late).tolist(), np.flatnonzero(is_needed).tolist()
+    by_standing: dict[Standing, Rows] = {
+        "late": is_late,
+        "spared": members["is_extra"] & has_just_gone,
+        "needed": members["is_extra"] & (is_up | has_just_gone) & is_short,
+    }
+    return {at: standing for standing, which in by_standing.items() for at in np.flatnonzero(which).tolist()}
 
 
-def note(registry: Registry, compared: Compared) -> None:
-    rows = registry.entity_rows
-    registry.entities["is_latecomer"][[rows[name] for name in rows.keys() & compared.latecomers]] = True
-    for name in rows.keys() & compared.needed:
-        entity = registry.entities[rows[name]]
-        time = compared.time - entity["clock_lag"]
-        if time - entity["needed_until"] > _OF_LATE:
-            entity["needed_from"] = time - _OF_LATE
-        entity["needed_until"] = time + _OF_LATE
+def note(registry: Registry, alerts: AlertStore, compared: Compared) -> None:
+    for name in sorted(compared.standings.keys() & registry.entity_rows.keys()):
+        row, standing = registry.entity_rows[name], compared.standings[name]
+        entity = registry.entities[row]
+        time, entity["is_latecomer"] = compared.time - entity["clock_lag"], True
+        if standing == "spared":  # or its alerts would keep their incident open for ever
+            endings.end_entity(registry, alerts, row)
+        elif standing == "needed":
+            if time - entity["needed_until"] > _OF_LATE:
+                entity["needed_from"] = time - _OF_LATE
+            entity["needed_until"] = time + _OF_LATE

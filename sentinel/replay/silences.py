@@ -53,7 +53,7 @@ def silence_alerts(finder: GapFinder, engine: Engine, others: Mapping[str, Alert
     ]
     store.directory, pages = engine.alerts.directory, Pages(store, others)
     turns = [((page.paged_at or 0) + page.clock_lag, False, page.id) for page in pages.each]
-    turns += [(page.end + page.clock_lag, True, page.id) for page in pages.each if page.end is not None]
+    turns += [(time, True, name) for time, name in pages.ends()]
     turns.sort(reverse=True)
 
     def follow_pages(until: float) -> None:

@@ -1,7 +1,7 @@
 """Lets the pages of a replay meet its silences, which are found only afterwards, so that they too make one story."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -20,6 +20,13 @@ class Pages:
             if alert.kind != "fleet":
                 self._members[alert.part_of].append(alert)
         self.each = [alert for alert in alerts.values() if alert.paged_at is not None and alert.part_of is None]
+
+    def ends(self) -> Iterator[tuple[float, str]]:
+        """When each page ended, and each of its members: one that has recovered tells of no later silence."""
+        for page in self.each:
+            for alert in (page, *self._members[page.id]):
+                if alert.end is not None:
+                    yield max(alert.end + alert.clock_lag, (page.paged_at or 0) + page.clock_lag), alert.id
 
     def begin(self, page: Alert, time: float) -> None:
         store = self._store

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sentinel.common.kernel import kernel
-from sentinel.common.records import Record
+from sentinel.common.records import Record, Rows
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
 
 # The trend is taken over block means at several scales, since a disk may fill in an hour or in a month.
@@ -79,6 +79,14 @@ def learn(forecast: Record, time: float, reading: float, limit: float, horizon: 
     before = forecast.urgency
     _revise_urgency(forecast, time, used, trusted, horizon)
     return bool(before != CLEAR or forecast.urgency != CLEAR)
+
+
+def is_pressing(forecasts: Rows, time: float) -> bool:
+    """Whether one that has been urgent still is: it is full, or still filling and not just cleaned up."""
+    is_filling = (time - forecasts["fell_at"] > HOUR) | (forecasts["slopes"][:, 0].min(axis=1) > 0)
+    is_full = forecasts["used"] > -_FULL * forecasts["capacity"]
+    is_soon = is_filling & (forecasts["seconds_left"] < 2 * _URGENT)
+    return bool(((forecasts["urgency"] == URGENT) & (is_full | is_soon)).any())
 
 
 @kernel

@@ -167,7 +167,8 @@ class Event(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         alert = self.alert
-        head = f"{alert.severity} {alert.kind} on {printable(alert.entity)} {self.change}"
+        subject = "incident" if alert.kind == "fleet" else f"{alert.kind} on {printable(alert.entity)}"
+        head = f"{alert.severity} {subject} {self.change}"
         when = f"since {moment(alert.start)}"
         if alert.end is not None:
             when = f"{moment(alert.start)} for {duration(alert.end - alert.start)}"

@@ -88,7 +88,7 @@ def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
     alert = fire(registry, alerts, name, "exhaustion", time, **details)
     keep_charts(registry, alerts, alert)
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
-    if was_open and forecasts["urgency"].max() == exhaustion.URGENT:
+    if was_open and exhaustion.is_pressing(forecasts, time):
         alerts.escalate(alert, time)
     else:
         alerts.ease(alert)

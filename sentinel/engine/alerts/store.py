@@ -6,7 +6,7 @@ severity follows from those two alone, in `settle`, which runs whenever either m
     excused                              warning
     urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
-    urgent, but another page tells of it warning: a silence or a peer alert while its entity's anomaly pages
+    urgent, but another page tells of it warning: its entity's anomaly, of a silence or of the same series
     urgent, and near an incident's page  warning, and in that incident from then on: see `linking`
     urgent                               critical
     neither                              as it was, so that a page does not flap
@@ -30,7 +30,11 @@ from sentinel.engine.alerts.incident import Incident
 from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
-_TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {"peer": ("anomaly", "model"), "silence": ("anomaly", "model", "peer")}
+_TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {
+    "exhaustion": ("anomaly",),
+    "peer": ("anomaly", "model"),
+    "silence": ("anomaly", "model", "peer"),
+}
 
 
 class Suspect(msgspec.Struct, gc=False):
@@ -187,7 +191,9 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def _is_told_of(self, alert: Alert) -> bool:
         others = (self.find(alert.entity, kind) for kind in _TOLD_OF_BY.get(alert.kind, ()))
-        return any(other and self.is_paging(other) and other.historical <= alert.historical for other in others)
+        paging = [other for other in others if other and self.is_paging(other) and other.historical <= alert.historical]
+        blamed = {one.series for other in paging for one in other.blame}
+        return bool(paging) and (not alert.blame or alert.blame[0].series in blamed)
 
     def advance(self, now: float) -> None:
         self.now = now
@@ -225,7 +231,7 @@ class AlertStore(msgspec.Struct, dict=True):
             self.record_closing(alert, time)
             self.grouping.remove(self, alert, time + alert.clock_lag)
             for other in filter(None, (self.find(entity, kind) for kind in _TOLD_OF_BY)):
-                self.settle(other, self.now - other.clock_lag)
+                self.settle(other, max(self.now, time + alert.clock_lag) - other.clock_lag)
 
     def take_events(self) -> list[Event]:
         events, self.events = self.events, []
