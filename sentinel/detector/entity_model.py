@@ -75,7 +75,10 @@ def check(entity: Record, model: Record, all_series: Rows, models: Rows, now: Mo
             model.joint.sums[reading] += series.terms[reading]
         noise = own.residuals.noise + residuals.resolution(own.residuals)
         modes.add_distances(model.modes, own.coordinates, series.value, noise, max(own.paging.width, 4 * noise))
-        series.standing = _check_rhythm(series, own, fresh, 0.0 if excused else seconds, p) if series.judged else 0
+        waited = (
+            0.0 if excused or (series.time > now.time and not fresh) else seconds
+        )  # one may be sent ahead of others
+        series.standing = _check_rhythm(series, own, fresh, waited, p) if series.judged else 0
         series.standing *= not excused
         ours = judgement.own_score(series)
         entity.worst, most = slot if ours > most else entity.worst, max(ours, most)

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from sentinel.common.annotations import Annotate
 from sentinel.common.records import Record, Rows
-from sentinel.common.samples import Batch, Labels, Renamings, Shape
+from sentinel.common.samples import Batch, Labels, Shape
 from sentinel.common.units import HOUR
 from sentinel.detector import judgement, peers, series_model, verdict
 from sentinel.detector.clock import PERIOD
 from sentinel.detector.parameters import Parameters
-from sentinel.engine import chart_history, endings, liveness, loop, membership
+from sentinel.engine import chart_history, liveness, loop, membership
 from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.directory import RegistryDirectory
@@ -39,7 +39,7 @@ from sentinel.engine.commands import (
 )
 from sentinel.engine.comparison import Comparison, compare_across, take_levels
 from sentinel.engine.intake import Fate
-from sentinel.engine.registry import inheritance, naming
+from sentinel.engine.registry import naming
 from sentinel.engine.registry.layout import Layouts
 from sentinel.engine.registry.registry import MANY, Registry
 from sentinel.engine.rules import calendar
@@ -119,7 +119,7 @@ class Engine:
         self._windows = calendar.window_table(settings.maintenance, zone)
         self._holidays = calendar.holiday_table(settings.holidays)
         self._taken = np.zeros(0, np.int32)
-        self._remove(ignored, now)
+        self.remove(ignored, now)
         return self.alerts.take_events()
 
     def await_series(self) -> None:
@@ -197,7 +197,7 @@ class Engine:
         entity["held_until"] = self.alerts.aftermath.next_release(name)
         if run["period_began"] and run["has_peers"] and self.comparison:
             self._report_outliers(self.comparison.run(float(run["next_period"]) - PERIOD, self._parameters))
-        self.mark_paging(self._entities_of(self.alerts.events[known:]))
+        self.mark_paging(self.entities_of(self.alerts.events[known:]))
 
     def _report_outliers(self, compared: Compared) -> None:
         membership.note(self.registry, self.alerts, compared)
@@ -219,7 +219,7 @@ class Engine:
                 self.clock.compared = min(self.clock.compared, now)  # the clock may have been set back
                 alerts.advance(now)
                 alerts.grouping.tick(alerts, elapsed)
-                Timers(registry, alerts, self.clock, self._remove).tick(command, self._offsets, self._windows)
+                Timers(registry, alerts, self.clock, self.remove).tick(command, self._offsets, self._windows)
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):
                     feedback.apply(registry, alerts, alert, word, self._hour_of)
@@ -237,7 +237,7 @@ class Engine:
                 alerts.excuses.muted_entities.pop(entity, None)
                 if entity in registry.entity_rows:
                     registry.note_retirement(entity, now)
-                    self._remove(list(registry.members[registry.entity_rows[entity]].values()), now)
+                    self.remove(list(registry.members[registry.entity_rows[entity]].values()), now)
             case Mute(subject, until, now):
                 alerts.now = now or alerts.now
                 alerts.mute(subject, until)
@@ -252,53 +252,8 @@ class Engine:
                 self._report_outliers(command)
             case _:
                 assert_never(command)
-        self.mark_paging(self._entities_of(alerts.events))
+        self.mark_paging(self.entities_of(alerts.events))
         return self.alerts.take_events()
-
-    def note_death(self, entity: str) -> None:
-        """It is silent from the next tick until it reports again."""
-        if (row := self.registry.entity_rows.get(entity)) is not None:
-            record = self.registry.entities[row]
-            if not liveness.is_dead(record):
-                record["died_before_row"], record["died"] = record["rows"] + 1, self.clock.listened
-
-    def rename(self, renamings: Renamings) -> list[Event]:
-        """Series that version 0.1 named go on under today's names, with what they have learned."""
-        mutes = self.alerts.excuses.muted_entities
-        withdrawn = [Shape(each.entity, tuple(each.series)) for each in renamings.each if each.is_withdrawal]
-        self._remove(self._known_slots(withdrawn), renamings.now)
-        for each in inheritance.joined(renamings.each):
-            if leaving := inheritance.hand_over(self.registry, each):
-                if each.to and each.entity in mutes:
-                    mutes.setdefault(each.to, mutes[each.entity])
-                if each.to != each.entity and each.to in self.entity_names:
-                    renaming.copy_words(self.alerts, each.entity, each.to, each.series)
-                self.layouts.drop(each.to)
-                self._remove(leaving, renamings.now)
-        return self.alerts.take_events()
-
-    def end(self, shapes: list[Shape], time: float, has_left: bool, was_down: bool) -> list[Event]:
-        """These series of one entity have ended on purpose. It may have left its sender's targets altogether."""
-        registry, entity = self.registry, shapes[0].entity
-        if (row := registry.entity_rows.get(entity)) is not None:
-            endings.end_series(registry, self.alerts, row, self._known_slots(shapes))
-            if has_left:
-                endings.leave(registry, self.alerts, row, time, was_down)
-            self.mark_paging(self._entities_of(self.alerts.events))
-        return self.alerts.take_events()
-
-    def note_failed_scrape(self, entity: str) -> None:
-        if (row := self.registry.entity_rows.get(entity)) is not None:
-            liveness.note_failed_scrape(self.registry.entities, row, self.clock.listened)
-
-    def drop(self, shapes: list[Shape], now: float) -> list[Event]:
-        """Forget these series, which others have replaced."""
-        self._remove(self._known_slots(shapes), now)
-        return self.alerts.take_events()
-
-    def _known_slots(self, shapes: list[Shape]) -> list[int]:
-        finder = naming.Naming(self.registry, lambda: None)
-        return sorted({slot for shape in shapes for slot in finder.known_slots(shape)})
 
     def _note_maintenance(self, now: float) -> None:
         alerts, registry = self.alerts, self.registry
@@ -318,7 +273,7 @@ class Engine:
             entity = self.registry.entities[self.registry.entity_rows[name]]
             entity["paging"], entity["unlike_peers"] = self.alerts.pages(name), bool(self.alerts.find(name, "peer"))
 
-    def _entities_of(self, events: list[Event]) -> set[str]:
+    def entities_of(self, events: list[Event]) -> set[str]:
         changed = [
             event.alert for event in events if event.alert.id in self.alerts.incidents and event.change != "updated"
         ]
@@ -354,7 +309,8 @@ class Engine:
             taken=self._taken,
         )
 
-    def _remove(self, slots: list[int], now: float) -> None:
+    def remove(self, slots: list[int], now: float) -> None:
+        """Forget these series, and each entity that has no other."""
         registry = self.registry
         by_entity = defaultdict(list)
         if slots:

@@ -11,7 +11,7 @@ import msgspec
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings, Samples
 from sentinel.config import Settings
-from sentinel.engine import format_1, snapshot
+from sentinel.engine import format_1, notices, snapshot
 from sentinel.engine.alerts.alert import Alert, Event
 from sentinel.engine.alerts.pages import as_told
 from sentinel.engine.commands import Forget, Tick
@@ -115,7 +115,7 @@ class State:
             case Requests():
                 return self._feed(self.tracker.feed(entry))
             case Renamings():
-                return self.engine.rename(entry)
+                return notices.rename(self.engine, entry)
             case SparkplugMessages():
                 return self._feed_sparkplug(entry)
             case ConfigureSparkplug():
@@ -159,24 +159,24 @@ class State:
         self.engine.fates[Fate.DUPLICATE] += release.duplicates
         for shapes, time, has_left, was_down in release.endings:
             ended = [msgspec.structs.replace(shape, names=tuple(with_reductions(shape.names))) for shape in shapes]
-            events += self.engine.end(ended, time, has_left, was_down)
+            events += notices.end(self.engine, ended, time, has_left, was_down)
             events += self.taught.end(shapes[0].entity, time) if has_left else []
         for entity in release.failed:
-            self.engine.note_failed_scrape(entity)
+            notices.note_failed_scrape(self.engine, entity)
         return events
 
     def _feed_reduced(self, batch: Batch, only_marked: bool = False) -> list[Event]:
         """A histogram's parts may be series already: a sum that came before its buckets, or those of an older state."""
         histograms = self.assembler.histograms
         events = self._feed(histograms.reduce(batch, only_marked))
-        return events + self.engine.drop(histograms.replaced, batch.arrived) if histograms.replaced else events
+        return events + notices.drop(self.engine, histograms.replaced, batch.arrived) if histograms.replaced else events
 
     def _feed_sparkplug(self, messages: SparkplugMessages) -> list[Event]:
         events = []
         for batch, dead in self.sparkplug.read(messages):
             events += self._feed(batch)
             for entity in dead:
-                self.engine.note_death(entity)
+                notices.note_death(self.engine, entity)
         return events
 
     def _feed(self, batch: Batch) -> list[Event]:

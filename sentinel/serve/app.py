@@ -5,6 +5,7 @@ import math
 from flask import Flask, Response, request
 
 from sentinel.common.exposition import CONTENT_TYPE
+from sentinel.ingest.http.push import PATHS
 from sentinel.serve import api, backup, page, push
 from sentinel.serve.guard import Guard
 from sentinel.serve.metrics.scrape import Metrics
@@ -17,6 +18,8 @@ def make_app(source: Source, settings: HttpSettings) -> Flask:
     guard = Guard(settings)
     guard.protect(app)
     app.wsgi_app = push.in_front_of(app.wsgi_app, source, guard)  # type: ignore[method-assign, assignment]
+    for path in PATHS:  # so that Flask knows of them, though a POST never gets this far
+        app.add_url_rule(path, path, methods=["POST"])
     app.register_blueprint(api.routes(source), url_prefix="/api")
     app.register_blueprint(backup.routes(source), url_prefix="/api")
     app.register_blueprint(page.routes())

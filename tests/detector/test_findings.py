@@ -72,3 +72,9 @@ def test_a_host_that_is_busy_eight_hours_a_day_has_two_modes(width, responding, 
 def test_a_gauge_that_grows_by_chance_steps_is_quiet():
     w = World(20)
     assert len(w.run(disk_used=1e9 + np.cumsum(w.random.poisson(600, len(w.t)))).alerts(5)) <= 1
+
+
+def test_a_series_whose_history_was_sent_first_is_not_absent():
+    w = World(2)
+    run = w.run(w.run(first=50 + w.noise()).engine, second=50 + w.noise())
+    assert not run.alerts()

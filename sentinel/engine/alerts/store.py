@@ -31,7 +31,6 @@ from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
 _TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {
-    "exhaustion": ("anomaly",),
     "peer": ("anomaly", "model"),
     "silence": ("anomaly", "model", "peer"),
 }
