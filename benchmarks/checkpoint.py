@@ -64,6 +64,10 @@ def fill_and_checkpoint(folder, series):
                 peaks.append(memory())
                 time.sleep(0.5)
 
+        def take_until_due():
+            while not store.checkpoint_is_due():
+                take(1)
+
         def checkpoint():
             before, spent = store.status.checkpoints, sum(os.times()[2:4])
             pipeline.checkpoint(background=True)
@@ -77,9 +81,11 @@ def fill_and_checkpoint(folder, series):
         take(_WARM * a_round)
         before = memory()
         threading.Thread(target=watch_memory, daemon=True).start()
-        whole, _, changes = (checkpoint() for _ in range(3))  # there are two bases
-        while not store.checkpoint_is_due():
-            take(1)
+        whole = checkpoint()
+        checkpoint()  # there are two bases
+        take_until_due()
+        changes = checkpoint()
+        take_until_due()
         take(math.ceil(a_round * whole[1] / _CADENCE))
     return whole, changes, store.status.pause_seconds, max(peaks) / before
 
