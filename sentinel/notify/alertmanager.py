@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
+from msgspec.structs import replace
 
-from sentinel.engine.alerts.alert import Alert, Route, Severity
+from sentinel.engine.alerts.alert import FLEET, Alert, Route, Severity
 from sentinel.engine.alerts.pages import labels_for, routes_of
 from sentinel.notify.endpoint import Endpoint
-from sentinel.notify.outbox import Notification
+from sentinel.notify.outbox import Change, Notification
 from sentinel.notify.sender import Sender, link, title
 from sentinel.notify.settings import AlertmanagerSettings
 
@@ -35,11 +36,29 @@ class Alertmanager(Sender):
                 states += _states(alert, notification.was, notification.former_routes or routes_of(alert), False)
             if notification.change != "resolved":
                 states += _states(alert, alert.severity, routes_of(alert), True)
+            states += self._stand_in(alert, notification.change)
             latest |= {frozenset(state[1].items()): state for state in states}
         self._post(list(latest.values()))
 
     def remind(self, alerts: Sequence[Alert]) -> None:
-        self._post([state for alert in alerts for state in _states(alert, alert.severity, routes_of(alert), True)])
+        states = [state for alert in alerts for state in _states(alert, alert.severity, routes_of(alert), True)]
+        self._post(states + [state for alert in alerts for state in self._stand_in(alert)])
+
+    def _stand_in(self, alert: Alert, change: Change | None = None) -> list[_State]:
+        """A silence on a first mover must not cover the incident that its page grows into, which then pages anew."""
+        if not alert.grew_into or alert.severity != "critical":
+            return []
+        is_silenced = change in ("opened", "updated") and self._may_have(alert.id, active="false")
+        if not (is_silenced or self._may_have(alert.grew_into)):
+            return []
+        origin = routes_of(alert)[0]
+        route = Route(FLEET, "fleet", origin.labels if origin.shared is None else origin.shared)
+        return _states(replace(alert, id=alert.grew_into), "critical", [route], change != "resolved")
+
+    def _may_have(self, alert_id: str, **query: str) -> bool:
+        """Whether it holds such a page. If it will not say, two pages are better than none."""
+        matchers = [f'alert_id="{alert_id}"', 'severity="critical"']
+        return self._endpoint.peek({"filter": matchers, **query}).strip() != b"[]"
 
     def _post(self, states: Sequence[_State]) -> None:
         """Alertmanager compares an end with its own clock: one that is to come fires, and one that is past resolves."""

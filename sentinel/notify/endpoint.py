@@ -7,6 +7,7 @@ import socket
 import ssl
 from contextlib import closing
 from email.utils import mktime_tz, parsedate_tz
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -16,13 +17,16 @@ from sentinel.notify.sender import SendError
 from sentinel.notify.settings import HttpDestination
 
 _OBJECTIONS = (400, 413, 422)  # to the message. Any other status may pass, or be mended in the settings
+_PEEKED = 64  # bytes
+
+_Answer = tuple[httpx.Response, bytes]
 
 for _library in ("httpx", "httpcore"):
     logging.getLogger(_library).setLevel(logging.WARNING)  # they log every URL
 
 
 class Endpoint:
-    """Follows no redirect, so the token goes nowhere else, and reads no body, which could be endless."""
+    """Follows no redirect, so the token goes nowhere else, and reads no whole body, which could be endless."""
 
     def __init__(self, settings: HttpDestination, path: str = "") -> None:
         assert settings.url
@@ -36,7 +40,7 @@ class Endpoint:
 
     def post(self, body: bytes) -> float | None:
         """Returns the receiver's time, rounded down to the second, if its answer is dated."""
-        response = self._exchange(body)
+        response, _ = self._exchange("POST", body)
         if not response.is_success:
             status, wait = response.status_code, response.headers.get("Retry-After", "")
             cause = f"it answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
@@ -44,12 +48,17 @@ class Endpoint:
         date = parsedate_tz(response.headers.get("Date", ""))
         return mktime_tz(date) if date else None
 
-    def _exchange(self, body: bytes) -> httpx.Response:
+    def peek(self, query: dict[str, Any]) -> bytes:
+        """The start of the answer to a GET, or nothing if that is refused."""
+        response, start = self._exchange("GET", query=query)
+        return start if response.is_success else b""
+
+    def _exchange(self, method: str, body: bytes | None = None, query: dict[str, Any] | None = None) -> _Answer:
         """One deadline for all of it: httpx's own time-outs start again with every byte."""
         try:
             with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would wait for a name server that hangs
                 try:
-                    return loop.run_until_complete(asyncio.wait_for(self._request(body), self._timeout))
+                    return loop.run_until_complete(asyncio.wait_for(self._request(method, body, query), self._timeout))
                 finally:
                     loop.run_until_complete(loop.shutdown_asyncgens())
         except TimeoutError:
@@ -57,12 +66,13 @@ class Endpoint:
         except (httpx.HTTPError, OSError) as error:
             raise SendError(_cause(error)) from None
 
-    async def _request(self, body: bytes) -> httpx.Response:
+    async def _request(self, method: str, body: bytes | None, query: dict[str, Any] | None) -> _Answer:
+        url = httpx.URL(self._url).copy_merge_params(query) if query else self._url
         async with (
             httpx.AsyncClient(timeout=None, verify=self._tls, trust_env=self._may_use_proxy) as client,
-            client.stream("POST", self._url, content=body, headers=self._headers) as response,
+            client.stream(method, url, content=body, headers=self._headers) as response,
         ):
-            return response
+            return response, await anext(response.aiter_bytes(_PEEKED), b"") if method == "GET" else b""
 
 
 def _cause(error: BaseException | None) -> str:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sentinel.common.samples import Batch, Shape
-from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.commands import ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
 from tests.support.live_fleet import LiveFleet
@@ -197,3 +197,31 @@ def test_one_group_of_a_large_fleet_is_an_incident_that_takes_in_no_bystander():
 def test_two_groups_at_once_are_one_and_a_few_of_a_large_group_are_none():
     assert large_fleet()([*WEB, *(f"api{n}" for n in range(12))], NOW) == [32]
     assert large_fleet()([f"cache{n}" for n in range(7)], NOW) == [1] * 7
+
+
+@pytest.mark.parametrize(("first", "sizes"), [("cache7", [1, 20]), ("api3", [1, 20]), ("web0", [20])])
+def test_one_of_many_twins_is_the_first_mover_only_of_its_own_group(first, sizes):
+    fail = large_fleet()
+    assert fail([first], NOW) == [1]
+    assert fail([host for host in WEB if host != first], NOW + 600) == sizes
+
+
+@pytest.mark.parametrize(("seconds_left", "heard"), [(3 * 3600, [INCIDENT]), (60, [("updated", "db1", "exhaustion")])])
+def test_a_disk_is_the_first_mover_only_if_it_has_run_out(seconds_left, heard):
+    fleet = LiveFleet(HOSTS)
+    store, blame = fleet.engine.alerts, (Blamed("disk_percent", 99, 100, 100, 100, seconds_left=seconds_left),)
+    store.escalate(store.fire("db1", "exhaustion", fleet.now, len(HOSTS), blame=blame), fleet.now)
+    assert fleet.run(8) == [("opened", "db1", "exhaustion")]
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(8) == heard
+
+
+@pytest.mark.parametrize("how", ["cpu", "latency", "silence"])
+@pytest.mark.parametrize("hosts", [WEB[:1], WEB[:12]])
+def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovered(hosts, how):
+    fleet, _ = cascade(8)
+    fleet.recover(WEB[:12])
+    assert fleet.run(45) == []
+    fleet.silent.update(hosts) if how == "silence" else fleet.fail(hosts, how, 900)
+    assert [change for change, *_ in fleet.run(12)] == ["opened"]
+    assert len(fleet.pages()) == 2

@@ -3,6 +3,10 @@
 import json
 import tomllib
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
 
 from sentinel.config import load_settings
 from sentinel.engine.commands import ModelAlert
@@ -85,6 +89,43 @@ def test_each_team_is_paged_once_and_the_first_page_is_not_resolved_as_it_grows(
         assert hook.changes(3) == [("opened", "db1"), ("updated", "db1"), ("resolved", "db1")]
         assert len({body["alert"]["id"] for body in hook.accepted}) == 1
         assert (hook.accepted[0]["labels"]["team"], hook.accepted[0]["runbook"]) == ("db", "https://wiki.example/db")
+
+
+@pytest.mark.parametrize("is_silenced_before", [True, False])
+def test_a_silence_on_the_first_mover_does_not_cover_what_it_grows_into(tmp_path, monkeypatch, is_silenced_before):
+    monkeypatch.setattr(delivery_worker, "_POLL", 0.01)
+    with Alertmanager(tmp_path) as manager, closing(Notifier()) as notifier:
+        rule = '[[detection.rule]]\nentity = "db1"\nlabels = { role = "db" }\n'
+        destination = f'[[notify.alertmanager]]\nurl = "{manager.url}"\nresend_seconds = 1'
+        (tmp_path / "sentinel.toml").write_text(rule + destination)
+        pipeline = Pipeline(settings := load_settings(tmp_path / "sentinel.toml"))
+        notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
+        notifier.attach(pipeline)
+
+        def silence():
+            now, matchers = datetime.now(UTC), [{"name": "role", "value": "db", "isRegex": False}]
+            span = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
+            body = {"matchers": matchers, "createdBy": "test", "comment": "known", **span}
+            httpx.post(f"{manager.url}/api/v2/silences", json=body, trust_env=False).raise_for_status()
+
+        def pages():
+            return [one for one in manager.alerts() if one["labels"]["severity"] == "critical"]
+
+        fail(pipeline, ["db1"], NOW)
+        wait_for(pages)
+        if is_silenced_before:
+            silence()
+        fail(pipeline, WEB, NOW + 600)
+        wait_for(lambda: "web hosts" in pages()[0]["annotations"]["summary"])
+        assert len(pages()) == 1 + is_silenced_before
+        silence()
+        sent = max(one["updatedAt"] for one in pages())
+        wait_for(lambda: min(one["updatedAt"] for one in pages()) > sent)  # a reminder
+        ringing = [one["labels"]["entity"] for one in pages() if one["status"]["state"] == "active"]
+        assert ringing == ["(fleet)"] * is_silenced_before
+        for host in ("db1", *WEB):
+            pipeline.submit(ModelAlert(host, NOW + 900))
+        wait_for(lambda: not manager.alerts())
 
 
 def test_so_the_first_page_keeps_its_sample_for_prometheus_and_the_other_team_gets_one():

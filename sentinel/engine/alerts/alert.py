@@ -102,6 +102,7 @@ class Route(msgspec.Struct, frozen=True):
     entity: str
     kind: Kind
     labels: dict[str, str]
+    shared: dict[str, str] | None = None  # of a first mover's page: those that its owner's other members have too
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):

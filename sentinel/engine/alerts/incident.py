@@ -4,11 +4,13 @@ import msgspec
 
 from sentinel.common.units import MINUTE
 from sentinel.engine.alerts.alert import Alert, Kind, kind_of
+from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.timeline import Account
 
 GROUP_WINDOW = 5 * MINUTE  # shorter than it takes to page, so an incident is known before its first page
 LEAD = 20 * MINUTE  # by which a first mover may be ahead
 MOST_LEADS = 4  # among more, none stands out from the everyday trouble of a large fleet
+_REDUNDANT = 10  # entities in a group, of which others can do without one
 _PLACES = ("env", "environment", "deployment.environment.name", "region", "dc", "datacenter", "datacentre", "site")
 
 Member = tuple[Kind, str]  # an open alert's kind and entity
@@ -56,9 +58,19 @@ class Incident(msgspec.Struct):
     def is_preceded_by(self, alert: Alert) -> bool:
         return alert.began < self.alert.start - GROUP_WINDOW
 
-    def may_follow_from(self, alert: Alert) -> bool:
+    def may_follow_from(self, alert: Alert, directory: Directory) -> bool:
         """Of an alert that asks for a page. What begins later may be another outage, and pages by itself."""
-        return self.alert.start - LEAD <= alert.began <= self.latest_start + MINUTE and self._is_near(alert)
+        is_in_time = self.alert.start - LEAD <= alert.began <= self.latest_start + MINUTE
+        is_ahead = alert.began <= self.alert.start - MINUTE
+        return is_in_time and self._is_near(alert) and (not is_ahead or self._may_be_caused_by(alert, directory))
+
+    def _may_be_caused_by(self, alert: Alert, directory: Directory) -> bool:
+        """Not by a disk with room left, by what has long been unlike its peers, or by one of many twins elsewhere."""
+        if alert.kind == "peer" or any((one.seconds_left or 0) > LEAD for one in alert.blame[:1]):
+            return False
+        group = directory.group_of(alert.entity)
+        is_struck = any(step.group == group for step in self.account.steps.values())
+        return not group or is_struck or directory.group_sizes()[group] < _REDUNDANT
 
     def may_go_with(self, other: "Incident") -> bool:
         return abs(other.alert.start - self.alert.start) <= LEAD and self._is_near(other.alert)

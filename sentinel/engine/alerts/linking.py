@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sentinel.engine.alerts import timeline
-from sentinel.engine.alerts.alert import ITSELF, Alert, Route
+from sentinel.engine.alerts.alert import ITSELF, Alert
 from sentinel.engine.alerts.incident import MOST_LEADS, Incident
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def join_a_page(store: "AlertStore", alert: Alert) -> bool:
             merge(store, incident, wave)
             return True
         has_room = len(incident.leads) < MOST_LEADS or not incident.is_preceded_by(alert)
-        if not wave and is_free(alert) and has_room and incident.may_follow_from(alert):
+        if not wave and is_free(alert) and has_room and incident.may_follow_from(alert, store.directory):
             link(store, incident, alert)
             return True
     return False
@@ -33,7 +33,7 @@ def join_a_page(store: "AlertStore", alert: Alert) -> bool:
 
 def gather_leads(store: "AlertStore", incident: Incident) -> bool:
     """For an incident that is about to page. True if one of its alerts has paged, and that page is now its own."""
-    found = [alert for alert in free_and_urgent(store) if incident.may_follow_from(alert)]
+    found = [alert for alert in free_and_urgent(store) if incident.may_follow_from(alert, store.directory)]
     is_crowded = sum(map(incident.is_preceded_by, found)) > MOST_LEADS
     for alert in found:
         if not (is_crowded and incident.is_preceded_by(alert)):
@@ -42,7 +42,7 @@ def gather_leads(store: "AlertStore", incident: Incident) -> bool:
     if not paging:
         return False
     origin = min(paging, key=lambda alert: (alert.paged_at or alert.start) + alert.clock_lag)
-    routes = timeline.routes((Route(origin.entity, origin.kind, origin.labels),), incident.account, store.directory)
+    routes = timeline.routes((incident.account.route_from(origin, store.directory),), incident.account, store.directory)
     paged_at = (origin.paged_at or origin.start) + origin.clock_lag
     pass_page(store, incident, origin)
     store.revise(incident.alert, severity="critical", paged_at=paged_at, grew_from=origin.id, routes=routes)

@@ -69,6 +69,11 @@ class Account(msgspec.Struct):
                 known = replace(known, onset=min(of_step.values()))
             self.steps[key] = _joined(step, known, len(of_step))
 
+    def route_from(self, origin: Alert, directory: Directory) -> Route:
+        """Of the member whose page the incident goes on with."""
+        audience = self.audiences.get(_owner(origin.labels, directory))
+        return Route(origin.entity, origin.kind, origin.labels, audience.labels if audience else None)
+
     def _widen(self, key: str, audience: Audience) -> None:
         ours = self.audiences.get(key, audience)
         self.audiences[key] = Audience(_shared([ours.labels, audience.labels]), ours.is_paged or audience.is_paged)
