@@ -32,6 +32,7 @@ class Clock(msgspec.Struct):
     compared: float = 0.0  # the start of the latest period in which peers were compared
     warmed_at: float = 0.0  # `listened` at the latest warm start
     awaited: bytes = b""  # the rows, as 32-bit integers, of the series that it left and that have not reported since
+    usual_gaps: dict[str, float] = {}  # of the silent entities: the longest before
 
 
 class Timers:
@@ -66,6 +67,8 @@ class Timers:
     def _expire(self, now: float) -> None:
         registry, listened, settings = self._registry, self._clock.listened, self._registry.settings
         feedback.expire(registry, self._alerts)
+        for name in self._clock.usual_gaps.keys() - self._alerts.open.get("silence", {}).keys():
+            del self._clock.usual_gaps[name]
         leaving = liveness.expired(registry.series, listened, settings.expire_after_seconds, registry.is_full)
         self._remove(leaving.tolist(), now)
         for row in np.flatnonzero(registry.entities["series"] >= settings.max_series_per_entity).tolist():
@@ -110,6 +113,9 @@ class Timers:
         for row in np.flatnonzero((entities["silent"] != episode.QUIET) & ~overdue).tolist():
             entities["silent"][row], silence = episode.QUIET, alerts.open["silence"][name(row)]
             feedback.note_end(registry, alerts, silence, now - silence.start)
+            usual_gap = self._clock.usual_gaps.pop(name(row), None)
+            if silence.event and usual_gap:  # a reboot is no habit, and must not make the next silence look usual
+                entities["longest_gap"][row] = usual_gap
             alerts.close(name(row), "silence", now)
         if listened < self._clock.grace_until:
             overdue = liveness.is_dead(entities)
@@ -130,7 +136,7 @@ class Timers:
 
     def _open_silence(self, row: int, now: float, idle: float) -> None:
         entity, name = self._registry.entities[row], self._registry.entity_table.name(row)
-        entity["silent"] = episode.WARNING
+        entity["silent"], self._clock.usual_gaps[name] = episode.WARNING, float(entity["longest_gap"])
         summary = liveness.silence_summary(float(entity["cadence"]))
         if liveness.is_dead(entity):
             idle, summary = self._clock.listened - float(entity["died"]), "reported as offline"

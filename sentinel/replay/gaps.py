@@ -10,6 +10,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import NOBODY, Rows
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine import liveness, loop, rhythm
+from sentinel.engine.alerts.annotation_log import AnnotationLog
 from sentinel.engine.registry.records import ENTITY
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.registry.table import Table
@@ -23,10 +24,10 @@ _MOST_SHAPES = 100_000  # remembered at once; a sparse table may bring a new one
 
 
 class GapFinder:
-    """It only reads the registry."""
+    """It only reads the registry and the events."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, events: AnnotationLog) -> None:
+        self._registry, self._events = registry, events
         self._numbers: dict[Shape, int] = {}
         self._shapes = Table(shapes=_SHAPE)
         self._rhythms = np.zeros(0, GAP)  # by the entity's row
@@ -57,8 +58,17 @@ class GapFinder:
         # The engine's time stays behind a row that it refused as dated far ahead.
         rows = rows[times[rows] <= entities["time"][shapes["entity"][numbers[rows]]]]
         run, gaps = np.zeros(1, loop.RUN), np.zeros(len(rows), GAP)
-        _follow(run, self._rhythms, shapes, numbers[rows], times[rows], gaps)
+        are_restarts = np.zeros(len(rows), np.bool_)
+        if self._events.kept:  # a trial on copies, to see where the gaps are
+            _follow(run, self._rhythms.copy(), shapes.copy(), numbers[rows], times[rows], are_restarts, gaps)
+            long = np.flatnonzero((gaps["until"] - gaps["heard"] > 3 * gaps["cadence"]) & (gaps["cadence"] > 0))
+            are_restarts[long] = [self._follows_an_event(gap) for gap in gaps[long]]
+        _follow(run, self._rhythms, shapes, numbers[rows], times[rows], are_restarts, gaps)
         self._found.append(gaps[gaps["until"] - gaps["heard"] > liveness.patience(gaps)])
+
+    def _follows_an_event(self, gap: np.void) -> bool:
+        entity = self._registry.entity_table.name(gap["entity"])
+        return bool(self._events.leading_to(entity, self._registry.labels_of(entity), gap["heard"]))
 
     def finish(self) -> Rows:
         last = self._seen
@@ -89,7 +99,13 @@ def _has_value(batch: Batch) -> NDArray[np.bool_]:
 
 @kernel
 def _follow(
-    runs: Rows, rhythms: Rows, shapes: Rows, numbers: NDArray[np.intp], times: NDArray[np.float64], gaps: Rows
+    runs: Rows,
+    rhythms: Rows,
+    shapes: Rows,
+    numbers: NDArray[np.intp],
+    times: NDArray[np.float64],
+    are_restarts: NDArray[np.bool_],
+    gaps: Rows,
 ) -> None:
     """Note the gap before each row, and learn from it as the daemon would had the row arrived on time."""
     run = runs[0]
@@ -103,3 +119,5 @@ def _follow(
         shape.time, shape.interval = time, interval
         run.arrived, run.listened = time, max(time, own.heard) if own.arrivals else time
         rhythm.keep_time(run, own, time, pace)
+        if are_restarts[row]:
+            own.longest_gap = gaps[row].longest_gap

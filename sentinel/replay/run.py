@@ -81,7 +81,7 @@ def replay(job: Job, on_progress: OnProgress = lambda _: None, engine: Engine | 
     for one, annotation in product(engines.values(), job.events):
         one.apply(Annotate(annotation))
     recorder = Recorder(engine) if job.for_report else None
-    gaps = GapFinder(engine.registry)
+    gaps = GapFinder(engine.registry, engine.alerts.aftermath.log)
     try:
         with ScoresWriter(job.scores) if job.scores else nullcontext() as scores:
             for indexed in job.history.batches(zone, job.started, faults):

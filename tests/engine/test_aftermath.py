@@ -182,3 +182,38 @@ def test_the_log_keeps_each_event_once_within_its_limits():
     assert (len(log.kept), log.kept[0].time, log.about("web0", {}, 0, 8)) == (MOST_KEPT, 1, [])
     log.expire(KEPT_SECONDS + 100)
     assert log.kept[0].time == 100
+
+
+def test_a_host_that_keeps_rebooting_pages_though_it_records_each_time():
+    fleet, heard = LiveFleet(["host"]), []
+    for _ in range(4):
+        deploy(fleet, "host", kind="reboot")
+        fleet.silent.add("host")
+        heard.append(fleet.run(12))
+        fleet.recover(["host"])
+        fleet.run(20)
+        fleet.restart()
+    assert heard == [[], [], [("opened", "host", "silence")], [("opened", "host", "silence")]]
+
+
+@pytest.mark.parametrize("is_last_broken", [False, True])
+def test_a_rolling_deploy_that_is_recorded_without_its_length_pages_only_for_what_lasts(is_last_broken):
+    fleet = LiveFleet(WEB)
+    deploy(fleet, "web*")
+    for before, host in zip(["", "", *WEB], WEB, strict=False):
+        fleet.recover([before])
+        fleet.fail([host])
+        assert fleet.run(4) == []
+    fleet.recover(WEB[:-1] if is_last_broken else WEB)
+    assert fleet.run(12) == [("opened", WEB[-1], "anomaly")] * is_last_broken
+
+
+def test_an_outage_after_a_hosts_own_bump_does_not_wait():
+    fleet = LiveFleet(WEB)
+    deploy(fleet, "web*")
+    fleet.fail(WEB)
+    fleet.run(7)
+    fleet.recover(WEB)
+    assert fleet.run(15) == []
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(7) == [INCIDENT]

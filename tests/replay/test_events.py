@@ -52,6 +52,16 @@ def test_bumps_and_reboots_stay_warnings_and_what_lasts_pages_with_the_events_na
         assert marked == [each["entity"]] * (each["entity"] != "unrelated")
 
 
+def test_a_host_that_keeps_rebooting_pages_from_the_third_time(tmp_path):
+    reboots = range(100, 260, 32)
+    minutes = [minute for minute in range(-2880, 400) if not any(0 <= minute - at < 11 for at in reboots)]
+    table = write_table(tmp_path / "a.csv", ["time", "host", "up"], [[START + 60 * at, "db1", 1] for at in minutes])
+    events = write_table(tmp_path / "events.csv", ["time", "host"], [[START + 60 * at, "db1"] for at in reboots])
+    replay(table, "--report", tmp_path / "report.html", "--events", events)
+    alerts = sorted(content_of(tmp_path / "report.html")["alerts"], key=lambda one: one["start"])
+    assert [one["severity"] for one in alerts] == ["warning"] * 2 + ["critical"] * 3
+
+
 @pytest.mark.parametrize(
     "text",
     [

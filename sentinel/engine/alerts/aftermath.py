@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from sentinel.common.annotations import Annotation
-from sentinel.common.units import MINUTE
+from sentinel.common.units import HOUR, MINUTE
 from sentinel.engine.alerts.alert import Alert, Kind
-from sentinel.engine.alerts.annotation_log import LEAD, AnnotationLog
+from sentinel.engine.alerts.annotation_log import AFTERMATH, LEAD, AnnotationLog
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
 
 SETTLING = 15 * MINUTE  # from the event's end, and at most from the alert's start
+_LOOP = 2 * HOUR  # in which only so many of an entity's silences wait
+_RESTARTS = 2
 
 
 class Hold(msgspec.Struct, array_like=True):
@@ -30,6 +32,8 @@ class Hold(msgspec.Struct, array_like=True):
 class Aftermath(msgspec.Struct):
     log: AnnotationLog = msgspec.field(default_factory=AnnotationLog)
     holds: dict[str, dict[Kind, Hold]] = {}  # of open alerts, by entity
+    restarts: dict[str, list[float]] = {}  # by entity: the onsets of its latest silences that followed an event
+    bumps: dict[str, dict[str, float]] = {}  # by event and entity: the onset of trouble that has passed unpaged
 
     def latest_before(self, alert: Alert) -> Annotation | None:
         return next(reversed(self.log.before(alert)), None)
@@ -41,13 +45,33 @@ class Aftermath(msgspec.Struct):
         """True if the page is held back, and will be asked for again. `time` is by the alert's clock."""
         if alert.paged_at is not None:
             return False
-        ends = [each.end - alert.clock_lag for each in self.log.before(alert) if each.time - alert.clock_lag <= time]
-        if not ends or time >= (until := min(max(ends), alert.start) + SETTLING):
+        events = [each for each in self.log.before(alert) if each.time - alert.clock_lag <= time]
+        if not events or (alert.kind == "silence" and self._note_restart(alert) > _RESTARTS):
+            return False
+        until = min(max(each.end for each in events) - alert.clock_lag, alert.start) + SETTLING
+        if until <= time < alert.start + SETTLING and self._is_rolling(events[-1], alert):
+            until = alert.start + SETTLING
+        if time >= until:
             return False
         hold = self.holds.setdefault(alert.entity, {}).get(alert.kind)
         if hold is None or hold.until != until:
             self.holds[alert.entity][alert.kind] = Hold(until, store.now + until - time)
         return True
+
+    def note_passing(self, alert: Alert) -> None:
+        if alert.event and alert.kind != "fleet" and alert.paged_at is None:
+            self.bumps.setdefault(alert.event.id, {})[alert.entity] = alert.onset
+
+    def _is_rolling(self, event: Annotation, alert: Alert) -> bool:
+        """The event has only now reached this entity: it has had no bump yet, and another's has lately passed."""
+        bumps = self.bumps.get(event.id, {})
+        return alert.entity not in bumps and any(0 < alert.onset - onset <= SETTLING for onset in bumps.values())
+
+    def _note_restart(self, silence: Alert) -> int:
+        """Returns how many it makes lately. A host that records each of its reboots must not wait for ever."""
+        earlier = [onset for onset in self.restarts.get(silence.entity, ()) if 0 < silence.onset - onset < _LOOP]
+        self.restarts[silence.entity] = [*earlier[-_RESTARTS:], silence.onset]
+        return len(earlier) + 1
 
     def next_release(self, entity: str) -> float:
         """The sample time at which to call `follow_samples`, or 0."""
@@ -60,6 +84,9 @@ class Aftermath(msgspec.Struct):
 
     def advance(self, store: "AlertStore") -> None:
         self.log.expire(store.now)
+        self.restarts = {name: onsets for name, onsets in self.restarts.items() if store.now - onsets[-1] < 2 * _LOOP}
+        recent = self.log.during(store.now - 2 * AFTERMATH) if self.bumps else ()
+        self.bumps = {event.id: self.bumps[event.id] for event in recent if event.id in self.bumps}
         for entity, kind, hold in self._each_hold():
             if hold.due <= store.now:
                 self._release(store, entity, kind, hold.until)

@@ -63,7 +63,10 @@ class AnnotationLog(msgspec.Struct, dict=True):
 
     def before(self, alert: Alert) -> list[Annotation]:
         """Those that it follows, oldest first."""
-        return self.about(alert.entity, alert.labels, alert.onset - AFTERMATH, alert.onset + LEAD)
+        return self.leading_to(alert.entity, alert.labels, alert.onset)
+
+    def leading_to(self, entity: str, labels: Mapping[str, str], onset: float) -> list[Annotation]:
+        return self.about(entity, labels, onset - AFTERMATH, onset + LEAD)
 
 
 def _name_in(annotation: Annotation) -> str:

@@ -142,7 +142,9 @@ class AlertStore(msgspec.Struct, dict=True):
         self.settle(alert, time)
 
     def ease(self, alert: Alert) -> None:
-        self.urgent.discard(alert.id)
+        if alert.id in self.urgent:
+            self.urgent.remove(alert.id)
+            self.aftermath.note_passing(alert)
 
     def settle(self, alert: Alert, time: float) -> None:
         """Give an open alert the severity that is due. `time` is by the alert's own clock."""
