@@ -91,16 +91,20 @@ def in_words(series: str) -> str:
     return " ".join(words) + (f" ({', '.join(value for _, value in tags)})" if tags else "")
 
 
-def written(value: float, unit: str = "", digits: int = 4) -> str:
+def written(value: float, unit: str = "", digits: int = 4, beside: float | None = None) -> str:
+    """On the scale of the value that it stands `beside`, if any."""
     base = unit.removesuffix(PER_SECOND)
     if base not in UNITS:
         return number(value, digits) + unit[len(base) :]
     size, steps = UNITS[base]
-    amount = value * size
     # Minutes, hours and days begin at two, so that 90 seconds stay so.
-    reached = [step for step in steps if abs(amount or size) >= step[0] * (2 if step[0] in (MINUTE, HOUR, DAY) else 1)]
+    reached = [
+        step
+        for step in steps
+        if abs((beside or value) * size or size) >= step[0] * (2 if step[0] in (MINUTE, HOUR, DAY) else 1)
+    ]
     step, symbol = reached[-1] if reached else steps[0]
-    return f"{number(amount / step, digits)}{' ' * (symbol != '%')}{symbol}{unit[len(base) :]}"
+    return f"{number(value * size / step, digits)}{' ' * (symbol != '%')}{symbol}{unit[len(base) :]}"
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -115,9 +119,10 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def told_apart(values: tuple[float, ...], unit: str = "") -> list[str]:
-    """With as few digits as show which of them differ."""
-    for digits in range(4, 17):
-        texts = [written(value, unit, digits) for value in values]
+    """With as few digits as show which of them differ. Those after the first are on the scale of their largest."""
+    largest = max(map(abs, values[1:]), default=None)
+    for digits in range(3, 17):
+        texts = [written(value, unit, digits, largest if at else None) for at, value in enumerate(values)]
         if len(set(texts)) == len(set(values)):
             break
     return texts

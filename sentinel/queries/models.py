@@ -10,7 +10,7 @@ import msgspec
 from sentinel.common.quantities import unit_of
 from sentinel.common.text import holding
 from sentinel.queries.query import Limit, Pattern, Query, QueryError, StateAccess
-from sentinel.supervised.live_models import ModelView
+from sentinel.supervised.model_view import ModelView
 
 _AT_A_TIME = 100  # entities, for which ingest waits
 _MOST_CANDIDATES = 2000  # names, among which a mistyped one is looked for

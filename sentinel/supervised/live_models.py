@@ -16,6 +16,7 @@ from sentinel.supervised.drift import new_detector
 from sentinel.supervised.learners.learner import Floats
 from sentinel.supervised.live_model import LiveModel, LiveState, ModelEvent
 from sentinel.supervised.model import Model, ModelInfo
+from sentinel.supervised.model_view import ModelView, view_of
 from sentinel.supervised.pairing import Memory, Pairing, Reading
 from sentinel.supervised.spec import ModelSpec
 
@@ -23,33 +24,6 @@ DTYPES = {"numbers": np.dtype(np.float64)}  # of the arrays that `restore` takes
 _KNOWN_SHAPES = 200_000
 SeriesOf = Callable[[Shape], Sequence[tuple[str, Labels]]]  # the engine's name and labels for each name of a shape
 KindOf = Callable[[str, str], int]  # of an entity's series in the engine, as `counter` has them
-
-
-class Coefficient(msgspec.Struct, frozen=True, gc=False):
-    """A cell of a table that `sentinel fit` prints."""
-
-    table: str
-    row: str
-    column: str
-    value: float
-
-
-class ModelView(msgspec.Struct, frozen=True):
-    """One entity's model, for the API and /metrics. What is None is not known yet."""
-
-    entity: str
-    rows: int
-    prediction: float | None
-    label: str | None  # the class or cluster that `prediction` stands for
-    error: float | None
-    typical_error: float | None  # the recent root mean square; for classes, the share that was wrong
-    alerting: bool
-    drifts: int
-    problem: str | None
-    coefficients: list[Coefficient]
-    gathered: int  # rows, towards a first or a new model
-    missing: list[str]  # the series that have never come
-    rates: list[str]  # those that are taken as rates
 
 
 class SavedModel(msgspec.Struct):
@@ -150,7 +124,7 @@ class LiveModels:
     def views_of(self, model: str, entities: Iterable[str], most_coefficients: int = 100) -> list[ModelView]:
         """Of those that are still there. A model with more coefficients than that shows none."""
         running = self._running[model]
-        return [_view(*running[entity], most_coefficients) for entity in entities if entity in running]
+        return [view_of(*running[entity], most_coefficients) for entity in entities if entity in running]
 
     def views(self, most_coefficients: int = 100) -> list[ModelView]:
         return [view for item in self._running.items() for view in self.views_of(*item, most_coefficients)]
@@ -276,29 +250,3 @@ def _in_its_terms(event: ModelEvent, spec: ModelSpec, pairing: Pairing) -> Model
     is_rate = pairing.is_rate(at)
     blamed = msgspec.structs.replace(blamed, is_rate=is_rate, unit=unit_of(blamed.series, is_rate), low=low)
     return msgspec.structs.replace(event, summary=str(blamed), blame=(blamed,))
-
-
-def _view(pairing: Pairing, live: LiveModel, most_coefficients: int) -> ModelView:
-    status, grids = live.status, live.model.grids() if live.model else []
-    typical = status.mean_square if status.classes else math.sqrt(status.mean_square)
-    coefficients = {
-        (grid.title, row, column): value
-        for grid in (grids if sum(grid.values.size for grid in grids) <= most_coefficients else [])
-        for row, values in zip(grid.rows, grid.values.tolist(), strict=True)
-        for column, value in zip(grid.columns, values, strict=True)
-    }
-    return ModelView(
-        entity=live.entity,
-        rows=live.model.info.rows if live.model else 0,
-        prediction=status.prediction,
-        label=live.label,
-        error=status.error,
-        typical_error=typical if status.errors else None,
-        alerting=status.alerting,
-        drifts=status.drifts,
-        problem=status.problem,
-        coefficients=[Coefficient(*place, value) for place, value in coefficients.items()],
-        gathered=len(status.gathered),
-        missing=[name for at, name in enumerate(live.spec.series) if not pairing.has_come(at)],
-        rates=[name for at, name in enumerate(live.spec.series) if pairing.is_rate(at)],
-    )

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from sentinel.common.samples import Batch, Shape
@@ -9,7 +10,7 @@ from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.commands import ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
 from tests.support.live_fleet import LiveFleet
-from tests.support.world import NOW, engine_with
+from tests.support.world import DAY, HOUR, NOW, World, engine_with
 
 WEB, CACHE = [f"web{n}" for n in range(20)], [f"cache{n}" for n in range(6)]
 HOSTS = [*WEB, *CACHE, "db1", "mail"]
@@ -225,3 +226,41 @@ def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovere
     fleet.silent.update(hosts) if how == "silence" else fleet.fail(hosts, how, 900)
     assert [change for change, *_ in fleet.run(12)] == ["opened"]
     assert len(fleet.pages()) == 2
+
+
+@pytest.mark.parametrize(("target", "pages"), [("cpu", 1), ("latency", 2)])
+@pytest.mark.parametrize("minutes", [2, 8])
+def test_an_anomaly_and_a_taught_model_page_once_for_the_same_series(minutes, target, pages):
+    fleet = LiveFleet(["host"])
+    fleet.fail(["host"])
+    told = fleet.run(minutes)
+    told += fleet.apply(ModelAlert("host", fleet.now, "odd", blame=(Blamed(target, 90, 40, 35, 45),), pages=True))
+    assert len(told + fleet.run(10)) == pages
+    fleet.apply(ModelAlert("host", fleet.now))
+    assert [page.kind for page in fleet.pages()] == ["anomaly"]
+
+
+@pytest.mark.parametrize("ends_at", [50, 92])
+def test_a_disk_that_is_cleaned_or_stops_filling_is_still_told_of_as_it_was(ends_at):
+    world, engine = World(days=4), engine_with()
+    filling = 50 + 14 * (world.t - 2 * DAY) / HOUR
+    disk = np.select([filling < 50, filling < 92], [50, filling], ends_at) + world.noise(0.02)
+    world.run(engine, disk_used_percent=disk)
+    [alert] = [alert for alert in engine.alerts.closed if alert.kind == "exhaustion"]
+    assert alert.title.startswith("Disk used is close to running out")
+    pattern = r"disk_used_percent was 9[\d.]+% at worst and would have reached 100% in \d+ (min|h)"
+    assert re.fullmatch(pattern, alert.summary)
+
+
+def test_a_usual_range_is_written_in_one_unit():
+    blamed = Blamed("wait_ms", 1269.4, 2.312, 0.3516, 4.273, figure="worst")
+    assert str(blamed) == "wait_ms is 1.27 s at worst, expected 2.31 ms (0.352 ms to 4.27 ms)"
+
+
+def test_a_leap_back_from_the_fault_is_no_step_of_the_story():
+    engine = engine_with()
+    rise, rebound = Blamed("errors", 120, 0, 0, 2), Blamed("errors", 0, 21, 15, 27, finding="leap")
+    for at, host in enumerate(WEB[:8]):
+        engine.apply(ModelAlert(host, NOW + at, "odd", blame=(rise if at < 4 else rebound,)))
+    [incident] = engine.alerts.incidents.values()
+    assert [step.blamed for step in incident.alert.timeline] == [rise]

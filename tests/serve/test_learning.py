@@ -39,7 +39,7 @@ def test_an_entitys_models_share_one_alert_until_the_last_is_calm(source):
     first = model_alert(source)
     assert [blamed.series for blamed in first.blame] == ["cpu", "memory"]
     source.feed("web", 3, requests=100, cpu=20, memory=90)
-    assert (model_alert(source).id, model_alert(source).summary[:21]) == (first.id, "model heap: memory is")
+    assert (model_alert(source).id, model_alert(source).summary[:22]) == (first.id, "model heap: memory was")
     source.feed("web", 3, requests=100, cpu=20, memory=50)
     assert model_alert(source) is None
 

@@ -62,3 +62,16 @@ def test_from_an_incident_to_its_first_mover_and_to_what_else_changed(source, br
         page.get_by_role("link", name="Hour", exact=True).click()
         rows.get_by_role("link", name="web3").click()
         expect(page.locator("h1")).to_contain_text("web3")
+
+
+def test_the_list_of_alerts_goes_back_to_a_time(source, browser):
+    with watched_page(browser, viewport=PHONE) as page:
+        page.goto(f"{source.url}#/alerts")
+        incident = page.get_by_role("link", name="6 of 6 web hosts")
+        expect(incident).to_be_visible()
+        page.get_by_label("Up to").fill(time.strftime("%Y-%m-%dT%H:%M", time.gmtime(source._start + 60 * 3004)))
+        expect(incident).to_have_count(0)
+        page.reload()
+        expect(page.get_by_text("The last 1,000 that began by")).to_be_visible()
+        expect(page.locator("a.row")).to_contain_text([MARKUP])
+        assert fits_the_screen(page) and incident.count() == 0

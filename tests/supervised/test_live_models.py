@@ -127,7 +127,7 @@ def test_noise_raises_nothing_and_a_glitch_is_alerted_but_not_learned():
     models = models_of(LOAD | {"alert": True})
     notices = feed(models, load(3000, lambda at: 1e9 * (at == 2000), noise=1))
     assert changes(notices) == [("opened", 2000), ("closed", 2003)]
-    assert notices[0].summary.startswith("cpu is 1,000,000,000 at first, expected")
+    assert notices[0].summary.startswith("cpu was 1,000,000,000 when noticed, expected")
     assert line_of(models) == pytest.approx([5, 0.04], rel=0.03)
     assert models.views()[0].typical_error == pytest.approx(1, rel=0.15)
 

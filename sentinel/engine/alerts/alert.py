@@ -16,7 +16,7 @@ Severity = Literal["warning", "critical"]  # only the second pages
 Feedback = Literal["normal", "real"]
 Figure = Literal["worst", "latest", "first"]
 
-_FIGURES = {"worst": " at worst", "latest": " at last check", "first": " at first", None: ""}
+_FIGURES = {"worst": " at worst", "latest": " at last check", "first": " when noticed", None: ""}
 
 FLEET = "(fleet)"  # the entity of an alert about many
 ITSELF = "(sentinel)"  # the entity of an alert about the daemon
@@ -56,9 +56,12 @@ class Blamed(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         name, unit = printable(self.series), self.unit
         observed, expected, low, high = told_apart((self.observed, self.expected, self.low, self.high), unit)
-        fact, usual = f"{name} is {observed}{_FIGURES[self.figure]}", f"{expected} ({low} to {high})"
+        is_past = self.figure == "first" or (self.figure == "worst" and self.seconds_left is not None)
+        fact = f"{name} {'was' if is_past else 'is'} {observed}{_FIGURES[self.figure]}"
+        usual = f"{expected} ({low} to {high})"
         if self.seconds_left is not None:
-            return f"{fact} and reaches {expected} in {duration(self.seconds_left)}"
+            reaches = "would have reached" if is_past else "reaches"
+            return f"{fact} and {reaches} {expected} in {duration(self.seconds_left)}"
         if self.is_in_band:
             return f"{name} has stayed {'above' if self.miss > 0 else 'below'} its forecast for longer than usual"
         match self.finding:
@@ -69,12 +72,13 @@ class Blamed(msgspec.Struct, frozen=True):
             case "drift":
                 return f"{fact} and drifts by {_signed(self.per_day or 0, unit)} a day"
             case "leap":
-                return f"{name} jumped by {_signed(self.miss, unit)}{_FIGURES[self.figure]}, from {expected}"
+                leapt = "jumped" if self.miss > 0 else "dropped"
+                return f"{name} {leapt} from {expected} to {observed}{_FIGURES[self.figure]}"
             case "sibling":
                 return f"{fact}, out of step with {printable(self.sibling or '')}, by which it would be {usual}"
             case "peer":
                 others = " ".join(filter(None, (str(self.peers), printable(self.group or ""), "peers")))
-                return f"{fact}, while its {others} are at {usual}"
+                return f"{fact}, while its {others} {'were' if is_past else 'are'} at {usual}"
             case "mode":
                 return f"{fact}, though the nearest of its usual modes has {usual}"
             case _:

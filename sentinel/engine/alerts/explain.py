@@ -83,8 +83,10 @@ def report_forecasts(registry: Registry, alerts: AlertStore, row: int) -> None:
         return
     forecasts = registry.forecasts_of(slots)
     soonest = slots[np.argsort(forecasts["seconds_left"], kind="stable")][:BLAMED].tolist()
-    details = explained(tuple(_running_out(registry, slot) for slot in soonest))
-    was_open = alerts.find(name, "exhaustion")
+    was_open, horizon = alerts.find(name, "exhaustion"), registry.settings.exhaustion_horizon_seconds
+    before = {one.series: one for one in was_open.blame} if was_open else {}
+    latest = (_running_out(registry, slot) for slot in soonest)
+    details = explained(tuple(_unless_relieved(one, before.get(one.series, one), horizon) for one in latest))
     alert = fire(registry, alerts, name, "exhaustion", time, **details)
     keep_charts(registry, alerts, alert)
     # Not at its opening, when it cannot yet be told whether the whole fleet is filling up.
@@ -122,6 +124,13 @@ def _note_acceptance(registry: Registry, alerts: AlertStore, alert: Alert) -> No
         # Without an event of its own, since the closing tells of it.
         summary = f"not recovered, but accepted as the new normal: {alert.summary}"
         alerts.open["anomaly"][alert.entity] = replace(alert, accepted=True, summary=summary)
+
+
+def _unless_relieved(new: Blamed, old: Blamed, horizon: float) -> Blamed:
+    """The alert stays open for a while after a clean-up or a halt, and must go on describing the fault."""
+    left, was_left = new.seconds_left or 0.0, old.seconds_left or 0.0
+    has_receded = abs(new.miss) > abs(old.miss) and left > 2 * was_left
+    return replace(old, figure="worst") if has_receded or left > max(horizon, was_left) else new
 
 
 def _running_out(registry: Registry, slot: int) -> Blamed:

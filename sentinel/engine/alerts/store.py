@@ -6,7 +6,7 @@ severity follows from those two alone, in `settle`, which runs whenever either m
     excused                              warning
     urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
-    urgent, but another page tells of it warning: its entity's anomaly, of a silence or of the same series
+    urgent, but another page tells of it warning: its entity's, of a silence or of the same series
     urgent, and near an incident's page  warning, and in that incident from then on: see `linking`
     urgent                               critical
     neither                              as it was, so that a page does not flap
@@ -31,6 +31,8 @@ from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
 _TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {
+    "anomaly": ("model",),
+    "model": ("anomaly",),
     "peer": ("anomaly", "model"),
     "silence": ("anomaly", "model", "peer"),
 }

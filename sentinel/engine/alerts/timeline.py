@@ -92,6 +92,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
         for _, step in sorted(account.steps.items())
         if step.urgent or step.count >= _MANY or step.onset > earliest - _HEAD_START
     ]
+    troubles = [each for each in troubles if not any(_is_rebound(each[1], other) for _, other in troubles)]
     for trouble, step in troubles:
         spread[trouble] += step.count
         urgent.update([trouble] * step.urgent)
@@ -180,6 +181,14 @@ def _badness(step: Step) -> float:
 
 def _trouble(step: Step) -> str:
     return f"{step.kind} {metric_of(step.blamed.series)} {step.blamed.miss > 0}" if step.blamed else step.kind
+
+
+def _is_rebound(step: Step, fault: Step) -> bool:
+    """A leap back from the fault, which would read as a healthy value."""
+    if not (step.blamed and step.blamed.finding == "leap" and fault.blamed and fault.blamed.finding == "deviation"):
+        return False
+    is_alike = step.group == fault.group and metric_of(step.blamed.series) == metric_of(fault.blamed.series)
+    return is_alike and step.onset >= fault.onset and step.blamed.miss * fault.blamed.miss < 0
 
 
 def _count(step: Step) -> int:

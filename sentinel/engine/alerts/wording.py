@@ -71,7 +71,7 @@ def clock(time: float, zone: ZoneInfo) -> str:
 
 def _state(blamed: Blamed, is_worst_of_many: bool) -> str:
     if blamed.seconds_left is not None:
-        return f"running out in {duration(blamed.seconds_left)}"
+        return "close to running out" if blamed.figure == "worst" else f"running out in {duration(blamed.seconds_left)}"
     if blamed.is_in_band:
         return f"staying {'above' if blamed.miss > 0 else 'below'} its forecast"
     if state := {"frozen": "stuck", "absent": "missing", "drift": "drifting"}.get(blamed.finding):

@@ -43,7 +43,9 @@ const VIEWS = {
 
   async alerts(_, ui) {
     const filter = { paged: { paged: true }, unpaged: { paged: false }, open: { active: true } }[ui.show];
-    return alertsView(await get("api/alerts", filter), ui, "The open ones, and the last 1,000 that closed");
+    const until = Date.parse(ui.until) / 1000 || null;
+    const detail = until ? `The last 1,000 that began by ${moment(until)}` : "The open ones, and the last 1,000 that closed";
+    return alertsView(await get("api/alerts", { ...filter, until }), ui, detail);
   },
 
   async alert(id, ui) {

@@ -3,7 +3,7 @@ import { h, patch } from "./dom.js";
 import { zoneName } from "./format.js";
 import { heading } from "./parts.js";
 
-const IN_THE_ADDRESS = ["search", "ahead", "show"]; // the fields of a `ui` that a link should bring back
+const IN_THE_ADDRESS = ["search", "ahead", "show", "until"]; // the fields of a `ui` that a link should bring back
 const visits = new Map(); // for each step of the browser's history, its `ui` and how far it was scrolled
 
 /** `#/entity/a%2Fb?search=cpu` is the view `entity` with the subject `a/b`. */

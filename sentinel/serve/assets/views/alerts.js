@@ -117,8 +117,10 @@ const passes = (alert, show) => ({ paged: hasPaged(alert), unpaged: !hasPaged(al
 export function alertsView(alerts, ui, detail) {
   const text = (alert) => [alert.entity, alert.summary, alert.cause ?? alert.likely_cause, ...Object.values(alert.labels)].join(" ");
   const found = grouped(alerts.filter((alert) => holds(text(alert), ui.search))).filter((alert) => passes(alert, ui.show));
-  const list = found.length ? alertTable(found, ui) : nothing(alerts.length || ui.show ? "No alert matches." : "There has been no alert.");
-  const tools = h(".tools", choice(ui, "show", "Which alerts", FILTERS), searchBox(ui, "Search alerts"));
+  const list = found.length ? alertTable(found, ui) : nothing(alerts.length || ui.show || ui.until ? "No alert matches." : "There has been no alert.");
+  const oninput = (event) => ui.set({ until: event.target.value });
+  const until = !ui.isPast && h("label", "Up to ", h("input", { type: "datetime-local", value: ui.until, oninput }));
+  const tools = h(".tools", until, choice(ui, "show", "Which alerts", FILTERS), searchBox(ui, "Search alerts"));
   return { title: "Alerts", body: [heading("Alerts", detail), section("Newest first", tools, list)] };
 }
 
