@@ -12,7 +12,7 @@ from benchmarks.stopwatch import seconds
 from benchmarks.subjects import RiverScript, Sentinel
 from benchmarks.workload import WIDTH
 
-_BETWEEN_CHECKPOINTS = 15_000_000  # points, roughly
+_BETWEEN_CHECKPOINTS = 35_000_000  # points, roughly
 _MEMORY = at_most(4096)
 
 

@@ -22,7 +22,7 @@ LINEAR = (
     "predictability",
     "joint_miss_recent",
 )
-SEED = 4  # of the shipped weights; figures move by about 0.01 with it
+SEED = 5  # of the shipped weights; figures move by about 0.01 with it
 BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
 _NETWORKS = 3  # from different starts. They are averaged, which makes the seed matter less
 _MISS_COST = 3.0  # beside a false alert's

@@ -34,7 +34,7 @@ class Parameters:
     broken_relation: float = 4  # times what it leaves once in a hundred checks; chance stays under two
     mode_deviations: float = 5  # a state this far beyond the usual distance from its centre founds a mode
     mode_separation: float = 2.5  # halves of one cloud lie under 2.1 deviations from their border, so they merge
-    mode_share: float = 0.05  # of the time, from which a mode is normal
+    mode_share: float = 0.05  # of the time, from which a mode is normal; and of a group, for a kind of machine
     stuck_factor: float = 4  # frozen or absent for this many times the longest so far, and an hour
 
     # Verdict
@@ -58,8 +58,6 @@ class Parameters:
 
     # Peers
     peer_ratio: float = 1.4  # an outlier is this many times the nearest of its peers; hardware differs by less
-    peer_share: float = 0.1  # of a group may be outliers together; more are another kind of machine
-    peer_seconds: float = 20 * MINUTE  # a cold start, or one host's turn in a rolling deploy, is over by then
 
     # Episodes
     release: float = 0.8  # an open alert goes on above this score, so that it does not flap

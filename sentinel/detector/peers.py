@@ -63,7 +63,7 @@ def compare(levels: Rows, ends: Rows, scratch: Rows, found: Rows, p: Record) -> 
             usual = robust.quantile(scratch[end - start :], size, 0.5, 0.0)
             run, values, before = levels[start:end], scratch[:size], count
             # More than a few that are alike are another kind of machine, unless they fail far more.
-            few = size * p.peer_share * (1 if run[0].harm else 0.5)
+            few = size * p.mode_share * (2 if run[0].harm else 1)
             count += _find_outliers(run, values, usual, max(int(few), 1), p.peer_ratio, found[count:], p)
             if count == before and run[0].harm >= harm.LATENCY and size >= 2 * (FEWEST - 1):
                 count += _find_outliers(run, values, usual, size // 3, _GROSS_RATIO, found[count:], p)

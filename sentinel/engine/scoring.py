@@ -32,6 +32,7 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
             series, model, state.hourly_histories[slot], now, state.scratch, p
         )
         entity.judged_series += int(series.judged) - int(was_judged)
+        series.counted |= series.judged and not was_judged  # learning is no excuse that ends
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
         if at < len(coming):

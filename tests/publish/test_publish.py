@@ -25,6 +25,7 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.tables.history import FileHistory
+from sentinel.ingest.tables.options import ReadOptions
 from sentinel.ingest.tables.source import refuse
 from sentinel.publish.payload import messages, topic_of
 from sentinel.replay.run import Job, replay
@@ -87,7 +88,7 @@ def test_floats_survive_bit_for_bit(values, time):
 def test_no_column_is_taken_for_the_time_on_its_way(tmp_path):
     names = ["time", "Time", "timestamp", "Timestamp", "@timestamp", "ts", "datetime", "last_seen", "host", "value"]
     file = write_table(tmp_path / "web.csv", ["when", *names], [["2026-01-05", *range(len(names))]])
-    (indexed,) = FileHistory(file, "web").batches(ZoneInfo("UTC"), START)
+    (indexed,) = FileHistory(file, "web", ReadOptions(series_columns=tuple(names))).batches(ZoneInfo("UTC"), START)
     assert decoded(indexed.batch) == indexed.batch
     assert len(indexed.batch.shapes[0].names) == len(names)
 

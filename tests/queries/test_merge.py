@@ -86,6 +86,6 @@ def test_maintenance_counts_the_matches_of_all_partitions(states):
 def test_every_query_has_a_merge_rule_and_a_view_that_can_be_sent():
     """Or a worker could not answer for the whole cluster."""
     unmerged = {name for name, query in Query.by_name.items() if query.merge is Query.merge}
-    assert unmerged <= {"PollAlerts"}
+    assert unmerged <= {"PollAlerts", "PollLevels"}  # the coordinator's own
     for name in Query.by_name.keys() - {"Lookup"}:
         msgspec.msgpack.Decoder(view_type(name))

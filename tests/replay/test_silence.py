@@ -59,9 +59,9 @@ def test_empty_rows_are_no_samples_and_a_wild_date_is_no_return(tmp_path):
 
 def test_many_at_once_are_one_incident_and_a_straggler_pages_for_itself(fleet):
     lines = silences(fleet({f"web{n}": HOUR_OFF for n in range(11)} | {"slow": range(300, 400), "up": ()}))
-    assert [line.split()[1:4] for line in lines if line.startswith("critical")] == [
-        ["fleet", "on", "(fleet)"],
-        ["silence", "on", "slow"],
+    assert [line.partition(",")[0] for line in lines if line.startswith("critical")] == [
+        "critical incident closed",
+        "critical silence on slow closed",
     ]
     assert "silence on 12 entities at once" in lines[0]
 
@@ -106,7 +106,7 @@ def test_paging_marks_the_rows_of_an_entity_whose_alert_pages(fleet, tmp_path, c
     broken = {f"web{n}": range(3000, 3060) for n in range(count)}
     printed = replay(fleet(dict.fromkeys([*broken, "well"], ()), broken, 3300), "--scores", tmp_path / "out").stdout
     [page] = [line for line in printed.splitlines() if line.startswith("critical")]
-    assert page.split()[1] == ("anomaly" if count == 1 else "fleet")
+    assert page.split()[1] == ("anomaly" if count == 1 else "incident")
     rows = scores_in(tmp_path / "out/fleet.csv")
     assert {row["paging"] for row in rows if row["entity"] == "well" or row["firing"] == "0"} == {"0"}
     for host in broken:

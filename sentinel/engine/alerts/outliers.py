@@ -25,6 +25,7 @@ def report(
     """`alerts.outlying` holds since when each series has been far, and when it last was."""
     time, before, lasting = compared.time, alerts.outlying, defaultdict(list)
     alerts.outlying = {}
+    least = 2 * float(p["outside_seconds"])  # a cold start, or one host's turn in a rolling deploy, is over by then
     for outlier in compared.outliers:
         entity, name = outlier.entity, outlier.seen.series
         slot, known = registry.find(entity, name), before.get(entity, {}).get(name)
@@ -33,12 +34,12 @@ def report(
         record = registry.entities[registry.entity_rows[entity]]
         born = float(record["born"] + record["clock_lag"])
         # A newcomer's series take some samples to show a level.
-        since = known[0] if known else born if time - born <= p["peer_seconds"] + PERIOD else time
+        since = known[0] if known else born if time - born <= least + PERIOD else time
         since = time if is_paused(entity, time) else since
         alerts.outlying.setdefault(entity, {})[name] = since, time
         # One that has only just moved away may be the first of a rolling deploy, and its own past warns of it.
         is_pressing = since == born or registry.series["harm"][slot] >= harm.LATENCY
-        patience = max(p["peer_seconds"] * (1 if is_pressing else 3), registry.series["min_duration"][slot])
+        patience = max(least * (1 if is_pressing else 3), registry.series["min_duration"][slot])
         if known and time - since >= patience:
             seen = replace(outlier.seen, is_rate=registry.is_rate(slot), unit=registry.unit_of(slot), figure="first")
             seen = replace(seen, onset=since - float(record["clock_lag"]))

@@ -205,7 +205,9 @@ def _typed_reader(document: dict[str, Any], picked: tuple[str | None, ...]) -> C
             flat = f"{path}.{path_step(key)}" if path else path_step(key) if type(value) is dict else key
             kind: Any = model_of(value, flat, f"{place}{name}.") if type(value) is dict else _SCALAR
             if type(value) is list:
-                kind = list[_SCALAR] if "header" in flat.lower() else msgspec.Raw  # a later line may have more headers
+                kind = (
+                    list[_SCALAR] if "header" in flat.lower() else list[msgspec.Raw]
+                )  # a later line may have more headers
             elif flat in picked:
                 places[flat], kind = place + name, str if flat in (picked[0], picked[3]) else kind
             fields.append((name, kind) if len(places) > before else (name, kind, None))
