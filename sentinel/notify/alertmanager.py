@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import FLEET, Alert, Route, Severity
 from sentinel.engine.alerts.pages import labels_for, routes_of
+from sentinel.engine.alerts.timeline import strands
 from sentinel.notify.endpoint import Endpoint
 from sentinel.notify.outbox import Change, Notification
 from sentinel.notify.sender import Sender, link, title
@@ -45,15 +45,15 @@ class Alertmanager(Sender):
         self._post(states + [state for alert in alerts for state in self._stand_in(alert)])
 
     def _stand_in(self, alert: Alert, change: Change | None = None) -> list[_State]:
-        """A silence on a first mover must not cover the incident that its page grows into, which then pages anew."""
-        if not alert.grew_into or alert.severity != "critical":
+        """A silence on a page must not cover the further trouble that it takes in, which then pages anew."""
+        if alert.severity != "critical" or not (alert.grew_into or strands(alert) > 1):
             return []
-        is_silenced = change in ("opened", "updated") and self._may_have(alert.id, active="false")
-        if not (is_silenced or self._may_have(alert.grew_into)):
+        name, (first, *other_teams) = f"{alert.id}-grown", routes_of(alert)
+        is_news = change in ("opened", "updated") if alert.grew_into else change == "updated" and not other_teams
+        if not ((is_news and self._may_have(alert.id, active="false")) or self._may_have(name)):
             return []
-        origin = routes_of(alert)[0]
-        route = Route(FLEET, "fleet", origin.labels if origin.shared is None else origin.shared)
-        return _states(replace(alert, id=alert.grew_into), "critical", [route], change != "resolved")
+        route = Route(FLEET, "fleet", (first.shared or {}) if alert.grew_into else alert.labels)
+        return _states(alert, "critical", [route], change != "resolved", name)
 
     def _may_have(self, alert_id: str, **query: str) -> bool:
         """Whether it holds such a page. If it will not say, two pages are better than none."""
@@ -87,8 +87,8 @@ class Alertmanager(Sender):
         }
 
 
-def _states(alert: Alert, severity: Severity, routes: Sequence[Route], firing: bool) -> list[_State]:
-    own = {"severity": severity, "alert_id": alert.id}
+def _states(alert: Alert, severity: Severity, routes: Sequence[Route], firing: bool, name: str = "") -> list[_State]:
+    own = {"severity": severity, "alert_id": name or alert.id}
     return [
         (alert, {"alertname": f"Sentinel{route.kind.title()}", **labels_for(route), **own}, firing) for route in routes
     ]

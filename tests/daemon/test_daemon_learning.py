@@ -67,7 +67,7 @@ def test_models_and_visitors_learn_each_message_once_through_kills(tmp_path, mos
         [alert] = wait_for(lambda: [a for a in daemon.alerts() if (a["kind"], a["severity"]) == ("model", "critical")])
         for path in ("models", "visitors"):
             assert ask(daemon, path) == unbroken.client.get(f"/api/{path}").json
-        assert alert["summary"].startswith("model load: cpu is")
+        assert alert["summary"].startswith("model load: cpu was")
         assert daemon.get("/api/block-list") == f"{SCANNER}\n"
         assert daemon.metric("sentinel_visitors_flagged", site="shop") == 1
         assert "requests_per_minute" in daemon.get("/api/entity?entity=shop")

@@ -264,3 +264,11 @@ def test_a_leap_back_from_the_fault_is_no_step_of_the_story():
         engine.apply(ModelAlert(host, NOW + at, "odd", blame=(rise if at < 4 else rebound,)))
     [incident] = engine.alerts.incidents.values()
     assert [step.blamed for step in incident.alert.timeline] == [rise]
+
+
+def test_receivers_hear_when_the_same_trouble_strikes_another_group_later():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(CACHE, "latency", 900)
+    assert fleet.run(17) == [INCIDENT]
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(12) == [("updated", FLEET, "fleet")]

@@ -91,11 +91,12 @@ def test_each_team_is_paged_once_and_the_first_page_is_not_resolved_as_it_grows(
         assert (hook.accepted[0]["labels"]["team"], hook.accepted[0]["runbook"]) == ("db", "https://wiki.example/db")
 
 
-@pytest.mark.parametrize("is_silenced_before", [True, False])
-def test_a_silence_on_the_first_mover_does_not_cover_what_it_grows_into(tmp_path, monkeypatch, is_silenced_before):
+@pytest.mark.parametrize(("databases", "is_silenced_before"), [(1, True), (1, False), (5, True)])
+def test_a_silence_on_a_page_does_not_cover_what_it_grows_into(tmp_path, monkeypatch, databases, is_silenced_before):
+    first = [f"db{number}" for number in range(databases)]
     monkeypatch.setattr(delivery_worker, "_POLL", 0.01)
     with Alertmanager(tmp_path) as manager, closing(Notifier()) as notifier:
-        rule = '[[detection.rule]]\nentity = "db1"\nlabels = { role = "db" }\n'
+        rule = '[[detection.rule]]\nentity = "db*"\nlabels = { role = "db" }\n'
         destination = f'[[notify.alertmanager]]\nurl = "{manager.url}"\nresend_seconds = 1'
         (tmp_path / "sentinel.toml").write_text(rule + destination)
         pipeline = Pipeline(settings := load_settings(tmp_path / "sentinel.toml"))
@@ -111,20 +112,20 @@ def test_a_silence_on_the_first_mover_does_not_cover_what_it_grows_into(tmp_path
         def pages():
             return [one for one in manager.alerts() if one["labels"]["severity"] == "critical"]
 
-        fail(pipeline, ["db1"], NOW)
+        fail(pipeline, first, NOW)
         wait_for(pages)
         if is_silenced_before:
             silence()
-        fail(pipeline, WEB, NOW + 600)
-        wait_for(lambda: "web hosts" in pages()[0]["annotations"]["summary"])
+        fail(pipeline, WEB, NOW + 1000)
+        wait_for(lambda: pages()[0]["annotations"]["summary"].endswith("first"))
         assert len(pages()) == 1 + is_silenced_before
         silence()
         sent = max(one["updatedAt"] for one in pages())
         wait_for(lambda: min(one["updatedAt"] for one in pages()) > sent)  # a reminder
         ringing = [one["labels"]["entity"] for one in pages() if one["status"]["state"] == "active"]
         assert ringing == ["(fleet)"] * is_silenced_before
-        for host in ("db1", *WEB):
-            pipeline.submit(ModelAlert(host, NOW + 900))
+        for host in (*first, *WEB):
+            pipeline.submit(ModelAlert(host, NOW + 1200))
         wait_for(lambda: not manager.alerts())
 
 

@@ -39,3 +39,16 @@ def test_it_is_one_page(tmp_path, silent, title):
     assert " closed, " in page and ", paged at 2026-01-08 03:3" in page
     assert f"Z: {title}. 9 alerts in all." in page
     assert sum(" closed, 2026-01-08 03:" in line for line in lines) == 10
+
+
+def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovered(tmp_path):
+    random, rows = np.random.default_rng(0), []
+    for row in range(ROWS):
+        for host in range(8):
+            fails = ONSET <= row < (ONSET + 4 if host < 4 else ROWS) or (host == 0 and row >= ONSET + 16)
+            if host != 1 or row < ONSET + 16:
+                rows.append([START + 300 * row, f"web{host}", random.normal(100, 1) * (1 + 9 * fails)])
+    table = write_table(tmp_path / "fleet.csv", ["time", "host", "latency_ms"], rows)
+    lines = CliRunner().invoke(build_app(), ["replay", str(table)]).stdout.splitlines()
+    pages = {line.split()[3] for line in lines if line.startswith("critical") and line.split()[2] == "on"}
+    assert pages == {"web0", "web1"}

@@ -18,6 +18,7 @@ MOST_STEPS = 50  # and as many again that ask for a page
 MOST_ROUTES = 100
 _MANY = 3  # entities with the same trouble are no chance
 _HEAD_START = MINUTE - 1  # less may be no more than the order in which hosts report
+_TOGETHER = 5 * MINUTE
 _IN_SUMMARY = 5
 
 
@@ -133,8 +134,15 @@ def routes(paged: tuple[Route, ...], account: Account, directory: Directory) -> 
 
 
 def strands(incident: Alert) -> int:
-    """How many different troubles it tells of, counting one for each group."""
-    return len(set({step.group: _trouble(step) for step in reversed(incident.timeline)}.values()))
+    """How many different troubles it tells of, counting one for each group. One that spreads much later is another."""
+    firsts = {step.group: step for step in reversed(incident.timeline)}.values()
+    began = {_trouble(step): step.onset for step in reversed(incident.timeline)}
+
+    def strand(step: Step) -> tuple[str, float]:
+        delay = step.onset - began[_trouble(step)] if step.count >= _MANY else 0
+        return _trouble(step), delay // _TOGETHER
+
+    return len(set(map(strand, firsts)))
 
 
 def _title(main: Step, others: int, first: Step | None, then: Step | None, directory: Directory) -> str:

@@ -317,3 +317,15 @@ def test_one_group_of_a_large_fleet_is_an_incident_that_takes_in_no_bystander():
         "A taught model alerts on 20 of 20 web hosts",
         "A taught model alerts on cache7",
     ]
+
+
+@pytest.mark.parametrize("again", [1, 12])
+def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovered(again):
+    cluster = Cluster(20)
+    cluster.report(cluster.hosts)
+    cluster.run(12)
+    cluster.report(cluster.hosts[:12], "")
+    cluster.now += 3600
+    cluster.report(cluster.hosts[:again])
+    cluster.run(12)
+    assert ([change for change, _ in cluster.pages()], len(cluster.firing())) == (["opened"] * 2, 2)
