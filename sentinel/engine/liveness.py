@@ -65,6 +65,13 @@ def is_extra(entities: Rows) -> NDArray[np.bool_]:
     return extra
 
 
+def is_scaled_in(entities: Rows) -> NDArray[np.bool_]:
+    """An extra host that the others have gone on without."""
+    times = entities["time"] + entities["clock_lag"]
+    is_gone: NDArray[np.bool_] = times.max(initial=0) - times > _patience(entities) + LONGEST_FLUSH
+    return is_gone & is_extra(entities)
+
+
 def has_ended(entities: Rows) -> NDArray[np.bool_]:
     ended: NDArray[np.bool_] = _has_left(entities) & (entities["failed_until"] == 0)
     return ended

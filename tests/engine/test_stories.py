@@ -272,3 +272,14 @@ def test_receivers_hear_when_the_same_trouble_strikes_another_group_later():
     assert fleet.run(17) == [INCIDENT]
     fleet.fail(WEB, "latency", 900)
     assert fleet.run(12) == [("updated", FLEET, "fleet")]
+
+
+def test_hosts_that_were_scaled_in_do_not_count_towards_their_group():
+    fleet, extras = LiveFleet(WEB), [f"web{n}" for n in range(100, 105)]
+    fleet.hosts = WEB + extras
+    fleet.run(60)
+    fleet.silent.update(extras[1:])
+    assert fleet.run(40) == []
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(8) == [INCIDENT]
+    assert "on 20 of 21 web hosts" in fleet.pages()[0].title

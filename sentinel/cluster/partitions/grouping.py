@@ -62,6 +62,7 @@ class PartitionGrouping(Grouping):
             opened = replace(whole, severity="warning", end=None, event=None, paged_at=None, grew_from=None)
             store.incidents[whole.id] = Incident(opened, set(), update.latest_start)
             store.record_opening(opened)
+            store.directory.recount()
         incident = store.incidents[whole.id]
         incident.latest_start, incident.is_idle = max(incident.latest_start, update.latest_start), update.is_idle
         pages = whole.severity == "critical"

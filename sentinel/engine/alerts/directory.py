@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from itertools import compress
 from zoneinfo import ZoneInfo
 
+from sentinel.engine import liveness
 from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.registry.registry import Registry
 
@@ -24,6 +26,9 @@ class Directory:
 
     def group_sizes(self) -> Counter[str]:
         return Counter()
+
+    def recount(self) -> None:
+        """For a new incident, since hosts come and go without a change of the registry."""
 
     def runbook_for(self, alert: Alert) -> str | None:
         return None
@@ -50,8 +55,13 @@ class RegistryDirectory(Directory):
         """A large fleet is not counted again for every change."""
         if self._registry.version - self._counted_at > len(self._registry.entity_rows) // 1000:
             self._counted_at = self._registry.version
-            self._sizes = Counter(kin.name for kin in self._registry.kins())
+            kins = self._registry.kins()
+            is_present = ~liveness.is_scaled_in(self._registry.entities[: len(kins)])
+            self._sizes = Counter(kin.name for kin in compress(kins, is_present.tolist()))
         return self._sizes
+
+    def recount(self) -> None:
+        self._counted_at = -math.inf
 
     def runbook_for(self, alert: Alert) -> str | None:
         """That of the worst series to have one. Without a series, that of a rule for all."""

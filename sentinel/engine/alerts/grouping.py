@@ -79,6 +79,7 @@ class Grouping:
         fleet = Alert(
             id=fingerprint(FLEET, kind, start), entity=FLEET, kind="fleet", start=start, historical=historical
         )
+        store.directory.recount()
         incident = Incident(fleet := replace(fleet, group=group), set(), start)
         for alert in alerts:
             _take_note(store, incident, alert)
