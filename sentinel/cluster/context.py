@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
+from sentinel.cluster.keyring import Keyring
 from sentinel.cluster.rabbitmq.errors import ThrottledLog
 from sentinel.cluster.rabbitmq.streams import Streams
 from sentinel.cluster.rabbitmq.topology import Names
@@ -17,10 +18,10 @@ T = TypeVar("T")
 
 
 class WorkerContext:
-    def __init__(self, settings: Settings, declared: DeclaredModels, notifier: Notifier) -> None:
+    def __init__(self, settings: Settings, declared: DeclaredModels, notifier: Notifier, keyring: Keyring) -> None:
         self.settings, self.declared = settings, declared  # replaced by a reload
         self.names, self.streams = Names(settings.cluster), Streams(settings.cluster)
-        self.error_log, self.notifier = ThrottledLog(), notifier
+        self.error_log, self.notifier, self.keyring = ThrottledLog(), notifier, keyring
         self.checkpoint_lock = asyncio.Lock()  # each takes as much memory as its partition
         self._thread = ThreadPoolExecutor(1, "compute")
 

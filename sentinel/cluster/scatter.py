@@ -12,6 +12,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from sentinel.cluster.context import WorkerContext
+from sentinel.cluster.keyring import Keys
 from sentinel.cluster.partitions.partition import Partition
 from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.rabbitmq.rpc import RpcChannel, RpcReply, RpcRequest
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 _TIMEOUT = 6.0  # seconds for all partitions to answer; longer than one waits for a command
 _ASK_AGAIN = 0.5
 _SHOWN = 10  # partitions, in an error
+_KEYS = "keys"  # in place of a query, so that no HTTP request can ask for them
+_ASKS_FOR_KEYS = 3  # while all computing waits
 
 
 class ScatterGather:
@@ -38,6 +41,7 @@ class ScatterGather:
     ) -> None:
         """`problem` says why this worker is not ready."""
         self._inlets, self._partitions, self._dispatcher, self._problem = inlets, partitions, dispatcher, problem
+        self._keyring = context.keyring
         self.rpc = RpcChannel(context, self._answer_here)
 
     def ask(self, query: Query[Any, V]) -> V:
@@ -59,6 +63,15 @@ class ScatterGather:
                 raise QueryError(answer.body.decode(), answer.status)
         if not found:
             raise QueryError(answer.body.decode())
+
+    def keys_of_others(self) -> Iterator[Keys]:
+        request = RpcRequest(_KEYS, b"", writes=False)
+        with self.rpc.asking(request) as answers:
+            for _ in range(_ASKS_FOR_KEYS):
+                self.rpc.send(request)
+                with suppress(queue.Empty):
+                    while True:
+                        yield msgspec.msgpack.decode(answers.get(timeout=_ASK_AGAIN).body, type=Keys)
 
     def _answers(self, request: RpcRequest, timeout: float) -> Iterator[RpcReply]:
         """A list without one of the partitions would be wrong, so that is an error."""
@@ -92,6 +105,9 @@ class ScatterGather:
             yield held, self._dispatcher
 
     def _answer_here(self, request: RpcRequest) -> Iterator[RpcReply]:
+        if request.query == _KEYS:
+            yield RpcReply([], HTTPStatus.OK, msgspec.msgpack.encode(self._keyring.keys()))
+            return
         query = msgspec.msgpack.decode(request.body, type=Query.by_name[request.query])
         for covers, source in self._here(request):
             yield RpcReply(covers, *_answer(query, source))

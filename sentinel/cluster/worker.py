@@ -42,7 +42,7 @@ class Worker(Service):
     def __init__(self, settings: Settings) -> None:
         declared, self._partitioner = declare(settings.model), Partitioner(settings)
         super().__init__(settings, dispatcher := self._partitioner.dispatcher)
-        self._context = context = WorkerContext(settings, declared, self._notifier)
+        self._context = context = WorkerContext(settings, declared, self._notifier, self._partitioner.keyring)
         Engine(settings.detection).warm_up()
         LiveModels(declared.specs()).warm_up()
         self._inlets = [Inlet(number, context, self._partitioner) for number in range(settings.cluster.inlets)]
@@ -50,6 +50,7 @@ class Worker(Service):
         self._scatter = ScatterGather(
             context, self._inlets, self._partitions, dispatcher, lambda: self.health().problem
         )
+        context.keyring.ask_others = self._scatter.keys_of_others
         self._pushes = PushRouter(context, dispatcher)
         self._undeclared: str | None = "not yet connected to RabbitMQ"
         self._computed_at = time.monotonic()

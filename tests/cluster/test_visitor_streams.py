@@ -13,6 +13,7 @@ from sentinel.cluster.rabbitmq import amqp, topology
 from sentinel.cluster.rabbitmq.streams import Streams
 from sentinel.config import load_settings
 from sentinel.ingest.mqtt.message import Message
+from tests.support import traffic
 from tests.support import workers as support
 from tests.support.programs import following, wait_for
 from tests.support.rabbitmq import PUBLISHER, PUBLISHER_PASSWORD, RabbitMq
@@ -48,11 +49,11 @@ def requests(number):
     return [Message(f"visitors/{site}", line.encode()) for site in SITES]
 
 
-def on_disk(broker, name):
+def on_disk(broker, name, text=NETWORK):
     found = []
     for file in (file for node in broker.nodes for file in node.folder.glob(f"data/*/stream/*{name}*/*")):
         with suppress(FileNotFoundError):
-            found += [file.parent.name] * (NETWORK.encode() in file.read_bytes())
+            found += [file.parent.name] * (text.encode() in file.read_bytes())
     return found
 
 
@@ -78,6 +79,19 @@ def test_requests_wait_for_a_worker_and_are_then_taken_off_the_disk(broker, tmp_
         workers.settle()
         assert counted(worker) == dict.fromkeys(SITES, 1)
         wait_for(lambda: not on_disk(broker, "sentinel-erased"), timeout=120)
+
+
+def test_evidence_crosses_between_workers_and_no_partition_log_shows_it(broker, tmp_path):
+    with Workers(tmp_path, broker, name="sentinel-sealed", inlets=1) as workers, Sender(broker.nodes) as sender:
+        worker, _ = workers.add(), workers.add()
+        workers.settle()
+        log = traffic.log_of(traffic.scanner(f"{NETWORK}9", time.time() - 200, 300))
+        sender.send([Message(f"visitors/{site}", log) for site in SITES])
+        wait_for(lambda: counted(worker) == dict.fromkeys(SITES, 300))
+        for site in SITES:
+            assert worker.api(f"visitor?site={site}&visitor={NETWORK}9")["evidence"]["agents"][0][0] == traffic.BROWSER
+        assert on_disk(broker, "sentinel-sealed?partition")
+        assert not any(on_disk(broker, "sentinel-sealed?partition", text) for text in ("/admin", "Firefox"))
 
 
 def test_a_followed_log_waits_for_a_cluster_and_is_confirmed(broker, tmp_path):

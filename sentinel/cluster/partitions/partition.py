@@ -133,7 +133,8 @@ class Partition:
             # Past this, every receipt and command that an earlier owner wrote has been applied.
             await self.append([], claim)
             while True:
-                tickets = await context.compute(replica.read, await subscription.take(), self._rejections, news_from)
+                chunks = await subscription.take()
+                tickets = await context.compute(replica.read, chunks, context.keyring, self._rejections, news_from)
                 for ticket in self._awaited.keys() & tickets:
                     self._awaited[ticket].set()
                 if claim in tickets:

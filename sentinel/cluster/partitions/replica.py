@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import cast
 
+from sentinel.cluster.keyring import Keyring
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.cluster.partitions.log_reader import LogReader
 from sentinel.cluster.partitions.reconcile import COORDINATOR
@@ -14,6 +15,7 @@ from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
 from sentinel.cluster.routing import records
+from sentinel.common.requests import Requests
 from sentinel.common.samples import Samples
 from sentinel.config import Settings
 from sentinel.ingest.decode.rejections import Rejections
@@ -85,7 +87,7 @@ class Replica(LockedState):
         """For an entry on its way into the log that may as well be applied twice."""
         self._change(entry)
 
-    def read(self, chunks: list[Chunk], rejections: Rejections, news_from: float) -> list[int]:
+    def read(self, chunks: list[Chunk], keyring: Keyring, rejections: Rejections, news_from: float) -> list[int]:
         """Returns the tickets of its control records. Events before `news_from` were logged by another owner."""
         reader, tickets, started = self.reader, [], time.thread_time()
         with self._reporting_limits(rejections):
@@ -102,7 +104,7 @@ class Replica(LockedState):
                 entries: list[Entry | IncidentUpdate] = []
                 for record in map(records.decode, chunk.messages()):
                     if isinstance(record, records.DataRecord):
-                        entries += reader.admit(record)
+                        entries += (keyring.unseal(e) if isinstance(e, Requests) else e for e in reader.admit(record))
                     elif isinstance(record, Samples):
                         entries.append(record)
                     else:

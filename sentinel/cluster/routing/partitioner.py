@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from sentinel.cluster.keyring import Keyring
 from sentinel.cluster.rabbitmq.envelopes import Envelopes
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.spans import Span
@@ -33,7 +34,7 @@ def partition_of(entity: str, partitions: int) -> int:
 
 class Partitioner:
     def __init__(self, settings: Settings) -> None:
-        self.dispatcher = Dispatcher(settings)
+        self.dispatcher, self.keyring = Dispatcher(settings), Keyring()
         self.stamps: list[Stamp] = []  # of what was routed last
         self._envelopes, self._partitions = Envelopes(settings), settings.cluster.partitions
 
@@ -64,7 +65,7 @@ class Partitioner:
         shares: dict[int, list[Decoded]] = defaultdict(list)
         for entry in self._decode(span):
             if isinstance(entry, Requests):
-                shares[partition_of(entry.site, self._partitions)].append(entry)
+                shares[partition_of(entry.site, self._partitions)].append(self.keyring.seal(entry))
             elif isinstance(entry, Annotate):
                 for partition in range(self._partitions):
                     shares[partition].append(entry)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from sentinel.cluster.keyring import Keyring
 from sentinel.cluster.partitions.incident_views import PollAlerts
 from sentinel.cluster.partitions.reconcile import COORDINATOR, reconcile
 from sentinel.cluster.partitions.replica import Replica
@@ -40,9 +41,8 @@ class Cluster:
 
     def write(self, number, entries):
         replica, message = self.replicas[number], records.encode(records.ControlRecord.of(0, entries))
-        replica.read(
-            [Chunk(replica.reader.position.offset, 1, self.now, len(message).to_bytes(4) + message)], Rejections(), 0
-        )
+        chunk = Chunk(replica.reader.position.offset, 1, self.now, len(message).to_bytes(4) + message)
+        replica.read([chunk], Keyring(), Rejections(), 0)
         assert not replica.reader.lost
 
     def everywhere(self, *entries):

@@ -7,6 +7,8 @@ from functools import partial
 import pytest
 from rstream import AMQPMessage
 
+from sentinel.cluster import keyring as keyring_module
+from sentinel.cluster.keyring import Keyring
 from sentinel.cluster.partitions.replica import Replica
 from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
@@ -21,6 +23,8 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.queries.entities import GetEntity
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.supervised.spec import declare
+from sentinel.visitors.details import evidence_of
+from tests.support import traffic
 from tests.support.stream import START, WARM, learned, minutes, points
 
 NOW = START + 10 * 86400.0
@@ -41,9 +45,9 @@ def settings_of(inlets=1, partitions=1):
     return Settings(cluster=ClusterSettings(inlets=inlets, partitions=partitions))
 
 
-def read(chunks, replica=None, inlets=1, number=0):
+def read(chunks, replica=None, inlets=1, number=0, keyring=None):
     replica = replica or Replica.empty(number, settings_of(inlets), declare(()))
-    replica.read(chunks, Rejections(), news_from=0)
+    replica.read(chunks, keyring or Keyring(), Rejections(), news_from=0)
     return replica
 
 
@@ -174,6 +178,28 @@ def test_a_partition_has_come_no_further_than_the_visitors_streams():
         inlet.write(NOW + second, [HEARTBEAT])
         log.write(NOW + second, partitioner.route(0, 1, cutter.cut(inlet[-1:]), said)[0])
         assert read(log, replica).reader.complete_until == known
+
+
+def test_paths_and_agents_can_be_read_from_the_log_only_while_a_worker_has_their_key(monkeypatch):
+    hits = traffic.people(30) + traffic.scanner("192.0.2.9", traffic.START + 8000, 30)
+    inlet, log, partitioner = Log(), Log(), Partitioner(settings_of())
+    inlet.write(NOW, [envelope(Message("visitors/shop", traffic.log_of(hits)))])
+    inlet.write(NOW + 1, [HEARTBEAT])
+    log.write(NOW, partitioner.route(0, 1, SpanCutter(Position()).cut(inlet))[0])
+    assert not any(text in log[0].data for text in (b"/products", b"/admin", b"Firefox"))
+
+    def evidence():
+        keyring = Keyring()
+        keyring.ask_others = lambda: [{}, partitioner.keyring.keys()]
+        with read(log, keyring=keyring).visitors() as tracker:
+            return evidence_of(tracker, "shop", "192.0.2.9")
+
+    fresh = evidence()
+    assert fresh.paths[0][0].startswith("/admin") and fresh.agents == [(traffic.BROWSER, fresh.requests)]
+    monkeypatch.setattr(keyring_module, "_KEPT", 0)
+    late = evidence()
+    assert (late.paths, late.agents, late.statuses, late.timeline) == ([], [], fresh.statuses, fresh.timeline)
+    assert partitioner.keyring.keys() == {}
 
 
 def test_a_checkpoint_is_due_long_before_retention_reaches_it():
