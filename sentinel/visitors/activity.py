@@ -25,12 +25,12 @@ WINDOWS = len(Window)
 VISIT_GAP = 30 * MINUTE  # the pause that ends a visit, as web analytics count it
 _LENGTHS = (MINUTE, DAY, WEEK)
 
-_ASSETS_A_PAGE = 500  # a large gallery
+_ASSETS_A_PAGE = 1000  # a catalogue, scrolled to its end
 _ASSETS_WITHOUT_PAGE = 100  # the page may have come from a cache, or be logged later
 _LOADING_SECONDS = 10  # for which an asset without a referrer is taken for the page's
 _POLLS_A_MINUTE, _HEARTBEATS_A_MINUTE = 15, 4  # reads, and writes, that an open tab may make
 _RECENT_PATHS = 8
-_PARTIAL_CONTENT, _NOT_MODIFIED = 206, 304
+_PARTIAL_CONTENT = 206
 
 TALLIES = np.dtype([("each", TALLY, WINDOWS)])
 ACTIVITY = np.dtype(
@@ -119,8 +119,8 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
         activity.page_assets, activity.last_asset = activity.page_assets + 1, as_read
         if request.marks & Mark.ICON.value:
             return Cause.BROWSER.value
-        if is_new and _is_for_page(activity, request, time):  # even if it is missing, which is the page's fault
-            return Cause.PAGE.value
+        if is_new and _is_for_page(activity, tallies[Window.WEEK.value], request, time):
+            return Cause.PAGE.value  # even if it is missing, which is the page's fault
     was_read = was_written = False
     for index in range(_RECENT_PATHS):
         was_read |= activity.paths[index] == as_read
@@ -136,24 +136,25 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
 
 
 @kernel
-def _is_for_page(activity: Record, request: Record, time: float) -> bool:
+def _is_for_page(activity: Record, week: Record, request: Record, time: float) -> bool:
     if request.marks & Mark.REFERRED.value and activity.page_assets <= _ASSETS_WITHOUT_PAGE:
         return True
     if request.marks & Mark.UNREFERRED.value:
-        return bool(request.status < 400 and time - activity.last_page <= _LOADING_SECONDS)
+        loading_at = activity.last_page if week.robots_files else activity.last  # images go on loading as one scrolls
+        if request.status >= 400 or time - loading_at > _LOADING_SECONDS:
+            return False
     return bool(time - activity.last_page <= VISIT_GAP)
 
 
 @kernel
 def _may_be_poll(tallies: Rows, request: Record) -> bool:
-    """Whether a proven browser asks slowly, from a page, and with success."""
-    minute = tallies[Window.MINUTE.value]
+    """Whether a proven browser asks slowly, from a page. A tab goes on reading after its session has expired."""
+    minute, is_write = tallies[Window.MINUTE.value], request.marks & Mark.POST.value != 0
     return bool(
         tallies[Window.WEEK.value].page_assets
         and not request.marks & Mark.UNREFERRED.value
-        and (request.status < 300 or request.status == _NOT_MODIFIED)
         and minute.requests - minute.assets < _POLLS_A_MINUTE
-        and not (request.marks & Mark.POST.value and minute.writes >= _HEARTBEATS_A_MINUTE)
+        and not (is_write and (request.status >= 300 or minute.writes >= _HEARTBEATS_A_MINUTE))
     )
 
 

@@ -90,6 +90,12 @@ def update(panel: Record, ticket: int, values: Rows, is_browser: bool, is_robot:
 
 
 @kernel
+def hurry(panel: Record) -> None:
+    """Make a fit due."""
+    panel.updates = _LONGEST_FIT
+
+
+@kernel
 def is_due(panel: Record) -> bool:
     has_grown = panel.seated - panel.fitted_seats > min(panel.fitted_seats, SEATS) // 32
     return bool(has_grown or panel.updates >= min(64 + 8 * panel.seated, _LONGEST_FIT))
@@ -107,9 +113,12 @@ def fit(panel: Record, norm: Record) -> None:
     people = values[is_browser if norm["of_browsers"] else is_candidate, :HIGHS]
     _fit_behaviour(people.reshape(-1, WINDOWS, PER_WINDOW), norm)
     for feature in HIGHS + np.flatnonzero((~np.isnan(values[:, HIGHS:])).sum(axis=0) >= FEWEST_SEATED):
-        column = values[~np.isnan(values[:, feature]), feature]
+        has_it = ~np.isnan(values[:, feature])
+        column = values[has_it, feature]
         reached = min(NormalDist().inv_cdf(1 - 2 / len(column)), _NUMBER_DEVIATIONS)  # by the second highest
         centre, deviation = _centre_and_deviation(column, _NUMBER_TAIL, reached)
+        if not deviation and _NUMBER_TAIL * len(column) < 2 and is_flagged[has_it][column.argmax()]:
+            deviation = (column.max() - centre) / reached  # among so few, one visitor is the whole tail
         # A twentieth of the number, and half a unit of a count.
         unit = 1e-6 if panel["is_fractional"][(feature - HIGHS) % MAX_NUMBERS] else 0.5 / math.cosh(centre)
         norm["centres"][feature] = centre

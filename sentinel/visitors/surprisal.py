@@ -8,16 +8,17 @@ import math
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
+from sentinel.common.requests import Mark
 from sentinel.visitors.features import COSTS, FEATURES, FEWEST_REQUESTS, HIGHS, PER_WINDOW, Feature
 from sentinel.visitors.panel import GRADES
 
-_PEOPLE_AN_AGENT = 10  # an office keeps its browsers alike
-_MOST_AGENTS = 10
+_PEOPLE_AN_AGENT = 20  # an office keeps its browsers alike
+_MOST_AGENTS, _MOST_PEOPLE = 10, 100
 _LIKE_PEOPLE = 1.5  # the surprisal of habits, below which an address may stand for several people
 
 
 @kernel
-def of_window(norm: Record, values: Rows, window: int, tally: Record, agents: int, terms: Rows) -> float:
+def of_window(norm: Record, values: Rows, window: int, tally: Record, people: int, terms: Rows) -> float:
     """`terms` gets each feature's own surprisal."""
     first, habits, worst = window * PER_WINDOW, 0.0, 0.0
     if math.isnan(values[first]):
@@ -28,7 +29,7 @@ def of_window(norm: Record, values: Rows, window: int, tally: Record, agents: in
         habits += terms[feature]
     log_people = 0.0
     if habits - terms[first + Feature.RETURNS.value] < _LIKE_PEOPLE:
-        log_people = _log_people(norm, first, tally, agents)
+        log_people = _log_people(norm, first, tally, people)
     for feature in range(first, first + COSTS):
         terms[feature] = _of_excess(norm, feature, values[feature] - log_people)
         worst = max(worst, terms[feature])
@@ -45,11 +46,23 @@ def of_numbers(norm: Record, values: Rows, terms: Rows) -> float:
 
 
 @kernel
-def _log_people(norm: Record, first: int, tally: Record, agents: int) -> float:
-    """How many share the address: as many as its reading would keep busy, and its user agents allow."""
-    follows_links = tally.page_assets > 0 and tally.unreferred < 0.9 * tally.own
-    most = min(agents, _MOST_AGENTS) * (_PEOPLE_AN_AGENT if follows_links else 1)
-    reads = max(1.0 + tally.own - tally.own_writes - tally.own_failures, 1.0)
+def most_people(week: Record, agents: int, marks: int) -> int:
+    """How many may share an address: one for each user agent, or as many as have arrived.
+
+    About half of all arrivals have no referrer. A browser that is driven by a script has one always or never.
+    """
+    people = min(agents, _MOST_AGENTS)
+    if week.page_assets > 0 and week.unreferred < 0.9 * week.own:
+        has_referrers = marks & (Mark.REFERRED.value | Mark.UNREFERRED.value) != 0
+        arrivals = 2 * int(week.unreferred) if has_referrers else _MOST_PEOPLE
+        people = max(people, min(arrivals, people * _PEOPLE_AN_AGENT, _MOST_PEOPLE))
+    return people
+
+
+@kernel
+def _log_people(norm: Record, first: int, tally: Record, most: int) -> float:
+    """As many as its reading of pages would keep busy."""
+    reads = max(1.0 + min(tally.own, tally.requests - tally.assets) - tally.own_writes - tally.own_failures, 1.0)
     return max(min(math.log(reads) - float(norm.centres[first]), math.log(max(most, 1))), 0.0)
 
 

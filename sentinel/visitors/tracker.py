@@ -43,7 +43,7 @@ class Tracker:
         self.refused = Counter(dict.fromkeys(REASONS, 0))  # requests, and numbers
         self.dropped = 0  # visitors, at the cap
         self.forgotten = 0  # visitors, for any reason
-        self.erasures_asked = 0  # by the operator, in this run
+        self.erasures_asked = 0  # in this run, of what must not wait for the next usual one
         self.digests = bytearray()  # of the latest messages, by which to know one that a broker delivers again
         self.turn = 0
         self.listened = 0.0
@@ -135,8 +135,13 @@ class Tracker:
 
     def forget_idle(self, now: float) -> None:
         state, patience = self.state, self.settings.forget_after_seconds
-        self._remove(np.flatnonzero((state.statuses["heard"] <= now - patience) & (state.statuses["turn"] > 0)))
-        if not len(self.visitor_table):
+        idle = np.flatnonzero((state.statuses["heard"] <= now - patience) & (state.statuses["turn"] > 0))
+        is_known = state.statuses["is_known"][idle]
+        for row in self.evidence.trails.keys() & idle[is_known].tolist():  # the mark stays, and so does its address
+            del self.evidence.trails[row]
+            self.erasures_asked += 1
+        self._remove(idle[~is_known])
+        if len(self.visitor_table) == is_known.sum():
             self.digests.clear()
         for name, site in sorted(self.site_rows.items()):
             if not self.visitor_rows[site] and state.sites["heard"][site] <= now - _SITE_OUTLASTS:
@@ -210,7 +215,8 @@ class Tracker:
 
     def _drop_idlest(self, count: int) -> None:
         if count > 0:
-            turns = self.state.statuses["turn"]
+            statuses = self.state.statuses
+            turns = statuses["turn"] + (statuses["is_known"].astype(np.int64) << 62)  # the known go last
             used = np.flatnonzero(turns)
             rows = np.sort(used[np.argpartition(turns[used], count - 1)[:count]])
             self.before_dropping(rows)

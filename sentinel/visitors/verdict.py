@@ -13,7 +13,7 @@ from sentinel.visitors.features import FEATURES, HIGHS, PER_WINDOW
 
 FLAG_LASTS = HOUR
 MOST = 0.5  # of a site's traffic
-_BLOCK_SURPRISAL = -math.log(1e-12)  # a score of 3 at the default epsilon; a laxer epsilon must not block more
+_BLOCK_SURPRISAL = -math.log(1e-16)  # a score of 4 at the default epsilon; a laxer epsilon must not block more
 _BLOCK_REQUESTS = 30  # in one visit
 _SHARED_AGENTS = 6
 _PROXY_REQUESTS = 50  # of the site, before most of them mean anything
@@ -29,13 +29,15 @@ def judge(run: Record, state: State, row: int) -> None:
         return
     agents, is_new = count_agents(activity), not status.judged
     highest, told = surprisal.of_numbers(norm, run.values, run.terms) if activity.has_numbers else -1.0, _NUMBERS
-    is_flagged_visit = False
+    week, is_flagged_visit = tallies[Window.WEEK.value], False
+    people = surprisal.most_people(week, agents, status.marks)
     for window in range(WINDOWS):
-        found = surprisal.of_window(norm, run.values, window, tallies[window], agents, run.terms)
+        found = surprisal.of_window(norm, run.values, window, tallies[window], people, run.terms)
         is_flagged_visit |= window == Window.VISIT.value and found > -run.log_epsilon
         if found > highest:
             highest, told = found, window
     score = highest / -run.log_epsilon
+    is_first_flag = score > 1 >= status.peak
     if site.ready or score > 1:
         # A visit is the easiest to find in the log, so it tells the story wherever it is enough for a flag.
         is_plainer = is_flagged_visit and tallies[Window.VISIT.value].start <= state.reasons[row].time
@@ -47,13 +49,14 @@ def judge(run: Record, state: State, row: int) -> None:
     if score > 1:
         site.flags += activity.last >= status.flagged_until and not status.is_known
         status.flagged_until = activity.last + FLAG_LASTS
-    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and tallies[Window.VISIT.value].requests >= _BLOCK_REQUESTS:
+    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and _is_enough_to_block(tallies[Window.VISIT.value]):
         status.blocked_at = min(activity.last, status.heard)
-    week = tallies[Window.WEEK.value]
     if status.blocked_at and could_be_a_crowd(norm, week):
         is_many = agents >= _SHARED_AGENTS or share_of_traffic(site, state.rates[run.site], activity) > MOST
         status.blocked_at *= not is_many
     _report_to_panel(seats, status, week, run.values)
+    if is_first_flag and told == _NUMBERS and status.ticket > 0:
+        panel.hurry(seats)  # the value may be the first of a long tail
     status.kind = clustering.assign(clusters, norm, run.values, run.distances)
     # An update each time its requests double, so that the clusters are of visitors and not of requests.
     if site.ready and status.peak <= 1 and (is_new or activity.requests & (activity.requests - 1) == 0):
@@ -73,6 +76,13 @@ def could_be_a_crowd(norm: Record, week: Record) -> bool:
     is_reader = 2 * max(week.own_writes, week.own_failures) < week.own
     usual_assets = 1 - norm.centres[features.OF_WEEK + features.Feature.NO_ASSETS.value] if norm.of_browsers else 0.0
     return bool(is_reader and week.page_assets >= usual_assets / 4 * week.own)
+
+
+@kernel
+def _is_enough_to_block(visit: Record) -> bool:
+    """One that has loaded many assets as browsers do may be a person in a gallery, so its assets do not count."""
+    is_viewer = visit.requests - visit.own >= _BLOCK_REQUESTS
+    return bool(visit.requests - visit.assets * is_viewer >= _BLOCK_REQUESTS)
 
 
 @kernel

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from sentinel.config import Settings
+from sentinel.engine.commands import Tick
 from sentinel.ingest.mqtt.message import Message
 from sentinel.visitors import details, evidence, views
 from sentinel.visitors.commands import ForgetVisitor, MarkKnown
@@ -102,6 +103,18 @@ def test_a_known_visitor_is_off_every_list_until_that_is_undone():
     assert standing(tracker) == {False}
     tracker.apply(MarkKnown("shop", ODD, False))
     assert standing(tracker) == {True}
+
+
+def test_a_known_mark_outlasts_a_pause_and_the_cap_though_its_evidence_does_not():
+    tracker = tracked(PEOPLE + PROBES, max_visitors=100)
+    tracker.apply(MarkKnown("shop", ODD, True))
+    feed(tracker, people(300, start=LATER + 1000, prefix="198.52"))
+    tracker.tick(Tick(traffic.NOW + 30 * 86400, 0.0))
+    assert [one.visitor for one in views.everyone(tracker)] == [ODD] and not tracker.evidence.trails
+    feed(tracker, [hit._replace(time=hit.time + 86400) for hit in PROBES])
+    assert not views.find(tracker, "shop", ODD).flagged
+    tracker.apply(ForgetVisitor("shop", ODD))
+    assert views.known(tracker) == []
 
 
 @pytest.mark.parametrize("allowed", [{"allow_networks": ("203.0.113.0/24",)}, {"allow_agents": ("prober",)}])

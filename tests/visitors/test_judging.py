@@ -66,6 +66,32 @@ def test_taking_the_images_without_pages_is_flagged_with_its_real_cost(site, ref
     assert found.flagged and found.reason.startswith(f"{count:,} requests and {size} in {seconds // 60} min")
 
 
+def gallery(rng, at, images, referrer, seconds):
+    times = (at + 1 + seconds * rng.random() for _ in range(images))
+    return [Hit(at, ODD, f"/list/{at:.0f}", referrer), *(Hit(t, ODD, f"/image/{t}.jpg", referrer) for t in times)]
+
+
+@on_each_site
+@pytest.mark.parametrize("referrer", ["-", HOME])
+def test_hundreds_of_images_a_page_are_ordinary_and_thousands_are_flagged_but_not_blocked(site, referrer):
+    rng = random.Random(1)
+    assert not verdict([hit for n in range(3) for hit in gallery(rng, AT + 99 * n, 700, referrer, 90)], site).flagged
+    tracker = tracked(sorted(SITES[site] + gallery(rng, AT, 3000, referrer, 200)), block_list=True)
+    assert views.find(tracker, "shop", ODD).flagged and views.block_list(tracker, AT + 200) == []
+
+
+@on_each_site
+def test_a_driven_browser_with_referrers_and_an_uneven_pace_is_no_office(site):
+    rng = random.Random(1)
+    pages = [hit for _ in range(500) for hit in gallery(rng, AT + 3000 * rng.random(), 3, HOME, 1)]
+    assert verdict(load("/") + pages, site).flagged
+
+
+@on_each_site
+def test_a_tab_that_goes_on_polling_after_its_session_has_expired_is_ordinary(site):
+    assert not verdict(load("/") + [Hit(AT + 10 * n, ODD, "/api/me", HOME, 401) for n in range(1, 300)], site).flagged
+
+
 @pytest.mark.parametrize("visitors", [0, 2, 8])
 @pytest.mark.parametrize(("status", "start"), [(401, -9000), (403, 9000), (200, -9000), (302, 9000)])
 def test_a_guesser_on_a_tiny_site_is_flagged_and_is_no_proxy(visitors, status, start):

@@ -192,7 +192,7 @@ def test_a_crowd_behind_one_address_is_called_a_proxy_and_never_blocked():
     tracker = tracked(PEOPLE + crowd, block_list=True)
     assert verdict(tracker).flagged and "unconfigured proxy" in views.sites(tracker)[0].proxy_hint
     assert views.block_list(tracker, LATER + 1800) == []
-    feed(tracker, [hit._replace(time=LATER + 3000) for hit in crowd])
+    feed(tracker, [hit._replace(time=LATER + 3000) for hit in 3 * crowd])
     assert verdict(tracker).score > 4 and views.block_list(tracker, LATER + 3000) == []
 
 
@@ -303,6 +303,14 @@ def test_skewed_numbers_flag_few_and_still_the_extreme(shape, count):
     tracker = tracked([*lines, json.dumps({"visitor": "odd", "time": START + 5 * count, "posts": 1e6})])
     [site] = views.sites(tracker)
     assert site.flagged <= 0.01 * site.judged and verdict(tracker, "odd").flagged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_purchase_flags_at_most_one_in_a_hundred_of_few_users(seed):
+    rng = random.Random(seed)
+    lines = forum(rng, lambda rng: 0 if rng.random() < 0.97 else round(rng.lognormvariate(4, 1.2), 2), 600, users=200)
+    [site] = views.sites(tracked(lines))
+    assert site.flagged <= 0.01 * site.judged
 
 
 @pytest.mark.parametrize(("count", "pause", "users"), [(3000, 1, 10**6), (400, 50, 8)])
