@@ -68,6 +68,8 @@ def _kind_of(activity: Record, visit: Record, request: Record) -> int:
         return 0
     if 2 * visit.own_failures > visit.own:
         return FAILS
+    if visit.requests - visit.assets < _FEWEST_READS:
+        return 0
     return READS_UNREFERRED if visit.unreferred == visit.requests else READS
 
 

@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.common.networks import Networks, packed_address
 from sentinel.common.records import Rows
 from sentinel.common.requests import DIGEST_BYTES, MAX_CRAWLER_CHARS, MAX_NUMBERS, REQUEST, Requests
 from sentinel.common.samples import Batch, Shape
@@ -16,6 +15,7 @@ from sentinel.common.units import DAY, MINUTE
 from sentinel.engine.commands import Tick
 from sentinel.engine.registry.table import Table
 from sentinel.visitors import arrays, panel, rates, scoring, verdict
+from sentinel.visitors.allow_list import allowed_rows
 from sentinel.visitors.commands import ForgetVisitor, MarkKnown
 from sentinel.visitors.evidence import Evidence
 from sentinel.visitors.settings import VisitorSettings
@@ -65,8 +65,8 @@ class Tracker:
         before, self.settings = self.settings, settings.without_key()
         if (before.allow_networks, before.allow_agents) != (settings.allow_networks, settings.allow_agents):
             is_allowed = self.state.statuses["is_allowed"]
-            is_allowed[self._allowed_by(before)] = False
-            is_allowed[self._allowed_by(settings)] = True
+            is_allowed[allowed_rows(before, self.visitor_table, self.evidence)] = False
+            is_allowed[allowed_rows(settings, self.visitor_table, self.evidence)] = True
         if before.keeps_evidence and not settings.keeps_evidence:
             self.evidence = Evidence()
             self.erasures_asked += 1
@@ -152,17 +152,6 @@ class Tracker:
             self._remove(np.array(sorted(self.visitor_rows[site].values()), np.intp))
             del self.visitor_rows[site], self.number_names[site]
             self.site_table.remove([site])
-
-    def _allowed_by(self, settings: VisitorSettings) -> list[int]:
-        """The suspicious visitors that are seen to be on an allow-list. Others show it with their next request."""
-        networks, parts = Networks(settings.allow_networks), [part.lower() for part in settings.allow_agents]
-
-        def is_allowed(row: int) -> bool:
-            address, trail = packed_address(self.visitor_table.name(row)), self.evidence.trails.get(row)
-            matches = [any(part in agent.lower() for part in parts) for agent in (trail.agents if trail else ())]
-            return bool((address and address in networks) or (matches and all(matches)))
-
-        return list(filter(is_allowed, np.flatnonzero(self.state.statuses["peak"] >= arrays.SUSPICIOUS).tolist()))
 
     def _site_row(self, name: str) -> int | None:
         if name not in self.site_rows and len(self.site_rows) < self.settings.max_sites:

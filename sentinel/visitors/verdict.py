@@ -13,8 +13,9 @@ from sentinel.visitors.features import FEATURES, HIGHS, PER_WINDOW
 
 FLAG_LASTS = HOUR
 MOST = 0.5  # of a site's traffic
-_BLOCK_SURPRISAL = -math.log(1e-16)  # a score of 4 at the default epsilon; a laxer epsilon must not block more
+_BLOCK_SURPRISAL = -math.log(1e-12)  # a score of 3 at the default epsilon; a laxer epsilon must not block more
 _BLOCK_REQUESTS = 30  # in one visit
+_PROVES_A_BROWSER = 2  # requests that a browser makes by itself
 _SHARED_AGENTS = 6
 _PROXY_REQUESTS = 50  # of the site, before most of them mean anything
 _NUMBERS = WINDOWS  # in place of a window
@@ -49,7 +50,7 @@ def judge(run: Record, state: State, row: int) -> None:
     if score > 1:
         site.flags += activity.last >= status.flagged_until and not status.is_known
         status.flagged_until = activity.last + FLAG_LASTS
-    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and _is_enough_to_block(tallies[Window.VISIT.value]):
+    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and _is_enough_to_block(tallies[Window.VISIT.value], week):
         status.blocked_at = min(activity.last, status.heard)
     if status.blocked_at and could_be_a_crowd(norm, week):
         is_many = agents >= _SHARED_AGENTS or share_of_traffic(site, state.rates[run.site], activity) > MOST
@@ -79,17 +80,17 @@ def could_be_a_crowd(norm: Record, week: Record) -> bool:
 
 
 @kernel
-def _is_enough_to_block(visit: Record) -> bool:
-    """One that has loaded many assets as browsers do may be a person in a gallery, so its assets do not count."""
-    is_viewer = visit.requests - visit.own >= _BLOCK_REQUESTS
-    return bool(visit.requests - visit.assets * is_viewer >= _BLOCK_REQUESTS)
+def _is_enough_to_block(visit: Record, week: Record) -> bool:
+    """A browser's successes do not count: no log tells them from a person's, who uploads or looks at a great deal."""
+    is_browser = week.requests - week.own >= _PROVES_A_BROWSER
+    return bool((visit.own_failures if is_browser else visit.requests) >= _BLOCK_REQUESTS)
 
 
 @kernel
 def _report_to_panel(seats: Record, status: Record, week: Record, values: Rows) -> None:
     if status.ticket == 0:  # once, or those who ask more would be seated more
         status.ticket = panel.admit(seats, status.peak > 1) or -1
-    is_browser = week.page_assets >= 2 and 2 * week.unreferred < week.requests
+    is_browser = week.page_assets >= _PROVES_A_BROWSER and 2 * week.unreferred < week.requests
     is_robot = week.robots_files > 0 or 2 * week.own_failures > week.own or status.is_known
     panel.update(seats, status.ticket, values, is_browser, is_robot, status.peak > 1)
 

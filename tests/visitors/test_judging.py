@@ -77,7 +77,14 @@ def test_hundreds_of_images_a_page_are_ordinary_and_thousands_are_flagged_but_no
     rng = random.Random(1)
     assert not verdict([hit for n in range(3) for hit in gallery(rng, AT + 99 * n, 700, referrer, 90)], site).flagged
     tracker = tracked(sorted(SITES[site] + gallery(rng, AT, 3000, referrer, 200)), block_list=True)
-    assert views.find(tracker, "shop", ODD).flagged and views.block_list(tracker, AT + 200) == []
+    assert views.find(tracker, "shop", ODD).flagged and ODD not in views.block_list(tracker, AT + 200)
+
+
+@pytest.mark.parametrize(("status", "blocked"), [(201, []), (401, [ODD])])
+def test_a_browser_that_writes_a_great_deal_is_blocked_only_if_it_fails(status, blocked):
+    posts = [Hit(AT + 9 + n, ODD, f"/upload/{n}", HOME, status, "POST") for n in range(900)]
+    tracker = tracked(sorted(SITES["small"] + load("/upload") + posts), block_list=True)
+    assert views.find(tracker, "shop", ODD).score > 3 and views.block_list(tracker, AT + 900) == blocked
 
 
 @on_each_site
@@ -130,6 +137,14 @@ def test_many_addresses_that_do_a_little_in_one_way_are_one_finding(way, count, 
     assert group.reason.startswith(f"{group.addresses} addresses") and f"{len(theirs):,} requests" in group.reason
     assert views.find(tracker, "shop", group.members[0]).group == group.group
     assert sum(one.group is not None for one in views.ranked(tracker)) == 0
+
+
+def test_one_that_takes_only_images_is_not_counted_among_those_who_read_pages():
+    rng = random.Random(1)
+    hits = [hit for n in range(80) for hit in scraping(rng, f"100.1.0.{n}", START + 9000 + 10 * n)]
+    hits += [Hit(START + 9400 + n, ODD, f"/photos/{n}.jpg") for n in range(50)]
+    [group] = details.groups(tracked(sorted(people(500, 30_000) + hits)))
+    assert ODD not in group.members
 
 
 @pytest.mark.parametrize("kind", sites.TUNED_ON)
