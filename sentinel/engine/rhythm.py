@@ -6,6 +6,7 @@ from sentinel.common.units import DAY, HOUR, MINUTE
 
 _OLD = 5 * MINUTE  # a sample that is further from its arrival is history, or has a wrong clock
 LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
+_NIGHT = 4 * HOUR  # at the least
 _FADE = 0.998  # of the longest gap, with each one that follows
 _LEAST_LAG = MINUTE  # less is the way to Sentinel, and no fault of the clock
 # Of an entity, that `keep_time` needs.
@@ -33,7 +34,7 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
     is_live = entity.lead < _OLD
     entity.clock_lag = lag if is_live and abs(lag) > _LEAST_LAG else 0.0
     entity.in_history = not is_live and lag > DAY
-    if waited > 0:
+    if waited > 0 and not _was_an_outage(entity, waited):
         gap = min(waited, 4 * entity.longest_gap) if entity.arrivals > 8 and entity.longest_gap > 0 else waited
         entity.longest_gap = max(gap, entity.longest_gap * _FADE)
     if not is_live and step > 0:
@@ -50,6 +51,13 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
         entity.arrivals = min(entity.arrivals + 1, 1 << 31)
     entity.rows = min(entity.rows + 1, 1 << 31)
     entity.time, entity.heard = max(entity.time, time), run.listened
+
+
+@kernel
+def _was_an_outage(entity: Record, waited: float) -> bool:
+    """A steady reporter's outage must not make the next one page later. A pause as long as a night may be a habit."""
+    is_steady = entity.longest_gap < 4 * entity.cadence + 2 and entity.arrivals * entity.cadence > HOUR
+    return bool(is_steady and 3 * entity.longest_gap + _OLD < waited < _NIGHT)
 
 
 @kernel

@@ -228,3 +228,13 @@ def test_series_that_have_stopped_make_room_for_a_new_one(limit):
     live(engine, 3, 60)
     assert engine.registry.series["samples"][engine.registry.find("host", "x")] >= 2
     assert {"cpu", "job19.0"} <= engine.registry.members[0].keys()
+
+
+def test_outages_do_not_make_the_next_one_page_later():
+    fleet = LiveFleet(["host"])
+    fleet.run(70)
+    for _ in range(4):
+        fleet.silent.add("host")
+        assert fleet.run(12) == [("opened", "host", "silence")]
+        fleet.silent.clear()
+        fleet.run(10)
