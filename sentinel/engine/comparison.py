@@ -7,9 +7,12 @@ import msgspec
 import numpy as np
 
 from sentinel.common.kernel import kernel
-from sentinel.common.records import Rows
+from sentinel.common.prefetch import prefetch
+from sentinel.common.records import Rows, offset_of
 from sentinel.detector import clock, peers
+from sentinel.detector.forecast.regressors import REGRESSORS
 from sentinel.detector.parameters import Parameters
+from sentinel.detector.series_model import MODEL
 from sentinel.engine import membership
 from sentinel.engine.alerts.alert import Blamed
 from sentinel.engine.census import Census, Lineup, line_up, take_census
@@ -18,6 +21,9 @@ from sentinel.engine.registry.registry import Registry
 
 PERIOD = clock.PERIOD
 _FRESH_FOR = 3  # cadences
+_AHEAD = 12  # rows that are fetched before they are read
+_RESIDUALS_AT, _LEVEL_AT = offset_of(MODEL, "residuals"), offset_of(MODEL, "level")
+_DAYS_AT = offset_of(MODEL, "regressors") + offset_of(REGRESSORS, "days")
 _Name = Callable[[int], tuple[int, str]]  # of a series' row: its entity's, and its name
 
 
@@ -114,6 +120,8 @@ def _levels_of(registry: Registry, time: float) -> Rows:
 def _take_levels(levels: Rows, entities: Rows, all_series: Rows, models: Rows, time: float) -> None:
     for row in range(len(levels)):
         series = all_series[row]
+        prefetch(models, row + _AHEAD, _RESIDUALS_AT, _LEVEL_AT + 24)
+        prefetch(models, row + _AHEAD, _DAYS_AT, _DAYS_AT + 1)
         peers.take_level(levels[row], series, models[row])
         entity = entities[series.entity]
         age = abs(time - series.time - entity.clock_lag)

@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from urllib.parse import unquote, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
@@ -134,7 +135,11 @@ class PrometheusHistory:
                     body = error.read(10_000)
                 if any(sign in body for sign in _TOO_MUCH):
                     raise _TooMuchError(f"{self.address} finds {what} too large; narrow it") from None
-                if (error.code == 429 or error.code >= 500) and tries < _TRIES:
+                if (
+                    (error.code == 429 or error.code >= 500)
+                    and error.code != HTTPStatus.NOT_IMPLEMENTED
+                    and tries < _TRIES
+                ):
                     wait = _seconds_until(error.headers.get("Retry-After", ""))
                     time.sleep(min(backoff.next_delay() if wait is None else wait, _LONGEST_WAIT))
                     continue
