@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from statistics import harmonic_mean
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -31,7 +32,10 @@ def measure(quick):
             load.grow(series)
             memory.append(sentinel.added_memory() / series)
             scrapes.append(seconds(sentinel.daemon.get, "/metrics", repeats=3))
-            speeds[series] = load.speed(points if quick else _BETWEEN_CHECKPOINTS)
+            # In two halves, since the broker queues only a million messages.
+            speeds[series] = harmonic_mean(
+                load.speed((points if quick else _BETWEEN_CHECKPOINTS) // 2) for _ in range(2)
+            )
         yield Figure(
             f"Points a CPU-second at {sizes}, checkpoints included, beside 1,000", list(speeds.values()), first
         )
