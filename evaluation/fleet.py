@@ -38,8 +38,8 @@ class Failure:
 class Shop:
     """Twenty web hosts of two sizes, six more in busy hours, and two databases."""
 
-    def __init__(self, seed, step=MINUTE):
-        self.random, self.t = np.random.default_rng(seed), np.arange(0, DAYS * DAY, step)
+    def __init__(self, seed):
+        self.random, self.t = np.random.default_rng(seed), np.arange(0, DAYS * DAY, MINUTE)
         self.failures, self.events, self.holiday = [], [], int(self.random.choice([9, 10, 11, 14, 18]))
         self.hosts, self.present = {}, {}
         self._build(fresh_names=seed % 2)
@@ -149,9 +149,9 @@ def alerts_of(shop):
     return list(result.alerts[settings.detection.epsilon].values())
 
 
-def judge(seed, step=MINUTE):
+def judge(seed):
     """The number of pages, those that were not wanted, and the failures that were missed."""
-    shop = Shop(seed, step)
+    shop = Shop(seed)
     alerts = alerts_of(shop)
     pages = sorted((alert for alert in alerts if alert.paged_at is not None), key=lambda alert: alert.paged_at)
     missed, unwanted = list(shop.failures), []

@@ -105,3 +105,11 @@ def test_the_route_refuses_what_it_cannot_answer():
         "entity=new&step_seconds=nan": 400,
     }.items():
         assert source.client.get(f"/api/forecast?{query}").status_code == status
+
+
+def test_a_column_that_the_settings_keep_is_forecast_as_replay_would_learn_it(tmp_path):
+    rows = [[START + time, cpu, cpu] for time, cpu in zip(WORLD.t, COLUMNS["cpu"], strict=True)]
+    table = write_table(tmp_path / "web.csv", ["time", "cpu", "src_port"], rows)
+    (config := tmp_path / "sentinel.toml").write_text('[ingest]\nkeep_series = ["*_port"]')
+    result = CliRunner().invoke(APP, ["forecast", str(table), "--horizon", "1h", "--config", str(config)])
+    assert {row["series"] for row in rows_of(result.stdout)} == {"cpu", "src_port"}

@@ -145,7 +145,7 @@ def test_an_incident_that_was_stored_without_its_account_keeps_its_summary_and_s
     assert (cluster.updates(), cluster.active()[0].summary) == ({}, before)
     cluster.report(["web0"])
     cluster.run(4)
-    assert cluster.active()[0].summary.startswith("model on 30 entities at once")
+    assert cluster.active()[0].summary == "model on 30 entities at once. 00:00 UTC, web0: too hot"
     assert cluster.updates() == {}
 
 
