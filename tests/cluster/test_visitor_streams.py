@@ -132,6 +132,20 @@ def test_each_request_counts_once_while_streams_take_turns_and_owners_die(broker
         assert "Traceback" not in workers.logs
 
 
+def test_requests_go_on_when_a_node_has_left_their_next_stream_half_made(broker, tmp_path, hurry):
+    with Workers(tmp_path, broker, name="sentinel-half", partitions=1, inlets=1) as workers:
+        settings = load_settings(workers.config, cluster=broker.url).cluster
+        topology.declare(settings, ["#"])
+        with closing(amqp.connect(settings)) as connection:
+            topology.prepare_visitors(connection, settings, 0, turn=1)
+        broker.nodes[0].orphan(topology.Names(settings).visitor_stream(0, 1))
+        worker = workers.add()
+        wait_for(lambda: steps(settings)[0] >= 2)
+        with Sender(broker.nodes) as sender:
+            sender.send(requests(1))
+        wait_for(lambda: counted(worker) == dict.fromkeys(SITES, 1))
+
+
 def test_publishers_are_served_through_the_turns_while_a_node_is_down(tmp_path, hurry):
     with RabbitMq(tmp_path) as broker, Workers(tmp_path, broker, HASHED, inlets=1, partitions=1) as workers:
         settings = load_settings(workers.config, cluster=broker.url).cluster

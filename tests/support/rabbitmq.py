@@ -88,6 +88,15 @@ class Node:
         command = [find_program("rabbitmqctl"), "--node", self.name, *arguments]
         return subprocess.run(command, env=self._environment, check=True, capture_output=True, text=True).stdout
 
+    def orphan(self, stream):
+        """As if a node had died while deleting it: the name stays, and nothing is behind it."""
+        self.control(
+            "eval",
+            f'{{ok, Q}} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"{stream}">>)), '
+            "#{name := Id} = amqqueue:get_type_state(Q), "
+            "rabbit_stream_coordinator:process_command({delete_stream, Id, #{}}).",
+        )
+
     def is_up(self):
         log = (self.folder / "log").read_text()
         assert self.process.poll() is None, log[-5000:]

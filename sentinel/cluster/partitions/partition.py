@@ -112,19 +112,28 @@ class Partition:
         self._replica = None
 
     async def _load(self) -> Replica:
-        context = self._context
+        """A leaderless stream may never answer again, so it is awaited only if the log cannot stand in for it."""
         self.status = Status()
-        async with context.checkpoint_lock:
-            for stored in await self._checkpoints.stored():
-                try:
-                    replica = await context.compute(
-                        Replica.restore, self.number, await self._checkpoints.read(stored[0])
-                    )
-                except DamagedError as error:
-                    self._checkpoints.mark_damaged(stored, error)
-                else:
-                    self.status.checkpoint_time = replica.reader.position.time
-                    return replica
+        async with self._context.checkpoint_lock:
+            stored, leaderless = await self._checkpoints.stored()
+            replica = await self._restore(stored)
+        if leaderless and not await self._context.streams.reaches_back(self._stream, replica.reader.position.offset):
+            raise UnavailableError(
+                f"RabbitMQ has no leader for {' or '.join(leaderless)}, which may hold what the log no longer does "
+                "(if all nodes are up, delete that stream to go on without it)"
+            )
+        return replica
+
+    async def _restore(self, stored: list[tuple[str, int]]) -> Replica:
+        context = self._context
+        for each in stored:
+            try:
+                replica = await context.compute(Replica.restore, self.number, await self._checkpoints.read(each[0]))
+            except DamagedError as error:
+                self._checkpoints.mark_damaged(each, error)
+            else:
+                self.status.checkpoint_time = replica.reader.position.time
+                return replica
         return await context.compute(Replica.empty, self.number, context.settings, context.declared)
 
     async def _follow(self, replica: Replica) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.rabbitmq.errors import LeaderlessError, UnavailableError
 from sentinel.cluster.rabbitmq.streams import Streams
 from sentinel.cluster.routing.records import FRAGMENT_BYTES
 from sentinel.store import checkpoint
@@ -69,11 +69,21 @@ class Checkpoints:
         self._streams, self._slots = streams, slots
         self._damaged: set[tuple[str, int]] = set()
 
-    async def stored(self) -> list[tuple[str, int]]:
-        """Each whole checkpoint's stream, and the time that its log had reached in milliseconds. Newest first."""
-        found = [(slot, await self._streams.recall(slot, _AGE)) for slot in self._slots]
-        whole = [(slot, age) for slot, age in found if age is not None and (slot, age) not in self._damaged]
-        return sorted(whole, key=lambda each: -each[1])
+    async def stored(self) -> tuple[list[tuple[str, int]], list[str]]:
+        """The whole checkpoints, newest first, and the streams that have no leader to tell what they hold.
+
+        A checkpoint is its stream, and the time that its log had reached in milliseconds.
+        """
+        whole, leaderless = [], []
+        for slot in self._slots:
+            try:
+                age = await self._streams.recall(slot, _AGE)
+            except LeaderlessError:
+                leaderless.append(slot)
+            else:
+                if age is not None and (slot, age) not in self._damaged:
+                    whole.append((slot, age))
+        return sorted(whole, key=lambda each: -each[1]), leaderless
 
     def mark_damaged(self, stored: tuple[str, int], error: DamagedError) -> None:
         log.error("%s is damaged (%s); falling back to the state before it, and the log", stored[0], error)
@@ -86,7 +96,8 @@ class Checkpoints:
         async with self._streams.follow(slot, 0) as subscription:
             while len(fragments) < count:
                 try:
-                    chunks = await asyncio.wait_for(subscription.take(), _PATIENCE)
+                    async with asyncio.timeout(_PATIENCE):
+                        chunks = await subscription.take()
                 except TimeoutError:
                     # Two writers at once can leave too few fragments. The next try tells that from a slow broker.
                     await self._streams.append(slot, [_END])
@@ -99,9 +110,12 @@ class Checkpoints:
 
     async def write(self, fragments: deque[bytes], time: float) -> None:
         """Uses the fragments up. `time` is how far the log had come."""
-        streams, count, stored = self._streams, len(fragments), await self.stored()
-        newest, age = stored[0] if stored else (None, -1)
-        slot, age = next(slot for slot in self._slots if slot != newest), max(round(time * 1000), age + 1)
+        streams, count, (stored, leaderless) = self._streams, len(fragments), await self.stored()
+        # Without a whole checkpoint in sight, a leaderless stream may hold the only one.
+        kept, age = ([stored[0][0]], stored[0][1]) if stored else (leaderless, -1)
+        slot, age = next((slot for slot in self._slots if slot not in kept), None), max(round(time * 1000), age + 1)
+        if slot is None:
+            raise UnavailableError(f"RabbitMQ has no leader for {' or '.join(leaderless)}")
         await streams.replace(slot)
         while fragments:
             await streams.append(slot, [fragments.popleft() for _ in range(min(len(fragments), _FRAGMENTS_AT_ONCE))])

@@ -14,7 +14,7 @@ from rstream.client import Client
 from rstream.constants import Key, OffsetType, SlasMechanism
 from rstream.encoding import encode_frame, encode_publish
 
-from sentinel.cluster.rabbitmq.errors import MissingError, UnavailableError, explain_failure
+from sentinel.cluster.rabbitmq.errors import LeaderlessError, MissingError, UnavailableError, explain_failure
 from sentinel.cluster.rabbitmq.frames import Chunk, FrameSocket
 from sentinel.cluster.settings import ClusterSettings, Node
 
@@ -27,6 +27,11 @@ _FRAME_BYTES = 1 << 20  # RabbitMQ's default, which `records.FRAGMENT_BYTES` sta
 _NUMBERS = 256  # of subscriptions, and of publishers, on one connection
 # What is asked for ahead of time. The broker counts chunks, which hold from one message to megabytes.
 _WINDOW_BYTES, _FEWEST_CHUNKS, _MOST_CHUNKS = 4 << 20, 4, 1024
+_ERRORS: dict[type[Exception], type[UnavailableError]] = {
+    exceptions.StreamDoesNotExist: MissingError,
+    exceptions.OffsetNotFound: MissingError,
+    exceptions.StreamNotAvailable: LeaderlessError,
+}
 
 logging.getLogger("rstream").setLevel(logging.ERROR)  # it does not see the chunks, and warns of silence
 
@@ -144,8 +149,11 @@ class StreamConnection(Client):
         except TimeoutError:
             raise UnavailableError(f"{what}, did not answer") from None
         except exceptions.ServerError as error:
-            missing = isinstance(error, exceptions.StreamDoesNotExist | exceptions.OffsetNotFound)
-            raise (MissingError if missing else UnavailableError)(f"{what}, said {type(error).__name__}") from None
+            raise _ERRORS.get(type(error), UnavailableError)(f"{what}, said {type(error).__name__}") from None
+        finally:
+            # Python 3.11's `wait_for`, which rstream uses, drops a cancellation that comes together with the answer.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
 
     def write(self, frame: schema.Frame) -> None:
         self._socket.write(encode_frame(frame))

@@ -18,6 +18,10 @@ class MissingError(UnavailableError):
     """There is no such stream."""
 
 
+class LeaderlessError(UnavailableError):
+    """The stream has no leader: for moments, or for good if a node died while it was being made or deleted."""
+
+
 def explain_failure(host: str, port: int, error: BaseException) -> str:
     return explain_connect_error(f"RabbitMQ at {host}:{port}", error, "cluster")
 

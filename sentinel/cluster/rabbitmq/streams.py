@@ -46,6 +46,12 @@ class Streams:
         finally:
             connection.leave(subscription)
 
+    async def reaches_back(self, stream: str, offset: int) -> bool:
+        """Whether retention has left all from this offset on. It waits while the stream is empty."""
+        async with self.follow(stream, 0) as subscription:
+            first, *_ = await subscription.take()
+        return first.offset <= offset
+
     async def append(self, stream: str, messages: Sequence[bytes]) -> None:
         known = (connection for connection in self._all_connections() if connection.publishes_to(stream))
         await (next(known, None) or await self._any_connection()).append(stream, messages)

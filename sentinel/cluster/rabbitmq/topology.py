@@ -76,6 +76,17 @@ def declare(settings: ClusterSettings, topics: Iterable[str]) -> None:
         connection.abort()
 
 
+def prepare_visitors(connection: Connection, settings: ClusterSettings, inlet: int, turn: int) -> None:
+    """Make the stream of a turn to come anew: a node that died during an earlier try leaves one without a leader."""
+    stream = Names(settings).visitor_stream(inlet, turn)
+    try:
+        with closing(connection.channel()) as channel:
+            channel.queue_delete(stream)
+        _declare_stream(connection, stream, _retention(settings))
+    except amqp.FAILURES as error:
+        raise _explain(error) from None
+
+
 def steer_visitors(connection: Connection, settings: ClusterSettings, inlet: int, turn: int, erase: bool) -> None:
     """Send the inlet's requests to the stream of this turn. With `erase`, that of the turn before is deleted."""
     names = Names(settings)

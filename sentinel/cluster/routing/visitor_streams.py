@@ -5,6 +5,10 @@ The steps are counted in the broker, and each can be repeated, so the next owner
 """
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pika.adapters.thread_safe_connection import Connection
 
 from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.rabbitmq import amqp, topology
@@ -59,6 +63,9 @@ class VisitorStreams:
     async def _finish_turn(self, step: int, forwarder: Forwarder, is_resumed: bool) -> None:
         if step % 2 == 0:
             await self._fill(step, forwarder, is_resumed)
+            async with self._connected(step) as connection:
+                settings, turn = self._context.settings.cluster, step // 2 + 1
+                await asyncio.to_thread(topology.prepare_visitors, connection, settings, self._inlet, turn)
             step = await self._advance(step)
         await self._steer(step)
         await forwarder.catch_up()
@@ -86,15 +93,20 @@ class VisitorStreams:
         self._reached, self._filling = self.complete_until, None
 
     async def _steer(self, step: int) -> None:
-        """Connects before it looks at the step: the broker hangs up on a worker that freezes in between."""
         settings, turn, erase = self._context.settings.cluster, (step + 1) // 2, step % 2 == 0
+        async with self._connected(step) as connection:
+            if not erase:
+                self._stop_filling()
+            await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, turn, erase)
+
+    @asynccontextmanager
+    async def _connected(self, step: int) -> AsyncIterator[Connection]:
+        """Connects before it looks at the step: the broker hangs up on a worker that freezes in between."""
         try:
-            connection = await asyncio.to_thread(amqp.connect, settings)
+            connection = await asyncio.to_thread(amqp.connect, self._context.settings.cluster)
             try:
                 await self._expect(step)
-                if not erase:
-                    self._stop_filling()
-                await asyncio.to_thread(topology.steer_visitors, connection, settings, self._inlet, turn, erase)
+                yield connection
             finally:
                 await asyncio.to_thread(connection.abort)
         except UserError as error:  # such as a changed password, which must not stop a worker that runs
