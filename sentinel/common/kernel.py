@@ -1,52 +1,36 @@
-"""The decorator that compiles a function with numba and caches it on disk."""
+"""The decorator that runs a function as machine code."""
 
 import functools
-import hashlib
-import importlib
 import inspect
-import os
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
-import numba
-import platformdirs
-from numba.extending import overload
+import numpy as np
+
+from sentinel.common import kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("sentinel"))
-_LIBERTIES = ("arcp", "contract", "nsz")  # change only the last digit, and keep NaN and infinity
-_BLAS = "scipy.linalg.cython_blas"
-
-# No kernel uses BLAS, and numba's look for it would import much of SciPy: a fifth of a short command's time.
-if _BLAS not in sys.modules:
-    sys.modules[_BLAS] = cast(ModuleType, None)
-    importlib.import_module("numba.np.arraymath")
-    del sys.modules[_BLAS]
-
-
 def kernel(function: F, *liberties: str) -> F:
-    """Compile `function` on its first call. Division by zero gives inf or NaN, as in numpy.
+    """Compile `function` when it first meets a set of types. Division by zero gives inf or NaN, as in numpy.
 
-    A kernel cannot allocate or return arrays: it goes without reference counts, which cost more than the models do.
+    A kernel returns only numbers and tuples, and cannot allocate arrays: it goes without reference counts, which cost
+    more than the models do.
     """
-    # numba checks only a kernel's own file for changes, yet compiles in whatever the kernel calls.
-    sources = _sources(inspect.getmodule(function), {})
-    digest = hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
-    numba.config.CACHE_DIR = str(_CACHE / digest[:16])
-    options = {"error_model": "numpy", "forceinline": True, "_nrt": False, "fastmath": {*_LIBERTIES, *liberties}}
-    compiled = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **options)(function)
+    kernel_cache.note_source(function.__module__)
+    entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     @functools.wraps(function)
     def from_python(*arguments: Any, **named: Any) -> Any:
-        return compiled(*arguments, **named)
+        if named:
+            arguments = inspect.signature(function).bind(*arguments, **named).args
+        types = _types_of(arguments)
+        if (entry := entries.get(types)) is None:
+            entry = entries[types] = kernel_cache.entry_of(from_python, arguments, types)
+        return entry(None, (arguments,), None)
 
-    # Another kernel gets a copy without an entry from Python or a file of its own, which are half of the compiling.
-    overload(from_python, jit_options=options, strict=False)(lambda *_: function)
+    vars(from_python)["liberties"] = liberties
     return cast(F, from_python)
 
 
@@ -55,14 +39,24 @@ def summing_kernel(function: F) -> F:
     return kernel(function, "reassoc")
 
 
-def _sources(module: ModuleType | None, found: dict[str, bytes]) -> dict[str, bytes]:
-    """The source of a module, and of the project's modules that it imports."""
-    if module and module.__name__.startswith("sentinel.") and module.__name__ not in found:
-        found[module.__name__] = Path(inspect.getfile(module)).read_bytes()
-        for value in vars(module).values():
-            if inspect.ismodule(value) or callable(value):
-                _sources(inspect.getmodule(value), found)
-    return found
+def _types_of(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All about the values that machine code takes for granted."""
+    types: list[Any] = []
+    for value in values:
+        if isinstance(value, np.ndarray):
+            flags = value.flags
+            types.append((value.dtype, value.ndim, flags.c_contiguous or -flags.f_contiguous, flags.writeable))
+        elif isinstance(value, np.generic):
+            types.append((value.dtype,))
+        elif isinstance(value, tuple):
+            types.append((type(value), _types_of(value)))
+        else:
+            types.append(type(value))
+    return tuple(types)
+
+
+def prefetch_line(address: int) -> None:
+    """In a kernel, the processor's instruction to fetch that line of memory."""
 
 
 @kernel

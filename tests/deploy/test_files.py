@@ -144,10 +144,11 @@ def test_the_image_is_built_from_files_that_it_is_given_and_is_not_root():
 
 def test_the_images_script_compiles_kernels_of_every_module():
     script = """
-import gc, numba, runpy
+import runpy, sys
+from sentinel.common import kernel_cache
+entry_of = kernel_cache.entry_of
+kernel_cache.entry_of = lambda kernel, *rest: print(kernel.__module__, file=sys.__stdout__) or entry_of(kernel, *rest)
 runpy.run_path("deploy/compile_kernels.py", run_name="__main__")
-kernels = [one for one in gc.get_objects() if type(one) is numba.core.registry.CPUDispatcher]
-print(*{one.__module__ for one in kernels if one.signatures})
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
     entries = "engine.loop visitors.scoring ingest.access_logs.scanner supervised.learners.knn"
