@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 
@@ -48,6 +48,7 @@ class Pipeline(LockedState):
         super().__init__(recover(store) if store else State({}))
         with _explaining_a_wait():
             self._state.engine.warm_up()
+            self.dispatcher.warm_up()
         if store:
             store.start_journal()
         self.configure(settings, declared)
@@ -97,7 +98,7 @@ class Pipeline(LockedState):
         if (digests := self._state.tracker.digests) and not digests.endswith(SETTLED):
             self._apply(Settled())
 
-    def take(self, messages: list[Message], arrived: float, catching_up: bool = False) -> None:
+    def take(self, messages: Sequence[Message], arrived: float, catching_up: bool = False) -> None:
         """Learn and journal the messages. They are safe from a power cut after the next `sync`."""
         if self._state.tracker.turn:
             self._watch_for_repeats(messages, catching_up)
@@ -165,7 +166,7 @@ class Pipeline(LockedState):
             while self._erasure_is_owed():
                 self.checkpoint()
 
-    def _watch_for_repeats(self, messages: list[Message], catching_up: bool) -> None:
+    def _watch_for_repeats(self, messages: Sequence[Message], catching_up: bool) -> None:
         """They come with the backlog, or from NATS once their acknowledgement is overdue."""
         access, expected = self.dispatcher.access, catching_up or any(message.redelivered for message in messages)
         if expected != self._expects_repeats:

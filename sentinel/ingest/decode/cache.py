@@ -1,6 +1,7 @@
 """A cache that no stream of topics or names can grow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -25,6 +26,15 @@ class BoundedCache:
             self._full_at = self.bytes_written + self._max_bytes
         self.bytes_written += size + _ENTRY_BYTES
         self.entries[key] = value
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """What is put in meanwhile is taken out again."""
+        count, written = len(self.entries), self.bytes_written
+        yield
+        while len(self.entries) > count:
+            self.entries.popitem()
+        self.bytes_written = written
 
 
 def cached_by_keys(work: Callable[[tuple[str, ...]], Result]) -> Callable[[tuple[str, ...]], Result]:

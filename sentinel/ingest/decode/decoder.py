@@ -1,9 +1,12 @@
 """Turns MQTT messages into one batch of samples."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sentinel.common.annotations import Annotate
 from sentinel.common.requests import TOPIC_PREFIX
@@ -12,11 +15,12 @@ from sentinel.ingest.decode import events
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.id_history import IdHistories
 from sentinel.ingest.decode.layouts import Layouts
-from sentinel.ingest.decode.own_payload import OwnPayload
 from sentinel.ingest.decode.rejections import ROUTINE_REASONS, RejectedError, Rejections
-from sentinel.ingest.decode.rows import Rows
+from sentinel.ingest.decode.rows import RowArrays, Rows
 from sentinel.ingest.decode.scrapes import Scrapes
+from sentinel.ingest.decode.skeletons import scan
 from sentinel.ingest.decode.survey import Survey
+from sentinel.ingest.decode.templates import Templates
 from sentinel.ingest.decode.topic_rules import filters_pattern
 from sentinel.ingest.decode.topics import IGNORED, OWN_OUTPUT, Family, Route, Router, is_fault
 from sentinel.ingest.formats import limits
@@ -25,6 +29,7 @@ from sentinel.ingest.formats.names import valid_name
 from sentinel.ingest.formats.reading import Lines
 from sentinel.ingest.formats.times import Clock
 from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.messages import Messages
 from sentinel.ingest.settings import IngestSettings
 
 REASONS = (
@@ -58,7 +63,7 @@ class Decoder:
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings, lambda renaming: self.renamings.append(renaming))
         self._ids = IdHistories()
-        self._own = OwnPayload(self._layouts)
+        self._templates = Templates(self._layouts)
         self._scrapes = Scrapes(self._layouts)
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
         self.of_visitors: list[Message] = []
@@ -68,7 +73,7 @@ class Decoder:
         self.withdrawals: list[Renaming] = []  # of the series that have turned out to mix devices
         self.events: list[Annotate] = []
 
-    def decode(self, messages: Iterable[Message], arrived: float, survey: Survey | None = None) -> Batch:
+    def decode(self, messages: Sequence[Message], arrived: float, survey: Survey | None = None) -> Batch:
         """Never raises: a bad message is counted, and the others go on. A survey is told of each, which is slower."""
 
         def refuse(reason: str, topic: str, detail: str, count: int, payload: bytes) -> None:
@@ -77,38 +82,50 @@ class Decoder:
             if survey:
                 survey.refused(topic, reason, detail, count, payload)
 
-        return self._read(messages, arrived, survey, refuse, self._ids.observe)
+        clock = Clock(self._zone, arrived)
+        if survey:
+            places = np.arange(len(messages))
+            return self._read(messages, places, clock, survey, refuse, self._ids.observe)[0].batch(arrived)
+        packed = Messages.of(messages)
+        found = scan(packed, self._max_bytes)
+        usual, left = self._templates.read(found, len(packed))
+        others, newly_named = self._read(packed.at(left), left, clock, None, refuse, self._ids.observe)
+        for topic in self._templates.learn(packed, found, newly_named, clock) if newly_named else ():
+            self._routes.entries.pop(topic, None)
+        return usual.merged(others).batch(arrived)
 
-    def look_again(self, messages: Iterable[Message], arrived: float, survey: Survey) -> None:
+    def look_again(self, messages: Sequence[Message], arrived: float, survey: Survey) -> None:
         """Tell the survey what was understood of messages whose refusals have been counted already."""
-        self._read(messages, arrived, survey, lambda *_: None, self._ids.recall)
+        clock = Clock(self._zone, arrived)
+        with self._routes.unchanged(), self._layouts.cache.unchanged():  # a topic with a template needs neither
+            self._read(messages, np.arange(len(messages)), clock, survey, lambda *_: None, self._ids.recall)
 
     def _read(
         self,
-        messages: Iterable[Message],
-        arrived: float,
+        messages: Sequence[Message],
+        places: NDArray[np.intp],
+        clock: Clock,
         survey: Survey | None,
         refuse: Callable[..., None],
         judge_id: Callable[..., bool],
-    ) -> Batch:
+    ) -> tuple[RowArrays, dict[int, tuple[str, Route]]]:
+        """The general path. With the rows come the topic and route of each message that brought a new layout."""
         self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
         self.withdrawals, found = [], self._ids.found
-        clock = Clock(self._zone, arrived)
         rows = Rows(self._layouts, clock, lambda *skipped: refuse("skipped_value", *skipped, payload), survey)
-        routes, read_own, scraped = self._routes.entries, self._own.read, self._scrapes.known
+        routes, scraped, layouts = self._routes.entries, self._scrapes.known, self._layouts.cache
+        newly_named, ends = {}, [0]
         small = min(self._max_bytes, limits.MAX_READINGS)  # too small to break any limit on a message
-        for message in survey.counting(messages) if survey else messages:
-            topic, payload = message.topic, message.payload
+        for message, place in zip(survey.counting(messages) if survey else messages, places.tolist(), strict=True):
+            topic, payload, named = message.topic, message.payload, layouts.bytes_written
             route = routes.get(topic) or self._add_route(message)
             try:
                 if route is OWN_OUTPUT:
                     if topic == events.TOPIC:
-                        self._read_event(message, route, arrived, survey)
+                        self._read_event(message, route, clock.arrived, survey)
                     continue
                 if route is IGNORED or message.retained or not 0 < len(payload) <= small:
                     self._check(message, route)
-                if route.is_plain_own and survey is None and read_own(topic, payload, rows.packed):
-                    continue
                 if route.family is _SPARKPLUG:
                     self.of_sparkplug.append(message)
                     if survey:
@@ -122,6 +139,8 @@ class Decoder:
                         self._scrapes.add(topic, route, payload, readings, rows)
                     else:
                         rows.add(topic, route, readings)
+                        if layouts.bytes_written > named:
+                            newly_named[place] = topic, route
                     continue
                 self.of_visitors.append(message)
                 if survey:
@@ -129,9 +148,10 @@ class Decoder:
             except RejectedError as error:
                 refuse(error.reason, topic, str(error), 1, b"" if route is _VISITORS else payload)  # those are personal
             finally:
+                ends.append(len(rows.packed))
                 if found:
                     self._withdraw(message, route, clock)
-        return rows.batch()
+        return rows.arrays(places.repeat(np.diff(ends))), newly_named
 
     def _withdraw(self, message: Message, route: Route, clock: Clock) -> None:
         """What the message would have gone to until now gets no more samples, and must not be missed."""
@@ -140,7 +160,7 @@ class Decoder:
             rows = Rows(self._layouts, clock, lambda *_: None, None)
             with suppress(RejectedError):
                 rows.add(topic, route, read_payload(message.payload, route, clock, partial(judge_id, topic)))
-            return {(shape.entity, name) for shape in rows.batch().shapes for name in shape.names}
+            return {(shape.entity, name) for shape, _, _ in rows.packed for name in shape.names}
 
         topic = message.topic
         mixed = sorted(series_by(self._ids.recall_before) - series_by(self._ids.recall))

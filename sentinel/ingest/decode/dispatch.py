@@ -1,5 +1,6 @@
 """Hands each MQTT message to its decoder, and returns entries for the journal. It knows nothing of the state."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 from zoneinfo import ZoneInfo
@@ -78,7 +79,12 @@ class Dispatcher:
         self.__dict__.pop("access", None)
         self.__dict__.pop("_pushes", None)
 
-    def decode(self, messages: list[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that the first message does not wait for them."""
+        settings = self._settings
+        Decoder(IngestSettings(), settings.zone, Rejections(REASONS)).decode([Message("metrics/a", b"1")], 0.0)
+
+    def decode(self, messages: Sequence[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
         """At most one batch of samples. Never raises: what is bad is counted."""
         self.messages += len(messages)
         self._sampler.survey.now = arrived

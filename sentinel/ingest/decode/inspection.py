@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from zoneinfo import ZoneInfo
 
 from sentinel.common.errors import UserError
@@ -34,7 +34,7 @@ def listen(broker: BrokerSettings, settings: IngestSettings, zone: ZoneInfo, sec
     survey, decoder = Survey(), Decoder(settings, zone, _Unlogged())
     sparkplug = SparkplugReader(SparkplugState(settings))
 
-    def take(messages: list[Message]) -> None:
+    def take(messages: Sequence[Message]) -> None:
         decoder.decode(messages, time.time(), survey)
         sparkplug.read(SparkplugMessages(time.time(), [(m.topic, m.payload) for m in decoder.of_sparkplug]), survey)
         for refusal in sparkplug.take_refusals():

@@ -1,15 +1,17 @@
 """Gathers readings into the rows of a batch."""
 
 from collections.abc import Callable
+from itertools import compress
 from math import isfinite
-from typing import Any
+from operator import is_not
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sentinel.common.samples import NO_TIME, Batch
+from sentinel.common.samples import NO_TIME, Batch, Shape
 from sentinel.ingest.decode import topic_rules
 from sentinel.ingest.decode.layouts import Layouts
-from sentinel.ingest.decode.own_payload import Row
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.decode.topics import Route
@@ -19,9 +21,41 @@ from sentinel.ingest.formats.numbers import to_number
 from sentinel.ingest.formats.reading import Readings
 from sentinel.ingest.formats.times import Clock, live_times
 
+Row = tuple[Shape, float, bytes]  # with an epoch number in any unit, and packed doubles
+
+
+class RowArrays(NamedTuple):
+    """An entry for each row, but for `values`."""
+
+    origins: NDArray[np.intp]  # the place of its message
+    shapes: list[Shape]
+    widths: NDArray[np.intp]
+    times: NDArray[np.float64]  # epoch numbers in any unit
+    values: NDArray[np.float64]  # row after row
+
+    def merged(self, other: "RowArrays") -> "RowArrays":
+        """The rows of both, in the order of their messages."""
+        if not (self.shapes and other.shapes):
+            return self if self.shapes else other
+        origins, widths = np.append(self.origins, other.origins), np.append(self.widths, other.widths)
+        times, values = np.append(self.times, other.times), np.append(self.values, other.values)
+        order = np.argsort(origins, kind="stable")
+        moves = widths.cumsum()[order] - widths[order].cumsum()
+        values = values[np.arange(len(values)) + moves.repeat(widths[order])]
+        shapes = list(map((self.shapes + other.shapes).__getitem__, order.tolist()))
+        return RowArrays(origins[order], shapes, widths[order], times[order], values)
+
+    def batch(self, arrived: float) -> Batch:
+        if not self.shapes:
+            return Batch(arrived)
+        shapes, rows = self.shapes, [1] * len(self.shapes)
+        if not all(begins := [True, *map(is_not, shapes, shapes[1:])]):
+            shapes, rows = list(compress(shapes, begins)), np.diff(np.flatnonzero([*begins, True])).tolist()
+        return Batch(arrived, shapes, rows, bytearray(live_times(self.times)), bytearray(self.values))
+
 
 class Rows:
-    """The rows of one batch. Their times are put into seconds all at once."""
+    """The rows that the general path reads for one batch."""
 
     def __init__(
         self, layouts: Layouts, clock: Clock, on_skip: Callable[[str, str, int], None], survey: Survey | None
@@ -102,17 +136,9 @@ class Rows:
         return time
 
     def batch(self) -> Batch:
-        batch = Batch(self._clock.arrived)
-        if not self.packed:
-            return batch
-        shapes, times, values = zip(*self.packed, strict=True)
-        last = None
-        for shape in shapes:
-            if shape is last:
-                batch.rows[-1] += 1
-            else:
-                batch.shapes.append(last := shape)
-                batch.rows.append(1)
-        batch.times += live_times(np.array(times, np.float64)).tobytes()
-        batch.values = bytearray().join(values)
-        return batch
+        return self.arrays(np.arange(len(self.packed))).batch(self._clock.arrived)
+
+    def arrays(self, origins: NDArray[np.intp]) -> RowArrays:
+        shapes, times, packed = zip(*self.packed, strict=True) if self.packed else ((), (), ())
+        widths = np.fromiter(map(len, packed), np.intp, len(packed)) // 8
+        return RowArrays(origins, list(shapes), widths, np.array(times, np.float64), np.frombuffer(b"".join(packed)))

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Sequence
 
 from sentinel.common.units import DAY, MINUTE
 from sentinel.ingest.decode.decoder import Decoder
@@ -23,7 +24,7 @@ class Sampler:
         self._credit, self._credited = _RESERVE + _SURPLUS, time.monotonic()
         self._next_sweep = self._credited + MINUTE
 
-    def sample(self, decoder: Decoder, messages: list[Message], arrived: float) -> None:
+    def sample(self, decoder: Decoder, messages: Sequence[Message], arrived: float) -> None:
         """Call it after the decoder has read the messages."""
         survey, now = self.survey, time.monotonic()
         self._credit, self._credited = min(self._credit + _SHARE * (now - self._credited), _RESERVE + _SURPLUS), now
@@ -37,10 +38,10 @@ class Sampler:
             ):
                 self._look(decoder, message, arrived)
         if self._credit > _RESERVE:
-            seen = set(map(id, newcomers))
+            seen = {message.topic for message in newcomers}
             candidates = random.sample(messages, min(len(messages), _CANDIDATES))
             for message in sorted(candidates, key=lambda one: not survey.is_unread(one.topic))[:_A_BATCH]:
-                if self._credit > _RESERVE and id(message) not in seen:
+                if self._credit > _RESERVE and message.topic not in seen:
                     self._look(decoder, message, arrived)
 
     def _look(self, decoder: Decoder, message: Message, arrived: float) -> None:

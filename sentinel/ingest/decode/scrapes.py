@@ -17,9 +17,8 @@ from sentinel.common.samples import NO_TIME, Shape
 from sentinel.ingest.assembly.classic import is_bucket
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Layouts
-from sentinel.ingest.decode.own_payload import Row
 from sentinel.ingest.decode.rejections import RejectedError
-from sentinel.ingest.decode.rows import Rows
+from sentinel.ingest.decode.rows import Row, Rows
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.identifiers import is_epoch
 from sentinel.ingest.formats.reading import Lines, Reading, is_sample

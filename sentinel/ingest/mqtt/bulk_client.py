@@ -48,8 +48,8 @@ class BulkClient(Client):
 
     def acknowledge(self) -> None:
         if waiting := self.packets.acknowledgements:
-            self._packet_queue(PUBACK, b"".join(waiting), 0, 1)
-            waiting.clear()
+            self._packet_queue(PUBACK, waiting.tobytes(), 0, 1)
+            del waiting[:]
             self.acknowledged_since_ping = True
 
     @property

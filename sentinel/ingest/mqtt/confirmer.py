@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from paho.mqtt.client import Client
@@ -34,7 +35,7 @@ class Confirmer:
             self._has_sent, self._is_unanswered = True, not self._is_answered
             client.publish(topic, payload, qos=1)
 
-    def without_echoes(self, messages: list[Message]) -> list[Message]:
+    def without_echoes(self, messages: Sequence[Message]) -> Sequence[Message]:
         return [each for each in messages if not each.topic.startswith(CONFIRMATIONS)] if self._has_sent else messages
 
     def note_answer(self, _: Client, __: Any, ___: int, reason: ReasonCode, ____: Any) -> None:

@@ -6,6 +6,7 @@ There is no queue: while the caller works, messages wait in the socket and then 
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from sentinel.ingest.mqtt.confirmer import Confirmer
 from sentinel.ingest.mqtt.connection import check_address, describe, explain_failure, explain_no_answer, make_client
 from sentinel.ingest.mqtt.losses import DROPS_TOPIC, Losses
 from sentinel.ingest.mqtt.message import Message
+from sentinel.ingest.mqtt.messages import Messages
 from sentinel.ingest.mqtt.packets import LARGEST_PACKET, Packets
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.stamps import Stamp
@@ -87,7 +89,7 @@ class Subscriber:
         self._client_lock, self._closed = threading.RLock(), threading.Event()
         threading.Thread(target=self._keep_alive, name="keep-alive", daemon=True).start()
 
-    def poll(self, timeout: float, acknowledge: bool = True) -> list[Message]:
+    def poll(self, timeout: float, acknowledge: bool = True) -> Sequence[Message]:
         """Wait up to `timeout` seconds for messages. Connects, and connects again, as needed.
 
         With `acknowledge`, it first acknowledges the messages of all earlier calls, so have those safe.
@@ -95,7 +97,7 @@ class Subscriber:
         with self._client_lock:
             return self._poll(timeout, acknowledge)
 
-    def _poll(self, timeout: float, acknowledge: bool) -> list[Message]:
+    def _poll(self, timeout: float, acknowledge: bool) -> Sequence[Message]:
         self.resumed = False
         client = self._client if self._client and self._client.socket() else self._connect(timeout)
         if client is None:
@@ -119,8 +121,8 @@ class Subscriber:
             self._backlog.count_qos0(len(messages) - at_qos1)
             self.catching_up = True
         self._maintain(client)
-        messages = self._confirmer.without_echoes(self._without_broker_topics(messages, at_qos1))
-        return self._subscriptions.restore(messages)
+        wanted = self._confirmer.without_echoes(self._without_broker_topics(messages, at_qos1))
+        return self._subscriptions.restore(wanted)
 
     def confirm(self, stamps: list[Stamp]) -> None:
         """The next poll tells their publishers, as it acknowledges them to the broker."""
@@ -195,11 +197,11 @@ class Subscriber:
     def _linger(self, client: BulkClient) -> None:
         had = 0
         for _ in range(_MOST_LINGERS):
-            if len(client.packets.messages) == had or self._is_held_up(client):
+            if client.packets.count == had or self._is_held_up(client):
                 return
-            had = len(client.packets.messages)
+            had = client.packets.count
             time.sleep(_LINGER)
-            if not self._read(client) or len(client.packets.messages) >= _AMPLE_BATCH:
+            if not self._read(client) or client.packets.count >= _AMPLE_BATCH:
                 return
 
     def _read(self, client: BulkClient) -> bool:
@@ -211,10 +213,9 @@ class Subscriber:
             client.receive()
         return False
 
-    def _without_broker_topics(self, messages: list[Message], at_qos1: int) -> list[Message]:
+    def _without_broker_topics(self, messages: Messages, at_qos1: int) -> Sequence[Message]:
         """Takes out the broker's own topics, unless a filter names them. Against MQTT, NATS 2.9 gives them to `#`."""
-        # The first test is the quicker one.
-        own = [message for message in messages if "$" in message.topic and message.topic[0] == "$"]
+        own = messages.of_the_broker()
         if self._losses:
             self._losses.count_qos0(max(0, len(messages) - len(own) - at_qos1))
             for message in own:
@@ -360,5 +361,5 @@ class Subscriber:
 
 def _is_full(packets: Packets) -> bool:
     """A message that is larger than a batch is still read to its end."""
-    count = len(packets.messages)
+    count = packets.count
     return count >= _LARGEST_BATCH or (count > 0 and packets.bytes_fed >= _LARGEST_BATCH_BYTES)

@@ -1,6 +1,7 @@
 """What a subscriber asks its broker for, and what came of it."""
 
 import logging
+from collections.abc import Sequence
 
 from paho.mqtt.client import Client
 from paho.mqtt.reasoncodes import ReasonCode
@@ -87,10 +88,11 @@ class Subscriptions:
             self._suspect = self._to_ask[0]
         self._client, self._to_ask = None, []
 
-    def restore(self, messages: list[Message]) -> list[Message]:
+    def restore(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Gives the messages the topics under which they were published."""
         if not self._is_rabbitmq:
             return messages
+        messages = list(messages)
         for message in messages:
             message.packet_id = message.packet_id and UNNUMBERED
         return self._resolver.restore(messages)

@@ -9,7 +9,7 @@ import pytest
 from sentinel.common.errors import UserError
 from sentinel.config import load_settings
 from sentinel.ingest.decode import decoder as decoder_module
-from sentinel.ingest.decode import layouts
+from sentinel.ingest.decode import layouts, templates
 from sentinel.ingest.formats import limits
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IGNORED_SERIES, IGNORED_TOPICS
@@ -111,6 +111,8 @@ def test_entities_with_the_same_fields_share_their_names():
 def test_a_request_id_in_every_message_does_not_grow_memory(message, monkeypatch):
     monkeypatch.setattr(layouts, "_CACHE_BYTES", 150_000)
     monkeypatch.setattr(decoder_module, "_ROUTE_CACHE_BYTES", 50_000)
+    monkeypatch.setattr(templates, "_MOST_BYTES", 50_000)
+    monkeypatch.setattr(templates, "_MEANINGS_BYTES", 20_000)
     decoder, _ = new_decoder()
     tracemalloc.start()
     try:

@@ -37,8 +37,8 @@ def test_packets_come_out_whole_however_the_bytes_arrive(mqtt5):
         packets, at = Packets(mqtt5, 20_000), 0
         while at < len(data):
             packets.feed(data[at : (at := at + chance.randint(1, largest))])
-        assert packets.messages == messages
-        assert packets.acknowledgements == [b"\x40\x02" + number.to_bytes(2) for number in numbers]
+        assert list(packets.take_messages()) == messages
+        assert packets.acknowledgements.tobytes() == b"".join(b"\x40\x02" + number.to_bytes(2) for number in numbers)
         assert packets.others == [PINGRESP] * len(messages)
 
 
@@ -52,7 +52,7 @@ def test_a_giant_message_is_not_held_but_is_still_too_large(piece):
     packets.feed(piece + head("next", 1) + b"2")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    giant, following = packets.messages
+    giant, following = packets.take_messages()
     assert peak < 3_000_000
     assert (giant.topic, len(giant.payload) > 1000, len(packets.acknowledgements)) == ("giant", True, 1)
     assert following == Message("next", b"2")
@@ -64,5 +64,5 @@ def test_noise_is_malformed_at_worst():
         packets = Packets(chance.random() < 0.5, 10)
         with contextlib.suppress(MalformedError):
             packets.feed(bytes(chance.choices([0, 0, 1, 2, 3, 5, 0x30, 0x32, 0x80, 0xFF], k=chance.randint(1, 12))))
-            outcomes.add(bool(packets.messages))
+            outcomes.add(bool(packets.take_messages()))
     assert outcomes == {False, True}
