@@ -9,10 +9,13 @@ from http import HTTPStatus
 
 from sentinel.cluster.context import WorkerContext
 from sentinel.cluster.partitions.coordinator import coordinate_incidents
+from sentinel.cluster.partitions.key_erasure import erase_keys
 from sentinel.cluster.partitions.partition import Partition
 from sentinel.cluster.partitions.peer_comparison import compare_peers
 from sentinel.cluster.rabbitmq import topology
 from sentinel.cluster.rabbitmq.errors import UnavailableError
+from sentinel.cluster.rabbitmq.key_stream import KeyStream
+from sentinel.cluster.ratchet import Key
 from sentinel.cluster.routing.inlet import Inlet
 from sentinel.cluster.routing.partitioner import Partitioner
 from sentinel.cluster.routing.pushes import PushRouter
@@ -50,7 +53,7 @@ class Worker(Service):
         self._scatter = ScatterGather(
             context, self._inlets, self._partitions, dispatcher, lambda: self.health().problem
         )
-        context.keyring.ask_others = self._scatter.keys_of_others
+        context.keyring.ask_others, context.keyring.ask_broker = self._scatter.keys_of_others, self._stored_key
         self._pushes = PushRouter(context, dispatcher)
         self._undeclared: str | None = "not yet connected to RabbitMQ"
         self._computed_at = time.monotonic()
@@ -132,7 +135,16 @@ class Worker(Service):
             *(each.run() for each in self._partitions),
             coordinate_incidents(self._context, self._partitions, self._scatter),
             compare_peers(self._context, self._partitions, self._scatter),
+            erase_keys(self._context, self._partitions),
         )
+
+    def _stored_key(self, partition: int, time: float) -> Key:
+        """For the thread that computes."""
+        reading = KeyStream(self._context.streams, partition).read(time)
+        try:
+            return asyncio.run_coroutine_threadsafe(reading, self._working.get_loop()).result(_SHUTDOWN_SECONDS)
+        except TimeoutError:
+            raise UnavailableError(f"RabbitMQ has not sent the key of partition {partition}") from None
 
     async def _watchdog(self) -> None:
         while True:

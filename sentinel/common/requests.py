@@ -60,7 +60,6 @@ class Requests(msgspec.Struct, array_like=True, tag="requests"):
     # Both are empty unless evidence is kept.
     paths: list[bytes] = []  # one for each request
     agents: list[str] = []  # one for each of `crawlers`
-    sealed: bytes = b""  # in place of both, in a cluster's log
 
     def __len__(self) -> int:
         return len(self.packed) // REQUEST.itemsize

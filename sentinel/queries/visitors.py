@@ -68,8 +68,8 @@ class MarkVisitorKnown(Lookup[Visitor]):
 
     def answer(self, state: StateAccess) -> Visitor:
         with state.visitors() as tracker:
-            _remembered(tracker, self.site, self.visitor)
-        state.submit(commands.MarkKnown(self.site, self.visitor, self.known))
+            serial = _serial(tracker, self.site, self.visitor)
+        state.submit(commands.MarkKnown(serial, self.known))
         with state.visitors() as tracker:
             return _remembered(tracker, self.site, self.visitor)
 
@@ -82,8 +82,8 @@ class ForgetVisitor(Lookup[ForgottenVisitor]):
 
     def answer(self, state: StateAccess) -> ForgottenVisitor:
         with state.visitors() as tracker:
-            _remembered(tracker, self.site, self.visitor)
-        state.submit(commands.ForgetVisitor(self.site, self.visitor))
+            serial = _serial(tracker, self.site, self.visitor)
+        state.submit(commands.ForgetVisitor(serial))
         return ForgottenVisitor(self.site, self.visitor)
 
 
@@ -98,6 +98,11 @@ class ListBlocked(Query[StateAccess, list[str]]):
 
     def merge(self, views: list[list[str]]) -> list[str]:
         return list(dict.fromkeys(address for view in views for address in view))
+
+
+def _serial(tracker: Tracker, site: str, visitor: str) -> int:
+    _remembered(tracker, site, visitor)
+    return tracker.serial_of(site, visitor)
 
 
 def _remembered(tracker: Tracker, site: str, visitor: str) -> Visitor:

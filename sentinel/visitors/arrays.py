@@ -16,7 +16,8 @@ SUSPICIOUS = 0.5  # the score from which a visitor has a reason, and its evidenc
 STATUS = np.dtype(
     [
         ("turn", "i8"),  # of its latest request among all; 0 in a free row
-        ("heard", "f8"),  # when that arrived
+        ("serial", "i8"),  # the turn of its first request, by which commands name it
+        ("heard", "f8"),  # when its latest arrived
         ("flagged_until", "f8"),
         ("blocked_at", "f8"),
         ("minutes", "u4", rates.OPEN_MINUTES),  # in which it has been counted

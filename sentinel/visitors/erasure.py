@@ -29,11 +29,19 @@ class Erasure:
 
     def is_owed(self, tracker: Tracker, checkpoints: int, now: float) -> bool:
         """`checkpoints` counts those that are finished, and none may be under way. `now` is by a steady clock."""
+        self.begins(tracker, checkpoints, now)
+        return self.is_unfinished(checkpoints)
+
+    def begins(self, tracker: Tracker, checkpoints: int, now: float) -> bool:
+        """Begin an erasure if one is due, and say so."""
         gone = tracker.forgotten + tracker.refused["site_limit"] + tracker.erasures_asked
         if tracker.erasures_asked != self._asked:
             self._asked = tracker.erasures_asked
             self.hurry()
-        if gone != self._erased and now >= self._not_before:
+        if is_due := gone != self._erased and now >= self._not_before:
             self._erased, self._done_at = gone, checkpoints + _CHECKPOINTS
             self._not_before = now + min(tracker.settings.forget_after_seconds / 10, HOUR)
+        return is_due
+
+    def is_unfinished(self, checkpoints: int) -> bool:
         return checkpoints < self._done_at

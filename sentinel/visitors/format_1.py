@@ -48,6 +48,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
                 for field in _kept_fields(part, old, array):
                     array[field] = old[field]
     statuses = arrays["statuses"]
+    statuses["serial"] = statuses["turn"]
     statuses["is_allowed"] = (statuses["marks"] & (Mark.ALLOWED | Mark.PROXY) != 0) & ~statuses["judged"]
     arrays["reasons"]["features"] = -1
     data["old_reasons"] = {

@@ -58,6 +58,7 @@ def _take(
     time = outcome.time = _keep_time(run, site, seats, rates, request.time, closed)
     run.turn += 1
     status.turn, status.heard, status.site = run.turn, run.arrived, run.site
+    status.serial = status.serial or run.turn
     status.marks |= request.marks
     status.is_allowed = request.marks & (Mark.ALLOWED.value | Mark.PROXY.value) != 0
     site.requests, site.heard, site.volume = site.requests + 1, run.arrived, site.volume + 1

@@ -122,16 +122,18 @@ class Tracker:
         return batch
 
     def apply(self, command: MarkKnown | ForgetVisitor) -> None:
-        if (row := self.row_of(command.site, command.visitor)) is None:
-            return
+        rows = np.flatnonzero(self.state.statuses["serial"] == command.serial)
         if isinstance(command, MarkKnown):
-            self.state.statuses["is_known"][row] = command.known
-        else:
-            self._remove(np.array([row]))
+            self.state.statuses["is_known"][rows] = command.known
+        elif len(rows):
+            self._remove(rows)
             self.erasures_asked += 1
 
     def row_of(self, site: str, visitor: str) -> int | None:
         return self.visitor_rows.get(self.site_rows.get(site, -1), {}).get(visitor)
+
+    def serial_of(self, site: str, visitor: str) -> int:
+        return int(self.state.statuses["serial"][self.visitor_rows[self.site_rows[site]][visitor]])
 
     def forget_idle(self, now: float) -> None:
         state, patience = self.state, self.settings.forget_after_seconds

@@ -3,14 +3,18 @@
 import asyncio
 import json
 import random
+import re
 import sys
 import time
 from contextlib import closing, suppress
 
 import pytest
 
+from sentinel.cluster.keyring import Sealed
 from sentinel.cluster.rabbitmq import amqp, topology
+from sentinel.cluster.rabbitmq.key_stream import KeyStream
 from sentinel.cluster.rabbitmq.streams import Streams
+from sentinel.cluster.ratchet import Key
 from sentinel.config import load_settings
 from sentinel.ingest.mqtt.message import Message
 from tests.support import traffic
@@ -49,12 +53,26 @@ def requests(number):
     return [Message(f"visitors/{site}", line.encode()) for site in SITES]
 
 
-def on_disk(broker, name, text=NETWORK):
-    found = []
+def files(broker, name):
     for file in (file for node in broker.nodes for file in node.folder.glob(f"data/*/stream/*{name}*/*")):
         with suppress(FileNotFoundError):
-            found += [file.parent.name] * (text.encode() in file.read_bytes())
-    return found
+            yield file.parent.name, file.read_bytes()
+
+
+def on_disk(broker, name, text=NETWORK):
+    return [stream for stream, content in files(broker, name) if text.encode() in content]
+
+
+def opened(broker, name):
+    """All that is sealed in any file, and that a key in any file opens."""
+    content = b"".join(content for _, content in files(broker, name))
+    keys = {Key(int.from_bytes(at), key) for at, key in re.findall(rb"(?s)\x92\xce(.{4})\xc4 (.{32})", content)}
+    texts = []
+    for found in re.finditer(rb"(?s)\x94\xa6sealed\xce(.{4})\xc4\x0c(.{12})(?:\xc4(.)|\xc5(..))", content):
+        end = found.end() + int.from_bytes(found[3] or found[4])
+        sealed = Sealed(int.from_bytes(found[1]), found[2], content[found.end() : end])
+        texts += [sealed.open(key.at(sealed.key).secret) or b"" for key in keys]
+    return b"".join(texts).decode(errors="replace")
 
 
 def counted(worker):
@@ -90,8 +108,49 @@ def test_evidence_crosses_between_workers_and_no_partition_log_shows_it(broker, 
         wait_for(lambda: counted(worker) == dict.fromkeys(SITES, 300))
         for site in SITES:
             assert worker.api(f"visitor?site={site}&visitor={NETWORK}9")["evidence"]["agents"][0][0] == traffic.BROWSER
-        assert on_disk(broker, "sentinel-sealed?partition")
-        assert not any(on_disk(broker, "sentinel-sealed?partition", text) for text in ("/admin", "Firefox"))
+        assert on_disk(broker, "sentinel-sealed?partition", "sealed")
+        assert not any(on_disk(broker, "sentinel-sealed?partition", text) for text in ("/admin", "Firefox", NETWORK))
+
+
+def test_a_forgotten_visitor_leaves_the_disk_and_a_crash_of_all_workers_loses_no_request(broker, tmp_path, hurry):
+    name, address = "sentinel-forgets", {"site": SITES[0], "visitor": f"{NETWORK}1"}
+    with Workers(tmp_path, broker, name=name, inlets=1, partitions=1) as workers, Sender(broker.nodes) as sender:
+        worker = workers.add()
+        workers.settle()
+        sender.send(requests(1)[:1] + requests(2)[:1])
+        wait_for(lambda: counted(worker) == {SITES[0]: 2})
+        assert address["visitor"] in opened(broker, name)
+        worker.api("visitor/known", address)
+        worker.api("visitor/forget", address)
+        wait_for(lambda: time.sleep(0.5) or address["visitor"] not in opened(broker, name), timeout=60)
+        wait_for(lambda: not on_disk(broker, name, address["visitor"]))
+
+        sender.send(requests(3)[:1])
+        wait_for(lambda: counted(worker) == {SITES[0]: 3} and not on_disk(broker, name, f"{NETWORK}3"))
+        worker.kill()  # so that only the log has it, sealed
+        worker = workers.add()
+        workers.settle()
+        assert counted(worker) == {SITES[0]: 3} and workers.total("sentinel_partition_lost_total") == 0
+
+
+def test_workers_that_begin_at_once_agree_on_a_key_and_the_stream_never_lacks_it(broker, tmp_path):
+    async def agree(settings):
+        with closing(Streams(settings)) as streams:
+            stream = KeyStream(streams, 0)
+            [first] = set(await asyncio.gather(*(stream.read(START + 5 * n) for n in range(6))))
+            for later in range(START + 100, START + 1000, 100):
+                _, *meanwhile = await asyncio.gather(stream.erase_before(later), stream.read(0), stream.read(0))
+                assert {key.at(later) for key in meanwhile} == {first.at(later)}
+            return first
+
+    with Workers(tmp_path, broker, name="sentinel-agreed") as workers:
+        first = asyncio.run(agree(load_settings(workers.config, cluster=broker.url).cluster))
+
+    def is_kept(time):
+        return any(first.at(time).secret in content for _, content in files(broker, "sentinel-agreed"))
+
+    wait_for(lambda: not any(map(is_kept, range(START, START + 900, 100))))
+    assert is_kept(START + 900)
 
 
 def test_a_followed_log_waits_for_a_cluster_and_is_confirmed(broker, tmp_path):

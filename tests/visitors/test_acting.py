@@ -31,6 +31,11 @@ def take(pipeline, hits):
     pipeline.sync()
 
 
+def serial(pipeline, visitor):
+    with pipeline.visitors() as tracker:
+        return tracker.serial_of("shop", visitor)
+
+
 def test_only_a_suspicious_visitor_has_evidence_and_it_has_no_query():
     tracker = tracked(PEOPLE + PROBES)
     found = details.evidence_of(tracker, "shop", ODD)
@@ -67,7 +72,7 @@ def test_with_a_hash_key_there_is_no_evidence_unless_it_is_asked_for(tmp_path, s
 def test_the_disk_holds_only_suspicious_paths_and_those_go_with_their_visitor(tmp_path):
     with opened(tmp_path) as (pipeline, _):
         take(pipeline, PEOPLE + PROBES)
-        pipeline.submit(MarkKnown("shop", PEOPLE[0].address, True))
+        pipeline.submit(MarkKnown(serial(pipeline, PEOPLE[0].address), True))
         with pipeline.visitors() as tracker:
             before = details.evidence_of(tracker, "shop", ODD)
     assert on_disk(tmp_path, "wp-admin") and not any(
@@ -76,7 +81,7 @@ def test_the_disk_holds_only_suspicious_paths_and_those_go_with_their_visitor(tm
     with opened(tmp_path) as (pipeline, _):
         with pipeline.visitors() as tracker:
             assert details.evidence_of(tracker, "shop", ODD) == before and len(views.known(tracker)) == 1
-        pipeline.submit(ForgetVisitor("shop", ODD))
+        pipeline.submit(ForgetVisitor(serial(pipeline, ODD)))
         pipeline.leave()
         assert not any(on_disk(tmp_path, text) for text in (ODD, "wp-admin", "Prober"))
 
@@ -97,23 +102,23 @@ def standing(tracker):
 
 def test_a_known_visitor_is_off_every_list_until_that_is_undone():
     tracker = tracked(PEOPLE + PROBES[:250], block_list=True)
-    tracker.apply(MarkKnown("shop", ODD, True))
+    tracker.apply(MarkKnown(tracker.serial_of("shop", ODD), True))
     assert standing(tracker) == {False}
     feed(tracker, PROBES[250:])
     assert standing(tracker) == {False}
-    tracker.apply(MarkKnown("shop", ODD, False))
+    tracker.apply(MarkKnown(tracker.serial_of("shop", ODD), False))
     assert standing(tracker) == {True}
 
 
 def test_a_known_mark_outlasts_a_pause_and_the_cap_though_its_evidence_does_not():
     tracker = tracked(PEOPLE + PROBES, max_visitors=100)
-    tracker.apply(MarkKnown("shop", ODD, True))
+    tracker.apply(MarkKnown(tracker.serial_of("shop", ODD), True))
     feed(tracker, people(300, start=LATER + 1000, prefix="198.52"))
     tracker.tick(Tick(traffic.NOW + 30 * 86400, 0.0))
     assert [one.visitor for one in views.everyone(tracker)] == [ODD] and not tracker.evidence.trails
     feed(tracker, [hit._replace(time=hit.time + 86400) for hit in PROBES])
     assert not views.find(tracker, "shop", ODD).flagged
-    tracker.apply(ForgetVisitor("shop", ODD))
+    tracker.apply(ForgetVisitor(tracker.serial_of("shop", ODD)))
     assert views.known(tracker) == []
 
 

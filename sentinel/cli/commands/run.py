@@ -35,7 +35,7 @@ def command(
     load = partial(load_settings, config, cluster=cluster, **flags)
     settings = load()
     if settings.cluster.url:
-        if not (find_spec("pika") and find_spec("rstream")):
+        if not all(map(find_spec, ("cryptography", "pika", "rstream"))):
             raise UserError("--cluster needs RabbitMQ's clients; in Sentinel's source folder: pip install '.[cluster]'")
 
         from sentinel.cluster.worker import Worker

@@ -4,12 +4,11 @@ import math
 
 import msgspec
 
-from sentinel.cluster.rabbitmq.offsets import Position
+from sentinel.cluster.rabbitmq.offsets import CLOCKS_AGREE_WITHIN, Position
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.records import DataRecord
 from sentinel.engine.alerts.grouping import GroupWait
 from sentinel.engine.commands import Tick
-from sentinel.ingest.decode.dispatch import Decoded
 
 _TICK = 1.0  # seconds
 # While any inlet is further behind, an entity's silence proves nothing. The engine waits at least 30 s for one.
@@ -38,7 +37,12 @@ class LogReader(msgspec.Struct):
         """All that the broker had taken by then has been applied."""
         return min([*(inlet.time for inlet in self.inlets), *self.visitors_until.values()])
 
-    def admit(self, record: DataRecord) -> list[Decoded]:
+    @property
+    def needs_keys_from(self) -> float:
+        """Requests that are sealed with an earlier key have come before."""
+        return max(self.complete_until - CLOCKS_AGREE_WITHIN, 0.0)
+
+    def admit(self, record: DataRecord) -> list[records.Routed]:
         """Nothing for a record that has come before, or is not yet whole."""
         number = record.inlet
         at = self.inlets[number] if number < len(self.inlets) else self.visitor_streams.setdefault(number, Position())

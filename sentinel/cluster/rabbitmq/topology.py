@@ -18,6 +18,7 @@ from sentinel.ingest.decode.topics import SPARKPLUG_ROOT
 _ACCESS_REFUSED, _NOT_FOUND, _DIFFERENT = 403, 404, 406
 _SEGMENTS = 128  # of a full stream; retention deletes whole ones
 _SMALL_STREAM = {"x-max-length-bytes": 4 << 20, "x-stream-max-segment-size-bytes": 1 << 20}
+KEY_FILES, KEY_FILE_BYTES = 4, 16 << 10  # of a stream that holds a key
 
 
 class Names:
@@ -33,6 +34,9 @@ class Names:
     def visitor_stream(self, inlet: int, turn: int) -> str:
         """No name comes twice: while a node is down, publishers would go on writing to the stream that was deleted."""
         return f"{self.visitor_inlets[inlet]}-{turn}"
+
+    def key_stream(self, partition: int) -> str:
+        return f"{self._name}.key-{partition}"
 
     def checkpoints(self, partition: int) -> list[str]:
         return [f"{self._name}.checkpoint-{partition}-{slot}" for slot in "ab"]
@@ -103,6 +107,19 @@ def steer_visitors(connection: Connection, settings: ClusterSettings, inlet: int
                 _declare_stream(connection, former, _retention(settings))  # its reader would wait for ever without it
     except amqp.FAILURES as error:
         raise _explain(error) from None
+
+
+def declare_key_stream(settings: ClusterSettings, name: str) -> None:
+    """Only partitions with visitors get one, so this is for a worker that runs, which no refusal must stop."""
+    arguments = {"x-max-length-bytes": KEY_FILES * KEY_FILE_BYTES, "x-stream-max-segment-size-bytes": KEY_FILE_BYTES}
+    try:
+        connection = amqp.connect(settings)
+        try:
+            _declare_stream(connection, name, arguments)
+        finally:
+            connection.abort()
+    except (UserError, *amqp.FAILURES) as error:
+        raise UnavailableError(f"cannot declare {name}: {error!r}") from None
 
 
 def _retention(settings: ClusterSettings) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from sentinel.cluster.keyring import Keyring
+from sentinel.cluster.keyring import Keyring, Sealed
 from sentinel.cluster.rabbitmq.envelopes import Envelopes
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.spans import Span
@@ -54,18 +54,19 @@ class Partitioner:
                 body = records.pack(shares[partition])
                 starts = range(0, len(body) or 1, records.FRAGMENT_BYTES)
                 head = inlet, end.offset, end.time, span.missing, writer
+                needs_key = any(isinstance(entry, Sealed) for entry in shares[partition])
                 for fragment, start in enumerate(starts):
-                    share = records.DataRecord(
-                        *head, fragment, len(starts), body[start : start + records.FRAGMENT_BYTES], visitors_until
-                    )
+                    piece = body[start : start + records.FRAGMENT_BYTES]
+                    share = records.DataRecord(*head, fragment, len(starts), piece, visitors_until, needs_key)
                     messages.append(records.encode(share))
         return routed
 
-    def _shares(self, span: Span) -> dict[int, list[Decoded]]:
-        shares: dict[int, list[Decoded]] = defaultdict(list)
+    def _shares(self, span: Span) -> dict[int, list[records.Routed]]:
+        shares: dict[int, list[records.Routed]] = defaultdict(list)
         for entry in self._decode(span):
             if isinstance(entry, Requests):
-                shares[partition_of(entry.site, self._partitions)].append(self.keyring.seal(entry))
+                partition = partition_of(entry.site, self._partitions)
+                shares[partition].append(self.keyring.seal(entry, partition, span.end.time))
             elif isinstance(entry, Annotate):
                 for partition in range(self._partitions):
                     shares[partition].append(entry)

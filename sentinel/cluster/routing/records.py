@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from sentinel.cluster.keyring import Sealed
 from sentinel.cluster.partitions.grouping import IncidentUpdate
 from sentinel.common.annotations import Annotate
 from sentinel.common.requests import Requests
@@ -17,6 +18,7 @@ from sentinel.store.frames import NewerError
 
 FRAGMENT_BYTES = 500_000  # well within the broker's largest frame
 
+Routed = Decoded | Sealed  # requests are sealed, but for those that version 0.1 wrote
 Ordered = PlainEntry | IncidentUpdate
 _Columns = tuple[tuple[str, ...], frozenset[str], frozenset[str]]  # a shape's names, counters and gauges
 
@@ -33,6 +35,7 @@ class DataRecord(msgspec.Struct, array_like=True, tag="share"):
     fragments: int
     body: bytes  # when joined, what `pack` makes
     visitors_until: float | None = None  # how far the inlet's visitors' streams have been passed on
+    needs_key: bool = False  # the body holds something sealed
 
 
 class ControlRecord(msgspec.Struct, array_like=True, tag="order"):
@@ -67,7 +70,8 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
 Record = DataRecord | ControlRecord | Samples
 encode = msgspec.msgpack.Encoder().encode
 _decode_record = msgspec.msgpack.Decoder(Record).decode
-_decode_body = msgspec.msgpack.Decoder(list[_Samples | Requests | Renamings | SparkplugMessages | Annotate]).decode
+_Packed = _Samples | Sealed | Requests | Renamings | SparkplugMessages | Annotate
+_decode_body = msgspec.msgpack.Decoder(list[_Packed]).decode
 _MOST_COLUMNS = 10_000
 _known_columns: dict[_Columns, _Columns] = {}
 
@@ -80,11 +84,11 @@ def decode(message: bytes) -> Record:
     return record
 
 
-def pack(entries: list[Decoded]) -> bytes:
+def pack(entries: list[Routed]) -> bytes:
     return encode([_number(entry) if isinstance(entry, Batch) else entry for entry in entries]) if entries else b""
 
 
-def unpack(body: bytes) -> list[Decoded]:
+def unpack(body: bytes) -> list[Routed]:
     try:
         entries = _decode_body(body) if body else []
     except msgspec.ValidationError as error:

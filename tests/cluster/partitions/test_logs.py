@@ -13,6 +13,7 @@ from sentinel.cluster.partitions.replica import Replica
 from sentinel.cluster.rabbitmq import checkpoints
 from sentinel.cluster.rabbitmq.frames import Chunk
 from sentinel.cluster.rabbitmq.offsets import Position
+from sentinel.cluster.ratchet import Key
 from sentinel.cluster.routing import records
 from sentinel.cluster.routing.partitioner import Partitioner
 from sentinel.cluster.routing.spans import HEARTBEAT, SpanCutter
@@ -183,13 +184,16 @@ def test_a_partition_has_come_no_further_than_the_visitors_streams():
 def test_paths_and_agents_can_be_read_from_the_log_only_while_a_worker_has_their_key(monkeypatch):
     hits = traffic.people(30) + traffic.scanner("192.0.2.9", traffic.START + 8000, 30)
     inlet, log, partitioner = Log(), Log(), Partitioner(settings_of())
+    key = Key.random(NOW)
+    partitioner.keyring.ask_broker = lambda *_: key
     inlet.write(NOW, [envelope(Message("visitors/shop", traffic.log_of(hits)))])
     inlet.write(NOW + 1, [HEARTBEAT])
     log.write(NOW, partitioner.route(0, 1, SpanCutter(Position()).cut(inlet))[0])
-    assert not any(text in log[0].data for text in (b"/products", b"/admin", b"Firefox"))
+    assert not any(text in log[0].data for text in (b"/products", b"/admin", b"Firefox", b"192.0.2.9"))
 
     def evidence():
         keyring = Keyring()
+        keyring.ask_broker = lambda *_: key
         keyring.ask_others = lambda: [{}, partitioner.keyring.keys()]
         with read(log, keyring=keyring).visitors() as tracker:
             return evidence_of(tracker, "shop", "192.0.2.9")
@@ -200,6 +204,28 @@ def test_paths_and_agents_can_be_read_from_the_log_only_while_a_worker_has_their
     late = evidence()
     assert (late.paths, late.agents, late.statuses, late.timeline) == ([], [], fresh.statuses, fresh.timeline)
     assert partitioner.keyring.keys() == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_keys_are_erased_only_once_both_checkpoints_can_do_without_them(seed):
+    rng, inlet, log, stored = random.Random(seed), Log(), Log(), [Key.random(NOW)]
+    partitioner, cutter, slots = Partitioner(settings_of()), SpanCutter(Position()), []
+    keyring, replica = partitioner.keyring, read([])
+    keyring.ask_broker = lambda *_: stored[-1]
+    for second in range(1, 200):
+        inlet.write(NOW + second, [envelope(Message("visitors/shop", b'{"visitor": "ann"}')), HEARTBEAT])
+        if rng.random() < 0.2 or second == 199:  # the inlet lags
+            log.write(NOW + second, partitioner.route(0, 1, cutter.cut(inlet))[0])
+            read(log, replica, keyring=keyring)
+        if rng.random() < 0.1:
+            slots, replica.is_saved = [*slots[-1:], replica.save()[0]], True
+            replica.checkpoint_is_due(settings_of(), 0)
+            stored.append(stored[-1].at(replica.needs_keys_from))
+    assert stored[-1].start > NOW + 100
+    for slot in slots:
+        with read(log, Replica.restore(0, slot), keyring=keyring).visitors() as tracker:
+            assert tracker.turn == 199
+    assert read(log, keyring=keyring).reader.lost > 90
 
 
 def test_a_checkpoint_is_due_long_before_retention_reaches_it():
