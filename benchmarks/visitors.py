@@ -69,6 +69,19 @@ def caddy(now, size, client, path, referrer, agent):
     return json.dumps(entry | {"size": size, "status": 200}, separators=(",", ":"))
 
 
+def caddy_console(now, *request):
+    entry = json.loads(caddy(now, *request))
+    del entry["ts"], entry["level"]
+    stamp = time.strftime("%Y/%m/%d %H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1e3):03}"
+    return f"{stamp}\tINFO\thttp.log.access.log0\thandled request\t{json.dumps(entry)}"
+
+
+def exported(now, size, client, path, referrer, agent):
+    stamp = time.strftime("%b %d, %Y @ %H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1e3):03}"
+    header = "@timestamp,clientip,verb,request,response,bytes,referrer,agent\n" * (now < START + 0.1)
+    return f'{header}"{stamp}",{client},GET,"{path}",200,{size},"{referrer}","{agent}"'
+
+
 def iso(now):
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(now)) + f".{int(now % 1 * 1e6):06}Z"
 
@@ -118,6 +131,8 @@ OTHER_FORMATS = {
     "AWS load balancer": load_balancer,
     "HAProxy behind syslog": haproxy,
     "IIS": w3c,
+    "Caddy's console format": caddy_console,
+    "CSV from Kibana": exported,
 }
 
 

@@ -24,6 +24,7 @@ class Part(IntEnum):
     REQUEST = 12  # the method, the target and the protocol
     MESSAGE = 13  # the rest, which is a line of some other format
     EXTRA = 14  # what follows the format's last field
+    DAY = 15  # where the time has none
 
 
 class Kind(IntEnum):
@@ -39,6 +40,7 @@ class Kind(IntEnum):
     ADDRESS = 7
     NOTHING = 8
     END = 9  # of the line
+    CELL = 10  # of CSV
 
 
 class Step(NamedTuple):
@@ -47,7 +49,7 @@ class Step(NamedTuple):
     kind: Kind
     part: Part = Part.UNUSED
     then: str = ""
-    spaces: int = 0  # within a time
+    spaces: int = 0  # within a time; for the last cell of a line, the separator
 
 
 Format = tuple[Step, ...]

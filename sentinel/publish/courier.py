@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 
-from sentinel.ingest.access_logs.text_lines import header_after
+from sentinel.ingest.access_logs.headers import header_after
 from sentinel.ingest.mqtt.publisher import Publisher
 from sentinel.ingest.mqtt.stamps import CONFIRMATIONS, Stamp
 
@@ -106,7 +106,7 @@ def _digest(text: str, digits: int) -> str:
 def _parts(lines: bytes, size: int, header: bytes) -> Iterator[tuple[int, bytes]]:
     """Whole lines and where they start, except that one longer than `size` is cut.
 
-    Each part of a W3C log begins with its `#Fields` line, so that any daemon can read it, also after a restart.
+    Each part of a W3C or CSV log begins with its header, so that any daemon can read it, also after a restart.
     """
     start = 0
     while start < len(lines):

@@ -18,7 +18,7 @@ import msgspec
 from sentinel.common.atomic_write import replacing
 from sentinel.common.errors import UserError
 from sentinel.ingest.access_logs.files import blocks, open_log
-from sentinel.ingest.access_logs.text_lines import HEADER, header_after
+from sentinel.ingest.access_logs.headers import header_after, may_change_header
 from sentinel.ingest.tables.source import DAMAGED_GZIP
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class _Reader:
         self._unfinished = b""
         self.start = self._stream.read(_START_BYTES)
         self.offset, self.owed, self.grew_at = offset, owed, time.monotonic()
-        self.header: bytes | None = None  # the `#Fields` line in force at the offset, once it has been sought
+        self.header: bytes | None = None  # the header in force at the offset, once it has been sought
 
     @property
     def place(self) -> _Place:
@@ -91,14 +91,14 @@ class _Reader:
         return b""
 
     def header_before(self, block: bytes) -> bytes:
-        """The `#Fields` line in force where the latest block begins. Ask for every block."""
+        """The header in force where the latest block begins. Ask for every block."""
         header, left = self.header or b"", self.offset - len(block)
-        if self.header is None and HEADER in self.start:
+        if self.header is None:
             self._stream.seek(0)
             with suppress(*DAMAGED_GZIP):
                 for earlier in blocks(self._stream):
                     header = header_after(earlier[:left], header)
-                    if (left := left - len(earlier)) <= 0:
+                    if (left := left - len(earlier)) <= 0 or not may_change_header(self.start):
                         break
         self.header = header_after(block, header)
         return header
@@ -119,7 +119,7 @@ class Follower:
         self._current: _Reader | None = None
         self._surveyed: dict[Path, int] | None = None
         self._latest: tuple[_Reader, _Block]
-        self.header = b""  # the `#Fields` line in force where the latest block begins
+        self.header = b""  # the header in force where the latest block begins
         self._saved = self._load()
         first_run = (_Place.of(_start_of(sibling), None) for sibling in self._siblings())
         self._closed = list(first_run if self._saved is None else self._saved)  # the places that have no reader

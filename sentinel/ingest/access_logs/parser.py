@@ -4,6 +4,7 @@ from datetime import UTC, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +14,12 @@ from sentinel.ingest.access_logs import fields
 from sentinel.ingest.access_logs.addresses import Identities
 from sentinel.ingest.access_logs.envelopes import unwrapped
 from sentinel.ingest.access_logs.fields import Fields
+from sentinel.ingest.access_logs.headers import by_header, csv_columns, find_headers
 from sentinel.ingest.access_logs.json_lines import Id, JsonLines, Numbers
-from sentinel.ingest.access_logs.spans import Bytes, Coded, Indexes, Spans, code_values
+from sentinel.ingest.access_logs.spans import Bytes, Indexes, Spans, code_values, joined, paired
 from sentinel.ingest.access_logs.targets import PATH
-from sentinel.ingest.access_logs.text_lines import by_header, read_lines
+from sentinel.ingest.access_logs.text_lines import read_lines
+from sentinel.ingest.access_logs.times import DayOrder, read_times
 from sentinel.ingest.formats.times import Clock
 from sentinel.visitors.settings import VisitorSettings
 
@@ -24,7 +27,7 @@ from sentinel.visitors.settings import VisitorSettings
 MAX_LINE_BYTES = 128 << 10
 
 _LINES_AT_A_TIME = 1 << 15  # the places of their fields take 240 bytes a line
-_NEWLINE, _RETURN, _SPACE, _HASH = b"\n\r #"
+_NEWLINE, _RETURN, _SPACE = b"\n\r "
 
 
 class Parsed(NamedTuple):
@@ -32,8 +35,27 @@ class Parsed(NamedTuple):
     unreadable: list[int]  # lines of the block, counted from 0
 
 
+class _Log(msgspec.Struct):
+    """What earlier lines have said of later ones."""
+
+    header: bytes = b""
+    day_order: DayOrder = msgspec.field(default_factory=DayOrder)
+
+
+class _Table(msgspec.Struct):
+    """A block's requests while they are read, with a row for each line."""
+
+    columns: NDArray[Any]
+    paths: NDArray[np.bytes_]
+    clock: Clock
+    day_order: DayOrder
+    visitors: dict[str, int] = {}
+    crawlers: dict[tuple[str, str], int] = {}  # each with a user agent
+    numbers: dict[int, Numbers] = {}
+
+
 class AccessParser:
-    """Formats may be mixed: only a `#Fields` line bears on other lines. Without `live`, a request needs its time."""
+    """Formats may be mixed: only a header bears on other lines. Without `live`, a request needs its time."""
 
     def __init__(self, settings: VisitorSettings, zone: tzinfo = UTC, live: bool = True) -> None:
         self.settings, self._zone = settings, zone
@@ -42,11 +64,11 @@ class AccessParser:
         self._read_agent = partial(fields.read_agent, allowed=tuple(part.lower() for part in settings.allow_agents))
         self._json = JsonLines(needs_times=not live)
         self._live, self._log_format = live, settings.log_format or ""
-        self._headers: dict[str, bytes] = {}  # by site, the `#Fields` line in force
+        self._logs: dict[str, _Log] = {}  # by site
         self.other_format = 0  # lines that were read, though not by the user's own format
 
     def begin_log(self, site: str) -> None:
-        self._headers.pop(site, None)
+        self._logs.pop(site, None)
         self.other_format = 0
 
     def parse(self, site: str, block: bytes, arrived: float) -> Parsed:
@@ -57,31 +79,20 @@ class AccessParser:
         lines, places = np.empty((room, 2), np.int64), np.empty(room, np.int64)
         count = _find_lines(data, lines, places)
         lines, places = lines[:count], places[:count]
-        is_comment = data[lines[:, 0]] == _HASH
-        is_wanted = ~is_comment & (lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES)
+        is_remark, headers = find_headers(block, lines)
+        is_wanted = ~is_remark & (lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES)
 
-        columns = np.zeros(count, REQUEST)
+        log = self._logs.pop(site, None) or _Log()
+        table = _Table(np.zeros(count, REQUEST), np.zeros(count, PATH), Clock(self._zone, arrived), log.day_order)
+        columns, visitors, crawlers, numbers = table.columns, table.visitors, table.crawlers, table.numbers
         columns["time"] = np.nan  # of the lines that stay unread
-        visitors: dict[str, int] = {}
-        crawlers: dict[tuple[str, str], int] = {}  # each with a user agent
-        paths = np.zeros(count, PATH)
-        numbers: dict[int, Numbers] = {}
-        for header, under in by_header(block, lines, np.flatnonzero(is_comment), self._headers.get(site, b"")):
-            self._remember(site, header)
-            under = under[is_wanted[under]]
+        for header, under in by_header(count, headers, log.header):
+            log.header, under = header, under[is_wanted[under]]
             for start in range(0, len(under), _LINES_AT_A_TIME):
                 rows = under[start : start + _LINES_AT_A_TIME]
-                text = read_lines(block, lines[rows], self._log_format, header, self._has_proxies)
-                self.other_format += text.other_format
-                if len(text.rows):
-                    found = text.fields if self._live else _needing_times(text.fields)
-                    columns[rows[text.rows]] = self._columns(found, arrived, visitors, crawlers)
-                    paths[rows[text.rows]] = found.paths
-                rows = rows[text.json_rows]
-                read, in_json, own = self._json.read_lines(block, text.json_lines, rows, self._has_proxies)
-                if in_json:
-                    columns[read], paths[read] = self._columns(in_json, arrived, visitors, crawlers), in_json.paths
-                    numbers |= own
+                if inner := self._read(block, lines[rows], rows, log.header, table):
+                    self._read(*joined(list(inner.values())), np.array(list(inner)), b"", table)
+        self._remember(site, log)
         columns["number_count"][list(numbers)] = list(map(len, numbers.values()))
 
         broken = np.isnan(columns["time"]) | (columns["visitor"] == visitors.get("", -1))
@@ -89,19 +100,35 @@ class AccessParser:
         declared = [crawler for crawler, _ in crawlers]
         requests = Requests(site, arrived, list(visitors), declared, columns[~broken].tobytes(), *_packed(named))
         if self.settings.keeps_evidence:
-            requests.paths, requests.agents = paths[~broken].tolist(), [agent for _, agent in crawlers]
-        return Parsed(requests, places[broken & ~is_comment].tolist())
+            requests.paths, requests.agents = table.paths[~broken].tolist(), [agent for _, agent in crawlers]
+        return Parsed(requests, places[broken & ~is_remark].tolist())
 
-    def _remember(self, site: str, header: bytes) -> None:
-        if header:
-            self._headers.pop(site, None)
-            self._headers[site] = header
-            if len(self._headers) > self.settings.max_sites:
-                del self._headers[next(iter(self._headers))]
+    def has_ambiguous_dates(self, site: str) -> bool:
+        order = self._logs.get(site, _Log()).day_order
+        return order.was_missed and not order.known
 
-    def _columns(
-        self, found: Fields, arrived: float, visitors: dict[str, int], crawlers: dict[tuple[str, str], int]
-    ) -> NDArray[Any]:
+    def _read(self, block: bytes, lines: Spans, rows: Indexes, header: bytes, table: _Table) -> dict[int, str]:
+        """Returns, by row, the lines that others were only wrapped around."""
+        text = read_lines(block, lines, self._log_format, header, self._has_proxies)
+        self.other_format += text.other_format
+        if len(text.rows):
+            found = text.fields if self._live else _needing_times(text.fields)
+            table.columns[rows[text.rows]], table.paths[rows[text.rows]] = self._columns(found, table), found.paths
+        named = self._json.read_lines(block, text, rows[text.json_rows], csv_columns(header), self._has_proxies)
+        if in_json := named.fields:
+            table.columns[named.rows], table.paths[named.rows] = self._columns(in_json, table), in_json.paths
+            table.numbers |= named.numbers
+        return named.inner
+
+    def _remember(self, site: str, log: _Log) -> None:
+        if log.header or log.day_order.known or log.day_order.was_missed:
+            self._logs[site] = log
+            if len(self._logs) > self.settings.max_sites:
+                del self._logs[next(iter(self._logs))]
+
+    def _columns(self, found: Fields, table: _Table) -> NDArray[Any]:
+        visitors, crawlers = table.visitors, table.crawlers
+
         def read_sender(client: str | Id, forwarded: object = None) -> tuple[int, int]:
             if isinstance(client, Id):
                 name, marks = self._identities.of_id(client.name)
@@ -115,12 +142,12 @@ class AccessParser:
 
         columns = np.zeros(len(found.sizes), REQUEST)
         if found.forwarded:
-            senders = _pairs(found.clients, found.forwarded).read(lambda pair: read_sender(*pair))
+            senders = paired(found.clients, found.forwarded).read(lambda pair: read_sender(*pair))
         else:
             senders = found.clients.read(read_sender)
         columns["visitor"], sender_marks = senders.T
         columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
-        columns["time"] = fields.read_times(found.times, Clock(self._zone, arrived))
+        columns["time"] = read_times(found.times, table.clock, table.day_order)
         columns["path"], columns["bytes"] = found.path_hashes, found.sizes
         columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
         request_marks = found.path_marks | found.methods.read(fields.read_method)
@@ -154,12 +181,6 @@ def _find_lines(data: Bytes, lines: Spans, places: Indexes) -> int:
 
 def _needing_times(found: Fields) -> Fields:
     return found._replace(times=found.times._replace(values=[time or "" for time in found.times.values]))
-
-
-def _pairs(first: Coded, second: Coded) -> Coded:
-    both, indexes = np.unique(first.indexes * len(second.values) + second.indexes, return_inverse=True)
-    places = (divmod(pair, len(second.values)) for pair in both.tolist())
-    return Coded([(first.values[one], second.values[other]) for one, other in places], indexes)
 
 
 def _packed(named: Numbers) -> tuple[list[str], bytes]:

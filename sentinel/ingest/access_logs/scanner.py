@@ -59,7 +59,7 @@ def _scan(
 ) -> None:
     for line in range(len(lines)):
         start, end, parts = lines[line, 0], lines[line, 1], all_parts[line]
-        time, time_end, prefixes, tried = ABSENT, ABSENT, 0, 0
+        time_part, time, time_end, prefixes, tried = Part.TIME.value, ABSENT, ABSENT, 0, 0
         formats[line] = UNMATCHED
         parts[:] = ABSENT
         while tried < len(bounds) - 1 and start < end:
@@ -74,14 +74,17 @@ def _scan(
             tried += 1
             if after >= 0 and prefixes < _MAX_PREFIXES:
                 start, prefixes, tried = parts[Part.MESSAGE.value, 0], prefixes + 1, 0
-                if parts[Part.TIME.value, 0] != ABSENT:
-                    time, time_end = parts[Part.TIME.value, 0], parts[Part.TIME.value, 1]
+                for part in (Part.TIME.value, Part.UTC_TIME.value):
+                    if parts[part, 0] != ABSENT:
+                        time_part, time, time_end = part, parts[part, 0], parts[part, 1]
             parts[:] = ABSENT
         _mark(parts, Part.MESSAGE.value, start, end)
         if parts[Part.TIME.value, 0] == ABSENT and parts[Part.UTC_TIME.value, 0] == ABSENT:
-            _mark(parts, Part.TIME.value, time, time_end)
+            _mark(parts, time_part, time, time_end)
         _split_request(data, parts)
         for at in range(parts[Part.SIZE.value, 0], min(parts[Part.SIZE.value, 1], parts[Part.SIZE.value, 0] + 15)):
+            if data[at] == _DOT:
+                break
             if _ZERO <= data[at] <= _NINE:
                 sizes[line] = 10 * sizes[line] + (data[at] - _ZERO)
 
@@ -97,11 +100,13 @@ def _match(data: Bytes, at: int, end: int, steps: Indexes, text: Bytes, parts: S
         after = _after(data, stop, end, then) if stop >= 0 else -1
         if kind == Kind.QUOTED.value and stop == end and step == len(steps) - 1:
             after = end  # the server cut the line short
+        if kind == Kind.CELL.value and stop == end and len(then) and then[0] == _TAB:
+            after = end  # the tabs before empty cells went with the line's padding
         budget -= abs(stop) - max(at, least)
         if after >= 0:
             if kind == Kind.TEXT.value:
                 text_step, text_start, text_end = step, at, stop
-            is_quoted = kind == Kind.PERHAPS_QUOTED.value and stop - at > 1 and data[at] == _QUOTE
+            is_quoted = kind in (Kind.PERHAPS_QUOTED.value, Kind.CELL.value) and stop - at > 1 and data[at] == _QUOTE
             _mark(parts, steps[step, _PART], at + is_quoted, stop - is_quoted)
             step, at, least = step + 1, after, after
         elif text_step < 0 or kind == Kind.TEXT.value or budget < 0 or text_end >= end:
@@ -124,7 +129,9 @@ def _field_end(data: Bytes, at: int, end: int, kind: int, then: Bytes, spaces: i
         while at < end and (len(then) == 0 or data[at] != then[0] or _after(data, at, end, then) < 0):
             at += 1
         return at
-    if at == end:
+    if kind == Kind.CELL.value:
+        return _cell_end(data, at, end, then[0] if len(then) else spaces)
+    if at == end or (data[at] == _BRACE and at + 1 < end and data[at + 1] == _QUOTE):  # JSON is no word of a prefix
         return -at - 1
     if kind in (Kind.NUMBER.value, Kind.STATUS.value):
         return _number_end(data, at, end, kind == Kind.STATUS.value)
@@ -139,6 +146,15 @@ def _field_end(data: Bytes, at: int, end: int, kind: int, then: Bytes, spaces: i
             at += 1
         return stop
     return _word_end(data, at, end, then)
+
+
+@kernel
+def _cell_end(data: Bytes, at: int, end: int, separator: int) -> int:
+    may_be_quoted, is_quoted = at < end and data[at] == _QUOTE, False
+    while at < end and (is_quoted or data[at] != separator):
+        is_quoted ^= may_be_quoted and data[at] == _QUOTE
+        at += 1
+    return at
 
 
 @kernel
@@ -174,7 +190,7 @@ def _time_end(data: Bytes, at: int, end: int, then: Bytes, spaces: int) -> int:
             break
         digits += _ZERO <= data[at] <= _NINE
         at += 1
-    if is_open and not had_spaces and not _begins_as_time(data, start, at):
+    if is_open and not had_spaces and not (len(then) and then[0] == _TAB) and not _begins_as_time(data, start, at):
         return -at - 1
     return at if digits >= 8 else -at - 1
 

@@ -45,6 +45,12 @@ def code_spans(block: bytes, spans: Spans) -> Coded:
     return Coded(texts, indexes)
 
 
+def paired(first: Coded, second: Coded) -> Coded:
+    both, indexes = np.unique(first.indexes * len(second.values) + second.indexes, return_inverse=True)
+    places = (divmod(pair, len(second.values)) for pair in both.tolist())
+    return Coded([(first.values[one], second.values[other]) for one, other in places], indexes)
+
+
 def joined(texts: Sequence[str | None]) -> tuple[bytes, Spans]:
     parts = [text.encode(errors="replace") if text else b"" for text in texts]
     sizes = np.fromiter(map(len, parts), np.int64, len(parts))

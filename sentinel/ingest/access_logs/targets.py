@@ -11,12 +11,13 @@ PATH = np.dtype(f"S{MAX_PATH_BYTES}")
 Targets = tuple[NDArray[np.uint32], NDArray[np.uint16], NDArray[np.bytes_]]
 
 _WORD_LETTERS = 7  # as many as fit in a number
-_SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT = b"/.? :;#"
+_SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT, _AMPERSAND, _EQUALS = b"/.? :;#&="
 _LOWER_CASE = 0x20
 
 
 def _words(text: str) -> Indexes:
-    return np.array([int.from_bytes(word[:_WORD_LETTERS].encode()) for word in text.split()], np.int64)
+    lowered = (bytes(ord(letter) | _LOWER_CASE for letter in word[:_WORD_LETTERS]) for word in text.split())
+    return np.array([int.from_bytes(word) for word in lowered], np.int64)
 
 
 _EXTENSIONS = _words(
@@ -27,6 +28,7 @@ _EXTENSIONS = _words(
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
 _SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
 _ICONS = _words("favicon apple-touch-icon")
+_NONCES = _words("_ x-arr-log-id")  # last parameters that make every request differ: jQuery's, and Azure's
 _ROBOTS_FILE = np.frombuffer(b"robots.txt", np.uint8)
 
 
@@ -51,6 +53,9 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
             path_end += 1
         query_end = path_end
         while query_end < end and data[query_end] != _SPACE:
+            is_parameter = data[query_end] == _QUERY or data[query_end] == _AMPERSAND
+            if is_parameter and _is_nonce(data, query_end + 1, end):
+                break
             query_end += 1
         hashes[line] = hash_of(data, start, query_end, 0)
         for at in range(start, min(path_end, start + MAX_PATH_BYTES)):
@@ -78,6 +83,14 @@ def _past_host(data: Bytes, start: int, end: int) -> int:
     while at < end and data[at] != _SLASH and data[at] != _QUERY and data[at] != _SPACE:
         at += 1
     return at
+
+
+@kernel
+def _is_nonce(data: Bytes, start: int, end: int) -> bool:
+    at = start
+    while at < min(end, start + _WORD_LETTERS) and data[at] != _EQUALS:
+        at += 1
+    return _is_among(_NONCES, data, start, at)
 
 
 @kernel

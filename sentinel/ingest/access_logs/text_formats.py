@@ -24,6 +24,8 @@ _SERVERS = [
     '[$time_local] $remote_addr $protocol $cipher "$request" $body_bytes_sent',
     '$host - [$time] "$request" $status $number $bytes_sent "$http_referer" "$http_user_agent" "$peer" "$target" '
     'x_forwarded_for:"$remote_addr"',
+    # Uvicorn, whose time is in the prefix
+    'INFO: $remote_addr:$port - "$request" $status',
     # Gin
     '[GIN] $time - $time | $status | $text | $remote_addr | $request_method "$request_uri"',
     # uWSGI
@@ -44,6 +46,9 @@ _SERVERS = [
     f'[$time] "$request" $status $flags $details $end "$failure" {_ENVOY} "$id" "$host" "$upstream" $cluster $from $to '
     "$remote_addr",
     f'[$time] "$request" $status $flags {_ENVOY}',
+    # CloudFront's real-time log, with all fields
+    "$msec\t$remote_addr\t$wait\t$status\t$bytes_sent\t$request_method\t$scheme\t$host\t$request_uri\t$number\t$edge\t"
+    "$id\t$host\t$wait\t$protocol\t$family\t$http_user_agent\t$http_referer\t",
     # Squid
     "$msec $number $remote_addr $result/$status $bytes_sent $request_method $request_uri",
     # Bunny
@@ -58,6 +63,10 @@ _IIS = (
     "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) cs(Referer) "
     "sc-status sc-substatus sc-win32-status time-taken"
 )
+_APP_SERVICE = (
+    "#Fields: date time s-sitename cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) "
+    "cs(Cookie) cs(Referer) cs-host sc-status sc-substatus sc-win32-status sc-bytes cs-bytes time-taken"
+)
 _CLOUDFRONT = (
     "$time_utc\t$time_utc\t$edge\t$bytes_sent\t$remote_addr\t$request_method\t$host\t$uri\t$status\t$http_referer\t"
     "$http_user_agent\t$args\t"
@@ -71,6 +80,11 @@ _PREFIXES = [
     "<$number>$month $number $number:$number:$number $host $program: $message",
     "<$number>$month $number $number:$number:$number $program: $message",
     "$month $number $number:$number:$number $host $program: $message",
+    # Caddy's console format
+    "$time_utc $time_utc\t$level\t$logger\thandled request\t$message",
+    "$time\t$level\t$logger\thandled request\t$message",
+    # Ruby's logger
+    "$level, [$time #$process] $severity -- $text: $message",
     # Kubernetes' container logs
     "$time stdout F $message",
     "$time stderr F $message",
@@ -93,5 +107,6 @@ KNOWN = (
     *KNOWN_BESIDE_A_HEADER[: len(_SERVERS)],
     nginx_format(_CLOUDFRONT),
     w3c_formats(_IIS)[1],
+    w3c_formats(_APP_SERVICE)[1],
     *KNOWN_BESIDE_A_HEADER[len(_SERVERS) :],
 )

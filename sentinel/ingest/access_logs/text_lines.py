@@ -1,8 +1,6 @@
-"""Lines of text, in a known format, the user's own, or the one that a W3C log's `#Fields` line declares."""
+"""Lines of text, in a known format, the user's own, or the one that a header declares."""
 
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,14 +11,13 @@ from numpy.typing import NDArray
 from sentinel.common.log_format import Part, parse_format
 from sentinel.common.networks import packed_address
 from sentinel.ingest.access_logs.fields import Fields
+from sentinel.ingest.access_logs.headers import csv_columns
 from sentinel.ingest.access_logs.scanner import Scanned, Scanner
-from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values
+from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values, paired
 from sentinel.ingest.access_logs.targets import Targets, read_targets
 from sentinel.ingest.access_logs.text_formats import KNOWN, KNOWN_BESIDE_A_HEADER
+from sentinel.ingest.access_logs.times import dated, in_utc
 
-HEADER = b"#Fields:"
-_MAX_HEADERS = 16  # different ones in a block
-_MAX_HEADER_BYTES = 4096
 _EXTRA_FIELD = re.compile(r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"|([^\s"=,]++(?:,[ ]?[^\s"=,]++)*+)')
 
 
@@ -30,27 +27,7 @@ class Read(NamedTuple):
     other_format: int  # how many of them did not fit the user's own format
     json_rows: Indexes  # and those that fit no format, since they may name their fields as JSON does
     json_lines: Spans  # theirs, without prefixes
-
-
-def by_header(block: bytes, lines: Spans, comments: Indexes, header: bytes) -> Iterator[tuple[bytes, Indexes]]:
-    """The rows under each `#Fields` line, ending with the latest. `header` is the one in force at the start."""
-    headers, starts = [header], [0]
-    for row, (start, end) in zip(comments.tolist(), lines[comments].tolist(), strict=True):
-        if block.startswith(HEADER, start) and end - start <= _MAX_HEADER_BYTES:
-            headers.append(block[start:end])
-            starts.append(row)
-    distinct = list(dict.fromkeys(reversed(headers)))[:_MAX_HEADERS]
-    kinds = np.array([distinct.index(one) if one in distinct else -1 for one in headers])
-    kind_of_row = kinds.repeat(np.diff([*starts, len(lines)]))
-    for kind in reversed(range(len(distinct))):
-        yield distinct[kind], np.flatnonzero(kind_of_row == kind)
-
-
-def header_after(lines: bytes, header: bytes) -> bytes:
-    """The `#Fields` line that is in force after these lines, with its line end. `header` was before them."""
-    start = lines.rfind(b"\n" + HEADER) + 1
-    end = lines.find(b"\n", start, start + _MAX_HEADER_BYTES) + 1
-    return lines[start:end] if end and lines[start:end].removeprefix(BOM_UTF8).startswith(HEADER) else header
+    prefix_times: Coded  # and the times in those
 
 
 def read_lines(block: bytes, lines: Spans, log_format: str, header: bytes, with_forwarded: bool) -> Read:
@@ -59,7 +36,9 @@ def read_lines(block: bytes, lines: Spans, log_format: str, header: bytes, with_
     rows, in_json = np.flatnonzero(scanned.formats >= 0), np.flatnonzero(scanned.formats < 0)
     others = int((scanned.formats >= scanner.own).sum()) if log_format and scanner.own else 0
     fields = _fields(block, scanned, rows, with_forwarded)
-    return Read(rows, fields, others, in_json, scanned.parts[in_json, Part.MESSAGE])
+    return Read(
+        rows, fields, others, in_json, scanned.parts[in_json, Part.MESSAGE], _times(block, scanned.parts, in_json)
+    )
 
 
 @lru_cache(maxsize=256)
@@ -67,6 +46,8 @@ def _scanner(log_format: str, header: bytes) -> Scanner:
     own = parse_format(log_format) if log_format else []
     if not header:
         return Scanner(own, KNOWN)
+    if not header.startswith(b"#") and (columns := csv_columns(header)):
+        return Scanner([*own, columns.format], KNOWN) if columns.format else Scanner(own, KNOWN[:1])
     with suppress(ValueError):
         own += parse_format(header.decode(errors="replace"))
     return Scanner(own, KNOWN_BESIDE_A_HEADER)
@@ -76,12 +57,10 @@ def _fields(block: bytes, scanned: Scanned, rows: Indexes, with_forwarded: bool)
     def spans(part: Part) -> Spans:
         return np.ascontiguousarray(scanned.parts[rows, part])
 
-    clients, times, methods, statuses, agents = (
-        code_spans(block, spans(part)) for part in (Part.CLIENT, Part.TIME, Part.METHOD, Part.STATUS, Part.AGENT)
+    clients, methods, statuses, agents = (
+        code_spans(block, spans(part)) for part in (Part.CLIENT, Part.METHOD, Part.STATUS, Part.AGENT)
     )
-    if (is_utc := spans(Part.UTC_TIME)[:, 0] != ABSENT).any():
-        utc = code_spans(block, spans(Part.UTC_TIME))
-        times = _either(is_utc, Coded([f"{time}Z".replace("\t", " ") for time in utc.values], utc.indexes), times)
+    times = _times(block, scanned.parts, rows)
     referrers = spans(Part.REFERRER)
     referrers[:, 1] = np.minimum(referrers[:, 1], referrers[:, 0] + 2)  # enough to tell that there is one
     forwarded = None
@@ -93,6 +72,21 @@ def _fields(block: bytes, scanned: Scanned, rows: Indexes, with_forwarded: bool)
     paths = _paths(block, spans(Part.TARGET), spans(Part.QUERY))
     sizes = scanned.sizes[rows]
     return Fields(clients, times, methods, *paths, statuses, sizes, code_spans(block, referrers), agents, forwarded)
+
+
+def _times(block: bytes, parts: Indexes, rows: Indexes) -> Coded:
+    def column(part: Part) -> Coded:
+        times = code_spans(block, np.ascontiguousarray(parts[rows, part]))
+        if (days := parts[rows, Part.DAY])[:, 0].max(initial=ABSENT) == ABSENT:
+            return times
+        both = paired(code_spans(block, np.ascontiguousarray(days)), times)
+        return both._replace(values=[dated(day, time) for day, time in both.values])
+
+    times = column(Part.TIME)
+    if (is_utc := parts[rows, Part.UTC_TIME, 0] != ABSENT).any():
+        utc = column(Part.UTC_TIME)
+        times = _either(is_utc, utc._replace(values=list(map(in_utc, utc.values))), times)
+    return times
 
 
 def _either(is_first: NDArray[np.bool_], first: Coded, second: Coded) -> Coded:

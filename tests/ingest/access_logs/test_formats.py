@@ -48,6 +48,29 @@ TRAEFIK = {
     "time": "2026-09-21T14:13:29Z",
 }
 
+CADDY = {
+    "request": {"remote_ip": IP, "method": "POST", "uri": PATH, "headers": {"User-Agent": [AGENT], "Referer": [FROM]}},
+    "size": 512,
+    "status": 404,
+}
+APP_SERVICE = {
+    "CsMethod": "POST", "CsUriStem": "/a/b.css", "SPort": "443", "CIp": IP, "UserAgent": AGENT.replace(" ", "+"),
+    "ScStatus": 404, "ScSubStatus": "0", "ScBytes": 512, "CsBytes": 3, "TimeTaken": 17, "CsUsername": "-",
+    "CsUriQuery": "n=2&X-ARR-LOG-ID=aa4d", "Referer": FROM,
+}  # fmt: skip
+QUOTED = COMBINED.replace('"', '""')
+EXPORTS = {
+    "spreadsheet": f'Time,IP address,Method,URL,Status code,Size (bytes),Referrer,User agent,Note\n9/21/2026 14:13:20,{IP},POST,{PATH},404,512,{FROM},{AGENT},"a ""b"", c"',
+    "semicolons": f'\ufeffsep=;\r\nDate;Client;Time;Request;Status;Bytes;Referer;UA\r\n21.09.2026;{IP};14:13:20;POST {PATH} HTTP/1.1;404;512;{FROM};"{AGENT}"',
+    "tabs": f"time_iso8601\tremote_addr\trequest\tstatus\tbody_bytes_sent\thttp_referer\thttp_user_agent\ta\tb\n{ISO}\t{IP}\t{REQUEST}\t404\t512\t{FROM}\t{AGENT}\t\t",
+    "pandas": f",ip,datetime,method,path,status,size,referer,user_agent\n0,{IP},2026-09-21 16:13:20+02:00,POST,{PATH},404.0,512.0,{FROM},{AGENT}",
+    "kibana": f'"@timestamp",clientip,verb,request,response,bytes,referrer,"agent.keyword"\n"Sep 21, 2026 @ 14:13:20.000",{IP},POST,"{PATH}",404,512,"{FROM}","{AGENT}"',
+    "log analytics": f'TimeGenerated [UTC],{",".join(APP_SERVICE)}\n"9/21/2026, 2:13:20.000 PM",{",".join(map(str, APP_SERVICE.values()))}',
+    "splunk": f'"_time",host,clientip,method,uri,status,bytes,referer,useragent,"_raw"\n"2026-09-21T16:13:20.000+0200",web,"{IP}",POST,"{PATH}",404,512,"{FROM}","{AGENT}","{QUOTED}"',
+    "cloud storage": f'"time_micros","c_ip","c_ip_type","cs_method","cs_uri","sc_status","cs_bytes","sc_bytes","time_taken_micros","cs_referer","cs_user_agent"\n"{WHEN}000000","{IP}","1","POST","{PATH}","404","3","512","9000","{FROM}","{AGENT}"',
+    "cloudwatch": f'@timestamp,@message\n2026-09-21 14:13:29.000,"{QUOTED}"',
+}
+
 # With the fields that the format lacks: the referrer, the agent, the size, the method.
 LINES = {
     "vhost_combined": (f"shop.example:443 {COMBINED}", ""),
@@ -118,6 +141,42 @@ LINES = {
         "",
     ),
     "shipped": (json.dumps({"@timestamp": ISO, "host": {"name": "web"}, "message": COMBINED}), ""),
+    "caddy's console": (
+        f"2026/09/21 14:13:20.000\t\x1b[31mERROR\x1b[0m\thttp.log.access.log0\thandled request\t{json.dumps(CADDY)}",
+        "",
+    ),
+    "caddy's older console": (f"{WHEN:.9e}\tinfo\thttp.log.access\thandled request\t{json.dumps(CADDY)}", ""),
+    "app service": (
+        f"2026-09-21 14:13:20 SHOP POST /a/b.css n=2&X-ARR-LOG-ID=2ec4 443 - {IP} {AGENT.replace(' ', '+')} - {FROM} shop.example 404 0 0 512 3 46",
+        "",
+    ),
+    "uvicorn": (f"{ISO} INFO:     {IP}:4100 - {REQUEST} 404 Not Found", "ras"),
+    "flask": (f'{IP} - - [21/Sep/2026 14:13:20] "\x1b[33mPOST {PATH} HTTP/1.1\x1b[0m" 404 -', "ras"),
+    "lighttpd": (COMBINED.replace(" - - ", " shop.example - "), ""),
+    "openlitespeed": (f'["shop"] {COMBINED}', ""),
+    "morgan": (f"::ffff:{IP} - - [Mon, 21 Sep 2026 14:13:20 GMT] {REQUEST} 404 512", "ra"),
+    "haproxy's clf": (
+        f'{COMMON} "" "" 4100 778 "fe" "be" "s1" 0 0 1 3 4 ---- 1 1 0 0 0 0 0 "" ""'.replace(
+            '"" ""', f'"{FROM}" "{AGENT}"', 1
+        ),
+        "",
+    ),
+    "lograge": (
+        f"I, [2026-09-21T14:13:20.000000 #7]  INFO -- : [8f3a] method=POST path={PATH} format=html status=404 duration=1.2 ip={IP}",
+        "ras",
+    ),
+    "journalctl": (f"2026-09-21T16:13:29+0200 web caddy[7]: {json.dumps(CADDY | {'ts': WHEN})}", ""),
+    "cloudfront in real time": (
+        f"{WHEN}.000 {IP} 0.001 404 512 POST https d1.example {PATH} 3 AMS1 id shop.example 0.002 HTTP/2.0 IPv4 {AGENT.replace(' ', '%20')} {FROM} - n=2".replace(
+            " ", "\t"
+        ),
+        "",
+    ),
+    "loki": (json.dumps({"labels": {"job": "lb"}, "line": f"{HAPROXY} {REQUEST}", "timestamp": ISO}), "ra"),
+    "filebeat with json": (
+        json.dumps({"@timestamp": ISO, "message": json.dumps(TRAEFIK), "agent": {"type": "filebeat"}}),
+        "ra",
+    ),
     "syslog": (f"<190>Sep 21 16:13:20 web nginx: {COMBINED}", ""),
     "syslog with exact times": (f"2026-09-21T16:13:29.1+02:00 web nginx[7]: {COMBINED}", ""),
     "syslog 5424": (f"<190>1 {ISO} web nginx - - - {COMBINED}", ""),
@@ -130,6 +189,96 @@ LINES = {
     "journal": (json.dumps({"_PID": "7", "__CURSOR": "s=1", "MESSAGE": COMBINED}), ""),
 }
 DOCUMENTS = {
+    "app service": ({"time": ISO, "category": "AppServiceHTTPLogs", "properties": APP_SERVICE}, ""),
+    "app service with text": (
+        {"time": ISO, "category": "AppServiceHTTPLogs", "properties": json.dumps(APP_SERVICE)},
+        "",
+    ),
+    "pino": (
+        {
+            "level": 30,
+            "time": WHEN * 1000,
+            "req": {
+                "id": 1,
+                "method": "POST",
+                "url": PATH,
+                "query": {},
+                "headers": {"user-agent": AGENT, "referer": FROM},
+                "remoteAddress": IP,
+            },
+            "res": {"statusCode": 404, "headers": {"content-length": "512"}},
+            "responseTime": 3,
+        },
+        "",
+    ),
+    "opentelemetry": (
+        {
+            "timestamp": ISO,
+            "attributes": {
+                "client.address": IP,
+                "server.address": "shop.example",
+                "http.request.method": "POST",
+                "url.path": "/a/b.css",
+                "url.query": "n=2",
+                "http.response.status_code": 404,
+                "http.response.body.size": 512,
+                "user_agent.original": AGENT,
+            },
+        },
+        "r",
+    ),
+    "datadog": (
+        {
+            "date": ISO,
+            "status": "warn",
+            "network": {"client": {"ip": IP}, "bytes_written": 512},
+            "http": {"method": "POST", "url": PATH, "status_code": 404, "useragent": AGENT, "referer": FROM},
+        },
+        "",
+    ),
+    "serilog": (
+        {
+            "@t": ISO,
+            "@mt": "HTTP",
+            "RequestMethod": "POST",
+            "RequestPath": PATH,
+            "StatusCode": 404,
+            "Elapsed": 1.2,
+            "ClientIp": IP,
+        },
+        "ras",
+    ),
+    "logback": (
+        {
+            "@timestamp": ISO,
+            "method": "POST",
+            "status_code": 404,
+            "requested_url": f"POST {PATH} HTTP/1.1",
+            "requested_uri": "/a/b.css",
+            "remote_host": IP,
+            "content_length": 512,
+            "elapsed_time": 3,
+        },
+        "ra",
+    ),
+    "netlify": (
+        {
+            "timestamp": ISO,
+            "client_ip": IP,
+            "method": "POST",
+            "url": URL,
+            "status_code": 404,
+            "request_size": 3,
+            "response_size": 512,
+            "referrer": FROM,
+            "user_agent": AGENT,
+        },
+        "",
+    ),
+    "a duration named time": (
+        {"time": 0.003, "timestamp": ISO, "ip": IP, "method": "POST", "uri": PATH, "status": 404, "bytes": 512},
+        "ra",
+    ),
     "fluentd": (
         {"host": IP, "user": None, "method": "POST", "path": PATH, "code": 404, "size": 512, "time": ISO},
         "ra",
@@ -168,12 +317,12 @@ DOCUMENTS = {
             "responseCodeSent": 404,
             "httpRequest": {
                 "clientIp": IP,
-                "headers": [{"name": "User-Agent", "value": AGENT}],
+                "headers": [{"name": "User-Agent", "value": AGENT}, {"name": "Referer", "value": FROM}],
                 "uri": PATH,
                 "httpMethod": "POST",
             },
         },
-        "rs",
+        "s",
     ),
     "traefik": (TRAEFIK | {"request_User-Agent": AGENT, "request_Referer": FROM}, ""),
     "cloudflare": (
@@ -341,6 +490,45 @@ def test_every_known_format_gives_the_same_request(name):
     assert (rows(requests), unreadable) == ([the_request(lacks)] * 2, [])
 
 
+@pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_that_was_saved_as_csv(tmp_path, name, encoding):
+    text = EXPORTS[name].removeprefix("\ufeff" * (encoding == "utf-16"))
+    (tmp_path / "log").write_text(f"{text}\n{text.splitlines()[-1]}\n", encoding)
+    history = LogHistory(AccessParser(VisitorSettings(), live=False), "site", NOW)
+    assert [rows(batch) for batch in history.read([tmp_path / "log"])] == [[the_request("")] * 2]
+    assert history.notes + history.errors == []
+
+
+def test_a_line_may_hold_several_records():
+    line = json.dumps({"records": [{"time": ISO, "properties": APP_SERVICE}] * 2})
+    assert rows(parse(line, line).requests) == [the_request("")] * 4
+
+
+def test_any_date_of_a_log_may_show_whether_the_day_comes_first():
+    lines = [f"{day}/2026 14:13,{IP},/" for day in ("9/1", "9/21", "10/1")]
+    times = parse("time,ip,url", *lines).requests.columns["time"]
+    assert ((times - WHEN + 20) / 86400).tolist() == [-20, 0, 10]
+
+
+def test_a_followed_csv_file_is_read_by_its_header_after_any_restart(tmp_path):
+    path, line, count = tmp_path / "log", f"{ISO},{IP},/,404\r\n".encode(), 0
+    for more in (b"\xef\xbb\xbftime,ip,url,status\r\n" + line * 20, line * 20):
+        with path.open("ab") as file:
+            file.write(more)
+        with Follower(path, tmp_path / "bookmark") as follower:
+            for _, part in _parts(follower.read(), 250, follower.header):
+                count += len(AccessParser(VisitorSettings()).parse("a", part, NOW).requests)
+            follower.commit()
+    assert count == 40
+
+
+@pytest.mark.parametrize("told", [{"referer": None}, {"referrer": '"-"'}, {"headers": {"user-agent": AGENT}}])
+def test_a_missing_referrer_is_seen_however_it_is_written(told):
+    line = json.dumps({"ip": IP, "path": "/", "ts": WHEN} | told)
+    assert [row["marks"] for row in rows(parse(line, line).requests)] == [Mark.UNREFERRED] * 2
+
+
 def test_formats_may_be_mixed():
     lines = [one for one in EVERY.values() if not one[0].startswith("#")] * 3
     random.Random(0).shuffle(lines)
@@ -450,6 +638,10 @@ def test_google_cloud_leaves_out_a_missing_referrer():
             None,
             "not an access log",
         ),
+        (f"time,ip,url,status\n9/1/2026 14:13,{IP},/,200", None, "whether the day or the month comes first"),
+        (f"ip,url,status\n{IP},/,200", None, "no time was found"),
+        (f"time,ip,url\n{ISO},{IP},/", None, "no status was found"),
+        (json.dumps({"records": [{"time": ISO, "properties": APP_SERVICE}] * 2}, indent=1), None, ".records[]"),
         (OWN, None, "give --log-format"),
         (OWN, "$remote_addr [$msec] $uri", "does not fit the log format"),
         (COMBINED, "$remote_addr [$msec] $uri", "1 lines do not fit the log format"),
