@@ -40,8 +40,6 @@ _SHUTDOWN_SECONDS = 20.0  # for the last checkpoints; Kubernetes waits 30
 
 
 class Worker(Service):
-    http_threads = 16  # API requests wait while a partition moves, and must leave some for /metrics and /healthz
-
     def __init__(self, settings: Settings) -> None:
         declared, self._partitioner = declare(settings.model), Partitioner(settings)
         super().__init__(settings, dispatcher := self._partitioner.dispatcher)

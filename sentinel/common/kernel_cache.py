@@ -16,6 +16,7 @@ from typing import Any
 
 import platformdirs
 
+from sentinel.common.activity import busy_with
 from sentinel.common.atomic_write import replacing_bytes
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _sources: dict[str, tuple[bytes, list[str]]] = {}  # by module: its text, and the project's modules that it imports
 _lock = threading.Lock()
-compiling = threading.Event()  # is set while a kernel is being compiled
 
 
 def note_source(name: str) -> None:
@@ -70,13 +70,10 @@ def _read(path: Path) -> bytes | None:
 
 
 def _compile(kernel: Callable[..., Any], arguments: tuple[Any, ...], path: Path) -> bytes:
-    compiling.set()
-    try:
+    with busy_with("compiling the models, as only the first start must"):
         from sentinel.common.compiler import compile_kernel
 
         code = compile_kernel(kernel, arguments, ENTRY)
-    finally:
-        compiling.clear()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing_bytes(path, sync=False) as file:

@@ -19,6 +19,7 @@ from sentinel.queries.metrics import view_totals
 from sentinel.queries.query import Query, StateAccess, V
 from sentinel.runtime.pipeline import Pipeline
 from sentinel.runtime.service import Loader, Service, run_service
+from sentinel.serve.front import Front
 from sentinel.serve.source import ByPartition, Health
 from sentinel.store.store import Store
 from sentinel.supervised.spec import DeclaredModels
@@ -167,9 +168,10 @@ class Daemon(Service):
 
 def run(
     settings: Settings,
+    front: Front,
+    signals: Signals,
     feeder: Feeder | None = None,
     reload: Loader | None = None,
-    signals: Signals | None = None,
     store: Store | None = None,
     drain: Callable[[], bool] | None = None,
 ) -> None:
@@ -177,7 +179,6 @@ def run(
 
     `drain` is that of an embedded broker, whose messages would end with the process.
     """
-    signals = signals or Signals(reloadable=reload is not None)
     if settings.mqtt.enabled:
         check_address(settings.mqtt)
-    run_service(lambda: Daemon(settings, store, feeder, drain), settings, reload, signals)
+    run_service(lambda: Daemon(settings, store, feeder, drain), front, reload, signals)

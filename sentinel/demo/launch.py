@@ -12,6 +12,7 @@ from sentinel.engine.alerts.alert import Event
 from sentinel.ingest.mqtt.embedded_broker import embedded_broker
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.runtime import locked_state
+from sentinel.serve.front import Front
 from sentinel.serve.settings import HttpSettings
 from sentinel.supervised.settings import ModelSettings
 
@@ -36,7 +37,7 @@ def _is_recent(started: float, record: logging.LogRecord) -> bool:
     return not any(isinstance(part, Event) and part.alert.start < started - 3600 for part in record.args or ())
 
 
-def launch(http: HttpSettings, started: float, signals: Signals) -> None:
+def launch(http: HttpSettings, front: Front, started: float, signals: Signals) -> None:
     """Of the user's settings only `http` counts, so that made-up data reaches no real broker, state or pager."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         broker = f"127.0.0.1:{free.getsockname()[1]}"
@@ -45,4 +46,4 @@ def launch(http: HttpSettings, started: float, signals: Signals) -> None:
     welcome = _WELCOME.format(url=f"http://{http.listen}", flag=flag, broker=broker)
     locked_state.log.addFilter(partial(_is_recent, started))
     with embedded_broker(broker):
-        run(settings, FleetFeeder(settings.mqtt, started, welcome), signals=signals)
+        run(settings, front, signals, FleetFeeder(settings.mqtt, started, welcome))

@@ -30,8 +30,6 @@ from sentinel.visitors.erasure import Erasure
 
 log = logging.getLogger(__name__)
 
-_LONG_WAIT = 4.0  # seconds
-
 
 class Pipeline(LockedState):
     """Without a store, the state lives in memory alone."""
@@ -46,9 +44,8 @@ class Pipeline(LockedState):
         self._has_taken = self._broker_was_lost = False
         self._changing = threading.RLock()  # keeps the journal in the order of the changes
         super().__init__(recover(store) if store else State({}))
-        with _explaining_a_wait():
-            self._state.engine.warm_up()
-            self.dispatcher.warm_up()
+        self._state.engine.warm_up()
+        self.dispatcher.warm_up()
         if store:
             store.start_journal()
         self.configure(settings, declared)
@@ -193,13 +190,3 @@ class Pipeline(LockedState):
                 # Mere time is not worth waking the disk for.
                 self._unsynced |= bool(events) or not isinstance(entry, Tick)
         log_events(events)
-
-
-@contextmanager
-def _explaining_a_wait() -> Iterator[None]:
-    timer = threading.Timer(_LONG_WAIT, log.info, ["compiling the models, as only the first start must"])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

@@ -19,7 +19,8 @@ from sentinel.ingest.http import push
 from sentinel.notify.notifier import Notifier
 from sentinel.queries.query import QueryError
 from sentinel.serve.app import make_app
-from sentinel.serve.server import MAX_BODY_BYTES, bind, serve_in_background
+from sentinel.serve.front import Front
+from sentinel.serve.server import MAX_BODY_BYTES
 from sentinel.serve.source import Health, Source
 from sentinel.supervised.spec import DeclaredModels, declare
 
@@ -29,8 +30,6 @@ Loader = Callable[[], Settings]
 
 
 class Service(Source, ABC):
-    http_threads = 4
-
     def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
         self._settings, self._dispatcher, self._notifier = settings, dispatcher, Notifier()
         self._app, self._reloaded = make_app(self, settings.http), True
@@ -97,18 +96,16 @@ class Service(Source, ABC):
         )
 
 
-def run_service(make: Callable[[], Service], settings: Settings, load: Loader | None, signals: Signals) -> None:
+def run_service(make: Callable[[], Service], front: Front, load: Loader | None, signals: Signals) -> None:
     """Run until SIGTERM or Ctrl-C. On SIGHUP, `load` gives the new settings."""
     signals.watch_threads()
-    with bind(settings.http) as listener:  # first, since a state takes long to load
-        service = make()
-        http = serve_in_background(service.answer, listener, service.http_threads, service.largest_body)
-        log.info("serving http://%s", settings.http.listen)
-        signals.stop_gently(service.loss)
-        service.run(partial(_supervise, service, load, signals, http))
-        if loss := service.loss():
-            raise UserError(loss)
-        log.info("stopped")
+    service = make()
+    signals.stop_gently(service.loss)
+    front.hand_over(service)
+    service.run(partial(_supervise, service, load, signals, front.thread))
+    if loss := service.loss():
+        raise UserError(loss)
+    log.info("stopped")
 
 
 def _supervise(service: Service, load: Loader | None, signals: Signals, http: threading.Thread) -> None:

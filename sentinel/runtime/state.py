@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from sentinel.common.activity import busy_with
 from sentinel.common.requests import Requests
 from sentinel.common.samples import Batch, Renamings, Samples
 from sentinel.config import Settings
@@ -185,7 +186,11 @@ class State:
 
 def recover(store: Store) -> State:
     """The events of the journal were logged when they happened; here they only fill the outbox again."""
-    state, reader = State(store.load(SCHEMAS)), EntryReader()
-    store.replay(lambda record: state.apply(reader.decode(record)), lambda: inheritance.mark_all(state.engine.registry))
+    with busy_with("loading the checkpoint"):
+        state, reader = State(store.load(SCHEMAS)), EntryReader()
+    with busy_with("replaying the journal"):
+        store.replay(
+            lambda record: state.apply(reader.decode(record)), lambda: inheritance.mark_all(state.engine.registry)
+        )
     state.sparkplug.take_refusals()
     return state

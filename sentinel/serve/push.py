@@ -19,10 +19,10 @@ from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.http.push import JSON, OTLP_PATH, PATHS, PROTOBUF, UNSUPPORTED, Push, Receipt
 from sentinel.queries.query import QueryError
 from sentinel.serve.guard import SAFETY_HEADERS, Guard
+from sentinel.serve.server import RETRY_SOON
 from sentinel.serve.source import Source
 
 _STATUSES = {UNSUPPORTED: 415, "too_large": 413, "too_many_fields": 413}  # by reason; the rest are 400
-_RETRY_SECONDS = "2"
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 
 
@@ -55,7 +55,7 @@ def _answer(request: Request, source: Source, guard: Guard) -> _Answer:
     except RejectedError as error:
         return _refusal(request, _STATUSES.get(error.reason, HTTPStatus.BAD_REQUEST), _as_text(error), {})
     except QueryError as error:
-        return _refusal(request, error.status, _as_text(error), {"Retry-After": _RETRY_SECONDS})
+        return _refusal(request, error.status, _as_text(error), RETRY_SOON)
     return _for_otlp(request, receipt) if request.path == OTLP_PATH else _for_remote_write(receipt)
 
 

@@ -21,6 +21,7 @@ from sentinel.serve.settings import HttpSettings
 
 MAX_BODY_BYTES = 1 << 20
 MAX_HEADER_BYTES = 64 << 10
+RETRY_SOON = {"Retry-After": "2"}
 _PATIENCE = 30  # seconds for a client to send a whole request, or to read an answer and begin the next request
 _SLOWEST_READER = 100_000  # bytes a second, which a large answer is given on top
 _CROWDED_PATIENCE = 0.5  # seconds, while no connection is free

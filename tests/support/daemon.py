@@ -19,10 +19,13 @@ class Daemon:
         self.command = [*command, "--listen", f"127.0.0.1:{self.port}", *map(str, arguments)]
         self.process = None
 
-    def start(self, ready=True):
+    def launch(self):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
-        wait_for(lambda: self._answers("/readyz" if ready else "/healthz"), timeout=200)
+
+    def start(self, ready=True):
+        self.launch()
+        wait_for(lambda: self._answers("/readyz" if ready else "/metrics"), timeout=200)
         return self
 
     def _answers(self, path):

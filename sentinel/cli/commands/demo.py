@@ -9,10 +9,12 @@ def command(listen: options.Listen = None) -> None:
     started, signals = time.time(), Signals(reloadable=False)
 
     from sentinel.config import load_settings
+    from sentinel.serve.front import serving
 
-    http = load_settings(listen=listen).http
-    print("Starting a broker and a simulated fleet. The very first start also compiles the models.", flush=True)
+    settings = load_settings(listen=listen)
+    with serving(settings.http, settings.ingest.max_message_bytes) as front:
+        print("Starting a broker and a simulated fleet. The very first start also compiles the models.", flush=True)
 
-    from sentinel.demo.launch import launch
+        from sentinel.demo.launch import launch
 
-    launch(http, started, signals)
+        launch(settings.http, front, started, signals)

@@ -9,6 +9,8 @@ from sentinel.cli import options
 from sentinel.common.errors import UserError
 from sentinel.common.signals import Signals
 
+_WORKER_THREADS = 16  # API requests wait while a partition moves, and must leave some for /metrics and /healthz
+
 
 def command(
     broker: options.Broker = None,
@@ -29,6 +31,7 @@ def command(
     signals = Signals(reloadable=True)
 
     from sentinel.config import load_settings
+    from sentinel.serve.front import serving
 
     flags = {"broker": broker, "topics": topic or None, "listen": listen, "state": state, "epsilon": epsilon}
     flags |= {"mqtt_enabled": False if no_broker else None, "self_watch": False if no_self_watch else None}
@@ -38,16 +41,17 @@ def command(
         if not all(map(find_spec, ("cryptography", "pika", "rstream"))):
             raise UserError("--cluster needs RabbitMQ's clients; in Sentinel's source folder: pip install '.[cluster]'")
 
-        from sentinel.cluster.worker import Worker
-        from sentinel.runtime.service import run_service
+        with serving(settings.http, settings.ingest.max_message_bytes, _WORKER_THREADS) as front:
+            from sentinel.cluster.worker import Worker
+            from sentinel.runtime.service import run_service
 
-        run_service(partial(Worker, settings), settings, load, signals)
+            run_service(partial(Worker, settings), front, load, signals)
         return
 
-    from sentinel.daemon.daemon import run
-    from sentinel.store.store import Store
+    with serving(settings.http, settings.ingest.max_message_bytes) as front, ExitStack() as stack:
+        from sentinel.daemon.daemon import run
+        from sentinel.store.store import Store
 
-    with ExitStack() as stack:
         store = stack.enter_context(closing(Store(settings.state))) if settings.state.enabled else None
         feeder, mqtt, drain = None, settings.mqtt, None
         if mqtt.enabled and mqtt.broker is None:
@@ -56,4 +60,4 @@ def command(
 
             drain = stack.enter_context(embedded_broker(mqtt.embedded_listen, mqtt.username, mqtt.password))
             feeder = self_watch(mqtt) if mqtt.self_watch else None
-        run(settings, feeder, load, signals, store, drain)
+        run(settings, front, signals, feeder, load, store, drain)

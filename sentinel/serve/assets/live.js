@@ -134,6 +134,8 @@ async function refresh() {
     const problem = readiness.value;
     const status = statusLight(problem ? "warning" : "good", problem ? "Not ready" : "Live");
     show(page.value, { tabs: TABS, status, banner: problem && `Sentinel is not ready: ${problem}` });
+  } else if (page.reason.message.startsWith("starting: ")) {
+    showOlder("Starting", statusLight("warning", "Starting"), `Sentinel is ${page.reason.message}.`, "This page will follow by itself.");
   } else {
     showStale(page.reason.message);
   }
@@ -154,10 +156,15 @@ function statusLight(tone, text) {
 }
 
 function showStale(why) {
-  const hasOlder = lastGood.visit === currentVisit();
   wasReady = undefined;
-  const banner = `Not up to date: ${why}.${hasOlder ? ` This is as of ${moment(lastGood.time)}.` : ""} Trying again.`;
-  show({ title: "Not up to date", body: hasOlder ? undefined : [] }, { tabs: TABS, status: statusLight("critical", "Offline"), banner });
+  showOlder("Not up to date", statusLight("critical", "Offline"), `Not up to date: ${why}.`, "Trying again.");
+}
+
+/** Leaves the view on screen if it is the one asked for, and says how old it is. */
+function showOlder(title, status, cause, outlook) {
+  const hasOlder = lastGood.visit === currentVisit();
+  const banner = `${cause}${hasOlder ? ` This is as of ${moment(lastGood.time)}.` : ""} ${outlook}`;
+  show({ title, body: hasOlder ? undefined : [] }, { tabs: TABS, status, banner });
 }
 
 /** Between refreshes that are far apart, a question that costs nothing keeps "Live" true. */
