@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import count as count_from
 from typing import NamedTuple
 
 from sentinel.detector.peers import FEWEST
@@ -52,24 +53,32 @@ def find_groups(kins: Sequence[Kin], series_sets: Sequence[Hashable]) -> tuple[l
     Entities of one kin are a group. Where they are too few, those with the same labels and the same series are; and
     one whose name tells nothing, such as `canary`, joins the largest group that has its labels and series.
     """
-    sizes = Counter(kins)
+    # Most kins are one object, whose identity is quicker to hash than its contents.
+    by_id, pairs = dict(zip(map(id, kins), kins, strict=True)), list(zip(map(id, kins), series_sets, strict=True))
+    distinct, sizes, alike = Counter(pairs), Counter[Kin](), Counter[tuple[Kin, Hashable]]()
+    for (identity, series), count in distinct.items():
+        sizes[by_id[identity]] += count
+        alike[by_id[identity], series] += count
     largest: dict[Hashable, Kin] = {}
-    for (kin, series), _ in Counter(zip(kins, series_sets, strict=True)).most_common():
+    for (kin, series), _ in alike.most_common():
         if sizes[kin] >= FEWEST:
             largest.setdefault((kin.labels, series), kin)
     numbers: dict[Hashable, int] = {}
-    groups: list[int] = []
+    group_of: dict[Hashable, int] = {}
     names: list[str] = []
-    for at, (kin, series) in enumerate(zip(kins, series_sets, strict=True)):
+    for identity, series in distinct:
+        kin = by_id[identity]
         key: Hashable = kin
         name = kin.name
-        if kin.is_given:
-            key = kin if kin.stem else at
-        elif sizes[kin] < FEWEST:
+        if kin.is_given and not kin.stem:
+            continue
+        if not kin.is_given and sizes[kin] < FEWEST:
             joined = None if kin.stem else largest.get((kin.labels, series))
             key, name = (joined, joined.name) if joined else ((kin.labels, series), kin.role)
         if key not in numbers:
             numbers[key] = len(names)
             names.append(name)
-        groups.append(numbers[key])
-    return groups, names
+        group_of[identity, series] = numbers[key]
+    loners = count_from(len(names))  # each is a group of its own, with no name
+    groups = [group_of[pair] if pair in group_of else next(loners) for pair in pairs]
+    return groups, names + [""] * (next(loners) - len(names))

@@ -106,7 +106,7 @@ def choose_series(registry: Registry, alerts: list[Alert], budget: int) -> RowNu
     """The blamed series; then, within the budget, their siblings and the series of the oldest entities."""
     blamed = [registry.find(alert.entity, blamed.series) for alert in alerts for blamed in alert.blame]
     alerting = (registry.entity_rows.get(alert.entity, NOBODY) for alert in alerts)
-    rows = itertools.chain(alerting, registry.members)
+    rows = itertools.chain(alerting, registry.entity_rows.values())
     others = (slot for row in rows for slot in registry.members.get(row, {}).values())
     chosen = set(blamed) - {NOBODY}
     for slot in itertools.takewhile(lambda _: len(chosen) < budget, others):

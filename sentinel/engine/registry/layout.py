@@ -24,7 +24,7 @@ class Layouts:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._known: dict[Shape, bytes] = {}
-        self._shapes_of: dict[str, list[Shape]] = {}
+        self._shapes_of: dict[str, Shape | list[Shape]] = {}  # most entities have one, which needs no list
         self._crowded: set[str] = set()  # the entities with a layout that a limit has left gaps in
         self._columns = 0
         self._derived = [(spec, parse_formula(spec.formula)) for spec in registry.settings.derived]
@@ -43,7 +43,8 @@ class Layouts:
         run(np.frombuffer(joined, np.int32), len(batch.shapes))
 
     def drop(self, entity: str) -> None:
-        for shape in self._shapes_of.pop(entity, ()):
+        shapes = self._shapes_of.pop(entity, [])
+        for shape in shapes if isinstance(shapes, list) else [shapes]:
             self._columns -= len(shape.names)
             del self._known[shape]
 
@@ -93,7 +94,10 @@ class Layouts:
             if lacking:
                 self._crowded.add(shape.entity)
             self._known[shape] = layout
-            self._shapes_of.setdefault(shape.entity, []).append(shape)
+            if isinstance(others := self._shapes_of.get(shape.entity), list):
+                others.append(shape)
+            else:
+                self._shapes_of[shape.entity] = [others, shape] if others else shape
             self._columns += len(slots)
         return layout
 

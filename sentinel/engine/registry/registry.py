@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from sentinel.detector.forecast import exhaustion, history
 from sentinel.engine import chart_history
 from sentinel.engine.commands import Pause
 from sentinel.engine.groups import NO_KIN, Kin, kin_of
+from sentinel.engine.registry.members import Members
 from sentinel.engine.registry.records import ENTITY, SERIES
 from sentinel.engine.registry.table import Table
 from sentinel.engine.rules.matching import Rules, declared_kind
@@ -35,6 +37,11 @@ ENTITY_ARRAYS = {"entities": ENTITY, "entity_evidence": ENTITY_MODEL}
 FORECAST_ARRAYS = {"forecasts": exhaustion.FORECAST}
 
 
+@lru_cache(maxsize=4096)
+def _shared(kin: Kin) -> Kin:
+    return kin
+
+
 class Registry:
     def __init__(self, settings: DetectionSettings) -> None:
         self.entity_table = Table(**ENTITY_ARRAYS)
@@ -42,7 +49,7 @@ class Registry:
         self.forecast_table = Table(**FORECAST_ARRAYS)  # apart, since few series measure capacity
         self.forecast_table.add("")
         self.entity_rows: dict[str, int] = {}
-        self.members: dict[int, dict[str, int]] = {}  # by entity row: each series' name and row
+        self.members = Members(self.series_table)
         self.pauses: list[Pause] = []  # kept for the entities that appear during one
         self.retired: dict[str, float] = {}  # when each was forgotten, until it reports again
         self.contested: dict[int, float] = {}  # by series: since when its name has also come with other labels
@@ -80,14 +87,14 @@ class Registry:
     def index_names(self) -> None:
         """Rebuild the look-ups from tables that were just loaded."""
         self.entity_rows = {name: row for row, name in enumerate(self.entity_table.names) if name is not None}
-        self.members = {row: {} for row in self.entity_rows.values()}
+        self.members, self._kins = Members(self.series_table), [None] * len(self.entity_table.names)
         for slot, (name, row) in enumerate(zip(self.series_table.names, self.series["entity"].tolist(), strict=True)):
             if name is not None:
-                self.members[row][name] = slot
+                self.members.add(row, name, slot)
 
     def find(self, entity: str, name: str) -> int:
         row = self.entity_rows.get(entity)
-        return NOBODY if row is None else self.members[row].get(name, NOBODY)
+        return NOBODY if row is None else self.members.find(row, name)
 
     def find_as_written(self, entity: str, wanted: str) -> int:
         """By a name that a user wrote, which may spell out labels. NOBODY unless it means just one series."""
@@ -122,20 +129,17 @@ class Registry:
     def kins(self) -> list[Kin]:
         """By entity row."""
         known, names = self._kins, self.entity_table.names
-        known += [None] * (len(names) - len(known))
-        shared = {kin: kin for kin in known if kin}
-        for row in (row for row, kin in enumerate(known) if kin is None):
-            kin = NO_KIN if names[row] is None else self._kin_of(self.entity_table.name(row))
-            known[row] = shared.setdefault(kin, kin)
+        if not all(known):
+            for row in (row for row, kin in enumerate(known) if kin is None):
+                known[row] = NO_KIN if names[row] is None else self._kin_of(self.entity_table.name(row))
         return cast(list[Kin], known)
 
     def _note_change(self, row: int) -> None:
         self.version += 1
-        if row < len(self._kins):
-            self._kins[row] = None
+        self._kins[row] = None
 
     def _kin_of(self, entity: str) -> Kin:
-        return kin_of(entity, self.labels_of(entity), self._rules.group_for(entity))
+        return _shared(kin_of(entity, self.labels_of(entity), self._rules.group_for(entity)))
 
     def group_of(self, entity: str) -> str:
         """The name of its group, such as `web`; empty if nothing tells it."""
@@ -170,10 +174,10 @@ class Registry:
         row, table = self.entity_rows[entity], self.series_table
         changed = {table.name(slot): name for slot, name in names.items() if name != table.name(slot)}
         for old in changed:
-            del self.members[row][old]
+            self.members.remove(row, old)
         for slot, name in names.items():
             table.names[slot] = name = sys.intern(name)
-            self.members[row][name] = slot
+            self.members.add(row, name, slot)
             self.contested.pop(slot, None)
             self._apply_rule(slot, name, self._rules.for_series(entity, name, table.labels(slot)))
         self._note_change(row)
@@ -208,7 +212,8 @@ class Registry:
     def _entity_row(self, name: str) -> int:
         if name not in self.entity_rows:
             row = self.entity_rows[name] = self.entity_table.add(name)
-            self.members[row] = {}
+            # Found now, since a comparison that had to find a whole fleet's would hold up ingest.
+            self._kins[row : row + 1] = [self._kin_of(name)]
             self.retired.pop(name, None)
             entity = self.entities[row]
             entity["in_use"], entity["first"] = True, NOBODY
@@ -234,10 +239,11 @@ class Registry:
             entity["paused_from"], entity["paused_until"] = pause.start, pause.end
 
     def _add_series(self, row: int, name: str) -> int:
-        slot = self.members[row][name] = self.series_table.add(name)
+        slot = self.series_table.add(name)
+        self.members.add(row, name, slot)
         series = self.series[slot]
         series["in_use"], series["entity"] = True, row
-        self._note_change(row)
+        self.version += 1
         if len(self.members[row]) == 1:
             self.entities["worst"][row] = slot
         return slot
@@ -283,17 +289,17 @@ class Registry:
 
     def remove_series(self, row: int, slots: Iterable[int]) -> None:
         """Remove some of an entity's series, and the entity with the last of them."""
-        leaving, members, entity = set(slots), self.members[row], self.entities[row]
+        leaving, entity = set(slots), self.entities[row]
         chain = [slot for slot in self._chain(row) if slot not in leaving]
         for slot in leaving:
-            del members[self.series_table.name(slot)]
+            self.members.remove(row, self.series_table.name(slot))
             self.contested.pop(slot, None)
         if forecasts := [row for row in self.series["forecast"][sorted(leaving)].tolist() if row]:
             self.forecast_table.remove(forecasts)
         self.series_table.remove(sorted(leaving))
         self._note_change(row)
-        if not members:
-            del self.members[row], self.entity_rows[self.entity_table.name(row)]
+        if row not in self.members:
+            del self.entity_rows[self.entity_table.name(row)]
             self.entity_table.remove([row])
             return
         siblings = self.models["sibling"]["slot"]  # a new series may get the row of one that has left
@@ -304,7 +310,7 @@ class Registry:
         entity["judged_series"], entity["urgent_series"] = (
             self.series[field][chain].sum() for field in ("judged", "urgent")
         )
-        entity["worst"] = chain[0] if chain else next(iter(members.values()))
+        entity["worst"] = chain[0] if chain else next(iter(self.members[row].values()))
 
     def _chain(self, row: int) -> Iterable[int]:
         following, slot = self.series["next"], int(self.entities["first"][row])
