@@ -6,12 +6,13 @@ import numpy as np
 
 from sentinel.common.kernel import kernel, prefetch_line
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 @kernel
 def prefetch(rows: Any, row: int, first: int, end: int) -> None:
-    """Those bytes of a row of an array."""
+    """Those bytes of a row of an array. The count of requests does not depend on the row, so it takes no branch."""
     start = np.int64(rows.ctypes.data) + row * rows.itemsize
-    for line in range((start + first) // _CACHE_LINE, (start + end - 1) // _CACHE_LINE + 1):
-        prefetch_line(line * _CACHE_LINE)
+    for offset in range(first, end - 1, CACHE_LINE):
+        prefetch_line(start + offset)
+    prefetch_line(start + end - 1)

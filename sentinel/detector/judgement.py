@@ -107,6 +107,9 @@ def _is_in_a_usual_mode(series: Record, model: Record, entity_modes: Record, p: 
 @kernel
 def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     """A broken relation is flagged, and so is what pages, whatever the network says."""
+    is_calm = series.score <= 1 and series.held == 0 and model.unexplained == 0 and not series.urgent
+    if is_calm and not (model.paging.is_sustained or model.paging.is_astray):
+        return
     # What was flagged keeps its alert open until it is back in its band, or most of the way.
     deviation = series.value - series.expected
     if series.held != 0 and (deviation / series.held < 0.25 or series.strayed == 0):

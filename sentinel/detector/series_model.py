@@ -44,6 +44,8 @@ MODEL = np.dtype(
 )
 # The fields lie so that a sample, and a check of the entity, each touch one run of bytes. Both end here.
 TOUCHED_UNTIL = offset_of(MODEL, "tails") + offset_of(residuals.TAILS, "previous")
+# The evidence for the network, which is mostly wanted at a check, goes on to here.
+EVIDENCE_UNTIL = offset_of(MODEL, "tails") + offset_of(residuals.TAILS, "highest_block")
 SAMPLE_FROM, CHECK_FROM = offset_of(MODEL, "forecast"), offset_of(drift.DRIFT, "per_day")
 _BLANK_MODEL, _BLANK_HISTORY = np.zeros(1, MODEL), np.zeros(1, history.HISTORY)
 

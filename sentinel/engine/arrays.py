@@ -26,7 +26,7 @@ class LoopArrays(NamedTuple):
     holidays: Rows
     constants: Floats
     stack: Floats  # scratch for derived series
-    taken: Integers  # scratch: the series that the current row renewed
+    taken: NDArray[np.uint32]  # scratch: the series that the current row renewed; unsigned indexes take no check
     scratch: Floats  # for medians
     features: Rows  # scratch: the evidence on one value
     examples: Rows  # filled with that evidence, for training; otherwise empty

@@ -118,7 +118,7 @@ class Engine:
         self._offsets = calendar.offset_table(zone)
         self._windows = calendar.window_table(settings.maintenance, zone)
         self._holidays = calendar.holiday_table(settings.holidays)
-        self._taken = np.zeros(0, np.int32)
+        self._taken = np.zeros(0, np.uint32)
         self.remove(ignored, now)
         return self.alerts.take_events()
 
@@ -291,7 +291,7 @@ class Engine:
 
     def _arrays(self, layouts: NDArray[np.int32], examples: Rows) -> LoopArrays:
         if len(self._taken) < len(layouts):
-            self._taken = np.zeros(len(layouts), np.int32)
+            self._taken = np.zeros(len(layouts), np.uint32)
         return LoopArrays(
             **self.registry.entity_table.arrays,
             **self.registry.series_table.arrays,

@@ -9,7 +9,7 @@ from sentinel.common.records import NOBODY, Record, Rows
 from sentinel.detector import clock, counter, judgement, series_model, verdict
 from sentinel.detector.clock import Moment
 from sentinel.detector.forecast import exhaustion
-from sentinel.engine import chart_history, intake, rhythm, scoring
+from sentinel.engine import chart_history, intake, lookahead, rhythm, scoring
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.episode import BLAMED, Change
 from sentinel.engine.arrays import Floats, Integers, LoopArrays
@@ -68,6 +68,8 @@ def advance(
         slots, programs = layouts[at + 3 : at + 3 + width], layouts[at + 3 + width : at + length]
         after = at + length
         coming = layouts[after + 3 : after + 3 + layouts[after + 1]] if is_large and after < len(layouts) else slots[:0]
+        if len(coming):
+            lookahead.entity(state, layouts[after])
         while run.row_in_group < groups[run.group]:
             run.entity, run.change, run.forecast_changed, run.period_began = row, Change.NONE, False, False
             _step(run, state, slots, programs, coming, times[run.row], values[run.value_at : run.value_at + width])
@@ -112,7 +114,7 @@ def _step(
     # A message without a time that waited in a queue is of some earlier hour, and cannot be held to this one.
     excused = paused or (run.catching_up and not own_time)
     scoring.observe(state, run.entity, taken, now, excused, coming)
-    scoring.judge(run, state, run.entity, taken, now, excused)
+    scoring.judge(run, state, run.entity, taken, now, excused, coming)
     if entity.judged_series > 0 or entity.severity != episode.QUIET:
         run.change = episode.advance(entity, taken, state.parameters[0])
     for slot in state.taken[:taken]:
@@ -120,7 +122,7 @@ def _step(
             chart_history.record(state.histories[slot], state.series[slot])
     if entity.severity != episode.QUIET:
         _keep_charting(run, entity, state.series[state.taken[0]].cadence)
-    scoring.learn(state, run.entity, taken, now, not paused)
+    scoring.learn(state, run.entity, taken, now, not paused, coming)
     for slot in state.taken[:taken]:
         series = state.series[slot]
         if not (math.isnan(series.limit) or excused):

@@ -1,44 +1,34 @@
 """Takes a row through the detector. The first `taken` series in `state.taken` have new values."""
 
+import numpy as np
+
 from sentinel.common.kernel import kernel
-from sentinel.common.prefetch import prefetch
 from sentinel.common.records import Record
 from sentinel.detector import entity_model, judgement, series_model, verdict
 from sentinel.detector.clock import Moment
 from sentinel.detector.evidence import features, joint
-from sentinel.detector.forecast import history
-from sentinel.engine import chart_history
+from sentinel.engine import chart_history, lookahead
 from sentinel.engine.arrays import Integers, LoopArrays
-from sentinel.engine.registry.records import SERIES
-
-_SERIES_BYTES, _MODEL_BYTES, _HISTORY_BYTES = SERIES.itemsize, series_model.MODEL.itemsize, history.HISTORY.itemsize
 
 
 @kernel
 def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
-    """Meanwhile the `coming` series are fetched, one by one, for a large fleet does not fit the processor's cache."""
     entity, shared, p = state.entities[row], state.entity_evidence[row], state.parameters[0]
-    # The coming entity most likely keeps this one's rhythm.
-    first = series_model.CHECK_FROM if entity_model.is_due(shared, now, 1.0) else series_model.SAMPLE_FROM
     for at, slot in enumerate(state.taken[:taken]):
         series, model = state.series[slot], state.series_models[slot]
-        if at < len(coming):
-            prefetch(state.series_models, coming[at], first, series_model.TOUCHED_UNTIL)
-            if model.forecast.hour != now.hour:  # it has ended for that one too
-                prefetch(state.hourly_histories, coming[at], 0, _HISTORY_BYTES)
-                prefetch(state.series_models, coming[at], 0, _MODEL_BYTES)
+        lookahead.model_head(state, coming, at)
+        if model.forecast.hour != now.hour:
+            lookahead.for_an_hour(state, coming, at)
         was_judged = series.judged
         series.observed = series.has_value and series_model.observe(
             series, model, state.hourly_histories[slot], now, state.scratch, p
         )
-        entity.judged_series += int(series.judged) - int(was_judged)
-        series.counted |= series.judged and not was_judged  # learning is no excuse that ends
+        if series.judged != was_judged:
+            entity.judged_series += int(series.judged) - int(was_judged)
+            series.counted |= series.judged  # learning is no excuse that ends
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
-        if at < len(coming):
-            prefetch(state.series, coming[at], 0, _SERIES_BYTES)
-            prefetch(state.histories, coming[at], 0, chart_history.HEAD_BYTES)
-            chart_history.prepare(state.histories[slot])
+        lookahead.model_tail(state, coming, at)
         if series.has_value:
             judgement.weigh(shared, series, state.series_models[slot], series.judged and not excused, p)
     shared.rounds += taken / entity.series
@@ -46,14 +36,16 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
 
 
 @kernel
-def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, excused: bool) -> None:
+def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, excused: bool, coming: Integers) -> None:
     """Set the score of each series, and that of the entity, which is its worst."""
     entity, shared, p = state.entities[row], state.entity_evidence[row], state.parameters[0]
     if entity_model.is_due(shared, now, 0.0):
         entity_model.check(entity, shared, state.series, state.series_models, now, excused, p)
     knows_entity = False
-    for slot in state.taken[:taken]:
+    for at, slot in enumerate(state.taken[:taken]):
         series, model = state.series[slot], state.series_models[slot]
+        lookahead.chart(state, coming, at)
+        chart_history.prepare(state.histories[slot])
         weight = judgement.screen(series, model, shared.modes, now, p) if series.has_value else 0.0
         if weight > 0:
             if not knows_entity:
@@ -71,7 +63,7 @@ def judge(run: Record, state: LoopArrays, row: int, taken: int, now: Moment, exc
     most = judgement.own_score(state.series[worst])
     for slot in state.taken[:taken]:
         ours = judgement.own_score(state.series[slot])
-        worst, most = slot if ours > most else worst, max(ours, most)
+        worst, most = np.int32(slot) if ours > most else worst, max(ours, most)
     most = entity_model.score(shared, most, taken / entity.series, p)
     entity.worst, entity.log_density = worst, most / state.series[worst].sensitivity * verdict.LOG_EPSILON
     entity.score = most * verdict.LOG_EPSILON / run.log_epsilon
@@ -86,9 +78,13 @@ def _keep_example(example: Record, state: LoopArrays, row: int) -> None:
 
 
 @kernel
-def learn(state: LoopArrays, row: int, taken: int, now: Moment, teaches: bool) -> None:
+def learn(state: LoopArrays, row: int, taken: int, now: Moment, teaches: bool, coming: Integers) -> None:
     entity, p = state.entities[row], state.parameters[0]
-    for slot in state.taken[:taken]:
+    was_checked = state.entity_evidence[row].checked_at == now.time
+    for at, slot in enumerate(state.taken[:taken]):
+        lookahead.series(state, coming, at)
+        if was_checked:
+            lookahead.for_a_check(state, coming, at)
         if state.series[slot].observed:
             series_model.learn(state.series[slot], state.series_models[slot], now, teaches, p)
     if teaches and entity.judged_series > 0:

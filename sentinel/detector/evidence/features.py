@@ -5,6 +5,8 @@ docs/detection.md defines each.
 
 import math
 
+import numpy as np
+
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.detector.clock import Moment
@@ -40,7 +42,7 @@ _WIDEST = 40  # series, of the real entities that are trained on; beyond that, w
 
 @kernel
 def _log(size: float, scale: float, resolution: float) -> float:
-    return math.log(min(max((size + resolution) / (scale + resolution), 0.01), 1000.0))
+    return math.log(np.float32(min(max((size + resolution) / (scale + resolution), 0.01), 1000.0)))
 
 
 @kernel

@@ -19,6 +19,7 @@ HOURS = 24 * DAYS + 2  # and the hour before the oldest, beside the present one
 # The state of a cell. One that was out of bounds is left out of the range, and a long outage out of the days too.
 UNKNOWN, SOUND, OUTAGE, OUT_OF_BOUNDS = range(4)
 _LIKE_DAYS = 5
+_MANY_TURNS = HOURS << 20  # more hours than any clock may lie before 1970
 
 HISTORY = np.dtype(
     [
@@ -31,14 +32,20 @@ HISTORY = np.dtype(
 
 
 @kernel
+def _cell(hour: int) -> int:
+    """Without a sign, a remainder takes half the time."""
+    return int(np.uint32(hour + _MANY_TURNS) % np.uint32(HOURS))
+
+
+@kernel
 def state(history: Record, hour: int) -> int:
     """It is kept in the last bit of the high and of the low, which the noise would fill otherwise."""
-    return int((history.cells[hour % HOURS, HIGH] & 1) + 2 * (history.cells[hour % HOURS, LOW] & 1))
+    return int((history.cells[_cell(hour), HIGH] & 1) + 2 * (history.cells[_cell(hour), LOW] & 1))
 
 
 @kernel
 def read(history: Record, hour: int, part: int) -> float:
-    at = hour % HOURS
+    at = _cell(hour)
     if part != MEAN:
         return float(history.origin + robust.unpack(history.cells[at, part] & 0xFFFE))
     first, step = _places(history, at)
@@ -61,7 +68,7 @@ def rounding_at(history: Record, value: float) -> float:
 
 @kernel
 def write(history: Record, hour: int, mean: float, high: float, low: float, kind: int) -> None:
-    at = hour % HOURS
+    at = _cell(hour)
     history.cells[at, HIGH] = robust.pack(high - history.origin)
     history.cells[at, LOW] = robust.pack(low - history.origin)
     mark(history, hour, kind)
@@ -71,7 +78,7 @@ def write(history: Record, hour: int, mean: float, high: float, low: float, kind
 
 @kernel
 def mark(history: Record, hour: int, kind: int) -> None:
-    at = hour % HOURS
+    at = _cell(hour)
     history.cells[at, HIGH] = history.cells[at, HIGH] & 0xFFFE | kind & 1
     history.cells[at, LOW] = history.cells[at, LOW] & 0xFFFE | kind >> 1
 
@@ -79,7 +86,7 @@ def mark(history: Record, hour: int, kind: int) -> None:
 @kernel
 def keep(history: Record, hour: int) -> None:
     """In place of writing an hour, let the one of two weeks before stand for it."""
-    at, before = hour % HOURS, (hour - 24 * DAYS) % HOURS
+    at, before = _cell(hour), (hour - 24 * DAYS) % HOURS
     history.cells[at, HIGH], history.cells[at, LOW] = history.cells[before, HIGH], history.cells[before, LOW]
     history.means[at] = history.means[before]
 
