@@ -45,6 +45,7 @@ class Worker(Service):
         super().__init__(settings, dispatcher := self._partitioner.dispatcher)
         self._context = context = WorkerContext(settings, declared, self._notifier, self._partitioner.keyring)
         Engine(settings.detection).warm_up()
+        dispatcher.warm_up()
         LiveModels(declared.specs()).warm_up()
         self._inlets = [Inlet(number, context, self._partitioner) for number in range(settings.cluster.inlets)]
         self._partitions = [Partition(n, context, dispatcher.rejections) for n in range(settings.cluster.partitions)]

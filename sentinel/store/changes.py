@@ -16,6 +16,7 @@ import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.kernel import kernel
 from sentinel.common.units import DAY
 from sentinel.store import checkpoint, dtypes, frames
 from sentinel.store.checkpoint import Block, Done, FrameReader, Part, Place, Room, Schema
@@ -31,11 +32,11 @@ class Base:
     def __init__(self, number: int, parts: Mapping[str, Part]) -> None:
         self.number, self._layout, self._begun = number, _layout(parts), time.monotonic()
         self._sizes: list[int] = []  # its own, and those of the checkpoints that rest on it
-        widths = {place: _words(block).shape[1] for place, block in checkpoint.blocks(parts)}
+        widths = {place: block.shape[1] // _column_bytes(block) for place, block in checkpoint.blocks(parts)}
         # Shared memory, since a forked process fills it.
         room = np.frombuffer(mmap.mmap(-1, 8 * sum(widths.values()) + 8), np.uint64)
         self._fingerprints = dict(zip(widths, np.split(room, np.cumsum([*widths.values()], dtype=int)), strict=False))
-        _weights()  # drawn before the fork
+        warm_up()  # before the fork
 
     def note_size(self, size: int) -> None:
         self._sizes.append(size)
@@ -120,16 +121,31 @@ def _layout(parts: Mapping[str, Part]) -> list[object]:
     return [(name, [(key, array.dtype) for key, array in part.arrays.items()]) for name, part in parts.items()]
 
 
-def _words(block: Block) -> NDArray[np.unsignedinteger]:
-    return block.view(f"u{math.gcd(block.shape[1], _WORD)}")
+def warm_up() -> None:
+    """Draw the weights, and load or compile the kernel."""
+    _fingerprints(np.zeros((1, _WORD), np.uint8))
+
+
+def _column_bytes(block: Block) -> int:
+    return math.gcd(block.shape[1], _WORD)
 
 
 def _fingerprints(block: Block) -> NDArray[np.uint64]:
     """Sums of 64 bits with random weights. One misses a change with a chance of 2^-64, or of 2^-33 at the very worst:
     where only the highest bits of words have changed."""
-    words = _words(block)
-    sums: NDArray[np.uint64] = np.einsum("r,rc->c", _weights()[: len(words)], words)
+    words = block.view(f"u{_column_bytes(block)}").astype(np.uint32, copy=False)
+    words.flags.writeable = False  # so that one compiled kernel serves every array
+    sums = np.zeros(words.shape[1], np.uint64)
+    _add_up(words, _weights(), sums)
     return sums
+
+
+@kernel
+def _add_up(words: NDArray[np.uint32], weights: NDArray[np.uint64], sums: NDArray[np.uint64]) -> None:
+    for row in range(len(words)):
+        weight, line = weights[row], words[row]
+        for column in range(len(sums)):
+            sums[column] += weight * line[column]
 
 
 @functools.cache

@@ -19,7 +19,7 @@ class StateSettings(Section, frozen=True):
     folder: Annotated[str, Meta(min_length=1)] | None = None  # None: the platform's usual place
     # A checkpoint is taken when the first of these is reached.
     checkpoint_seconds: Seconds = 3600
-    max_journal_bytes: Annotated[int, Meta(gt=0)] = 256 << 20
+    max_journal_bytes: Annotated[int, Meta(gt=0)] = 512 << 20
     max_replay_seconds: Seconds | None = None  # the work that a restart after a crash must do again
 
     def replay_limit(self, state_bytes: int) -> float:

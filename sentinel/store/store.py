@@ -14,7 +14,7 @@ from functools import partial
 
 from sentinel.common.backoff import Backoff
 from sentinel.common.throttle import Throttle
-from sentinel.store import checkpoint, files, writer
+from sentinel.store import changes, checkpoint, files, writer
 from sentinel.store.changes import Base
 from sentinel.store.checkpoint import Part, Schema
 from sentinel.store.folder import Folder
@@ -80,6 +80,7 @@ class Store:
             self.status.journal_bytes, self._has_replayed = size, True
 
     def start_journal(self) -> None:
+        changes.warm_up()
         try:
             self._switch_journal(self._folder.first_free_journal())
         except OSError as error:

@@ -67,6 +67,8 @@ class Naming:
         # A series that comes just as it did before has the first claim to its row.
         slots = [self._find(entity, *part) for part in parts]
         claimed, self.is_settled = set(slots), True
+        if NOBODY not in claimed and registry.has_admitted(shape, slots):  # as a whole fleet has after a restart
+            return slots
         for at, (given, (stem, labels)) in enumerate(zip(shape.names, parts, strict=True)):
             name = registry.series_table.name(slots[at]) if slots[at] >= 0 else stem
             if registry.ignores(entity, name, labels):

@@ -11,7 +11,7 @@ import numpy as np
 
 from sentinel.common.quantities import DECLARABLE, unit_of
 from sentinel.common.records import NOBODY, Rows
-from sentinel.common.samples import Labels
+from sentinel.common.samples import Labels, Shape
 from sentinel.common.series_names import answers_to, metric_of
 from sentinel.detector import counter, harm, peers, series_model
 from sentinel.detector.entity_model import ENTITY_MODEL
@@ -40,6 +40,14 @@ FORECAST_ARRAYS = {"forecasts": exhaustion.FORECAST}
 @lru_cache(maxsize=4096)
 def _shared(kin: Kin) -> Kin:
     return kin
+
+
+@lru_cache(maxsize=64)
+def _kinds_without_rules(
+    names: tuple[str, ...], given: tuple[str, ...], counters: frozenset[str], gauges: frozenset[str]
+) -> list[int | None]:
+    rule, both = Rule(), zip(names, given, strict=True)
+    return [declared_kind(rule, name, written in counters, written in gauges) for name, written in both]
 
 
 class Registry:
@@ -208,6 +216,15 @@ class Registry:
             self._apply_rule(slot, name, rule)
         self._declare(slot, declared_kind(rule, name, format_says_counter, format_says_gauge))
         return slot
+
+    def has_admitted(self, shape: Shape, slots: list[int]) -> bool:
+        """Whether to `admit` these series of the shape again would surely change nothing."""
+        if shape.units or any(fnmatchcase(shape.entity, rule.entity) for rule in self.settings.rule):
+            return False
+        names = tuple(map(self.series_table.names.__getitem__, slots))
+        declared = _kinds_without_rules(names, shape.names, shape.counters, shape.gauges)
+        kinds = zip(self.series["kind"][slots].tolist(), declared, strict=True)
+        return all(kind == (counter.as_guess(kind) if wanted is None else wanted) for kind, wanted in kinds)
 
     def _entity_row(self, name: str) -> int:
         if name not in self.entity_rows:
