@@ -4,12 +4,13 @@ Each module in `commands` is one subcommand: a function `command`, named after i
 They import the heavy libraries inside that function, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import logging
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from sentinel.cli import commands
 from sentinel.cli.help import Command, Group
 from sentinel.common.errors import UserError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _PANELS = {
     "Watch": ("demo", "run", "inspect", "publish", "check-config"),
     "Learn from files": ("replay", "forecast", "capacity", "visitors", "fit", "predict"),
@@ -40,6 +42,8 @@ _PANELS = {
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"sentinel {version('sentinel-anomaly')}")
         raise typer.Exit
 
@@ -50,12 +54,14 @@ def _root(
     """Learn metric streams and alert when something is off. Try `sentinel demo` first."""
 
 
-def build_app() -> typer.Typer:
+def build_app(wanted: str = "") -> typer.Typer:
+    """If `wanted` names a command, the others are not even imported."""
+    is_known = any(wanted in names for names in _PANELS.values())
     app = typer.Typer(
         cls=Group, callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
     for panel, names in _PANELS.items():
-        for name in names:
+        for name in (name for name in names if name == wanted or not is_known):
             command = importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}").command
             app.command(name, cls=Command, rich_help_panel=panel)(command)
     return app
@@ -71,6 +77,10 @@ def _flush_output() -> None:
 
 
 def main() -> None:
+    # What imports make lives to the end. Looking for garbage in it, again and again and once more at the exit, is a
+    # fifth of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("sentinel").setLevel(logging.INFO)
     # Before numpy is imported. On small matrices and a busy machine, threads mostly wait for each other.
@@ -79,7 +89,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     try:
         try:
-            build_app()(prog_name="sentinel")
+            build_app(*sys.argv[1:2])(prog_name="sentinel")
         finally:
             _flush_output()
     except BrokenPipeError:

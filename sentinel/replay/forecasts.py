@@ -1,6 +1,5 @@
 """What `sentinel forecast` and `sentinel capacity` learn from files, and the table of forecasts."""
 
-import dataclasses
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -29,7 +28,7 @@ def learn(
 ) -> tuple[Engine, bool]:
     """One engine that has taken the files in turn, and whether all of them could be read."""
     engine, is_whole = Engine(settings.detection, settings.zone), True
-    for history in file_histories(files, dataclasses.replace(reading, keep_series=settings.ingest.keep_series)):
+    for history in file_histories(files, reading):
         for problem in replay(Job(history, settings, time.time()), engine=engine).problems:
             note(problem)
             is_whole = False

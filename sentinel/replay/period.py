@@ -4,14 +4,9 @@ import math
 import re
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
 from sentinel.common.errors import UserError
 from sentinel.common.units import DAY, HOUR, MINUTE
-from sentinel.ingest.formats.times import epoch_seconds
-from sentinel.ingest.tables.datetimes import possible_orders, read_moment
 from sentinel.ingest.tables.options import DateOrder
-from sentinel.ingest.tables.zones import WallClock
 
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _DURATION_PART = r"(\d{1,9}(?:\.\d+)?)([smhdw])"
@@ -27,6 +22,17 @@ def parse_moment(text: str, flag: str, now: float, zone: ZoneInfo) -> float:
     """A date and time, an epoch number, or how long ago."""
     if re.fullmatch(f"({_DURATION_PART})+", text):
         return now - parse_duration(text, flag)
+    return _parse_date(text, flag, zone)
+
+
+def _parse_date(text: str, flag: str, zone: ZoneInfo) -> float:
+    """Its imports take as long as the rest of `sentinel mute`."""
+    import numpy as np
+
+    from sentinel.ingest.formats.times import epoch_seconds
+    from sentinel.ingest.tables.datetimes import possible_orders, read_moment
+    from sentinel.ingest.tables.zones import WallClock
+
     if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
         return float(epoch_seconds(np.array([float(text)]))[0])
     seconds, zoneless = read_moment(text, DateOrder.YMD, zone)

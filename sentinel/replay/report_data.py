@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from sentinel.common.annotations import Annotation
@@ -94,7 +93,7 @@ class Recorder:
         assert outcome.points is not None
         has_value = ~np.isnan(outcome.points["value"]) & np.isfinite(outcome.points["time"])
         owners = 2 * self._numbers_of(batch) + outcome.points["is_rate"]
-        points = repack_fields(outcome.points[list(POINT.names or ())])
+        points = outcome.points[list(POINT.names or ())].astype(POINT)
         if not has_value.all():
             owners, points = owners[has_value], points[has_value]
         self._follow_alerts({event.alert.id: event.alert for event in outcome.events}, owners, points)

@@ -6,20 +6,14 @@ from sentinel.cli import file_options, options, remote
 from sentinel.common.errors import UserError
 
 
+@file_options.reads_history
 def command(
+    reading: file_options.Reading,
     files: file_options.FilesOrDaemon = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many to list.")] = 20,
     as_json: remote.AsJson = False,
     daemon: remote.Address = None,
     config: options.Config = None,
-    time_column: file_options.TimeColumn = None,
-    entity_column: file_options.EntityColumn = None,
-    series_column: file_options.SeriesColumns = None,
-    dates: file_options.Dates = None,
-    separator: file_options.Separator = None,
-    decimal: file_options.Decimal = None,
-    header: file_options.Header = None,
-    encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """List the disks, memories and other capacities that will run out, soonest first."""
     import msgspec
@@ -29,16 +23,14 @@ def command(
     from sentinel.config import load_settings
     from sentinel.engine import capacity
     from sentinel.engine.alerts.alert import moment
-    from sentinel.ingest.tables.options import ReadOptions
-    from sentinel.replay.forecasts import learn
 
     if files and daemon:
         raise UserError("capacity takes either files or --daemon")
     if files:
-        reading = ReadOptions(
-            separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
-        )
-        engine, is_whole = learn(files, reading, load_settings(config), note)
+        from sentinel.replay.forecasts import learn
+
+        settings = load_settings(config)
+        engine, is_whole = learn(files, reading(settings), settings, note)
         view = capacity.ranked(*capacity.candidates(engine, limit), limit)
     else:
         answer, is_whole = remote.connect(config, daemon).get("capacity", limit=limit), True

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from sentinel.serve.client import Client
 
 
+@file_options.reads_history
 def command(
+    reading: file_options.Reading,
     files: file_options.FilesOrDaemon = None,
     horizon: Annotated[str, typer.Option(metavar="DURATION", help="How far ahead, such as 12h, 7d or 4w.")] = "7d",
     step: Annotated[
@@ -22,20 +24,11 @@ def command(
     series: Annotated[str, typer.Option(metavar="PATTERN", help="Only these series.")] = "*",
     daemon: remote.Address = None,
     config: options.Config = None,
-    time_column: file_options.TimeColumn = None,
-    entity_column: file_options.EntityColumn = None,
-    series_column: file_options.SeriesColumns = None,
-    dates: file_options.Dates = None,
-    separator: file_options.Separator = None,
-    decimal: file_options.Decimal = None,
-    header: file_options.Header = None,
-    encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Print the coming hours to weeks of each series as CSV, with a band for nine samples in ten."""
     from sentinel.cli.progress import note
     from sentinel.common.text import listed
     from sentinel.config import load_settings
-    from sentinel.ingest.tables.options import ReadOptions
     from sentinel.replay import forecasts
 
     ahead, every = _span(horizon, "--horizon"), None if step is None else _span(step, "--step")
@@ -43,10 +36,8 @@ def command(
         raise UserError("forecast takes either files or --daemon")
     learning, is_whole = list[str](), True
     if files:
-        reading = ReadOptions(
-            separator, header, decimal, encoding, dates, time_column, entity_column, tuple(series_column or ())
-        )
-        engine, is_whole = forecasts.learn(files, reading, load_settings(config), note)
+        settings = load_settings(config)
+        engine, is_whole = forecasts.learn(files, reading(settings), settings, note)
         found = forecasts.forecasts_of(engine, entity, series, ahead, every, learning)
     else:
         found = _ask(remote.connect(config, daemon), entity, series, ahead, every, learning)

@@ -8,7 +8,9 @@ from sentinel.cli import file_options, options
 from sentinel.common.errors import UserError
 
 
+@file_options.reads_history
 def command(
+    reading: file_options.Reading,
     files: Annotated[
         list[Path] | None,
         typer.Argument(metavar="FILE", help="History to send, as `replay` reads it. None: this host's metrics."),
@@ -30,18 +32,9 @@ def command(
     count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N readings of this host.")] = None,
     config: options.Config = None,
     state: options.StateFolder = None,
-    time_column: file_options.TimeColumn = None,
-    entity_column: file_options.EntityColumn = None,
-    series_column: file_options.SeriesColumns = None,
-    dates: file_options.Dates = None,
-    separator: file_options.Separator = None,
-    decimal: file_options.Decimal = None,
-    header: file_options.Header = None,
-    encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Send this host's metrics, the history in files, or a growing access log to a broker."""
     from sentinel.config import load_settings
-    from sentinel.ingest.tables.options import ReadOptions
 
     settings = load_settings(config, broker=broker, state=state)
     if follow:
@@ -68,20 +61,7 @@ def command(
     from sentinel.ingest.tables.similar_names import similar_name_notes
     from sentinel.publish.history import HistoryPublisher
 
-    histories = file_histories(
-        files,
-        ReadOptions(
-            separator,
-            header,
-            decimal,
-            encoding,
-            dates,
-            time_column,
-            entity_column,
-            tuple(series_column or ()),
-            settings.ingest.keep_series,
-        ),
-    )
+    histories = file_histories(files, reading(settings))
     if entity is not None:
         if len(histories) > 1:
             raise UserError("--entity goes with one file; several files are named after themselves")

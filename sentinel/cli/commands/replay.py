@@ -1,6 +1,6 @@
 import os
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,9 @@ def _of_prometheus(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading from Prometheus")
 
 
+@file_options.reads_history
 def command(
+    reading: file_options.Reading,
     files: Annotated[
         list[Path] | None,
         typer.Argument(metavar="FILE", help="CSV, JSON or line protocol, plain or gzipped; - is standard input."),
@@ -42,20 +44,11 @@ def command(
     since: Annotated[str, _of_prometheus("--since", "TIME", "The start: a date and time, or how long ago.")] = "15d",
     until: Annotated[str, _of_prometheus("--until", "TIME", "The end, likewise.")] = "0s",
     step: Annotated[str, _of_prometheus("--step", "DURATION", "The time between samples.")] = "1m",
-    time_column: file_options.TimeColumn = None,
-    entity_column: file_options.EntityColumn = None,
-    series_column: file_options.SeriesColumns = None,
-    dates: file_options.Dates = None,
-    separator: file_options.Separator = None,
-    decimal: file_options.Decimal = None,
-    header: file_options.Header = None,
-    encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
     """Run history through the detector, and print the alerts that it would have raised."""
     from sentinel.cli.progress import progress_bar
     from sentinel.config import load_settings
     from sentinel.ingest.tables.history import History, file_histories
-    from sentinel.ingest.tables.options import ReadOptions
     from sentinel.replay import printing
     from sentinel.replay.events import read_events
     from sentinel.replay.incidents import read_incidents
@@ -65,28 +58,17 @@ def command(
     from sentinel.replay.run import Job
     from sentinel.replay.scores import score_files
     from sentinel.replay.tuning import EPSILONS
-    from sentinel.replay.warm_start import learning_into_state
     from sentinel.serve.report import check_report_path, write_report
 
     settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
-    reading = ReadOptions(
-        separator,
-        header,
-        decimal,
-        encoding,
-        dates,
-        time_column,
-        entity_column,
-        tuple(series_column or ()),
-        settings.ingest.keep_series,
-    )
+    read_options = reading(settings)
     if bool(files) == bool(prometheus) or (queries and not prometheus):
         raise UserError("replay takes either files (- is standard input), or --prometheus URL with a --query")
     if state and labels:
         raise UserError("--labels compares epsilons from a cold start, so it does not go with --state")
     if report:
         check_report_path(report, files or [])
-    histories: list[History] = [*file_histories(files or [], reading)]
+    histories: list[History] = [*file_histories(files or [], read_options)]
     if prometheus:
         from sentinel.ingest.http.prometheus_history import PASSWORD_VARIABLE, PrometheusHistory
 
@@ -96,9 +78,10 @@ def command(
         )
         every = parse_duration(step, "--step")
         password = os.environ.get(PASSWORD_VARIABLE, "")
-        histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, entity_column, password)]
-    incidents = read_incidents(labels, reading, settings.zone) if labels else []
-    recorded = tuple(read_events(events, reading, settings.zone)) if events else ()
+        label = read_options.entity_column
+        histories = [PrometheusHistory(prometheus, tuple(queries or ()), start, end, every, label, password)]
+    incidents = read_incidents(labels, read_options, settings.zone) if labels else []
+    recorded = tuple(read_events(events, read_options, settings.zone)) if events else ()
     names = [history.name for history in histories]
     outputs = score_files(scores, names, files or []) if scores else [None] * len(names)
     current = settings.detection.epsilon
@@ -109,7 +92,12 @@ def command(
     ]
 
     results, report_data = [], ReportData()
-    with learning_into_state(settings, now) if state else nullcontext() as engine:
+    with ExitStack() as stack:
+        engine = None
+        if state:
+            from sentinel.replay.warm_start import learning_into_state
+
+            engine = stack.enter_context(learning_into_state(settings, now))
         with replay_all(jobs, engine) as (coming, done), progress_bar("Replaying", lambda: sum(done) / len(done)):
             for result in coming:
                 printing.print_result(result, current, with_alerts=not labels)

@@ -7,6 +7,7 @@ metric, since a hidden metric is a missed outage.
 import re
 from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
+from functools import cache
 
 
 class Role(StrEnum):
@@ -56,7 +57,6 @@ _ENDINGS = {
     rf"|\b{_any_of(_THINGS + 'model part order batch lot')} ?(?:number|no|nr)",
     Role.CLOCK: rf"(?:time ?stamp|date ?time|\b(?:ts|tst|date|last ?seen|(?:unix|epoch|utc) ?time)|[a-z]ed at){_UNIT}",
 }
-_ROLES = {role: re.compile(f"(?:{ending})$") for role, ending in _ENDINGS.items()}
 # `requests_per_ip`, `energy_to_date`, `has_address`, and the `zero_sequence` of three-phase power
 _MEASURES = re.compile(
     r"\b(?:per|by|to|distinct|positive|negative|zero|pos|neg|phase|since|until|without|of|invalid|bad|unknown) "
@@ -145,4 +145,10 @@ def _role(name: str) -> Role | None:
         return None
     if bare != name and words in ("port", "channel"):  # what a port or a channel reads
         return None
-    return next((role for role, ending in _ROLES.items() if ending.search(words)), None)
+    return next((role for role, ending in _roles().items() if ending.search(words)), None)
+
+
+@cache
+def _roles() -> dict[Role, re.Pattern[str]]:
+    """On demand, since compiling them is a noticeable part of a short command."""
+    return {role: re.compile(f"(?:{ending})$") for role, ending in _ENDINGS.items()}
