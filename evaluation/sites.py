@@ -218,5 +218,67 @@ def forum(seed, scale=1.0):
     return site
 
 
+def see_page(site, at, referrer, images, statics=0):
+    """A page of a marketplace, as any browser loads it: with calls and a logo that look like pages."""
+    yield Hit(at, f"/product/{site.pick()}", referrer, size=site.some(35_000, 0.4))
+    yield from (Hit(at + site.skewed(0.6), f"/static/{part}.css", size=9000) for part in range(statics))
+    yield from (Hit(at + site.skewed(1.5), f"/image/{site.pick()}/200x200", size=5000) for _ in range(images))
+    yield from (Hit(at + 1, path, size=900) for path in ("/settings/logo", "/site/analytics") if site.chance(0.7))
+
+
+def go_shopping(site, at, is_cached):
+    for turn in range(site.some(1.5, 1.1)):
+        referrer = "-" if turn == 0 and site.chance(0.3) else HOME
+        yield from see_page(site, at, referrer, int(site.skewed(9)), 20 * (turn == 0 and not is_cached))
+        for letter in range(site.some(5, 0.5) * site.chance(0.1)):
+            yield Hit(at + 9 + letter * site.skewed(0.6), f"/search/suggest?q={site.pick()}", size=700)
+        at += site.skewed(30)
+
+
+def use_app(site, at, _):
+    """A phone's app, or an image search: they take images, and show them elsewhere."""
+    referrer = site.dice.choice(["-", "https://search.example/"])
+    for _ in range(site.some(1.5)):
+        yield from (Hit(at + site.skewed(1), f"/image/{site.pick()}/150x150", referrer, size=4000) for _ in range(4))
+        at += site.skewed(20)
+
+
+def render(site, pages, share, images):
+    """A search engine that runs a share of its pages in a browser, and has several user agents."""
+    at = site.moment() / 10
+    for _ in range(site.some(pages, 0.3)):
+        at += site.dice.expovariate(pages / site.span)
+        if site.chance(share):
+            hits = see_page(site, at, "-", site.pick(5), site.pick(3))
+        else:
+            path = f"/image/{site.pick()}" if site.chance(images) else f"/filter?f={site.pick()}"
+            hits = [Hit(at, path, "-", site.dice.choice([200] * 12 + [302, 302, 404]), site.some(30_000, 0.4))]
+        yield from (hit._replace(browser=site.pick(4)) for hit in hits)
+
+
+def crawl_in_bursts(site, images):
+    """One of a crawler's many addresses."""
+    for _ in range(site.some(1.5, 0.7)):
+        at = site.moment()
+        for _ in range(site.some(5, 0.7)):
+            at += site.skewed(1)
+            path = f"/image/{site.pick()}" if site.chance(images) else f"/filter?f={site.pick()}"
+            yield Hit(at, path, "-", size=site.some(25_000, 0.5))
+
+
+def marketplace(seed, scale=1.0):
+    """Under an hour of a busy shop. Its search engines run pages, and its people include an app's users."""
+    site = Site(seed, 45 * MINUTE)
+    site.add_people(int(350 * scale), go_shopping, 0.0)
+    site.add_people(int(60 * scale), use_app, 0.0)
+    for pages, share, images in ((1000, 0.15, 0.4), (500, 0.4, 0.2), (300, 0.9, 0.0), (200, 0.0, 1.0), (40, 0.3, 0.3)):
+        site.add_robots(1, render, pages, share, images)
+    site.add_robots(int(45 * scale), crawl_in_bursts, 0.1)
+    site.add_robots(int(10 * scale), crawl_in_bursts, 0.8)
+    site.add_robots(int(15 * scale), crawl, 6, 200)
+    return site
+
+
 TUNED_ON = (blog, shop, application, api)
+HARD_TO_FLAG = (marketplace,)  # tuned on too; most of its robots' addresses ask too little for more than a rank
 HELD_OUT = (forum,)

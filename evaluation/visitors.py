@@ -60,9 +60,10 @@ def main(arguments=None):
     row = "| {} | {:.3f} | {:.3f} | {:.1%} | {:.1%} |".format
     if options.log:
         print(row(options.log.name, *figures(options.log, json.loads(options.labels.read_text()))))
-    cases = [("tuned on", sites.TUNED_ON, TUNING_SEEDS)]
+    tuned_on = sites.TUNED_ON + sites.HARD_TO_FLAG
+    cases = [("tuned on", tuned_on, TUNING_SEEDS)]
     if not options.tuning:
-        cases += [("fresh seeds", sites.TUNED_ON, FRESH_SEEDS), ("held out", sites.HELD_OUT, FRESH_SEEDS)]
+        cases += [("fresh seeds", tuned_on, FRESH_SEEDS), ("held out", sites.HELD_OUT, FRESH_SEEDS)]
     for label, kinds, seeds in cases:
         for kind in kinds:
             print(row(f"{kind.__name__}, {label}", *np.mean([figures_of_site(kind(seed)) for seed in seeds], axis=0)))

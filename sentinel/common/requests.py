@@ -27,6 +27,9 @@ class Mark(IntEnum):
     PROXY = 128  # a configured proxy that named no client
     ROBOTS_FILE = 256
     ICON = 512  # one that browsers ask for of their own accord
+    LOGIN = 1024  # by a word in its path: a place where credentials go
+    CONTENT = 2048  # likewise: one where people put their work, such as uploads and drafts
+    SEARCH_ENGINE = 4096  # by its user agent, which anyone can claim
 
 
 REQUEST = np.dtype(

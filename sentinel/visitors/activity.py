@@ -29,8 +29,10 @@ _ASSETS_A_PAGE = 1000  # a catalogue, scrolled to its end
 _ASSETS_WITHOUT_PAGE = 100  # the page may have come from a cache, or be logged later
 _LOADING_SECONDS = 10  # for which an asset without a referrer is taken for the page's
 _POLLS_A_MINUTE, _HEARTBEATS_A_MINUTE = 15, 4  # reads, and writes, that an open tab may make
+_SAVES_A_VISIT = 1000  # a holiday's photos
+_FASTEST_TIMER = 9  # seconds, at which a page saves by itself
 _RECENT_PATHS = 8
-_PARTIAL_CONTENT = 206
+_OK, _PARTIAL_CONTENT = 200, 206
 
 TALLIES = np.dtype([("each", TALLY, WINDOWS)])
 ACTIVITY = np.dtype(
@@ -49,6 +51,7 @@ ACTIVITY = np.dtype(
         ("paths", "u2", _RECENT_PATHS),  # hashes of its latest own requests; the lowest bit is set for a write
         ("numbers", "f4", MAX_NUMBERS),  # an application's latest
         ("has_numbers", "u2"),  # a bit for each
+        ("is_at_login", "?"),  # the last page that it read asks for credentials
     ],
     align=True,
 )
@@ -129,9 +132,13 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
     is_repeat = was_written and not was_read if is_write else was_read
     if is_repeat and (request.status == _PARTIAL_CONTENT or (not is_asset and _may_be_poll(tallies, request))):
         return Cause.BROWSER.value
+    if not (is_write or is_asset):
+        activity.is_at_login = request.marks & Mark.LOGIN.value != 0
     if not (was_written if is_write else was_read):
         activity.path_turn = (activity.path_turn + 1) % _RECENT_PATHS
         activity.paths[activity.path_turn] = as_read | is_write
+    if is_write and _may_be_work(activity, tallies, request, was_read):
+        return Cause.BROWSER.value
     return Cause.OWN.value
 
 
@@ -156,6 +163,23 @@ def _may_be_poll(tallies: Rows, request: Record) -> bool:
         and minute.requests - minute.assets < _POLLS_A_MINUTE
         and not (is_write and (request.status >= 300 or minute.writes >= _HEARTBEATS_A_MINUTE))
     )
+
+
+@kernel
+def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool) -> bool:
+    """Whether a write is one of the many that a page makes of a person's work, as it uploads files or saves a draft.
+
+    A guesser is also answered with 200, so more must speak for it: the answer, the path, or a person's pace.
+    """
+    minute, visit = tallies[Window.MINUTE.value], tallies[Window.VISIT.value]
+    if request.marks & (Mark.LOGIN.value | Mark.UNREFERRED.value) or not _OK <= request.status < 300:
+        return False
+    is_browser, has_room = tallies[Window.WEEK.value].page_assets > 0, visit.writes < _SAVES_A_VISIT
+    if request.marks & Mark.CONTENT.value or request.status > _OK:
+        is_cached = request.marks & Mark.REFERRED.value != 0 and count_paths_read(activity) > 0
+        return bool((is_browser or is_cached) and (has_room or minute.writes < _POLLS_A_MINUTE))
+    is_scripted = activity.pause < _FASTEST_TIMER and 2 * visit.steady > visit.writes
+    return bool(is_browser and has_room and not (is_form or is_scripted or activity.is_at_login))
 
 
 @kernel

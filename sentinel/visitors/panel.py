@@ -33,6 +33,7 @@ _LEAST_SHARES = np.array([0.08, 0.08, 0.02, 0.02, 0.04, 0.1])
 # The share of visitors beyond the quantile that sets a deviation, and the deviations at which that quantile lies.
 _COST_TAIL, _COST_DEVIATIONS = 0.05, 1.645
 _NUMBER_TAIL, _NUMBER_DEVIATIONS = 0.007, 2.2  # further out, since posts and purchases are zero for nearly all
+_NUMBERS_DOUBT = 5  # times the visitors are needed for a number, since nothing is known of its tail beforehand
 
 PANEL = np.dtype(
     [
@@ -42,6 +43,8 @@ PANEL = np.dtype(
         ("updates", "i8"),  # since the fit
         ("fitted_seats", "i8"),
         ("values", "f4", (SEATS, FEATURES)),  # each one's highest costs and numbers, and its latest habits
+        ("unreferred", "f4", SEATS),  # for each request of its own in the week
+        ("page_assets", "f4", SEATS),  # likewise
         ("is_browser", "u1", SEATS),
         ("is_robot", "u1", SEATS),  # it reads robots.txt or mostly fails, or the operator knows it
         ("is_flagged", "u1", SEATS),
@@ -56,6 +59,8 @@ NORM = np.dtype(
         ("centres", "f8", FEATURES),  # a median; for a habit, the mean
         ("deviations", "f8", FEATURES),  # 0 while unknown, and for habits
         ("surprisals", "f8", (HIGHS, GRADES + 1)),  # minus the log of the share of people with so much of a habit
+        ("unreferred", "f8"),  # the mean of the panel's
+        ("page_assets", "f8"),  # the median
         ("of_browsers", "?"),  # whether the people are those who load assets
     ],
     align=True,
@@ -77,11 +82,15 @@ def admit(panel: Record, is_flagged: bool) -> int:
 
 
 @kernel
-def update(panel: Record, ticket: int, values: Rows, is_browser: bool, is_robot: bool, is_flagged: bool) -> None:
+def update(
+    panel: Record, ticket: int, values: Rows, week: Record, is_browser: bool, is_robot: bool, is_flagged: bool
+) -> None:
     if ticket <= max(panel.seated - SEATS, 0):
         return
     seat = (ticket - 1) % SEATS
     panel.is_browser[seat], panel.is_robot[seat], panel.is_flagged[seat] = is_browser, is_robot, is_flagged
+    panel.unreferred[seat] = min(week.unreferred / max(week.own, 1), 1.0)
+    panel.page_assets[seat] = week.page_assets / max(week.own, 1)
     panel.updates += 1
     for feature in range(FEATURES):
         is_habit = feature < HIGHS and feature % PER_WINDOW >= COSTS
@@ -110,6 +119,9 @@ def fit(panel: Record, norm: Record) -> None:
     is_candidate &= ~is_flagged | (np.arange(1, count + 1) % _FLAGGED_SHARE == 0)
     is_browser &= is_candidate
     norm["of_browsers"] = is_browser.sum() >= max(_FEWEST_PEOPLE, _FEWEST_BROWSERS * is_candidate.sum())
+    if norm["of_browsers"]:
+        norm["unreferred"] = panel["unreferred"][:count][is_browser].mean()
+        norm["page_assets"] = np.sort(panel["page_assets"][:count][is_browser])[is_browser.sum() // 2]
     people = values[is_browser if norm["of_browsers"] else is_candidate, :HIGHS]
     _fit_behaviour(people.reshape(-1, WINDOWS, PER_WINDOW), norm)
     for feature in HIGHS + np.flatnonzero((~np.isnan(values[:, HIGHS:])).sum(axis=0) >= FEWEST_SEATED):
@@ -117,12 +129,13 @@ def fit(panel: Record, norm: Record) -> None:
         column = values[has_it, feature]
         reached = min(NormalDist().inv_cdf(1 - 2 / len(column)), _NUMBER_DEVIATIONS)  # by the second highest
         centre, deviation = _centre_and_deviation(column, _NUMBER_TAIL, reached)
-        if not deviation and _NUMBER_TAIL * len(column) < 2 and is_flagged[has_it][column.argmax()]:
-            deviation = (column.max() - centre) / reached  # among so few, one visitor is the whole tail
-        # A twentieth of the number, and half a unit of a count.
-        unit = 1e-6 if panel["is_fractional"][(feature - HIGHS) % MAX_NUMBERS] else 0.5 / math.cosh(centre)
+        if not (deviation and centre) and _NUMBER_TAIL * len(column) < 2 and is_flagged[has_it][column.argmax()]:
+            deviation = (column.max() - centre) / reached  # where most of so few have none, one is the whole tail
+        # A twentieth of the number, and half a unit of a count or of what most have none of.
+        unit = 1e-6 if centre and panel["is_fractional"][(feature - HIGHS) % MAX_NUMBERS] else 0.5 / math.cosh(centre)
         norm["centres"][feature] = centre
-        norm["deviations"][feature] = max(float(deviation), abs(math.tanh(centre)) / 20, unit) * _doubt(len(column))
+        widest = max(float(deviation), abs(math.tanh(centre)) / 20, unit)
+        norm["deviations"][feature] = widest * _doubt(len(column) / _NUMBERS_DOUBT)
 
 
 def _fit_behaviour(people: Rows, norm: Record) -> None:
@@ -148,6 +161,6 @@ def _centre_and_deviation(sample: Rows, tail: float, deviations: float) -> tuple
     return centre, (upper - centre) / deviations
 
 
-def _doubt(count: int) -> float:
+def _doubt(count: float) -> float:
     """How much wider a deviation is taken to be, for coming from so few."""
     return math.sqrt(1 + 5 / count)

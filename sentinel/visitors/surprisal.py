@@ -9,7 +9,7 @@ import math
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.common.requests import Mark
-from sentinel.visitors.features import COSTS, FEATURES, FEWEST_REQUESTS, HIGHS, PER_WINDOW, Feature
+from sentinel.visitors.features import COSTS, FEATURES, FEWEST_REQUESTS, HIGHS, PER_WINDOW, Feature, runs_pages
 from sentinel.visitors.panel import GRADES
 
 _PEOPLE_AN_AGENT = 20  # an office keeps its browsers alike
@@ -46,11 +46,13 @@ def of_numbers(norm: Record, values: Rows, terms: Rows) -> float:
 
 
 @kernel
-def most_people(week: Record, agents: int, marks: int) -> int:
+def most_people(norm: Record, week: Record, agents: int, marks: int) -> int:
     """How many may share an address: one for each user agent, or as many as have arrived.
 
     About half of all arrivals have no referrer. A browser that is driven by a script has one always or never.
     """
+    if runs_pages(norm, week):
+        return 1
     people = min(agents, _MOST_AGENTS)
     if week.page_assets > 0 and week.unreferred < 0.9 * week.own:
         has_referrers = marks & (Mark.REFERRED.value | Mark.UNREFERRED.value) != 0

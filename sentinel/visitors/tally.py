@@ -14,7 +14,7 @@ class Cause(IntEnum):
 
     OWN = 0
     PAGE = 1  # an asset that a page asked for
-    BROWSER = 2  # an icon, a further part of a video, or the polling of an open tab
+    BROWSER = 2  # an icon, a further part of a video, the polling of an open tab, or what a page uploads and saves
 
 
 # What anyone can count in the log

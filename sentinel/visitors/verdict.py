@@ -15,6 +15,7 @@ FLAG_LASTS = HOUR
 MOST = 0.5  # of a site's traffic
 _BLOCK_SURPRISAL = -math.log(1e-12)  # a score of 3 at the default epsilon; a laxer epsilon must not block more
 _BLOCK_REQUESTS = 30  # in one visit
+_FASTEST_CRAWL = 1200  # requests a minute
 _PROVES_A_BROWSER = 2  # requests that a browser makes by itself
 _SHARED_AGENTS = 6
 _PROXY_REQUESTS = 50  # of the site, before most of them mean anything
@@ -26,12 +27,12 @@ def judge(run: Record, state: State, row: int) -> None:
     site, norm, clusters = state.sites[run.site], state.norms[run.site], state.clusters[run.site]
     status, activity, tallies = state.statuses[row], state.activity[row], state.tallies[row]
     seats = state.panels[run.site]
-    if not features.measure(activity, tallies, not status.marks & Mark.EVENT.value, seats.units, run.values):
+    if not features.measure(norm, activity, tallies, not status.marks & Mark.EVENT.value, seats.units, run.values):
         return
     agents, is_new = count_agents(activity), not status.judged
     highest, told = surprisal.of_numbers(norm, run.values, run.terms) if activity.has_numbers else -1.0, _NUMBERS
     week, is_flagged_visit = tallies[Window.WEEK.value], False
-    people = surprisal.most_people(week, agents, status.marks)
+    people = surprisal.most_people(norm, week, agents, status.marks)
     for window in range(WINDOWS):
         found = surprisal.of_window(norm, run.values, window, tallies[window], people, run.terms)
         is_flagged_visit |= window == Window.VISIT.value and found > -run.log_epsilon
@@ -50,7 +51,7 @@ def judge(run: Record, state: State, row: int) -> None:
     if score > 1:
         site.flags += activity.last >= status.flagged_until and not status.is_known
         status.flagged_until = activity.last + FLAG_LASTS
-    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and _is_enough_to_block(tallies[Window.VISIT.value], week):
+    if highest > max(_BLOCK_SURPRISAL, -run.log_epsilon) and _is_enough_to_block(tallies, status.marks):
         status.blocked_at = min(activity.last, status.heard)
     if status.blocked_at and could_be_a_crowd(norm, week):
         is_many = agents >= _SHARED_AGENTS or share_of_traffic(site, state.rates[run.site], activity) > MOST
@@ -74,14 +75,24 @@ def share_of_traffic(site: Record, rates: Record, activity: Record) -> float:
 @kernel
 def could_be_a_crowd(norm: Record, week: Record) -> bool:
     """Whether it mostly reads with success, and loads assets if the site's people do. A flood does not."""
-    is_reader = 2 * max(week.own_writes, week.own_failures) < week.own
     usual_assets = 1 - norm.centres[features.OF_WEEK + features.Feature.NO_ASSETS.value] if norm.of_browsers else 0.0
-    return bool(is_reader and week.page_assets >= usual_assets / 4 * week.own)
+    return bool(_mostly_reads(week) and week.page_assets >= usual_assets / 4 * week.own)
 
 
 @kernel
-def _is_enough_to_block(visit: Record, week: Record) -> bool:
-    """A browser's successes do not count: no log tells them from a person's, who uploads or looks at a great deal."""
+def _mostly_reads(week: Record) -> bool:
+    return bool(2 * max(week.own_writes, week.own_failures) < week.own)
+
+
+@kernel
+def _is_enough_to_block(tallies: Rows, marks: int) -> bool:
+    """A browser's successes do not count: no log tells them from a person's, who uploads or looks at a great deal.
+
+    Nor does a search engine's crawling, which a site can ill do without. One that floods, writes or scans is none.
+    """
+    minute, visit, week = tallies[Window.MINUTE.value], tallies[Window.VISIT.value], tallies[Window.WEEK.value]
+    if marks & Mark.SEARCH_ENGINE.value and minute.own <= _FASTEST_CRAWL and _mostly_reads(week):
+        return False
     is_browser = week.requests - week.own >= _PROVES_A_BROWSER
     return bool((visit.own_failures if is_browser else visit.requests) >= _BLOCK_REQUESTS)
 
@@ -92,7 +103,7 @@ def _report_to_panel(seats: Record, status: Record, week: Record, values: Rows) 
         status.ticket = panel.admit(seats, status.peak > 1) or -1
     is_browser = week.page_assets >= _PROVES_A_BROWSER and 2 * week.unreferred < week.requests
     is_robot = week.robots_files > 0 or 2 * week.own_failures > week.own or status.is_known
-    panel.update(seats, status.ticket, values, is_browser, is_robot, status.peak > 1)
+    panel.update(seats, status.ticket, values, week, is_browser, is_robot, status.peak > 1)
 
 
 @kernel

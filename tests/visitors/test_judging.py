@@ -24,6 +24,7 @@ SITES = {
     ],
 }
 AT = START + 3000
+ASSET = r"\.(js|css|jpg|png)$|^/(avatars|image)/"
 on_each_site = pytest.mark.parametrize("site", SITES)
 
 
@@ -82,9 +83,67 @@ def test_hundreds_of_images_a_page_are_ordinary_and_thousands_are_flagged_but_no
 
 @pytest.mark.parametrize(("status", "blocked"), [(201, []), (401, [ODD])])
 def test_a_browser_that_writes_a_great_deal_is_blocked_only_if_it_fails(status, blocked):
-    posts = [Hit(AT + 9 + n, ODD, f"/upload/{n}", HOME, status, "POST") for n in range(900)]
+    posts = [Hit(AT + 9 + n, ODD, f"/upload/{n}", HOME, status, "POST") for n in range(3000)]
     tracker = tracked(sorted(SITES["small"] + load("/upload") + posts), block_list=True)
-    assert views.find(tracker, "shop", ODD).score > 3 and views.block_list(tracker, AT + 900) == blocked
+    assert views.find(tracker, "shop", ODD).score > 3 and views.block_list(tracker, AT + 3000) == blocked
+
+
+def writes(path, status, count, pause, jitter):
+    rng, at = random.Random(1), AT + 5
+    for n in range(count):
+        at += pause * rng.lognormvariate(0, jitter)
+        yield Hit(at, ODD, path.format(n), HOME, status, "POST", size=200)
+
+
+@on_each_site
+@pytest.mark.parametrize(
+    ("page", "path", "status", "count", "pause", "jitter", "is_flagged"),
+    [
+        ("/albums/7", "/api/upload", 200, 400, 2, 0, False),
+        ("/albums/7", "/api/v2/items/{}", 201, 900, 1, 0, False),
+        ("/albums/7", "/bilder/hochladen", 200, 300, 3, 0.7, False),
+        ("/posts/7/edit", "/posts/7/edit", 200, 700, 10, 0, False),
+        ("/posts/7", "/posts/7/autosave", 200, 2000, 5, 0, False),
+        ("/posts/7", "/graphql", 200, 700, 10, 0, False),
+        ("/posts/7", "/graphql", 200, 600, 6, 0.8, False),
+        ("/login", "/login", 200, 900, 5, 0.8, True),
+        ("/login", "/graphql", 200, 900, 5, 0.8, True),
+        ("/", "/api/auth/token", 204, 900, 5, 0.8, True),
+        ("/anmelden", "/anmelden", 200, 900, 5, 0.8, True),
+        ("/posts/7", "/api/vote", 200, 900, 5, 0, True),
+        ("/posts/7", "/api/vote", 200, 3000, 1, 0.8, True),
+    ],
+)
+def test_uploading_and_saving_are_told_from_guessing(site, page, path, status, count, pause, jitter, is_flagged):
+    assert verdict(load(page) + list(writes(path, status, count, pause, jitter)), site).flagged == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "status", "pause", "blocked"),
+    [
+        ("Googlebot-Image/1.0", "/photos/{}.jpg", 200, 0.2, []),
+        ("Mozilla/5.0 (compatible; bingbot/2.0; +http://www.bing.com/bingbot.htm)", "/products/{}", 200, 1, []),
+        ("Googlebot-Image/1.0", "/admin{}.php", 404, 1, [ODD]),
+        ("Googlebot-Image/1.0", "/products/{}", 200, 0.01, [ODD]),
+        ("python-requests/2.32", "/products/{}", 200, 1, [ODD]),
+    ],
+)
+def test_a_search_engine_is_flagged_and_blocked_only_if_it_acts_as_none_does(agent, path, status, pause, blocked):
+    hits = [
+        Hit(AT + pause * n, ODD, path.format(n), status=404 if n % 20 == 19 else status, agent=agent)
+        for n in range(3000)
+    ]
+    tracker = tracked(sorted(SITES["small"] + hits), block_list=True)
+    assert views.find(tracker, "shop", ODD).score > 3 and views.block_list(tracker, hits[-1].time) == blocked
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_search_engine_that_runs_pages_is_no_office(seed):
+    site = sites.marketplace(seed, scale=0.3)
+    heavy = [one for one in views.everyone(tracked(site.lines())) if site.is_robot[one.visitor] and one.requests > 400]
+    assert [one.flagged for one in heavy] == [True] * 3
+    roc_auc, average_precision, _, ordinary_flagged = figures_of_site(site)
+    assert roc_auc > 0.95 and average_precision > 0.7 and ordinary_flagged <= 0.02
 
 
 @on_each_site
@@ -199,12 +258,9 @@ def test_robots_rank_above_people_on_every_kind_of_site(kind):
 
 
 def counts_in(hits):
-    assets = sum(bool(re.search(r"\.(js|jpg|png)$|^/avatars/", hit.path)) for hit in hits)
+    assets = sum(bool(re.search(ASSET, hit.path)) for hit in hits)
     times = [int(hit.time) for hit in hits]
-    pauses = [
-        b - a
-        for a, b in pairwise(int(hit.time) for hit in hits if not re.search(r"\.(js|jpg|png)$|^/avatars/", hit.path))
-    ]
+    pauses = [b - a for a, b in pairwise(int(hit.time) for hit in hits if not re.search(ASSET, hit.path))]
     return {
         "request": len(hits),
         "besides assets": len(hits) - assets,
@@ -219,7 +275,9 @@ def counts_in(hits):
     }
 
 
-@pytest.mark.parametrize(("kind", "seed"), [(kind, 20 + n) for n, kind in enumerate(sites.TUNED_ON + sites.HELD_OUT)])
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, 20 + n) for n, kind in enumerate(sites.TUNED_ON + sites.HELD_OUT + sites.HARD_TO_FLAG)]
+)
 def test_every_figure_of_a_reason_is_in_the_log(kind, seed):
     site, by_address = kind(seed, scale=0.25), {}
     for hit in sorted(site.hits):

@@ -305,6 +305,12 @@ def test_skewed_numbers_flag_few_and_still_the_extreme(shape, count):
     assert site.flagged <= 0.01 * site.judged and verdict(tracker, "odd").flagged
 
 
+@pytest.mark.parametrize("seed", [0, 10])
+def test_the_first_few_users_do_not_narrow_a_number(seed):
+    [site] = views.sites(tracked(forum(random.Random(seed), SKEWED["mostly none"], 600, users=200)))
+    assert site.flagged <= 0.01 * site.judged
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_rare_purchase_flags_at_most_one_in_a_hundred_of_few_users(seed):
     rng = random.Random(seed)

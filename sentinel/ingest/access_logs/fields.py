@@ -6,7 +6,7 @@ from urllib.parse import unquote, unquote_plus
 from zlib import crc32
 
 import numpy as np
-from is_crawler import crawler_name, is_crawler
+from is_crawler import crawler_info, crawler_name, is_crawler
 from numpy.typing import NDArray
 
 from sentinel.common.requests import MAX_AGENT_CHARS, MAX_CRAWLER_CHARS, Mark
@@ -57,11 +57,13 @@ def read_agent(agent: object, allowed: tuple[str, ...]) -> tuple[str, str, int, 
         return "", "", 0, 0
     if " " not in agent:  # formats that spaces separate write them as + or %20
         agent = unquote(unquote(agent)) if "%2" in agent else unquote_plus(agent)
-    marks = Mark.ALLOWED if allowed and any(part in agent.lower() for part in allowed) else 0
+    marks: int = Mark.ALLOWED if allowed and any(part in agent.lower() for part in allowed) else 0
     agent = agent[:_MAX_AGENT_CHARS]
     crawler = ""
     if is_crawler(agent):
         name = _PLAIN_NAME.search(crawler_name(agent) or "")
         crawler = name[0][:MAX_CRAWLER_CHARS].strip() if name else "unnamed"
+        if (known := crawler_info(agent)) and "search-engine" in known.tags:
+            marks |= Mark.SEARCH_ENGINE
     text = agent[:MAX_AGENT_CHARS].encode(errors="replace").decode()
     return crawler, text, crc32(agent.encode(errors="replace")) & 0xFF, marks

@@ -1,4 +1,4 @@
-"""What a request's path comes down to: a hash, whether it names an asset, and its text without the query."""
+"""What a request's path comes down to: a hash, what it names, and its text without the query."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ Targets = tuple[NDArray[np.uint32], NDArray[np.uint16], NDArray[np.bytes_]]
 
 _WORD_LETTERS = 7  # as many as fit in a number
 _SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT, _AMPERSAND, _EQUALS = b"/.? :;#&="
-_LOWER_CASE = 0x20
+_LOWER_CASE, _A, _Z = b" az"
 
 
 def _words(text: str) -> Indexes:
@@ -28,6 +28,14 @@ _EXTENSIONS = _words(
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
 _SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
 _ICONS = _words("favicon apple-touch-icon")
+_LOGINS = _words(
+    "login logon signin signup sign auth oauth authenticate session sessions token password passwd otp mfa register "
+    "xmlrpc"
+)
+_CONTENTS = _words(
+    "upload uploads uploader save autosave draft drafts edit editor media attachment file files photo photos document "
+    "doc docs note notes chunk chunks sync"
+)
 _NONCES = _words("_ x-arr-log-id")  # last parameters that make every request differ: jQuery's, and Azure's
 _ROBOTS_FILE = np.frombuffer(b"robots.txt", np.uint8)
 
@@ -66,6 +74,21 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
             marks[line] = Mark.ASSET.value | Mark.ICON.value * _is_among(_ICONS, data, start + 1, path_end)
         elif _is_robots_file(data, start + (start < end and data[start] == _SLASH), path_end):
             marks[line] = Mark.ROBOTS_FILE.value
+        else:
+            marks[line] = _purpose(data, start, query_end)
+
+
+@kernel
+def _purpose(data: Bytes, start: int, end: int) -> int:
+    """The marks that the words of a path and its query give it."""
+    marks = 0
+    for at in range(start, end + 1):
+        if at == end or not _A <= data[at] | _LOWER_CASE <= _Z:
+            if at - start > 2:
+                marks |= Mark.LOGIN.value * _is_among(_LOGINS, data, start, at)
+                marks |= Mark.CONTENT.value * _is_among(_CONTENTS, data, start, at)
+            start = at + 1
+    return marks
 
 
 @kernel

@@ -479,7 +479,7 @@ EVERY = LINES | {f"{name} in JSON": (json.dumps(document), lacks) for name, (doc
 
 def the_request(lacks):
     row = one(COMBINED)
-    row["marks"] &= ~(Mark.REFERRED * ("r" in lacks) | Mark.POST * ("m" in lacks))
+    row["marks"] &= ~(Mark.REFERRED * ("r" in lacks) | Mark.POST * ("m" in lacks) | Mark.SEARCH_ENGINE * ("a" in lacks))
     return row | ({"crawler": "", "agent": 0} if "a" in lacks else {}) | ({"bytes": 0} if "s" in lacks else {})
 
 
@@ -523,7 +523,7 @@ def test_a_followed_csv_file_is_read_by_its_header_after_any_restart(tmp_path):
     assert count == 40
 
 
-@pytest.mark.parametrize("told", [{"referer": None}, {"referrer": '"-"'}, {"headers": {"user-agent": AGENT}}])
+@pytest.mark.parametrize("told", [{"referer": None}, {"referrer": '"-"'}, {"headers": {"user-agent": "Firefox"}}])
 def test_a_missing_referrer_is_seen_however_it_is_written(told):
     line = json.dumps({"ip": IP, "path": "/", "ts": WHEN} | told)
     assert [row["marks"] for row in rows(parse(line, line).requests)] == [Mark.UNREFERRED] * 2
