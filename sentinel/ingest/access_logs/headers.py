@@ -106,7 +106,7 @@ def csv_columns(header: bytes) -> Columns | None:
 
 
 def _split(line: bytes, separator: str) -> list[str]:
-    return next(csv.reader([line.decode(errors="replace")], delimiter=separator))
+    return next(csv.reader([line.decode(errors="replace")], delimiter=separator, skipinitialspace=True))
 
 
 @kernel

@@ -111,10 +111,12 @@ class AccessParser:
         """Returns, by row, the lines that others were only wrapped around."""
         text = read_lines(block, lines, self._log_format, header, self._has_proxies)
         self.other_format += text.other_format
+        cells = csv_columns(header)
         if len(text.rows):
             found = text.fields if self._live else _needing_times(text.fields)
-            table.columns[rows[text.rows]], table.paths[rows[text.rows]] = self._columns(found, table), found.paths
-        named = self._json.read_lines(block, text, rows[text.json_rows], csv_columns(header), self._has_proxies)
+            table.columns[rows[text.rows]] = self._columns(found, table, is_csv=cells is not None)
+            table.paths[rows[text.rows]] = found.paths
+        named = self._json.read_lines(block, text, rows[text.json_rows], cells, self._has_proxies)
         if in_json := named.fields:
             table.columns[named.rows], table.paths[named.rows] = self._columns(in_json, table), in_json.paths
             table.numbers |= named.numbers
@@ -126,7 +128,7 @@ class AccessParser:
             if len(self._logs) > self.settings.max_sites:
                 del self._logs[next(iter(self._logs))]
 
-    def _columns(self, found: Fields, table: _Table) -> NDArray[Any]:
+    def _columns(self, found: Fields, table: _Table, is_csv: bool = False) -> NDArray[Any]:
         visitors, crawlers = table.visitors, table.crawlers
 
         def read_sender(client: str | Id, forwarded: object = None) -> tuple[int, int]:
@@ -147,7 +149,7 @@ class AccessParser:
             senders = found.clients.read(read_sender)
         columns["visitor"], sender_marks = senders.T
         columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
-        columns["time"] = read_times(found.times, table.clock, table.day_order)
+        columns["time"] = read_times(found.times, table.clock, table.day_order, is_csv)
         columns["path"], columns["bytes"] = found.path_hashes, found.sizes
         columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
         request_marks = found.path_marks | found.methods.read(fields.read_method)

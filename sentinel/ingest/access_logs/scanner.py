@@ -96,6 +96,8 @@ def _match(data: Bytes, at: int, end: int, steps: Indexes, text: Bytes, parts: S
     text_step, text_start, text_end = -1, 0, 0
     while step < len(steps):
         kind, then = steps[step, _KIND], text[steps[step, _THEN] : steps[step, _THEN_END]]
+        while kind == Kind.CELL.value and at < end and data[at] == _SPACE:
+            at += 1
         stop = _field_end(data, max(at, least), end, kind, then, steps[step, _SPACES])
         after = _after(data, stop, end, then) if stop >= 0 else -1
         if kind == Kind.QUOTED.value and stop == end and step == len(steps) - 1:

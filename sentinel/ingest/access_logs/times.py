@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.units import DAY
 from sentinel.ingest.access_logs.spans import Coded
 from sentinel.ingest.formats.times import Clock, epoch_seconds
 
@@ -16,6 +17,7 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 _LOG_TIME = re.compile(r"(\d\d/\w{3}/\d{4}:\d\d):([0-5]\d):([0-6]\d(?:\.\d+)?)(?: ?([+-]\d\d:?\d\d))?", re.ASCII)
 _SECONDS = re.compile(r"(?<=\d:\d\d):([0-6]\d(?:\.\d+)?)(?![\d,])", re.ASCII)
 _LATEST_TIME = 1e11
+_SPREADSHEET_1970, _MOST_DAYS = 25_569, 100_000  # a spreadsheet counts days from the end of 1899
 
 
 class DayOrder:
@@ -35,14 +37,17 @@ def in_utc(time: str | None) -> str | None:
     return time.replace("\t", " ") + " UTC" if time and ":" in time and not time.endswith(("Z", "UTC")) else time
 
 
-def read_times(times: Coded, clock: Clock, order: DayOrder) -> NDArray[np.float64]:
+def read_times(times: Coded, clock: Clock, order: DayOrder, is_csv: bool) -> NDArray[np.float64]:
     """Epoch seconds; NaN for what is no time. With none written, it is the time of arrival."""
     try:
         numbers = np.fromiter(map(float, times.values), np.float64, len(times.values))
     except (ValueError, TypeError, OverflowError):
         before, numbers = order.known, np.array([_read_time(written, clock, order) for written in times.values])
         if order.known != before:
-            return read_times(times, clock, order)
+            return read_times(times, clock, order, is_csv)
+    if is_csv and (is_days := (numbers > _SPREADSHEET_1970) & (numbers < _MOST_DAYS)).any():
+        wall_clocks = ((numbers[is_days] - _SPREADSHEET_1970) * DAY).round(2)
+        numbers[is_days] = [_from_wall_clock(seconds, clock.zone) for seconds in wall_clocks.tolist()]
     seconds = epoch_seconds(numbers)
     return np.where((seconds >= 0) & (seconds < _LATEST_TIME), seconds, np.nan)[times.indexes]
 
@@ -84,9 +89,13 @@ def _readings(written: str, zone: tzinfo) -> dict[str | None, float]:
     for order in possible_orders(written) or [None]:
         seconds, is_zoneless = read_moment(written, order or DateOrder.DMY, zone)
         if is_zoneless and 0 <= seconds < _LATEST_TIME:
-            seconds = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=zone).timestamp()
+            seconds = _from_wall_clock(seconds, zone)
         readings[order] = seconds
     return readings
+
+
+def _from_wall_clock(seconds: float, zone: tzinfo) -> float:
+    return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=zone).timestamp()
 
 
 @lru_cache(maxsize=256)

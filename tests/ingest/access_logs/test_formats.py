@@ -63,6 +63,7 @@ EXPORTS = {
     "spreadsheet": f'Time,IP address,Method,URL,Status code,Size (bytes),Referrer,User agent,Note\n9/21/2026 14:13:20,{IP},POST,{PATH},404,512,{FROM},{AGENT},"a ""b"", c"',
     "semicolons": f'\ufeffsep=;\r\nDate;Client;Time;Request;Status;Bytes;Referer;UA\r\n21.09.2026;{IP};14:13:20;POST {PATH} HTTP/1.1;404;512;{FROM};"{AGENT}"',
     "tabs": f"time_iso8601\tremote_addr\trequest\tstatus\tbody_bytes_sent\thttp_referer\thttp_user_agent\ta\tb\n{ISO}\t{IP}\t{REQUEST}\t404\t512\t{FROM}\t{AGENT}\t\t",
+    "days, and spaces": f'time, ip, request, status, bytes, referer, agent\n{25569 + WHEN / 86400}, {IP}, {REQUEST}, 404, 512, {FROM}, "{AGENT}"',
     "pandas": f",ip,datetime,method,path,status,size,referer,user_agent\n0,{IP},2026-09-21 16:13:20+02:00,POST,{PATH},404.0,512.0,{FROM},{AGENT}",
     "kibana": f'"@timestamp",clientip,verb,request,response,bytes,referrer,"agent.keyword"\n"Sep 21, 2026 @ 14:13:20.000",{IP},POST,"{PATH}",404,512,"{FROM}","{AGENT}"',
     "log analytics": f'TimeGenerated [UTC],{",".join(APP_SERVICE)}\n"9/21/2026, 2:13:20.000 PM",{",".join(map(str, APP_SERVICE.values()))}',
