@@ -21,13 +21,20 @@ class Renumbering:
         """One for each sample. `number` is asked, in the samples' order, until it gives one that is not negative."""
         if not samples.picks:
             return number(samples.shapes)
-        if samples.shapes is not self._table:
-            self._table, self._numbers = samples.shapes, self._numbers[:0]
-        if len(self._numbers) < len(self._table):
-            self._numbers = np.concatenate((self._numbers, np.full(len(self._table), -1)))
-        picks = np.frombuffer(samples.picks, np.intp)
-        numbers: Integers = self._numbers[picks]
+        return self.of_picks(samples.shapes, np.frombuffer(samples.picks, np.intp), number)
+
+    def of_picks(self, table: list[Shape], picks: Integers, number: Callable[[list[Shape]], Integers]) -> Integers:
+        known = self.known(table)
+        numbers: Integers = known[picks]
         if numbers.min() < 0:
             new = picks[is_new := numbers < 0]
-            numbers[is_new] = self._numbers[new] = number([self._table[at] for at in new.tolist()])
+            numbers[is_new] = known[new] = number([table[at] for at in new.tolist()])
         return numbers
+
+    def known(self, table: list[Shape]) -> Integers:
+        """The number of each of the table's shapes, or -1, with at least one -1 at the end. It may be written to."""
+        if table is not self._table:
+            self._table, self._numbers = table, self._numbers[:0]
+        if len(self._numbers) <= len(table):
+            self._numbers = np.append(self._numbers, np.full(len(table) * 5 // 4 + 1 - len(self._numbers), -1))
+        return self._numbers

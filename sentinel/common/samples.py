@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from sentinel.common.series_names import Labels as Labels
 
 NO_TIME = math.nan
+UNPICKED = -1
 STALE: float = struct.unpack("<d", struct.pack("<Q", 0x7FF0_0000_0000_0002))[0]  # Prometheus's NaN for "has ended"
 
 
@@ -26,6 +28,32 @@ class Shape(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=T
     has_device_clock: bool = False  # which may stand still, so that new values come with an old time
     has_buckets: bool = False  # it is a scrape with whole histograms, which are yet to be reduced
     units: Labels = ()  # the names whose format declares one of `quantities.DECLARABLE`, each with it
+
+
+class Picked(list[Shape]):
+    """Shapes that know their places in a table, so that whatever is kept about them can be kept in arrays."""
+
+    __slots__ = ("picks", "table")
+
+    def __init__(self, shapes: Iterable[Shape], table: list[Shape], picks: NDArray[np.intp]) -> None:
+        """The table may only grow. The pick of a shape that is not in it is UNPICKED."""
+        super().__init__(shapes)
+        self.table, self.picks = table, picks
+
+    @classmethod
+    def out_of(cls, table: list[Shape], picks: NDArray[np.intp]) -> "Picked":
+        return cls(map(table.__getitem__, picks.tolist()), table, picks)
+
+    @classmethod
+    def of(cls, shapes: list[Shape]) -> "Picked":
+        """A list that has been added to has lost its picks."""
+        is_picked = isinstance(shapes, Picked) and len(shapes.picks) == len(shapes)
+        return cast(Picked, shapes) if is_picked else cls(shapes, [], np.full(len(shapes), UNPICKED))
+
+    def unpicked(self) -> tuple[NDArray[np.intp], list[Shape]]:
+        """Their places here, and the shapes."""
+        places = np.flatnonzero(self.picks == UNPICKED)
+        return places, self if len(places) == len(self) else list(map(self.__getitem__, places.tolist()))
 
 
 class Renaming(msgspec.Struct, array_like=True, gc=False):

@@ -1,12 +1,15 @@
 """What the journal holds: all that changes the state, in the order in which it did."""
 
+import itertools
+from functools import partial
+
 import cramjam
 import msgspec
 import numpy as np
 
-from sentinel.common.renumbering import Renumbering
+from sentinel.common.renumbering import Integers, Renumbering
 from sentinel.common.requests import Requests
-from sentinel.common.samples import Batch, Renamings, Samples, Shape
+from sentinel.common.samples import UNPICKED, Batch, Picked, Renamings, Samples, Shape
 from sentinel.engine.commands import Command
 from sentinel.engine.settings import DetectionSettings
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
@@ -69,7 +72,7 @@ class _Numbered(msgspec.Struct, array_like=True, tag="numbered"):
 
     first: int  # the number of the first new shape
     new: list[Shape]
-    numbers: list[int] | bytes  # for single samples the steps between them, as `<i4`: senders keep to an order
+    numbers: list[int] | bytes  # the steps between them, as `<i4`, for senders keep to an order; a list in format 1
     batch: Batch | Samples  # without its shapes
 
 
@@ -84,8 +87,11 @@ class EntryWriter:
     """Its records can be read from its first one on."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Shape, int] = {}
-        self._renumbering = Renumbering()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._numbers: dict[Shape, int] = {}  # of the shapes that are in no table of a batch
+        self._count, self._of_samples, self._of_batches = 0, Renumbering(), Renumbering()
 
     def encode(self, entry: Entry) -> bytes:
         if not isinstance(entry, Batch | Samples):
@@ -96,23 +102,30 @@ class EntryWriter:
         return msgspec.msgpack.encode(_Compressed(bytes(cramjam.zstd.compress(record, level=1))))
 
     def _number(self, batch: Batch | Samples) -> _Numbered:
-        if len(self._numbers) > _MOST_SHAPES:
-            self._numbers, self._renumbering = {}, Renumbering()
-        first, new, rest = len(self._numbers), list[Shape](), msgspec.structs.replace(batch, shapes=[])
-        if isinstance(batch, Batch):
-            return _Numbered(first, new, self._look_up(batch.shapes, new), rest)
-        numbers = self._renumbering.of(batch, lambda shapes: np.array(self._look_up(shapes, new), np.intp))
-        steps = np.diff(numbers, prepend=0).astype("<i4").tobytes()
-        return _Numbered(first, new, steps, msgspec.structs.replace(rest, picks=bytearray()))
+        if self._count > _MOST_SHAPES:
+            self._start_afresh()
+        first, new, rest = self._count, list[Shape](), msgspec.structs.replace(batch, shapes=[])
 
-    def _look_up(self, shapes: list[Shape], new: list[Shape]) -> list[int]:
-        known = self._numbers
-        try:
-            return list(map(known.__getitem__, shapes))
-        except KeyError:
-            new += [shape for shape in dict.fromkeys(shapes) if shape not in known]
-            known.update(zip(new, range(len(known), len(known) + len(new)), strict=True))
-            return list(map(known.__getitem__, shapes))
+        def look_up(shapes: list[Shape], known: dict[Shape, int] = self._numbers) -> Integers:
+            try:
+                return np.fromiter(map(known.__getitem__, shapes), np.intp, len(shapes))
+            except KeyError:
+                unknown = [shape for shape in dict.fromkeys(shapes) if shape not in known]
+                known.update(zip(unknown, itertools.count(first + len(new))))
+                new.extend(unknown)
+                return look_up(shapes, known)
+
+        if isinstance(batch, Samples) and isinstance(rest, Samples):
+            numbers, rest.picks = self._of_samples.of(batch, look_up), bytearray()
+        else:
+            shapes, numbers = Picked.of(batch.shapes), np.empty(len(batch.shapes), np.intp)
+            places, unpicked = shapes.unpicked()
+            numbers[places] = look_up(unpicked)
+            if (is_picked := shapes.picks != UNPICKED).any():
+                picks = shapes.picks[is_picked]
+                numbers[is_picked] = self._of_batches.of_picks(shapes.table, picks, partial(look_up, known={}))
+        self._count += len(new)
+        return _Numbered(first, new, np.diff(numbers, prepend=0).astype("<i4").tobytes(), rest)
 
 
 class EntryReader:
@@ -131,9 +144,10 @@ class EntryReader:
         batch = entry.batch
         if isinstance(entry.numbers, list):
             batch.shapes = list(map(self._shapes.__getitem__, entry.numbers))
-        elif entry.numbers and isinstance(batch, Samples):
-            batch.shapes, batch.picks = (
-                self._shapes,
-                bytearray(np.frombuffer(entry.numbers, "<i4").cumsum(dtype=np.intp)),
-            )
+        elif entry.numbers:
+            picks = np.frombuffer(entry.numbers, "<i4").cumsum(dtype=np.intp)
+            if isinstance(batch, Samples):
+                batch.shapes, batch.picks = self._shapes, bytearray(picks)
+            else:
+                batch.shapes = Picked.out_of(self._shapes, picks)
         return batch

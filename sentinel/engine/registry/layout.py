@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.records import NOBODY
-from sentinel.common.samples import Batch, Shape
+from sentinel.common.samples import Batch, Picked, Shape
+from sentinel.engine.registry.layout_cache import LayoutCache
 from sentinel.engine.registry.naming import Naming, Sighting
 from sentinel.engine.registry.registry import Registry
 from sentinel.engine.rules.formula import Formula, Operation, parse_formula
@@ -23,10 +24,8 @@ _SPARE_COLUMNS = 100_000  # the cache is emptied when it names this many more th
 class Layouts:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._known: dict[Shape, bytes] = {}
-        self._shapes_of: dict[str, Shape | list[Shape]] = {}  # most entities have one, which needs no list
+        self._known = LayoutCache()
         self._crowded: set[str] = set()  # the entities with a layout that a limit has left gaps in
-        self._columns = 0
         self._derived = [(spec, parse_formula(spec.formula)) for spec in registry.settings.derived]
         self._constants = [term for _, formula in self._derived for term in formula if isinstance(term, float)]
         self.constants = np.array(self._constants, np.float64)
@@ -36,26 +35,25 @@ class Layouts:
         """Series that are new get their rows here. `run` takes the layouts of the batch's first so many shapes, end to
         end: at last of all, and before that wherever a name depends on the rows so far.
         """
-        try:
-            joined = bytearray().join(map(self._known.__getitem__, batch.shapes))
-        except KeyError:
-            joined = self._resolve_with_new_shapes(batch, run)
-        run(np.frombuffer(joined, np.int32), len(batch.shapes))
+        shapes = Picked.of(batch.shapes)
+        if (joined := self._known.joined(shapes)) is None:
+            joined = np.frombuffer(self._resolve_with_new_shapes(batch, shapes, run), np.int32)
+        run(joined, len(shapes))
 
     def drop(self, entity: str) -> None:
-        shapes = self._shapes_of.pop(entity, [])
-        for shape in shapes if isinstance(shapes, list) else [shapes]:
-            self._columns -= len(shape.names)
-            del self._known[shape]
+        if (row := self._registry.entity_rows.get(entity)) is not None:
+            self._known.drop(row)
 
     def drop_refusals(self) -> None:
         """There may be room now."""
         while self._crowded:
             self.drop(self._crowded.pop())
 
-    def _resolve_with_new_shapes(self, batch: Batch, run: Callable[[NDArray[np.int32], int], None]) -> bytearray:
-        if self._columns > 2 * len(self._registry.series_table) + _SPARE_COLUMNS:
-            self._known, self._shapes_of, self._columns = {}, {}, 0
+    def _resolve_with_new_shapes(
+        self, batch: Batch, shapes: Picked, run: Callable[[NDArray[np.int32], int], None]
+    ) -> bytearray:
+        if self._known.columns > 2 * len(self._registry.series_table) + _SPARE_COLUMNS:
+            self._known.clear()
         times, values = np.frombuffer(batch.times), np.frombuffer(batch.values)
         times = np.where(np.isfinite(times), times, batch.arrived)
         joined, start, row, resolved, done = bytearray(), 0, 0, 0, 0
@@ -66,18 +64,18 @@ class Layouts:
                 run(np.frombuffer(joined, np.int32), done := resolved)
 
         naming = Naming(self._registry, catch_up)
-        for shape, rows in zip(batch.shapes, batch.rows, strict=True):
+        for shape, pick, rows in zip(shapes, shapes.picks.tolist(), batch.rows, strict=True):
             end = start + rows * len(shape.names)
-            if not (layout := self._known.get(shape)):
+            if not (layout := self._known.get(shape, pick)):
                 table = values[start:end].reshape(rows, len(shape.names))
                 first, last, firsts = (times[row], times[row + rows - 1], table[0].tolist()) if rows else (0, 0, [])
                 present = np.logical_or.reduce(np.isfinite(table)).tolist()
-                layout = self._build(shape, naming, Sighting(float(first), float(last), firsts, present))
+                layout = self._build(shape, pick, naming, Sighting(float(first), float(last), firsts, present))
             joined += layout
             start, row, resolved = end, row + rows, resolved + 1
         return joined
 
-    def _build(self, shape: Shape, naming: Naming, seen: Sighting) -> bytes:
+    def _build(self, shape: Shape, pick: int, naming: Naming, seen: Sighting) -> bytes:
         registry, before = self._registry, len(self._registry.series_table)
         slots = naming.slots(shape, seen)
         lacking = [present for present, slot in zip(seen.present, slots, strict=True) if slot == NOBODY]
@@ -93,12 +91,7 @@ class Layouts:
         if all(lacking) and row != NOBODY and naming.is_settled:
             if lacking:
                 self._crowded.add(shape.entity)
-            self._known[shape] = layout
-            if isinstance(others := self._shapes_of.get(shape.entity), list):
-                others.append(shape)
-            else:
-                self._shapes_of[shape.entity] = [others, shape] if others else shape
-            self._columns += len(slots)
+            self._known.put(shape, pick, layout)
         return layout
 
     def _programs(self, entity: str, fed: set[int]) -> list[int]:

@@ -90,8 +90,10 @@ class Decoder:
         found = scan(packed, self._max_bytes)
         usual, left = self._templates.read(found, len(packed))
         others, newly_named = self._read(packed.at(left), left, clock, None, refuse, self._ids.observe)
-        for topic in self._templates.learn(packed, found, newly_named, clock) if newly_named else ():
-            self._routes.entries.pop(topic, None)
+        if newly_named:
+            for topic in self._templates.learn(packed, found, newly_named, clock):
+                self._routes.entries.pop(topic, None)
+            others = self._templates.with_picks(others)
         return usual.merged(others).batch(arrived)
 
     def look_again(self, messages: Sequence[Message], arrived: float, survey: Survey) -> None:

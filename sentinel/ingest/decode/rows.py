@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.common.samples import NO_TIME, Batch, Shape
+from sentinel.common.samples import NO_TIME, Batch, Picked, Shape
 from sentinel.ingest.decode import topic_rules
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.rejections import RejectedError
@@ -28,13 +28,13 @@ class RowArrays(NamedTuple):
     """An entry for each row, but for `values`."""
 
     origins: NDArray[np.intp]  # the place of its message
-    shapes: list[Shape]
+    shapes: Picked
     widths: NDArray[np.intp]
     times: NDArray[np.float64]  # epoch numbers in any unit
     values: NDArray[np.float64]  # row after row
 
     def merged(self, other: "RowArrays") -> "RowArrays":
-        """The rows of both, in the order of their messages."""
+        """The rows of both, in the order of their messages. The other's picks, if any, are of the same table."""
         if not (self.shapes and other.shapes):
             return self if self.shapes else other
         origins, widths = np.append(self.origins, other.origins), np.append(self.widths, other.widths)
@@ -42,15 +42,19 @@ class RowArrays(NamedTuple):
         order = np.argsort(origins, kind="stable")
         moves = widths.cumsum()[order] - widths[order].cumsum()
         values = values[np.arange(len(values)) + moves.repeat(widths[order])]
-        shapes = list(map((self.shapes + other.shapes).__getitem__, order.tolist()))
+        picks = np.append(self.shapes.picks, other.shapes.picks)[order]
+        shapes = Picked(map((self.shapes + other.shapes).__getitem__, order.tolist()), self.shapes.table, picks)
         return RowArrays(origins[order], shapes, widths[order], times[order], values)
 
     def batch(self, arrived: float) -> Batch:
         if not self.shapes:
             return Batch(arrived)
         shapes, rows = self.shapes, [1] * len(self.shapes)
-        if not all(begins := [True, *map(is_not, shapes, shapes[1:])]):
-            shapes, rows = list(compress(shapes, begins)), np.diff(np.flatnonzero([*begins, True])).tolist()
+        may_repeat = (shapes.picks[1:] == shapes.picks[:-1]).any()
+        if may_repeat and not all(begins := [True, *map(is_not, shapes, shapes[1:])]):
+            starts = np.flatnonzero(begins)
+            shapes = Picked(compress(shapes, begins), shapes.table, shapes.picks[starts])
+            rows = np.diff(starts, append=len(begins)).tolist()
         return Batch(arrived, shapes, rows, bytearray(live_times(self.times)), bytearray(self.values))
 
 
@@ -141,4 +145,6 @@ class Rows:
     def arrays(self, origins: NDArray[np.intp]) -> RowArrays:
         shapes, times, packed = zip(*self.packed, strict=True) if self.packed else ((), (), ())
         widths = np.fromiter(map(len, packed), np.intp, len(packed)) // 8
-        return RowArrays(origins, list(shapes), widths, np.array(times, np.float64), np.frombuffer(b"".join(packed)))
+        return RowArrays(
+            origins, Picked.of(list(shapes)), widths, np.array(times, np.float64), np.frombuffer(b"".join(packed))
+        )

@@ -4,6 +4,7 @@ A template says which shape such a message has, and where each of its numbers go
 path did with the first of them, so it knows no format. Whatever does not fit one is left to the general path.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
-from sentinel.common.samples import NO_TIME, Shape
+from sentinel.common.samples import NO_TIME, UNPICKED, Picked, Shape
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Columns, Layouts
 from sentinel.ingest.decode.probe import Meaning, meaning_of
@@ -44,16 +45,19 @@ class Templates:
     def _clear(self) -> None:
         self._table, self._alike = np.zeros(_FIRST_SIZE, _TEMPLATE), bytearray(_FIRST_SIZE)
         self._shapes: list[Shape] = []
-        self._steps, self._bytes = bytearray(), 0
+        self._steps, self._bytes, self._adopted_from = bytearray(), 0, 0
         self._plans: dict[tuple[object, ...], int] = {}
 
     def read(self, found: Scan, messages: int) -> tuple[RowArrays, NDArray[np.intp]]:
         """The rows of the messages that fit, and the places of the other messages."""
+        if self._bytes > _MOST_BYTES:
+            self._clear()
+        self._adopted_from = len(self._shapes)
         most, is_left = len(found.skeletons), np.ones(messages, np.bool_)
         origins, picks, widths = np.empty((3, most), np.intp)
         times, values, steps = np.empty(most), np.empty(len(found.numbers)), np.frombuffer(self._steps, _STEP)
         rows, filled = _fill(*found[:2], self._table, steps, is_left, origins, picks, widths, times, values)
-        shapes = list(map(self._shapes.__getitem__, picks[:rows].tolist()))
+        shapes = Picked.out_of(self._shapes, picks[:rows])
         return RowArrays(origins[:rows], shapes, widths[:rows], times[:rows], values[:filled]), np.flatnonzero(is_left)
 
     def learn(
@@ -63,8 +67,6 @@ class Templates:
 
         Returns the topics that have gained a template.
         """
-        if self._bytes > _MOST_BYTES:
-            self._clear()
         skeletons = found.skeletons[np.isin(found.skeletons["message"], list(topics))]
         skeletons = skeletons[np.unique(skeletons["key"], return_index=True)[1]]
         skeletons = skeletons[self._table["key"][self._slots(skeletons["key"])] == 0]
@@ -86,6 +88,12 @@ class Templates:
             layouts.pop(name, None)
         self._enter(np.array(new, _TEMPLATE))
         return gainers
+
+    def with_picks(self, rows: RowArrays) -> RowArrays:
+        """Rows of the general path, with the picks of the shapes that have just been learned."""
+        new = dict(zip(map(id, self._shapes[self._adopted_from :]), itertools.count(self._adopted_from)))
+        picks = np.array([new.get(id(shape), UNPICKED) for shape in rows.shapes], np.intp)
+        return rows._replace(shapes=Picked(rows.shapes, self._shapes, picks))
 
     def _admit(self, topic: str, shape: Shape) -> bool:
         place = hash((topic, shape)) % len(self._alike)

@@ -8,6 +8,7 @@ import pytest
 from sentinel.ingest.decode import decoder as decoder_module
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.mqtt.message import Message
+from sentinel.runtime.entries import EntryReader, EntryWriter
 from tests.support.payloads import ARRIVED, CASES, case_messages, new_decoder, unpack
 
 USUAL = [
@@ -98,3 +99,15 @@ def test_a_time_in_words_is_read_each_time():
     decoder, _ = new_decoder()
     ahead = [Message("metrics/a", b'{"time":"2026-09-21T16:00:00","x":1}')]
     assert [unpack(decoder.decode(ahead, ARRIVED + later))[0].time for later in (0, 86_400)] == [None, 1_790_006_400]
+
+
+def test_the_journal_gives_back_batches_of_both_paths_and_spells_each_shape_once():
+    chance, (decoder, _), writer, reader = random.Random(0), new_decoder(), EntryWriter(), EntryReader()
+    general = Message("zigbee2mqtt/lamp", b'{"state":"ON","power":5}')
+    sizes = []
+    for messages in (*[[general, *USUAL]] * 2, *(chance.choices([general, *USUAL], k=6) for _ in range(50))):
+        batch = decoder.decode(messages, ARRIVED)
+        record = writer.encode(batch)
+        assert unpack(reader.decode(record)) == unpack(batch)
+        sizes.append(len(record) - len(batch.times) - len(batch.values))
+    assert max(sizes[1:]) < 120 < sizes[0]
