@@ -172,14 +172,16 @@ def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool
     A guesser is also answered with 200, so more must speak for it: the answer, the path, or a person's pace.
     """
     minute, visit = tallies[Window.MINUTE.value], tallies[Window.VISIT.value]
-    if request.marks & (Mark.LOGIN.value | Mark.UNREFERRED.value) or not _OK <= request.status < 300:
+    if request.marks & (Mark.LOGIN.value | Mark.UNREFERRED.value) or not _OK <= request.status < 400:
         return False
     is_browser, has_room = tallies[Window.WEEK.value].page_assets > 0, visit.writes < _SAVES_A_VISIT
-    if request.marks & Mark.CONTENT.value or request.status > _OK:
+    if request.marks & Mark.CONTENT.value or _OK < request.status < 300:
         is_cached = request.marks & Mark.REFERRED.value != 0 and count_paths_read(activity) > 0
         return bool((is_browser or is_cached) and (has_room or minute.writes < _POLLS_A_MINUTE))
     is_scripted = activity.pause < _FASTEST_TIMER and 2 * visit.steady > visit.writes
-    return bool(is_browser and has_room and not (is_form or is_scripted or activity.is_at_login))
+    return bool(
+        is_browser and has_room and request.status == _OK and not (is_form or is_scripted or activity.is_at_login)
+    )
 
 
 @kernel

@@ -100,6 +100,7 @@ def writes(path, status, count, pause, jitter):
     ("page", "path", "status", "count", "pause", "jitter", "is_flagged"),
     [
         ("/albums/7", "/api/upload", 200, 400, 2, 0, False),
+        ("/upload", "/upload?token={}", 302, 150, 20, 0.5, False),
         ("/albums/7", "/api/v2/items/{}", 201, 900, 1, 0, False),
         ("/albums/7", "/bilder/hochladen", 200, 300, 3, 0.7, False),
         ("/posts/7/edit", "/posts/7/edit", 200, 700, 10, 0, False),

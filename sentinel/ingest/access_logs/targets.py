@@ -80,11 +80,11 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
 
 @kernel
 def _purpose(data: Bytes, start: int, end: int) -> int:
-    """The marks that the words of a path and its query give it."""
+    """The marks that the words of a path and of its query's values give it."""
     marks = 0
     for at in range(start, end + 1):
         if at == end or not _A <= data[at] | _LOWER_CASE <= _Z:
-            if at - start > 2:
+            if at - start > 2 and (at == end or data[at] != _EQUALS):
                 marks |= Mark.LOGIN.value * _is_among(_LOGINS, data, start, at)
                 marks |= Mark.CONTENT.value * _is_among(_CONTENTS, data, start, at)
             start = at + 1
