@@ -1,10 +1,13 @@
 """Finds the groups of entities that do the same work: from a rule, or else from their labels, names and series."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import count as count_from
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sentinel.detector.peers import FEWEST
 
@@ -53,32 +56,48 @@ def find_groups(kins: Sequence[Kin], series_sets: Sequence[Hashable]) -> tuple[l
     Entities of one kin are a group. Where they are too few, those with the same labels and the same series are; and
     one whose name tells nothing, such as `canary`, joins the largest group that has its labels and series.
     """
-    # Most kins are one object, whose identity is quicker to hash than its contents.
-    by_id, pairs = dict(zip(map(id, kins), kins, strict=True)), list(zip(map(id, kins), series_sets, strict=True))
-    distinct, sizes, alike = Counter(pairs), Counter[Kin](), Counter[tuple[Kin, Hashable]]()
-    for (identity, series), count in distinct.items():
-        sizes[by_id[identity]] += count
-        alike[by_id[identity], series] += count
+    firsts, places = _distinct(kins, series_sets)
+    distinct, sizes, alike = (
+        [(kins[at], series_sets[at]) for at in firsts],
+        Counter[Kin](),
+        Counter[tuple[Kin, Hashable]](),
+    )
+    for (kin, series), count in zip(distinct, np.bincount(places).tolist(), strict=True):
+        sizes[kin] += count
+        alike[kin, series] += count
     largest: dict[Hashable, Kin] = {}
     for (kin, series), _ in alike.most_common():
         if sizes[kin] >= FEWEST:
             largest.setdefault((kin.labels, series), kin)
     numbers: dict[Hashable, int] = {}
-    group_of: dict[Hashable, int] = {}
+    groups: list[int] = []
     names: list[str] = []
-    for identity, series in distinct:
-        kin = by_id[identity]
+    for at, (kin, series) in enumerate(distinct):
         key: Hashable = kin
         name = kin.name
-        if kin.is_given and not kin.stem:
-            continue
-        if not kin.is_given and sizes[kin] < FEWEST:
+        if kin.is_given:
+            key = kin if kin.stem else at
+        elif sizes[kin] < FEWEST:
             joined = None if kin.stem else largest.get((kin.labels, series))
             key, name = (joined, joined.name) if joined else ((kin.labels, series), kin.role)
         if key not in numbers:
             numbers[key] = len(names)
             names.append(name)
-        group_of[identity, series] = numbers[key]
-    loners = count_from(len(names))  # each is a group of its own, with no name
-    groups = [group_of[pair] if pair in group_of else next(loners) for pair in pairs]
-    return groups, names + [""] * (next(loners) - len(names))
+        groups.append(numbers[key])
+    return np.array(groups, np.intp)[places].tolist(), names
+
+
+def _distinct(kins: Sequence[Kin], series_sets: Sequence[Hashable]) -> tuple[list[int], NDArray[np.intp]]:
+    """The first of each set of entities that must be in one group, and each entity's place among those.
+
+    Equal kins are mostly one object, so identity finds them without a look at their contents.
+    """
+    numbers = dict(zip(dict.fromkeys(series_sets), itertools.count()))
+    sets = np.fromiter(map(numbers.__getitem__, series_sets), np.intp, len(kins))
+    _, of_kins, which = np.unique(
+        np.fromiter(map(id, kins), np.intp, len(kins)), return_index=True, return_inverse=True
+    )
+    is_alone = np.array([kins[at].is_given and not kins[at].stem for at in of_kins.tolist()], np.bool_)[which]
+    keys = np.where(is_alone, -1 - np.arange(len(kins)), which * len(numbers) + sets)
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return sorted(firsts.tolist()), firsts.argsort().argsort()[places]

@@ -18,6 +18,7 @@ from sentinel.ingest.decode.dispatch import Dispatcher
 from sentinel.ingest.http import push
 from sentinel.notify.notifier import Notifier
 from sentinel.queries.query import QueryError
+from sentinel.runtime.allocator import limit_free_memory
 from sentinel.serve.app import make_app
 from sentinel.serve.front import Front
 from sentinel.serve.server import MAX_BODY_BYTES
@@ -98,6 +99,7 @@ class Service(Source, ABC):
 
 def run_service(make: Callable[[], Service], front: Front, load: Loader | None, signals: Signals) -> None:
     """Run until SIGTERM or Ctrl-C. On SIGHUP, `load` gives the new settings."""
+    limit_free_memory()
     signals.watch_threads()
     service = make()
     signals.stop_gently(service.loss)
