@@ -31,7 +31,7 @@ UNITS: dict[str, tuple[float, tuple[tuple[float, str], ...]]] = {
     "watts": (1, ((1, "W"), (1e3, "kW"), (1e6, "MW"))),
 }
 # What a format may declare. A series' stored state holds a place in this, so it only ever grows at its end.
-DECLARABLE = ("", "By", "By/s", "bit", "bit/s", "%", "s", "ms", "us", "ns", "Cel", "V", "W")
+DECLARABLE = ("", "By", "By/s", "bit", "bit/s", "%", "s", "ms", "us", "ns", "Cel", "V", "W", "ratio")
 _SPELLINGS = {
     "bytes": "bytes byte octets",
     "bits": "bits",
@@ -50,6 +50,7 @@ _BY_LAST_WORD = {"s": "seconds", "us": "us", "ns": "ns"}  # elsewhere they are a
 _UNSAID = {"total", *_BY_WORD, *_BY_LAST_WORD} - {"bytes", "byte", "octets", "bits"}
 # As OpenTelemetry declares them.
 _BY_SYMBOL = {"By": "bytes", "bit": "bits", "Cel": "celsius", "V": "volts", "W": "watts"} | _BY_LAST_WORD
+_SYMBOLS = {unit: symbol for symbol, unit in _BY_SYMBOL.items()} | {"percent": "%", "ms": "ms", "ratio": "ratio"}
 # Telegraf's and collectd's names, which leave the unit unsaid.
 _BY_CONVENTION = (
     (re.compile(r"cpu usage (?:user|system|idle|iowait|active|nice|irq|softirq|steal|guest|guest nice)"), "percent"),
@@ -72,6 +73,17 @@ def unit_of(series: str, is_rate: bool = False, declared: str = "") -> str:
     symbol = declared.removesuffix(PER_SECOND)
     unit = "" if _NO_MEASURE.search(name) else _BY_SYMBOL.get(symbol) or _BY_WORD.get(symbol) or _named_unit(name)
     return unit + PER_SECOND * bool(is_rate or says_rate or symbol != declared)
+
+
+def declarable(unit: str) -> str:
+    """Which of `DECLARABLE` a format means, by a symbol or a word; empty for any other unit.
+
+    >>> [declarable(unit) for unit in ("By", "bytes_per_second", "milliseconds", "ratio", "joules")]
+    ['By', 'By/s', 'ms', 'ratio', '']
+    """
+    word = unit.removesuffix("_per_second")
+    symbol = _SYMBOLS.get(_BY_WORD.get(word, ""), word) + PER_SECOND * (word != unit)
+    return symbol if symbol in DECLARABLE else ""
 
 
 def _named_unit(name: str) -> str:

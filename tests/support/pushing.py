@@ -24,8 +24,8 @@ class Receiver(EngineSource):
         self.events += self.state.apply(journalled if self._pushes % 2 else receipt.samples)
         return receipt
 
-    def write(self, entries, version=1, types=None):
-        body = remote_write.encode(entries, version, types)
+    def write(self, entries, version=1, types=None, units=None):
+        body = remote_write.encode(entries, version, types, units)
         return self.client.post("/api/v1/write", data=body, headers=remote_write.headers(version))
 
     def wait(self, seconds, step=1):

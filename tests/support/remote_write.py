@@ -13,7 +13,7 @@ def series(name, instance="web1:9100", job="node", **labels):
     return {"__name__": name, "instance": instance, "job": job} | labels
 
 
-def encode(entries, version=1, types=None):
+def encode(entries, version=1, types=None, units=None):
     """An entry is a series and its points: pairs of a time in seconds and a value, or a native histogram's fields."""
     request, symbols = MESSAGES["Request" if version == 1 else "Request2"](), {"": 0}
     for labels, *points in entries:
@@ -25,6 +25,8 @@ def encode(entries, version=1, types=None):
                 one.references.extend(symbols.setdefault(text, len(symbols)) for text in (key, value))
         if version == 2 and (kind := (types or {}).get(labels.get("__name__"))):
             one.metadata.type = TYPES[kind]
+        if version == 2 and (unit := (units or {}).get(labels.get("__name__"))):
+            one.metadata.unit = symbols.setdefault(unit, len(symbols))
         for time, value in points:
             if isinstance(value, dict):
                 one.histograms.add(timestamp=round(time * 1000), **value)
@@ -33,7 +35,7 @@ def encode(entries, version=1, types=None):
     if version == 2:
         request.symbols.extend(text.encode() for text in symbols)
     for name, kind in (types or {}).items() if version == 1 else ():
-        request.families.add(name=name.encode(), type=TYPES[kind])
+        request.families.add(name=name.encode(), type=TYPES[kind], unit=(units or {}).get(name, "").encode())
     return compress(request.SerializeToString())
 
 

@@ -65,6 +65,7 @@ class _Samples(msgspec.Struct, array_like=True, tag="samples"):
     labels: dict[int, Labels] = {}  # of the distinct shapes that have any
     device_clocks: list[int] = []  # the distinct shapes that have one
     with_buckets: list[int] = []  # likewise
+    units: dict[int, Labels] = {}  # of the distinct shapes that have any
 
 
 Record = DataRecord | ControlRecord | Samples
@@ -105,8 +106,9 @@ def _number(batch: Batch) -> _Samples:
     labels = {number: shape.labels for shape, number in distinct.items() if shape.labels}
     clocks = [number for shape, number in distinct.items() if shape.has_device_clock]
     with_buckets = [number for shape, number in distinct.items() if shape.has_buckets]
+    units = {number: shape.units for shape, number in distinct.items() if shape.units}
     bare = msgspec.structs.replace(batch, shapes=[])
-    return _Samples(named, entities, numbers, shapes, bare, gauges, labels, clocks, with_buckets)
+    return _Samples(named, entities, numbers, shapes, bare, gauges, labels, clocks, with_buckets, units)
 
 
 def _name(samples: _Samples) -> Batch:
@@ -124,5 +126,7 @@ def _name(samples: _Samples) -> Batch:
         distinct[number] = msgspec.structs.replace(distinct[number], has_device_clock=True)
     for number in samples.with_buckets:
         distinct[number] = msgspec.structs.replace(distinct[number], has_buckets=True)
+    for number, units in samples.units.items():
+        distinct[number] = msgspec.structs.replace(distinct[number], units=units)
     samples.batch.shapes = list(map(distinct.__getitem__, samples.shape_numbers))
     return samples.batch

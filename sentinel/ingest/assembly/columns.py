@@ -98,7 +98,8 @@ class Columns:
 
     def _meet(self, shape: Shape, most: int) -> int:
         """A type stays until another is declared, for remote write 1.0 tells it only now and then."""
-        untyped = Shape(shape.entity, shape.names, labels=shape.labels) if shape.counters or shape.gauges else shape
+        is_declared = shape.counters or shape.gauges or shape.units
+        untyped = Shape(shape.entity, shape.names, labels=shape.labels) if is_declared else shape
         column = self._numbers.get(untyped)
         if column is None:
             if (column := len(self)) >= most:

@@ -150,6 +150,11 @@ def _reduced_shape(shape: Shape, plan: _Plan) -> Shape:
     counts = {family.names[0] for family in plan.families if not family.is_gauge}
     gauges = shape.gauges.union(every[len(plan.others) :]) - counts
     counters = (shape.counters | counts) - gauges
+    units = dict(shape.units)
+    for family in plan.families:
+        if family.sum_at is not None and (unit := units.get(shape.names[family.sum_at])):
+            units |= dict.fromkeys(family.names[1:], unit)
+    shape = msgspec.structs.replace(shape, units=tuple((name, units[name]) for name in names if name in units))
     return msgspec.structs.replace(
         shape, names=names, counters=counters.intersection(names), gauges=gauges.intersection(names), has_buckets=False
     )

@@ -65,6 +65,8 @@ class Layouts:
         columns = self._columns(subject, keys, route.rule)
         labels = tuple(sorted({valid_name(key): valid_name(value) for key, value in subject.labels if value}.items()))
         shape = Shape(entity, columns.names, columns.counters, columns.gauges, labels, subject.has_device_clock)
+        if subject.unit:
+            shape = msgspec.structs.replace(shape, units=tuple((name, subject.unit) for name in shape.names))
         layout = Layout(shape, columns)
         if self._on_renaming and (renaming := _renaming(subject.former, entity, columns)):
             self._on_renaming(renaming)

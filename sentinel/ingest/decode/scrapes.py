@@ -121,8 +121,9 @@ class Scrapes:
         columns = names, none.union(*(one.counters for one in shapes)), none.union(*(one.gauges for one in shapes))
         names, counters, gauges = self._shared(columns, _PLAN_BYTES + 100 * len(names))
         has_buckets = any(map(is_bucket, names))
+        units = tuple(unit for shape in shapes for unit in shape.units)
         return msgspec.structs.replace(
-            shapes[0], names=names, counters=counters, gauges=gauges, has_buckets=has_buckets
+            shapes[0], names=names, counters=counters, gauges=gauges, has_buckets=has_buckets, units=units
         )
 
     def _plan(

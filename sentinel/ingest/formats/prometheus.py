@@ -2,12 +2,13 @@
 
 import re
 
+from sentinel.common.quantities import declarable
 from sentinel.common.samples import NO_TIME
 from sentinel.ingest.decode.topics import Route, locate
 from sentinel.ingest.formats.limits import check_name_length
 from sentinel.ingest.formats.names import Tags, to_text
 from sentinel.ingest.formats.numbers import parse_number
-from sentinel.ingest.formats.prometheus_names import declared_type, identify_series, is_creation_time
+from sentinel.ingest.formats.prometheus_names import declared_type, declared_unit, identify_series, is_creation_time
 from sentinel.ingest.formats.reading import (
     Format,
     Keys,
@@ -27,37 +28,38 @@ _SAMPLE = re.compile(
 # A quoted name with no value is the metric's own, where that is no plain identifier.
 _LABEL = re.compile(rf'\s*+(?:([^\s=,"]++)|{_QUOTED})\s*+(?:=\s*+{_QUOTED}\s*+)?+(?:,|$)')
 _ESCAPE = re.compile(r'\\(["\\n])')
-_TYPE = re.compile(rb'#\s++TYPE\s++(?:"((?:[^"\\]++|\\.)*+)"|(\S++))\s++(\S++)')
+_DECLARATION = re.compile(rb'#\s++(TYPE|UNIT)\s++(?:"((?:[^"\\]++|\\.)*+)"|(\S++))\s++(\S++)')
 
 
 def read(payload: bytes, route: Route, clock: Clock) -> Readings:
-    types = {}
+    types: dict[str, str] = {}
+    units: dict[str, str] = {}
     for line in payload.split(b"\n"):
-        if declaration := _TYPE.fullmatch(line.strip()):
-            quoted, plain, declared = map(to_text, declaration.groups(b""))
-            types[plain or _unescape(quoted)] = declared
-    return read_lines(lambda line: _read_sample(line, types), payload)
+        if declaration := _DECLARATION.fullmatch(line.strip()):
+            of_what, quoted, plain, declared = map(to_text, declaration.groups(b""))
+            (types if of_what == "TYPE" else units)[plain or _unescape(quoted)] = declared
+    return read_lines(lambda line: _read_sample(line, types, units), payload)
 
 
-def _read_sample(line: bytes, types: dict[str, str]) -> Reading:
+def _read_sample(line: bytes, types: dict[str, str], units: dict[str, str]) -> Reading:
     try:
         if sample := _SAMPLE.fullmatch(line):
             raw_name, labels, value, time = sample.groups(b"")
             name = to_text(raw_name) or _parse_labels(raw_name, labels)[0]
             fields = {} if is_creation_time(name, types) else {"value": parse_number(to_text(value))}
-            return FORMAT, (raw_name, labels, declared_type(name, types)), fields, float(time) if time else NO_TIME
+            head = raw_name, labels, declared_type(name, types), declarable(declared_unit(name, units)) if units else ""
+            return FORMAT, head, fields, float(time) if time else NO_TIME
     except ValueError:
         pass
     raise broken("not a Prometheus sample", line)
 
 
-def _identify(topic: str, head: tuple[bytes, bytes, str], keys: Keys) -> Subject:
-    raw_name, raw_labels, declared = head
+def _identify(topic: str, head: tuple[bytes, bytes, str, str], keys: Keys) -> Subject:
+    raw_name, raw_labels, declared, unit = head
     name, tags = _parse_labels(raw_name, raw_labels)
     host = first_tag(tags, "host", "hostname")
-    return identify_series(
-        name, tags, declared, host if host and host in topic.split("/") else locate(topic)[0] or topic
-    )
+    sender = host if host and host in topic.split("/") else locate(topic)[0] or topic
+    return identify_series(name, tags, declared, sender, unit=unit)
 
 
 def _parse_labels(raw_name: bytes, raw_labels: bytes) -> tuple[str, Tags]:

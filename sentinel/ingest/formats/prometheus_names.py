@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from sentinel.common.quantities import declarable
 from sentinel.common.series_names import NO_SENDER
 from sentinel.ingest.formats.names import Tags
 from sentinel.ingest.formats.reading import ALL_COUNTERS, ALL_GAUGES, UNTYPED, Subject, first_tag
@@ -18,7 +19,9 @@ _WHOLES = {"counter": "counter", "gauge": "gauge", "summary": "gauge"}
 _TYPES = {"counter": ALL_COUNTERS, "gauge": ALL_GAUGES}
 
 
-def identify_series(name: str, tags: Tags, declared: str = "", sender: str = "", labels: Tags = ()) -> Subject:
+def identify_series(
+    name: str, tags: Tags, declared: str = "", sender: str = "", labels: Tags = (), unit: str = ""
+) -> Subject:
     """`tags` are the series' labels without `__name__`, and `declared` is "counter", "gauge" or anything else.
 
     `sender` owns a series that names no instance but localhost. `labels` are known to describe the entity, as a
@@ -26,7 +29,7 @@ def identify_series(name: str, tags: Tags, declared: str = "", sender: str = "",
     """
     tags = tuple(tag for tag in tags if tag[1])  # an empty label is no label
     entity, types = _entity(tags, sender), _TYPES.get(declared, UNTYPED)
-    return Subject(entity=entity, tags=tags, labels=labels, fields=(name,), types=types)
+    return Subject(entity=entity, tags=tags, labels=labels, fields=(name,), types=types, unit=declarable(unit))
 
 
 def declared_type(name: str, families: Mapping[str, str]) -> str:
@@ -40,6 +43,12 @@ def declared_type(name: str, families: Mapping[str, str]) -> str:
         return of_parts if part in parts else ""
     # Telegraf declares gauges such as mem_total untyped.
     return "counter" if part == "total" and name not in families else ""
+
+
+def declared_unit(name: str, units: Mapping[str, str]) -> str:
+    """That of a sample, by the units of the metric families."""
+    family, _, part = name.rpartition("_")
+    return units.get(name) or (units.get(family, "") if part in ("total", "sum", "gsum") else "")
 
 
 def is_creation_time(name: str, families: Mapping[str, str]) -> bool:

@@ -56,6 +56,7 @@ class Subject(msgspec.Struct, kw_only=True, gc=False):
     unwanted: Tags = ()  # keys that are no series, each with the reason
     has_device_clock: bool = False
     former: Former | None = None
+    unit: str = ""  # of all its fields: one of `quantities.DECLARABLE`
 
 
 class Format(msgspec.Struct, frozen=True, eq=False):

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from sentinel.common.quantities import DECLARABLE
 from sentinel.common.samples import Shape
 from sentinel.ingest.assembly.buckets import ENDINGS
 from sentinel.ingest.decode.layouts import Layouts
@@ -29,11 +26,11 @@ class Series(NamedTuple):
     declared: str = ""  # "counter" or "gauge"
     entity: str = ""  # unless the tags say whose it is
     labels: Tags = ()
-    unit: str = ""  # as OpenTelemetry spells it; Prometheus has it in the name
+    unit: str = ""  # as its format spells it
 
 
 def _identify(path: str, series: Series, keys: Keys) -> Subject:
-    subject = identify_series(series.name, series.tags, series.declared, labels=series.labels)
+    subject = identify_series(series.name, series.tags, series.declared, labels=series.labels, unit=series.unit)
     subject.entity = series.entity or subject.entity
     return subject
 
@@ -55,10 +52,7 @@ class Namer:
         if layout.columns.too_long:
             raise limits.name_too_long()
         self._survey.understood(self._path, self._format, layout)
-        shape = layout.shape
-        if shape.names and series.unit and series.unit in DECLARABLE:
-            return replace(shape, units=((shape.names[0], series.unit),))
-        return shape if shape.names else None
+        return layout.shape if layout.shape.names else None
 
     def histogram_shapes(self, series: Series, is_cumulative: bool) -> tuple[Shape | None, ...]:
         """Of its count, mean and quantile."""

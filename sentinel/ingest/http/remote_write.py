@@ -8,13 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.quantities import declarable
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats import limits
+from sentinel.ingest.formats.names import to_text
+from sentinel.ingest.formats.prometheus_names import declared_unit
 from sentinel.ingest.http.namer import Namer, Series
 from sentinel.ingest.http.native_histograms import add_native, is_gauge
 from sentinel.ingest.http.push import Receipt
 from sentinel.ingest.http.remote_write_messages import MESSAGES
-from sentinel.ingest.http.remote_write_series import TYPES, Describe, Floats, KnownSeries, declared, series_of
+from sentinel.ingest.http.remote_write_series import (
+    LONGEST_UNIT,
+    TYPES,
+    Describe,
+    Floats,
+    KnownSeries,
+    declared,
+    series_of,
+)
 
 _MOST_LABELS, _MOST_REFERENCES = 256, 4_000_000
 _LONGEST_TIMESTAMP = 11  # bytes, with its tag
@@ -44,7 +55,8 @@ class RemoteWriteReader:
             labels = MESSAGES["Series"].FromString(keys[at]).labels
             limits.check_count(len(labels), _MOST_LABELS, "labels")
             series = series_of((label.name, label.value) for label in labels)
-            return series._replace(declared=declared(series.name, self._known.families))
+            unit = declared_unit(series.name, self._known.units)
+            return series._replace(declared=declared(series.name, self._known.families), unit=unit)
 
         is_plain = len(merged.series.samples) == len(keys) and not merged.series.histograms
         if is_plain and MESSAGES["EachWithASample"].FromString(body).IsInitialized():
@@ -79,10 +91,10 @@ class RemoteWriteReader:
             limits.check_name_length(sum(map(len, texts)) // 4)  # before a long symbol is decoded for every use
             series = series_of(zip(texts[::2], texts[1::2], strict=True))
             # It has the type of its family, whose name it may bear with an ending or without.
-            name, kind = series.name, TYPES.get(all_series()[at].metadata.type, "unknown")
-            return series._replace(
-                declared=declared(name, {name.rpartition("_")[0]: kind}) or declared(name, {name: kind})
-            )
+            name, metadata = series.name, all_series()[at].metadata
+            kind, unit = TYPES.get(metadata.type, "unknown"), b"".join(symbols[metadata.unit : metadata.unit + 1])
+            kind = declared(name, {name.rpartition("_")[0]: kind}) or declared(name, {name: kind})
+            return series._replace(declared=kind, unit=declarable(to_text(unit[:LONGEST_UNIT])))
 
         if is_plain:
             self._known.add_samples(keys, describe, None, *_columns(merged.samples), receipt)

@@ -16,10 +16,10 @@ _MESSAGES = {
     # 1.0
     "Label": "1 bytes name, 2 bytes value",
     "Series": "1 Label[] labels, 2 Sample[] samples, 4 Histogram[] histograms",
-    "Family": "1 int32 type, 2 bytes name",
+    "Family": "1 int32 type, 2 bytes name, 5 bytes unit",
     "Request": "1 Series[] series, 3 Family[] families",
     # 2.0
-    "Metadata": "1 int32 type",
+    "Metadata": "1 int32 type, 4 uint32 unit",
     "Series2": "1 uint32[] references, 2 Sample[] samples, 3 Histogram[] histograms, 5 Metadata metadata",
     "Request2": "4 bytes[] symbols, 5 Series2[] series",
     # Views of 1.0

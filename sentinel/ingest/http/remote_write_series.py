@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sentinel.common.quantities import declarable
 from sentinel.common.samples import Shape
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.rejections import RejectedError
@@ -19,7 +20,7 @@ from sentinel.ingest.http.push import Receipt
 
 TYPES = {1: "counter", 2: "gauge", 3: "histogram", 4: "gaugehistogram", 5: "summary", 6: "gauge", 7: "gauge"}
 _ENDINGS = ("_total", "_count", "_sum", "_bucket", "_gcount", "_gsum")
-_MOST_FAMILIES = 100_000
+_MOST_FAMILIES, LONGEST_UNIT = 100_000, 32
 _IGNORED, _UNKNOWN = -1, -2  # in place of a place in the table
 
 Floats = NDArray[np.float64]
@@ -30,6 +31,7 @@ class KnownSeries:
     def __init__(self, namer: Namer) -> None:
         self._namer, self._histograms = namer, BoundedCache(CACHE_BYTES)
         self.families: dict[str, str] = {}  # the types that 1.0 tells in requests of their own
+        self.units: dict[str, str] = {}  # likewise
         self._start_afresh()
 
     def add_samples(
@@ -77,9 +79,17 @@ class KnownSeries:
             name, kind = to_text(family.name[: limits.MAX_NAME_LENGTH]), TYPES.get(family.type)
             if kind and name not in self.families and len(self.families) < _MOST_FAMILIES:
                 self.families[name] = kind
-                for member in (name, *(name.removesuffix("_total") + ending for ending in _ENDINGS)):
-                    for key in self._untyped.pop(member, ()):
-                        self._places.pop(key, None)
+                self._meet_again(name)
+            unit = declarable(to_text(family.unit[:LONGEST_UNIT]))
+            if unit and name not in self.units and len(self.units) < _MOST_FAMILIES:
+                self.units[name] = unit
+                self._histograms = BoundedCache(CACHE_BYTES)
+                self._meet_again(name)
+
+    def _meet_again(self, family: str) -> None:
+        for member in (family, *(family.removesuffix("_total") + ending for ending in _ENDINGS)):
+            for key in self._untyped.pop(member, ()):
+                self._places.pop(key, None)
 
     def _meet(self, key: bytes, series: Series, value: float) -> int:
         if key not in self._places:
