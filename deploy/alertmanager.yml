@@ -1,19 +1,25 @@
 # Pages for what is critical, and once for an incident. Nobody is told until the receivers below are filled in.
 route:
   receiver: chat
-  group_by: [alertname, entity, alert_id] # so that a second incident is a page of its own
+  group_by: [alertname, entity, alert_id]
   group_wait: 30s
   repeat_interval: 12h
   routes:
     # SentinelDisconnected in rules/health.yml pages for the same fault. Without those rules, delete this route.
     - matchers: ['alertname="SentinelBroker"']
       receiver: chat
-    # Alerts carry their entity's labels, and an incident comes once for each team that has a host in it.
-    # - matchers: ['severity="critical"', 'team="db"']
-    #   receiver: db-pager
     - matchers: ['severity="critical"']
       receiver: pager
       repeat_interval: 4h
+      routes:
+        # News for a page comes as another alert with its page_id. It updates that page, even if the first is silenced.
+        - matchers: ['page_id!=""']
+          group_by: [page_id]
+          group_interval: 30s
+          # Alerts carry their entity's labels, and an incident comes once for each team that has a host in it.
+          # routes:
+          #   - matchers: ['team="db"']
+          #     receiver: db-pager
 
 inhibit_rules:
   - source_matchers: ['kind="fleet"']

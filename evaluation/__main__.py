@@ -1,11 +1,11 @@
-"""python -m evaluation report|train|forecasts FOLDER, or python -m evaluation epsilons|pages|fleet"""
+"""python -m evaluation report|train|forecasts FOLDER, or python -m evaluation epsilons|pages|fleet|coincidences"""
 
 import argparse
 from pathlib import Path
 
 import msgspec
 
-from evaluation import fleet, forecasts, healthy, report, training
+from evaluation import coincidences, fleet, forecasts, healthy, report, training
 from evaluation.recordings import load_set, load_sets
 from sentinel.detector import verdict
 
@@ -27,7 +27,9 @@ def main(arguments=None):
     commands.add_parser("epsilons", help="alerts a week on healthy hosts, by epsilon")
     commands.add_parser("pages", help="pages and warnings of healthy hosts of 300 series")
     shops = commands.add_parser("fleet", help="wanted pages and missed failures in three weeks of a made-up fleet")
-    shops.add_argument("seeds", nargs="*", type=int, default=list(range(100, 110)))
+    shops.add_argument("seeds", nargs="*", type=int, default=list(range(200, 220)))
+    pairs = commands.add_parser("coincidences", help="what a pager hears of two unrelated faults at about one time")
+    pairs.add_argument("--trials", type=int, default=200)
     ahead = commands.add_parser("forecasts", help="the error and the band of a week's forecast")
     ahead.add_argument("folder", type=Path, help="one labelled set")
     ahead.add_argument("--weeks", type=int, default=4, help="of history")
@@ -37,6 +39,8 @@ def main(arguments=None):
         return forecasts.report(load_set(options.folder), options.weeks, options.mstl)
     if options.command == "fleet":
         return fleet.report(options.seeds)
+    if options.command == "coincidences":
+        return coincidences.report(range(options.trials))
     if options.command in ("epsilons", "pages"):
         return getattr(healthy, options.command)()
 

@@ -157,11 +157,11 @@ def judge(seed):
     missed, unwanted = list(shop.failures), []
     for page in pages:
         names = [page.entity, *(alert.entity for alert in alerts if alert.part_of == page.id)]
-        # Only the first page for a failure is wanted; and for a disk, also the one that says when it will be full.
+        # Only the first page for a failure is wanted.
         caught = [one for one in missed if any(one.explains(name, page.paged_at) for name in names)]
         if caught and page.paged_at - START - caught[0].start <= max(_LATE, (caught[0].end - caught[0].start) / 2):
             missed.remove(caught[0])
-        elif not (page.kind == "exhaustion" and any(one.explains(page.entity, page.paged_at) for one in shop.failures)):
+        else:
             unwanted.append(page)
     return len(pages), unwanted, missed
 

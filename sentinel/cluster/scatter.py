@@ -64,6 +64,14 @@ class ScatterGather:
         if not found:
             raise QueryError(answer.body.decode())
 
+    def poll(self, query: Query[Any, V], timeout: float) -> dict[int, V]:
+        """The views of the partitions that answer in time."""
+        views = {}
+        with suppress(QueryError):
+            for number, view in self.gather(query, timeout):
+                views[number] = view
+        return views
+
     def keys_of_others(self) -> Iterator[Keys]:
         request = RpcRequest(_KEYS, b"", writes=False)
         with self.rpc.asking(request) as answers:

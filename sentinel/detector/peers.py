@@ -10,6 +10,8 @@ from sentinel.common.records import Record, Rows
 from sentinel.common.series_names import metric_of
 from sentinel.detector import counter, harm, robust
 
+# A level's `kind`. The last is a number of errors that stands still: a gauge, or a counter at rest.
+GAUGE, RATE, STILL = range(3)
 LEVEL = np.dtype(
     [
         ("value", "f8"),  # the average of the last few; NaN without a fresh one
@@ -18,6 +20,7 @@ LEVEL = np.dtype(
         ("side", "i1"),
         ("harm", "u1"),
         ("is_habit", "?"),  # its own past expects this value at this hour
+        ("kind", "u1"),
     ]
 )
 OUTLIER = np.dtype([("at", "i8"), ("peers", "i8"), ("low", "f8"), ("median", "f8"), ("high", "f8"), ("excess", "f8")])
@@ -45,8 +48,25 @@ def take_level(level: Record, series: Record, model: Record) -> None:
     level.noise, level.harm = normal.noise + 0.9 * normal.quantum, series.harm
     level.side = series.direction if series.direction else series.peer_side
     level.is_habit = model.regressors.days > 0 and abs(series.value - series.expected) <= series.band
+    level.kind = RATE if counter.is_counter(series) else GAUGE
     if counter.may_be_counter(series):  # then its value is all that it ever counted, and at rest its rate is 0
         level.value, level.usual, level.side = np.nan if series.rises else 0.0, 0.0, 1
+        if series.harm == harm.FAILURE and series.hint != counter.TOTALS:
+            level.value = level.usual = np.nan if series.rose else series.value
+            level.kind = STILL if series.value == np.floor(series.value) else GAUGE
+
+
+@kernel
+def _heed_twins(levels: Rows) -> None:
+    """A number that stands still is of the kind that its twins have shown."""
+    rates = gauges = 0
+    for level in levels:
+        rates, gauges = rates + (level.kind == RATE), gauges + (level.kind == GAUGE)
+    for level in levels:
+        if level.kind == STILL and 2 * gauges > len(levels):  # one may be a counter that was reset
+            level.kind = GAUGE
+        elif level.kind == STILL and rates:
+            level.value, level.usual = 0 * level.value, 0.0
 
 
 @kernel
@@ -54,6 +74,8 @@ def compare(levels: Rows, ends: Rows, scratch: Rows, found: Rows, p: Record) -> 
     """Each run of `levels` up to an end is one series across a group. Lists the outliers, and counts them."""
     count, start = 0, 0
     for end in ends:
+        if levels[start].harm == harm.FAILURE:
+            _heed_twins(levels[start:end])
         size, lowest, highest = 0, np.inf, -np.inf
         for level in levels[start:end]:
             if np.isfinite(level.value):

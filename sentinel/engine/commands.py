@@ -74,6 +74,7 @@ class Outlier(msgspec.Struct, array_like=True):
     entity: str
     seen: Blamed
     excess: float  # above 1 it is far from its peers; a little below, it is not yet back
+    is_doubtful: bool = False  # it may be an old count, or of something that its peers lack
 
 
 # It has just joined a group that was there before; its group cannot spare it; it has just gone, and can be spared.
@@ -88,4 +89,13 @@ class Compared(msgspec.Struct, array_like=True, tag="compared"):
     standings: dict[str, Standing] = {}  # of the entities that come and go
 
 
-Command = Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared
+class RolledOut(msgspec.Struct, array_like=True, tag="rolled"):
+    """What a rollout has done among the entities of other engines."""
+
+    replaced: list[str]  # this engine's entities whose places have been taken
+    bumps: dict[str, dict[str, float]]  # by event and entity: the onset of trouble that has passed unpaged
+
+
+Command = (
+    Tick | Judge | NameCause | ModelAlert | Forget | Mute | Pause | Annotate | DeleteAnnotation | Compared | RolledOut
+)

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from sentinel.common.units import MINUTE
-from sentinel.engine import liveness
 from sentinel.engine.alerts import episode, explain
 from sentinel.engine.alerts.store import AlertStore
-from sentinel.engine.groups import NO_KIN
 from sentinel.engine.registry.registry import Registry
-
-_ROLLOUT = 10 * MINUTE  # within which, before or after, a newcomer takes another's place
 
 
 def end_series(registry: Registry, alerts: AlertStore, row: int, slots: list[int]) -> None:
@@ -34,23 +29,6 @@ def leave(registry: Registry, alerts: AlertStore, row: int, time: float, was_dow
         entity["failed_until"] = max(entity["failed_until"], entity["heard"])
     else:
         end_entity(registry, alerts, row)
-
-
-def end_the_replaced(registry: Registry, alerts: AlertStore, listened: float) -> None:
-    """A rollout may stop a target just before it drops it. Its group then has a newcomer for each that has gone."""
-    entities = registry.entities
-    has_vanished = liveness.has_vanished(entities)
-    rows = np.flatnonzero(has_vanished & (listened - entities["failed_until"] < _ROLLOUT)).tolist()
-    if not rows:
-        return
-    kins, has_gone = registry.kins(), has_vanished | liveness.has_ended(entities)
-    is_well = (entities["in_use"] > 0) & ~has_gone & (entities["silent"] == episode.QUIET)
-    for row in rows:
-        since = max(entities["time"][row] - _ROLLOUT, entities["born"][row] + MINUTE)
-        came, went = is_well & (entities["born"] > since), has_gone & (entities["ended_at"] > since)
-        newcomers, leavers = (sum(kins[each] == kins[row] for each in np.flatnonzero(of)) for of in (came, went))
-        if kins[row] != NO_KIN and newcomers >= max(leavers, 1):
-            end_entity(registry, alerts, row)
 
 
 def end_entity(registry: Registry, alerts: AlertStore, row: int) -> None:

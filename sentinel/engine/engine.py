@@ -17,7 +17,7 @@ from sentinel.common.units import HOUR
 from sentinel.detector import judgement, peers, series_model, verdict
 from sentinel.detector.clock import PERIOD
 from sentinel.detector.parameters import Parameters
-from sentinel.engine import chart_history, liveness, loop, membership
+from sentinel.engine import chart_history, liveness, loop, membership, turnover
 from sentinel.engine.alerts import explain, feedback, outliers, renaming
 from sentinel.engine.alerts.alert import Event
 from sentinel.engine.alerts.directory import RegistryDirectory
@@ -35,6 +35,7 @@ from sentinel.engine.commands import (
     Mute,
     NameCause,
     Pause,
+    RolledOut,
     Tick,
 )
 from sentinel.engine.comparison import Comparison, compare_across, take_levels
@@ -219,7 +220,8 @@ class Engine:
                 self.clock.compared = min(self.clock.compared, now)  # the clock may have been set back
                 alerts.advance(now)
                 alerts.grouping.tick(alerts, elapsed)
-                Timers(registry, alerts, self.clock, self.remove).tick(command, self._offsets, self._windows)
+                timers = Timers(registry, alerts, self.clock, self.remove)
+                timers.tick(command, self._offsets, self._windows, has_whole_fleet=bool(self.comparison))
             case Judge(alert_id, word):
                 if alert := alerts.by_id(alert_id):
                     feedback.apply(registry, alerts, alert, word, self._hour_of)
@@ -250,6 +252,9 @@ class Engine:
                 alerts.aftermath.delete(alerts, annotation)
             case Compared():
                 self._report_outliers(command)
+            case RolledOut(replaced, bumps):
+                turnover.end_the_replaced(registry, alerts, replaced)
+                alerts.aftermath.hear_of(bumps)
             case _:
                 assert_never(command)
         self.mark_paging(self.entities_of(alerts.events))

@@ -50,6 +50,15 @@ def kin_of(entity: str, labels: Mapping[str, str], given: str | None = None) -> 
     return Kin(stem, (re.sub(r"\d", "", domain), *(labels.get(key, "") for key in _ROLES + _SCOPES)), role)
 
 
+def is_canary(entity: str, labels: Mapping[str, str]) -> bool:
+    """
+    >>> is_canary("api-canary-7d9f8b6c4-xkzqp", {}), is_canary("api7", {"track": "canary"}), is_canary("api7", {})
+    (True, True, False)
+    """
+    words = map(_WORD.fullmatch, _SEPARATORS.split(entity.lower()))
+    return "canary" in (*(word[1] for word in words if word), *labels.values()) or labels.get("canary") == "true"
+
+
 def find_groups(kins: Sequence[Kin], series_sets: Sequence[Hashable]) -> tuple[list[int], list[str]]:
     """For each entity the number of its group, and the name of each group.
 

@@ -65,11 +65,12 @@ def is_extra(entities: Rows) -> NDArray[np.bool_]:
     return extra
 
 
-def is_scaled_in(entities: Rows) -> NDArray[np.bool_]:
-    """An extra host that the others have gone on without."""
+def is_in_service(entities: Rows) -> NDArray[np.bool_]:
+    """Not one whose first row is still to come, nor an extra host that the others have gone on without."""
     times = entities["time"] + entities["clock_lag"]
-    is_gone: NDArray[np.bool_] = times.max(initial=0) - times > _patience(entities) + LONGEST_FLUSH
-    return is_gone & is_extra(entities)
+    is_gone = times.max(initial=0) - times > 3 * entities["cadence"] + SILENCE_THAT_PAGES / 2
+    serves: NDArray[np.bool_] = (entities["rows"] > 0) & ~(is_gone & is_extra(entities)) & ~has_ended(entities)
+    return serves
 
 
 def has_ended(entities: Rows) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ import numpy as np
 from sentinel.common.records import Rows
 from sentinel.common.text import listed
 from sentinel.common.units import MINUTE
-from sentinel.engine import endings, liveness
+from sentinel.engine import liveness, turnover
 from sentinel.engine.alerts import episode, feedback
 from sentinel.engine.alerts.alert import ITSELF
 from sentinel.engine.alerts.kept_charts import keep_charts
@@ -41,7 +41,7 @@ class Timers:
     ):
         self._registry, self._alerts, self._clock, self._remove = registry, alerts, clock, remove
 
-    def tick(self, tick: Tick, offsets: Rows, windows: Rows) -> None:
+    def tick(self, tick: Tick, offsets: Rows, windows: Rows, has_whole_fleet: bool) -> None:
         clock, registry = self._clock, self._registry
         if not tick.listening:
             self._go_on_deaf(tick)
@@ -57,7 +57,8 @@ class Timers:
             recent = registry.entities["recent_scores"]
             recent[:, 1], recent[:, 0] = recent[:, 0], registry.entities["score"]
         if due(1 + len(registry.entity_table) // _ENTITIES_A_SECOND):
-            endings.end_the_replaced(registry, self._alerts, clock.listened)
+            if has_whole_fleet:
+                turnover.end_the_replaced(registry, self._alerts, turnover.find_replaced(registry, clock.listened))
             self._sweep_for_silence(tick.now, offsets, windows)
             self._close_stranded()
         if due(_EXPIRY_PERIOD):

@@ -6,11 +6,10 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from sentinel.engine.alerts.alert import FLEET, Alert, Route, Severity
-from sentinel.engine.alerts.pages import labels_for, routes_of
-from sentinel.engine.alerts.timeline import strands
+from sentinel.engine.alerts.alert import Alert, Route, Severity
+from sentinel.engine.alerts.pages import ids_for, labels_for, routes_of
 from sentinel.notify.endpoint import Endpoint
-from sentinel.notify.outbox import Change, Notification
+from sentinel.notify.outbox import Notification
 from sentinel.notify.sender import Sender, link, title
 from sentinel.notify.settings import AlertmanagerSettings
 
@@ -36,29 +35,11 @@ class Alertmanager(Sender):
                 states += _states(alert, notification.was, notification.former_routes or routes_of(alert), False)
             if notification.change != "resolved":
                 states += _states(alert, alert.severity, routes_of(alert), True)
-            states += self._stand_in(alert, notification.change)
             latest |= {frozenset(state[1].items()): state for state in states}
         self._post(list(latest.values()))
 
     def remind(self, alerts: Sequence[Alert]) -> None:
-        states = [state for alert in alerts for state in _states(alert, alert.severity, routes_of(alert), True)]
-        self._post(states + [state for alert in alerts for state in self._stand_in(alert)])
-
-    def _stand_in(self, alert: Alert, change: Change | None = None) -> list[_State]:
-        """A silence on a page must not cover the further trouble that it takes in, which then pages anew."""
-        if alert.severity != "critical" or not (alert.grew_into or strands(alert) > 1):
-            return []
-        name, (first, *other_teams) = f"{alert.id}-grown", routes_of(alert)
-        is_news = change in ("opened", "updated") if alert.grew_into else change == "updated" and not other_teams
-        if not ((is_news and self._may_have(alert.id, active="false")) or self._may_have(name)):
-            return []
-        route = Route(FLEET, "fleet", (first.shared or {}) if alert.grew_into else alert.labels)
-        return _states(alert, "critical", [route], change != "resolved", name)
-
-    def _may_have(self, alert_id: str, **query: str) -> bool:
-        """Whether it holds such a page. If it will not say, two pages are better than none."""
-        matchers = [f'alert_id="{alert_id}"', 'severity="critical"']
-        return self._endpoint.peek({"filter": matchers, **query}).strip() != b"[]"
+        self._post([state for alert in alerts for state in _states(alert, alert.severity, routes_of(alert), True)])
 
     def _post(self, states: Sequence[_State]) -> None:
         """Alertmanager compares an end with its own clock: one that is to come fires, and one that is past resolves."""
@@ -87,8 +68,9 @@ class Alertmanager(Sender):
         }
 
 
-def _states(alert: Alert, severity: Severity, routes: Sequence[Route], firing: bool, name: str = "") -> list[_State]:
-    own = {"severity": severity, "alert_id": name or alert.id}
-    return [
-        (alert, {"alertname": f"Sentinel{route.kind.title()}", **labels_for(route), **own}, firing) for route in routes
-    ]
+def _states(alert: Alert, severity: Severity, routes: Sequence[Route], firing: bool) -> list[_State]:
+    def labels(route: Route) -> dict[str, str]:
+        own = {"alertname": f"Sentinel{route.kind.title()}", "severity": severity}
+        return own | labels_for(route) | ids_for(alert, route, severity)
+
+    return [(alert, labels(route), firing) for route in routes]

@@ -7,7 +7,6 @@ import socket
 import ssl
 from contextlib import closing
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,9 +16,6 @@ from sentinel.notify.sender import SendError
 from sentinel.notify.settings import HttpDestination
 
 _OBJECTIONS = (400, 413, 422)  # to the message. Any other status may pass, or be mended in the settings
-_PEEKED = 64  # bytes
-
-_Answer = tuple[httpx.Response, bytes]
 
 for _library in ("httpx", "httpcore"):
     logging.getLogger(_library).setLevel(logging.WARNING)  # they log every URL
@@ -40,7 +36,7 @@ class Endpoint:
 
     def post(self, body: bytes) -> float | None:
         """Returns the receiver's time, rounded down to the second, if its answer is dated."""
-        response, _ = self._exchange("POST", body)
+        response = self._exchange(body)
         if not response.is_success:
             status, wait = response.status_code, response.headers.get("Retry-After", "")
             cause = f"it answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
@@ -48,17 +44,12 @@ class Endpoint:
         date = parsedate_tz(response.headers.get("Date", ""))
         return mktime_tz(date) if date else None
 
-    def peek(self, query: dict[str, Any]) -> bytes:
-        """The start of the answer to a GET, or nothing if that is refused."""
-        response, start = self._exchange("GET", query=query)
-        return start if response.is_success else b""
-
-    def _exchange(self, method: str, body: bytes | None = None, query: dict[str, Any] | None = None) -> _Answer:
+    def _exchange(self, body: bytes) -> httpx.Response:
         """One deadline for all of it: httpx's own time-outs start again with every byte."""
         try:
             with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would wait for a name server that hangs
                 try:
-                    return loop.run_until_complete(asyncio.wait_for(self._request(method, body, query), self._timeout))
+                    return loop.run_until_complete(asyncio.wait_for(self._request(body), self._timeout))
                 finally:
                     loop.run_until_complete(loop.shutdown_asyncgens())
         except TimeoutError:
@@ -66,13 +57,12 @@ class Endpoint:
         except (httpx.HTTPError, OSError) as error:
             raise SendError(_cause(error)) from None
 
-    async def _request(self, method: str, body: bytes | None, query: dict[str, Any] | None) -> _Answer:
-        url = httpx.URL(self._url).copy_merge_params(query) if query else self._url
+    async def _request(self, body: bytes) -> httpx.Response:
         async with (
             httpx.AsyncClient(timeout=None, verify=self._tls, trust_env=self._may_use_proxy) as client,
-            client.stream(method, url, content=body, headers=self._headers) as response,
+            client.stream("POST", self._url, content=body, headers=self._headers) as response,
         ):
-            return response, await anext(response.aiter_bytes(_PEEKED), b"") if method == "GET" else b""
+            return response
 
 
 def _cause(error: BaseException | None) -> str:

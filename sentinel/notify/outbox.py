@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import Alert, Event, Route, Severity
 from sentinel.engine.alerts.pages import as_told, routes_of
-from sentinel.engine.alerts.timeline import strands
 from sentinel.notify.identity import Identity, match, replacements
 
 Change = Literal["opened", "escalated", "updated", "downgraded", "resolved"]
@@ -56,7 +55,6 @@ class _Notified(msgspec.Struct):
     severity: Severity | None = None  # by the latest notification; None if that resolved it
     notifications: int = msgspec.field(default=0, name="notices")
     routes: tuple[Route, ...] = ()  # by the latest notification
-    strands: int = 0  # the most that one has told of
 
 
 class DestinationQueue(msgspec.Struct):
@@ -83,13 +81,11 @@ class DestinationQueue(msgspec.Struct):
         # An incident speaks for its members, but what was announced before it formed must be resolved in due course.
         heard = alert.active and not alert.historical and severe_enough and (notified.severity or not in_incident)
         was, now = notified.severity, alert.severity if heard else None
-        former, routes = notified.routes or routes_of(notified.alert), routes_of(alert)
-        # A page that has come to stand for more trouble says so, or that would go unheard.
-        has_grown = now == "critical" and strands(alert) > notified.strands
+        former, routes = notified.routes or _addresses(notified.alert), _addresses(alert)
         notified.alert, notified.severity = alert, now
-        if now != was or (now and (has_grown or routes != former)):
+        if now != was or (now and routes != former):
             notified.notifications += 1
-            notified.routes, notified.strands = routes, strands(alert)
+            notified.routes = routes
             self.notified[alert.id] = notified
             name = "-".join(filter(None, (alert.id, alert.grew_into, str(notified.notifications))))
             self._enqueue(Notification(name, _change(was, now), alert, was, former if routes != former else ()))
@@ -175,6 +171,11 @@ class Outbox(msgspec.Struct):
             if former and (former, queue.fingerprint) != (name, fingerprint):
                 queue.formerly = former, queue.fingerprint
             queue.fingerprint, queue.min_severity = fingerprint, min_severity
+
+
+def _addresses(alert: Alert) -> tuple[Route, ...]:
+    """A page that has come to stand for more trouble has one more."""
+    return tuple(replace(route, told=()) for route in routes_of(alert))
 
 
 def _without_drafts(events: list[Event]) -> list[Event]:

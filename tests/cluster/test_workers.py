@@ -13,7 +13,6 @@ from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
-import yaml
 
 from sentinel.cluster.rabbitmq import checkpoints, topology
 from sentinel.cluster.rabbitmq.checkpoints import Checkpoints
@@ -29,9 +28,9 @@ from sentinel.store.frames import DamagedError
 from tests.support import remote_write, sparkplug, traffic
 from tests.support.dashboards import BOARDS, check_panels, queries
 from tests.support.programs import find_program, free_port, run_sentinel, wait_for
-from tests.support.prometheus import CONFIG, Prometheus, promtool
+from tests.support.prometheus import promtool, watching
 from tests.support.rabbitmq import PASSWORD, PUBLISHER, PUBLISHER_PASSWORD, USERNAME, RabbitMq
-from tests.support.receivers import Alertmanager, Hook
+from tests.support.receivers import Hook
 from tests.support.stream import START, WARM, lately, minutes
 from tests.support.workers import Sender, Workers, as_json
 
@@ -222,21 +221,6 @@ def test_a_partition_moves_with_its_alerts_feedback_and_receipts(broker, tmp_pat
             notices = [notice["id"] for notice in hook.accepted]
             assert len(notices) == len(set(notices))
             assert "Traceback" not in workers.logs
-
-
-def watching(folder, workers, pager):
-    """Prometheus with the shipped rules, and Alertmanager with the shipped routes, both in a hurry."""
-    routes = yaml.safe_load(CONFIG.with_name("alertmanager.yml").read_text())
-    routes["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
-    routes["receivers"][0]["webhook_configs"] = [{"url": pager.url}]
-    manager, prometheus = Alertmanager(folder, json.dumps(routes)), Prometheus(folder, workers[0])
-    config = yaml.safe_load((folder / CONFIG.name).read_text())
-    config["global"]["evaluation_interval"] = "1s"
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in workers]}]
-    config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [manager.url.removeprefix("http://")]}]}]}
-    (folder / CONFIG.name).write_text(json.dumps(config))
-    (folder / "rules").symlink_to(CONFIG.with_name("rules"))
-    return manager, prometheus
 
 
 def test_an_incident_on_a_small_fleet_pages_once_and_the_dashboards_show_it(broker, tmp_path):

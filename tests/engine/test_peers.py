@@ -116,10 +116,69 @@ def test_a_rate_is_held_against_counters_at_rest():
     assert list(engine.alerts.open["peer"]) == ["web01"]
 
 
-def test_a_counter_that_has_not_moved_yet_is_no_outlier_for_what_it_counted_long_ago():
+def outliers_among(series_of, hosts=WEB[:8], newcomer=None):
+    """The severity of each after an hour, of which a newcomer is there for the second half."""
     engine = engine_with()
-    rows = ((host, MONDAY + minute * MINUTE) for minute in range(60) for host in WEB)
-    assert not [event for host, time in rows for event in send(engine, host, time, errors=57 * (host == "web01"))]
+    for minute in range(-60 * bool(newcomer), 60):
+        for host in [*hosts, *[newcomer] * (bool(newcomer) and minute >= 30)]:
+            send(engine, host, MONDAY + DAY + minute * MINUTE, **series_of(host, minute))
+    return {entity: alert.severity for entity, alert in engine.alerts.open.get("peer", {}).items()}
+
+
+@pytest.mark.parametrize("name", ["errors_total", "errors"])
+def test_a_counter_that_has_not_moved_yet_is_no_outlier_for_what_it_counted_long_ago(name):
+    """Its name says that it is one, or a twin that has counted an error."""
+
+    def series_of(host, minute):
+        return {name: 57 if host == "web01" else int(name == "errors" and host == "web02" and minute > 1)}
+
+    assert outliers_among(series_of) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "host", "severity"),
+    [
+        ("errors", 57, "web01", "warning"),
+        ("failed_units", 1, "web01", "warning"),
+        ("errors", 0.25, "web01", "critical"),
+        ("error_rate", 5, "web01", "critical"),
+        ("errors", 57, "web21", "critical"),
+    ],
+)
+def test_errors_that_stand_still_above_the_twins_zero_page_unless_they_may_be_an_old_count(name, value, host, severity):
+    found = outliers_among(lambda each, _: {name: value * (each == host)}, newcomer="web21")
+    assert found == {host: severity}
+
+
+@pytest.mark.parametrize("canary", ["web-canary", "canary", "web21"])
+@pytest.mark.parametrize("name", ["errors_per_second", "requests_total{code=500}"])
+def test_an_error_series_that_only_a_newcomer_has_is_held_against_zero(canary, name):
+    def series_of(host, minute):
+        errors = {name: 20 * minute if "total" in name else 20 + minute % 3}
+        return {"cpu": 30 + minute % 3} | (errors if host == canary else {})
+
+    assert outliers_among(series_of, newcomer=canary) == {canary: "critical"}
+
+
+def test_but_not_one_at_rest_nor_where_each_host_has_its_own():
+    assert not outliers_among(lambda host, _: {"cpu": 30} | ({"errors_total": 9} if host == "web01" else {}))
+    assert not outliers_among(lambda host, minute: {f"errors_total{{disk=of-{host}-disk}}": 20 * minute})
+
+
+@pytest.mark.parametrize(("host", "joins"), [("web-canary", False), ("web-canary", True), ("web21", True)])
+@pytest.mark.parametrize("fault", [None, ("latency_ms", 3), ("success_ratio", 0.5), ("rps", 0)])
+def test_a_small_share_of_the_traffic_is_no_fault_of_a_canary_and_hides_none(host, joins, fault):
+    fleet = Fleet(WEB[:8]).run(90 * joins)
+    fleet.hosts.append(host)
+    fleet.factors = {(host, "rps"): 0.05, (host, "cpu"): 0.3} | ({(host, fault[0]): fault[1]} if fault else {})
+    blamed = [one.series for alert in fleet.run(80).peers() for one in alert.blame]
+    assert fault[0] in blamed if fault else not blamed
+
+
+def test_it_is_one_of_a_host_that_has_always_been_there():
+    fleet = Fleet(WEB[:8])
+    fleet.factors["web03", "rps"] = 0.05
+    assert [alert.entity for alert in fleet.run(40).peers()] == ["web03"]
 
 
 @pytest.mark.parametrize("size", [4, 6, 20])

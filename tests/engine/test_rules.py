@@ -140,7 +140,8 @@ def test_a_rule_gives_any_series_a_limit():
     w = World(2)
     engine = engine_with(rule=(Rule(series="connections", limit=5000.0),))
     run = w.run(engine, connections=1000 + np.maximum(w.t - 45 * 3600, 0) / 3 + w.noise())
-    assert run.pages(kind="exhaustion")
+    [page], [running_out] = run.pages(), run.alerts(kind="exhaustion")
+    assert page.runs_out == running_out.blame[0] and "is running out in" in page.title
     forecast = engine.registry.forecasts_of(0)
     assert forecast["seconds_left"] == pytest.approx(1200, abs=330)
 

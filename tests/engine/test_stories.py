@@ -7,10 +7,11 @@ import pytest
 
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET, Blamed
-from sentinel.engine.commands import ModelAlert
+from sentinel.engine.commands import Judge, ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
+from sentinel.notify.outbox import DestinationQueue, Outbox
 from tests.support.live_fleet import LiveFleet
-from tests.support.world import DAY, HOUR, NOW, World, engine_with
+from tests.support.world import DAY, HOUR, MONDAY, NOW, World, engine_with, send
 
 WEB, CACHE = [f"web{n}" for n in range(20)], [f"cache{n}" for n in range(6)]
 HOSTS = [*WEB, *CACHE, "db1", "mail"]
@@ -283,3 +284,62 @@ def test_hosts_that_were_scaled_in_do_not_count_towards_their_group():
     fleet.fail(WEB, "latency", 900)
     assert fleet.run(8) == [INCIDENT]
     assert "on 20 of 21 web hosts" in fleet.pages()[0].title
+
+
+def test_nor_do_those_whose_first_sample_comes_later_in_the_batch():
+    engine, batch = engine_with(), Batch(NOW)
+    for host in WEB:
+        batch.add_row(Shape(host, ("cpu",)), NOW, (1.0,))
+    engine.layouts.resolve(batch, lambda *_: None)
+    assert engine.alerts.directory.group_sizes()["web"] == 0
+
+
+@pytest.mark.parametrize(("series", "heard"), [("latency", []), ("cpu", [("opened", "web19", "anomaly")])])
+def test_a_host_that_starts_during_an_incident_joins_it_if_it_has_the_same_trouble(series, heard):
+    fleet = LiveFleet(HOSTS)
+    fleet.mute("web19", 30 * 60)
+    fleet.silent.add("web19")
+    fleet.run(10)
+    fleet.fail(WEB[:19], "latency", 900)
+    assert fleet.run(18) == [INCIDENT]
+    fleet.silent.clear()
+    fleet.fail(["web19"], series, 900)
+    assert fleet.run(12) == heard
+    assert f"on {20 - len(heard)} of 20 web hosts" in incident_of(fleet).title
+
+
+@pytest.mark.parametrize(
+    ("host", "series", "updates"), [("mail", "latency", 0), ("mail", "cpu", 1), ("web19", "cpu", 1)]
+)
+def test_another_fault_that_a_page_takes_in_is_told_at_once_and_by_name(host, series, updates):
+    """One with the title's trouble is named from the start, while it is still a warning."""
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB[:19], "latency", 900)
+    fleet.run(3)
+    fleet.fail([host], series, 900)
+    told = fleet.run(6 if updates else 3)
+    assert f"{host}: {series} is" in fleet.pages()[0].summary
+    assert told + fleet.run(10) == [INCIDENT] + [("updated", FLEET, "fleet")] * updates
+    assert [route.update for route in fleet.pages()[0].routes] == [0, 1][: 1 + updates]
+
+
+def test_a_further_symptom_of_the_same_hosts_is_no_news():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(7) == [INCIDENT]
+    fleet.fail(WEB, "cpu")
+    assert fleet.run(15) == []
+
+
+def test_a_disk_that_fills_pages_once_and_that_page_tells_when_it_will_be_full():
+    world, engine, outbox = World(days=4), engine_with(), Outbox({"pager": DestinationQueue("critical")})
+    disk = np.clip(50 + 14 * (world.t - 3 * DAY) / HOUR, 50, None) + world.noise(0.02)
+    for row in range(len(disk)):
+        if disk[row] < 95:
+            outbox.post(send(engine, "db", MONDAY + world.t[row], MONDAY + world.t[row], disk_used_percent=disk[row]))
+    first, second = outbox.queues["pager"].waiting.values()
+    assert (first.change, second.change, second.alert.id) == ("opened", "updated", first.alert.id)
+    assert re.fullmatch(r"Disk used is .* above normal on db since .*, and is running out in .*", second.alert.title)
+    assert [route.kind for route in second.alert.routes] == ["anomaly", "exhaustion"]
+    outbox.post(engine.apply(Judge(first.alert.id, "normal")))
+    assert [page.kind for page in outbox.queues["pager"].firing()] == ["exhaustion"]

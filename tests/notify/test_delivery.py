@@ -9,11 +9,9 @@ import time
 from base64 import b64encode
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
 from sentinel.common.errors import UserError
 from sentinel.config import Settings, load_settings
@@ -29,11 +27,9 @@ from tests.support.daemon import Daemon
 from tests.support.listening import publish, receive, until_subscribed
 from tests.support.programs import Mosquitto, find_program, free_port, wait_for
 from tests.support.prometheus import promtool
-from tests.support.receivers import Alertmanager, Hook
+from tests.support.receivers import Alertmanager, Hook, shipped_routes
 from tests.support.source import AWKWARD_NAMES
 from tests.support.stream import WARM, lately, minutes, opened
-
-SHIPPED = Path(__file__).parents[2] / "deploy/alertmanager.yml"
 
 TITLE = "A taught model alerts on oven since 00:16 UTC"
 
@@ -313,12 +309,9 @@ def test_alertmanager_gets_one_request_for_a_post_while_the_clocks_agree(setting
 
 
 def test_the_shipped_routes_page_once_for_an_incident(notifying, hook, tmp_path):
-    config = yaml.safe_load(SHIPPED.read_text())
-    config["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
-    config["receivers"][0]["webhook_configs"] = [{"url": hook.url}]
     hosts = [f"web{number}" for number in range(30)]
     text = '[[notify.alertmanager]]\nurl = "{}"'
-    with Alertmanager(tmp_path, json.dumps(config)) as manager, notifying(text.format(manager.url)) as (pipeline, _):
+    with Alertmanager(tmp_path, shipped_routes(hook)) as manager, notifying(text.format(manager.url)) as (pipeline, _):
         for pages in (False, True):
             for host in hosts:
                 report(pipeline, host, pages=pages)

@@ -1,12 +1,14 @@
 """A real Alertmanager routes by team, whether Sentinel tells it or Prometheus does."""
 
 import json
+import threading
 import tomllib
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from werkzeug.serving import make_server
 
 from sentinel.config import load_settings
 from sentinel.engine.commands import ModelAlert
@@ -14,7 +16,8 @@ from sentinel.notify import delivery_worker
 from sentinel.notify.notifier import Notifier
 from sentinel.runtime.pipeline import Pipeline
 from tests.support.programs import wait_for
-from tests.support.receivers import Alertmanager, Hook
+from tests.support.prometheus import watching
+from tests.support.receivers import Alertmanager, Hook, shipped_routes
 from tests.support.source import EngineSource
 from tests.support.world import NOW
 
@@ -91,42 +94,63 @@ def test_each_team_is_paged_once_and_the_first_page_is_not_resolved_as_it_grows(
         assert (hook.accepted[0]["labels"]["team"], hook.accepted[0]["runbook"]) == ("db", "https://wiki.example/db")
 
 
-@pytest.mark.parametrize(("databases", "is_silenced_before"), [(1, True), (1, False), (5, True)])
-def test_a_silence_on_a_page_does_not_cover_what_it_grows_into(tmp_path, monkeypatch, databases, is_silenced_before):
-    first = [f"db{number}" for number in range(databases)]
+@contextmanager
+def paging(folder, pager, through_prometheus):
+    """Something to submit commands to, and an Alertmanager with the shipped routes that hears of it."""
+    rule = '[[detection.rule]]\nentity = "db*"\nlabels = { role = "db" }\n'
+    with ExitStack() as stack:
+        if through_prometheus:
+            (source := EngineSource()).configure(**tomllib.loads(rule))
+            server = make_server("127.0.0.1", 0, source.client.application)
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            stack.callback(server.shutdown)
+            manager, prometheus = watching(folder, [server], pager)
+            stack.enter_context(manager), stack.enter_context(prometheus)
+        else:
+            manager = stack.enter_context(Alertmanager(folder, shipped_routes(pager)))
+            (folder / "sentinel.toml").write_text(f'{rule}[[notify.alertmanager]]\nurl = "{manager.url}"')
+            source, notifier = Pipeline(settings := load_settings(folder / "sentinel.toml")), Notifier()
+            stack.enter_context(closing(notifier)).configure(settings.notify, settings.mqtt, settings.http.listen)
+            notifier.attach(source)
+        yield source, manager
+
+
+def silence(manager, labels):
+    now, matchers = datetime.now(UTC), [{"name": key, "value": labels[key], "isRegex": False} for key in labels]
+    span = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
+    body = {"matchers": matchers, "createdBy": "test", "comment": "known", **span}
+    httpx.post(f"{manager.url}/api/v2/silences", json=body, trust_env=False).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("through_prometheus", "databases", "silenced_by"),
+    [(True, 1, "entity"), (False, 1, "alert_id"), (False, 1, "role"), (False, 5, "role"), (False, 1, None)],
+)
+def test_what_a_page_grows_into_reaches_the_pager_at_once_even_past_a_silence(
+    tmp_path, monkeypatch, through_prometheus, databases, silenced_by
+):
     monkeypatch.setattr(delivery_worker, "_POLL", 0.01)
-    with Alertmanager(tmp_path) as manager, closing(Notifier()) as notifier:
-        rule = '[[detection.rule]]\nentity = "db*"\nlabels = { role = "db" }\n'
-        destination = f'[[notify.alertmanager]]\nurl = "{manager.url}"\nresend_seconds = 1'
-        (tmp_path / "sentinel.toml").write_text(rule + destination)
-        pipeline = Pipeline(settings := load_settings(tmp_path / "sentinel.toml"))
-        notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
-        notifier.attach(pipeline)
+    with Hook() as pager, paging(tmp_path, pager, through_prometheus) as (source, manager):
 
-        def silence():
-            now, matchers = datetime.now(UTC), [{"name": "role", "value": "db", "isRegex": False}]
-            span = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
-            body = {"matchers": matchers, "createdBy": "test", "comment": "known", **span}
-            httpx.post(f"{manager.url}/api/v2/silences", json=body, trust_env=False).raise_for_status()
+        def told_of(words):
+            return [one for page in pager.accepted for one in page["alerts"] if words in one["annotations"]["summary"]]
 
-        def pages():
-            return [one for one in manager.alerts() if one["labels"]["severity"] == "critical"]
-
-        fail(pipeline, first, NOW)
-        wait_for(pages)
-        if is_silenced_before:
-            silence()
-        fail(pipeline, WEB, NOW + 1000)
-        wait_for(lambda: pages()[0]["annotations"]["summary"].endswith("first"))
-        assert len(pages()) == 1 + is_silenced_before
-        silence()
-        sent = max(one["updatedAt"] for one in pages())
-        wait_for(lambda: min(one["updatedAt"] for one in pages()) > sent)  # a reminder
-        ringing = [one["labels"]["entity"] for one in pages() if one["status"]["state"] == "active"]
-        assert ringing == ["(fleet)"] * is_silenced_before
-        for host in (*first, *WEB):
-            pipeline.submit(ModelAlert(host, NOW + 1200))
-        wait_for(lambda: not manager.alerts())
+        fail(source, [f"db{number}" for number in range(databases)], NOW)
+        [first, *_] = wait_for(lambda: told_of("db"))
+        if silenced_by:
+            silence(manager, {silenced_by: first["labels"][silenced_by]})
+        fail(source, WEB, NOW + 1000)
+        [grown, *_] = wait_for(lambda: [one for one in told_of("8 of 8 web") if one["labels"] != first["labels"]])
+        assert grown["labels"]["entity"] == "(fleet)"
+        silence(manager, grown["labels"])
+        fail(source, ["mail"], NOW + 1030)
+        wait_for(lambda: any("mail: too hot" in one["annotations"]["description"] for one in told_of("web")))
+        assert len({page["groupKey"] for page in pager.accepted}) == 1
+        assert {one["status"] for page in pager.accepted for one in page["alerts"]} == {"firing"}
+        if not through_prometheus:  # which keeps them firing for two minutes
+            for host in (*(f"db{number}" for number in range(databases)), *WEB, "mail"):
+                source.submit(ModelAlert(host, NOW + 1200))
+            wait_for(lambda: not manager.alerts())
 
 
 def test_so_the_first_page_keeps_its_sample_for_prometheus_and_the_other_team_gets_one():

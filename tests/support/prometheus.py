@@ -6,8 +6,11 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
+import yaml
+
 from sentinel.serve.settings import HttpSettings
 from tests.support.programs import find_program, free_port
+from tests.support.receivers import Alertmanager, shipped_routes
 
 CONFIG = Path(__file__).parents[2] / "deploy" / "prometheus.yml"
 GOLDEN = Path(__file__).parents[1] / "testdata" / "scrape.txt"
@@ -51,3 +54,15 @@ class Prometheus:
         url = f"http://127.0.0.1:{self.port}/api/v1/query?{urllib.parse.urlencode({'query': promql})}"
         with urllib.request.urlopen(url, timeout=10) as response:
             return [(found["metric"], float(found["value"][1])) for found in json.load(response)["data"]["result"]]
+
+
+def watching(folder, workers, pager):
+    """Prometheus with the shipped rules, and Alertmanager with the shipped routes, both in a hurry."""
+    manager, prometheus = Alertmanager(folder, shipped_routes(pager)), Prometheus(folder, workers[0])
+    config = yaml.safe_load((folder / CONFIG.name).read_text())
+    config["global"]["evaluation_interval"] = "1s"
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{each.port}" for each in workers]}]
+    config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [manager.url.removeprefix("http://")]}]}]}
+    (folder / CONFIG.name).write_text(json.dumps(config))
+    (folder / "rules").symlink_to(CONFIG.with_name("rules"))
+    return manager, prometheus

@@ -5,6 +5,9 @@ import subprocess
 import threading
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import yaml
 
 from tests.support.programs import find_program, free_port, wait_for
 
@@ -55,6 +58,15 @@ class Hook:
     def changes(self, count):
         wait_for(lambda: len(self.accepted) >= count)
         return [(body["change"], body["alert"]["entity"]) for body in self.accepted]
+
+
+def shipped_routes(pager):
+    """Alertmanager's configuration from deploy/, in a hurry."""
+    text = (Path(__file__).parents[2] / "deploy/alertmanager.yml").read_text()
+    config = yaml.safe_load(text.replace("group_interval: 30s", "group_interval: 100ms"))
+    config["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
+    config["receivers"][0]["webhook_configs"] = [{"url": pager.url}]
+    return json.dumps(config)
 
 
 class Alertmanager:

@@ -21,6 +21,7 @@ class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
     newcomers: dict[str, str]  # the alerts that join it, by entity
     is_idle: bool = False
     linked: list[tuple[Kind, str, str]] = []  # the kind, entity and id of the others that join it
+    is_raging: bool = False
 
 
 class PartitionGrouping(Grouping):
@@ -49,6 +50,10 @@ class PartitionGrouping(Grouping):
         """Only the coordinator can tell."""
         return store.incidents[incident.id].is_idle
 
+    def is_raging(self, incident: Incident) -> bool:
+        """Only the coordinator can tell."""
+        return incident.is_raging
+
     def remove(self, store: AlertStore, alert: Alert, time: float) -> None:
         """Only the coordinator can tell that the fleet has recovered."""
         if alert.incident:
@@ -65,6 +70,7 @@ class PartitionGrouping(Grouping):
             store.directory.recount()
         incident = store.incidents[whole.id]
         incident.latest_start, incident.is_idle = max(incident.latest_start, update.latest_start), update.is_idle
+        incident.is_raging = update.is_raging
         pages = whole.severity == "critical"
         for other in filter(None, map(store.incidents.get, update.absorbs)):
             pages |= other.alert.severity == "critical"

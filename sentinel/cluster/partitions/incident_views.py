@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sentinel.engine import turnover
 from sentinel.engine.alerts import linking
 from sentinel.engine.alerts.alert import FLEET, Alert, Kind, kind_of
 from sentinel.engine.alerts.grouping import members_are_excused
@@ -27,6 +28,7 @@ class IncidentCopy(msgspec.Struct):
     is_idle: bool = False  # as it was last told
     asked: float | None = None  # when it would have paged
     paging: list[Alert] = []  # until it pages: the members that do so themselves
+    is_raging: bool = False  # as it was last told
 
 
 class PartitionAlerts(msgspec.Struct):
@@ -41,6 +43,8 @@ class PartitionAlerts(msgspec.Struct):
     group_sizes: dict[str, int]
     zone: str
     route_labels: tuple[str, ...]
+    bumps: list[tuple[str, str, float]]
+    vanished: list[turnover.Vanished]
 
 
 class PollAlerts(Query[StateAccess, PartitionAlerts]):
@@ -75,6 +79,8 @@ def _view_alerts(engine: Engine) -> PartitionAlerts:
         group_sizes={name: size for name, size in directory.group_sizes().items() if size > 1 or name in named},
         zone=directory.zone.key,
         route_labels=directory.route_labels,
+        bumps=store.aftermath.bumps_by_minute(),
+        vanished=turnover.vanished(engine.registry, engine.clock.listened),
     )
 
 
@@ -90,7 +96,7 @@ def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
     excuses = engine.alerts.excuses.cover(alert), members_are_excused(engine.alerts, incident), incident.is_idle
     members = engine.alerts.open_members(incident) if alert.paged_at is None else []
     paging = [member for member in members if member.severity == "critical"]
-    return IncidentCopy(*known, last_end, cadence, *excuses, incident.asked, paging)
+    return IncidentCopy(*known, last_end, cadence, *excuses, incident.asked, paging, incident.is_raging)
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

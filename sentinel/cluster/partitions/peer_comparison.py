@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import NoReturn
 
 from sentinel.cluster.context import WorkerContext
@@ -12,7 +11,7 @@ from sentinel.cluster.rabbitmq.errors import UnavailableError
 from sentinel.cluster.scatter import ScatterGather
 from sentinel.engine.commands import Compared
 from sentinel.engine.comparison import PERIOD, Levels, compare_across, take_levels
-from sentinel.queries.query import Query, QueryError, StateAccess
+from sentinel.queries.query import Query, StateAccess
 
 _TIMEOUT = 30.0  # seconds
 
@@ -38,8 +37,5 @@ async def compare_peers(context: WorkerContext, partitions: list[Partition], sca
 
 def compare(scatter: ScatterGather, now: float) -> dict[int, Compared]:
     """For the partitions that answer in time."""
-    views = {}
-    with suppress(QueryError):
-        for number, view in scatter.gather(PollLevels(now), _TIMEOUT):
-            views[number] = view
+    views = scatter.poll(PollLevels(now), _TIMEOUT)
     return dict(zip(views, compare_across(list(views.values()), now), strict=True)) if views else {}

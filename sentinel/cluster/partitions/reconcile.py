@@ -13,7 +13,7 @@ from sentinel.engine.alerts import timeline
 from sentinel.engine.alerts.alert import Alert, kind_of
 from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.grouping import window_for
-from sentinel.engine.alerts.incident import Incident, has_recovered
+from sentinel.engine.alerts.incident import Incident, has_recovered, is_raging
 from sentinel.engine.alerts.store import AlertStore
 
 COORDINATOR = 0  # the partition whose owner polls the others, and which alone notifies of what concerns them all
@@ -143,13 +143,15 @@ def _decide_page(fleet: AlertStore, incident: Incident, copies: list[IncidentCop
 
 def _describe(fleet: AlertStore, incident: Incident, copies: list[IncidentCopy], is_complete: bool) -> IncidentUpdate:
     is_growing = bool(incident.members or incident.others)
-    has_eased = is_complete and not is_growing and has_recovered(sum(c.still_open for c in copies), incident.size)
+    still_open = sum(copy.still_open for copy in copies)
+    has_eased = is_complete and not is_growing and has_recovered(still_open, incident.size)
     is_over = has_eased and not any(copy.leads for copy in copies)
     told = timeline.describe(
         incident.alert, incident.account, incident.size, has_eased and not is_over, fleet.directory
     )
     alert = replace(incident.alert, **told, end=max(copy.last_end for copy in copies) if is_over else None)
-    return IncidentUpdate(alert, incident.latest_start, [], {}, incident.is_idle and not is_over)
+    rages = is_raging(still_open + incident.still_open, incident.size)
+    return IncidentUpdate(alert, incident.latest_start, [], {}, incident.is_idle and not is_over, is_raging=rages)
 
 
 def _updates_to_merge(whole: IncidentUpdate, own: list[IncidentCopy]) -> list[IncidentUpdate]:
@@ -163,7 +165,7 @@ def _update_for(
 ) -> IncidentUpdate | None:
     def gist(said: IncidentCopy | IncidentUpdate) -> object:
         names = *DESCRIBED, "id", "severity", "paged_at", "end", "event", "grew_from"
-        return [getattr(said.alert, name) for name in names], said.latest_start, said.is_idle
+        return [getattr(said.alert, name) for name in names], said.latest_start, said.is_idle, said.is_raging
 
     def joins(alert: Alert) -> bool:
         return fleet.open[alert.kind][alert.entity].incident == whole.alert.id

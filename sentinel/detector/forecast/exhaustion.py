@@ -83,7 +83,8 @@ def learn(forecast: Record, time: float, reading: float, limit: float, horizon: 
 
 def is_pressing(forecasts: Rows, time: float) -> bool:
     """Whether one that has been urgent still is: it is full, or still filling and not just cleaned up."""
-    is_filling = (time - forecasts["fell_at"] > HOUR) | (forecasts["slopes"][:, 0].min(axis=1) > 0)
+    # The hourly trend shows a fall only when the hour after it has ended.
+    is_filling = (time - forecasts["fell_at"] > 2 * HOUR) | (forecasts["slopes"][:, 0].min(axis=1) > 0)
     is_full = forecasts["used"] > -_FULL * forecasts["capacity"]
     is_soon = is_filling & (forecasts["seconds_left"] < 2 * _URGENT)
     return bool(((forecasts["urgency"] == URGENT) & (is_full | is_soon)).any())

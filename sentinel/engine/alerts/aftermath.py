@@ -62,6 +62,16 @@ class Aftermath(msgspec.Struct):
         if alert.event and alert.kind != "fleet" and alert.paged_at is None:
             self.bumps.setdefault(alert.event.id, {})[alert.entity] = alert.onset
 
+    def hear_of(self, bumps: dict[str, dict[str, float]]) -> None:
+        """Those of other partitions."""
+        for event, onsets in bumps.items():
+            self.bumps.setdefault(event, {}).update(onsets)
+
+    def bumps_by_minute(self) -> list[tuple[str, str, float]]:
+        """The event, entity and onset of one in each minute, which is enough to tell that a deploy still rolls."""
+        each = ((event, entity, onset) for event, onsets in self.bumps.items() for entity, onset in onsets.items())
+        return list({(bump[0], bump[2] // MINUTE): bump for bump in each}.values())
+
     def _is_rolling(self, event: Annotation, alert: Alert) -> bool:
         """The event has only now reached this entity: it has had no bump yet, and another's has lately passed."""
         bumps = self.bumps.get(event.id, {})

@@ -106,7 +106,8 @@ class Route(msgspec.Struct, frozen=True):
     entity: str
     kind: Kind
     labels: dict[str, str]
-    shared: dict[str, str] | None = None  # of a first mover's page: those that its owner's other members have too
+    update: int = 0  # how many routes that owner had before it; each one more brings news
+    told: tuple[str, ...] = ()  # the names of the faults that the page had told of by then
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
@@ -137,7 +138,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     title: str = ""  # empty if version 0.1 stored it
     runbook: str | None = None
     timeline: tuple[Step, ...] = ()  # of a fleet alert, earliest first
-    routes: tuple[Route, ...] = ()  # of a fleet alert: one for each owner of its members
+    routes: tuple[Route, ...] = ()  # of a fleet alert, one for each owner of its members; and of a page with news
+    runs_out: Blamed | None = None  # of an anomaly that pages for its series' exhaustion too
     group: str | None = None  # of a fleet alert whose wave struck one group alone; others do not join that wave
     grew_from: str | None = None  # of a fleet alert: the id of the alert whose page it goes on with
     grew_into: str | None = None  # the id of the fleet alert that goes on with its page

@@ -56,7 +56,7 @@ class RegistryDirectory(Directory):
         if self._registry.version - self._counted_at > len(self._registry.entity_rows) // 1000:
             self._counted_at = self._registry.version
             kins = self._registry.kins()
-            is_present = ~liveness.is_scaled_in(self._registry.entities[: len(kins)])
+            is_present = liveness.is_in_service(self._registry.entities[: len(kins)])
             self._sizes = Counter(kin.name for kin in compress(kins, is_present.tolist()))
         return self._sizes
 

@@ -4,6 +4,7 @@ import msgspec
 
 from sentinel.common.units import MINUTE
 from sentinel.engine.alerts.alert import Alert, Kind, kind_of
+from sentinel.engine.alerts.audiences import MANY, trouble_of
 from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.timeline import Account
 
@@ -27,6 +28,7 @@ class Incident(msgspec.Struct):
     leads: set[Member] = set()  # of both: those that came before it, or whose page it goes on with
     account: Account = msgspec.field(default_factory=Account)
     onsets: dict[str, dict[str, float]] = {}  # by step of the account, then entity
+    is_raging: bool = False  # in a cluster: over half of its alerts are open, in all partitions
     is_idle: bool = False  # in a cluster: the members are excused in every partition
     asked: float | None = None  # in a cluster: when it would have paged
 
@@ -64,6 +66,15 @@ class Incident(msgspec.Struct):
         is_ahead = alert.began <= self.alert.start - MINUTE
         return is_in_time and self._is_near(alert) and (not is_ahead or self._may_be_caused_by(alert, directory))
 
+    def has_spread_to(self, alert: Alert, directory: Directory) -> bool:
+        """The alert has the trouble that most of its group still has, as a host does that is started meanwhile."""
+        if not alert.blame:  # then nothing shows that it is the same
+            return False
+        group, trouble = directory.group_of(alert.entity), trouble_of(alert.kind, alert.blame[0])
+        alike = (step for step in self.alert.timeline if trouble_of(step.kind, step.blamed) == trouble)
+        is_struck = any(step.group == group and step.count >= max(MANY, (step.group_size or 0) / 2) for step in alike)
+        return is_struck and alert.began >= self.alert.start and self._is_near(alert)
+
     def _may_be_caused_by(self, alert: Alert, directory: Directory) -> bool:
         """Not by a disk with room left, by what has long been unlike its peers, or by one of many twins elsewhere."""
         if alert.kind == "peer" or any((one.seconds_left or 0) > LEAD for one in alert.blame[:1]):
@@ -79,6 +90,10 @@ class Incident(msgspec.Struct):
         ours, theirs = self.alert.labels, alert.labels
         is_elsewhere = any(ours[key] != theirs[key] for key in _PLACES if key in ours and key in theirs)
         return alert.historical == self.alert.historical and not is_elsewhere
+
+
+def is_raging(still_open: int, size: int) -> bool:
+    return still_open > size / 2
 
 
 def has_recovered(still_open: int, size: int) -> bool:

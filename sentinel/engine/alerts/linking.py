@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sentinel.engine.alerts import timeline
 from sentinel.engine.alerts.alert import ITSELF, Alert
 from sentinel.engine.alerts.incident import MOST_LEADS, Incident
+from sentinel.engine.alerts.pages import routes_of
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
@@ -25,7 +26,9 @@ def join_a_page(store: "AlertStore", alert: Alert) -> bool:
             merge(store, incident, wave)
             return True
         has_room = len(incident.leads) < MOST_LEADS or not incident.is_preceded_by(alert)
-        if not wave and is_free(alert) and has_room and incident.may_follow_from(alert, store.directory):
+        follows = has_room and incident.may_follow_from(alert, store.directory)
+        has_caught_it = store.grouping.is_raging(incident) and incident.has_spread_to(alert, store.directory)
+        if not wave and is_free(alert) and (follows or has_caught_it):
             link(store, incident, alert)
             return True
     return False
@@ -42,9 +45,11 @@ def gather_leads(store: "AlertStore", incident: Incident) -> bool:
     if not paging:
         return False
     origin = min(paging, key=lambda alert: (alert.paged_at or alert.start) + alert.clock_lag)
-    routes = timeline.routes((incident.account.route_from(origin, store.directory),), incident.account, store.directory)
     paged_at = (origin.paged_at or origin.start) + origin.clock_lag
     pass_page(store, incident, origin)
+    paged = replace(incident.alert, paged_at=paged_at, routes=routes_of(origin))
+    told = timeline.describe(paged, incident.account, incident.size, False, store.directory)
+    routes = told.get("routes", paged.routes)
     store.revise(incident.alert, severity="critical", paged_at=paged_at, grew_from=origin.id, routes=routes)
     return True
 

@@ -1,22 +1,28 @@
 """Raises a `peer` alert for an entity that stays far from its group."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY, Record
+from sentinel.common.series_names import metric_of
 from sentinel.detector import harm, judgement
 from sentinel.detector.clock import PERIOD
+from sentinel.engine import liveness
 from sentinel.engine.alerts import explain
 from sentinel.engine.alerts.episode import BLAMED
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
 from sentinel.engine.commands import Compared, Outlier
+from sentinel.engine.groups import is_canary
 from sentinel.engine.registry.registry import Registry
 
 _PAGING_RATIO = 2.0  # to the highest of its peers, of errors or latency
 _CALM = 1.5 * PERIOD
+_TRAFFIC = re.compile("req|quer|traffic|throughput|transaction|[rqt]ps(?![a-z])", re.IGNORECASE)
+_SHARE = re.compile("ratio(?!n)|success|availab|health|hit.?rate", re.IGNORECASE)
 
 
 def report(
@@ -26,7 +32,7 @@ def report(
     time, before, lasting = compared.time, alerts.outlying, defaultdict(list)
     alerts.outlying = {}
     least = 2 * float(p["outside_seconds"])  # a cold start, or one host's turn in a rolling deploy, is over by then
-    for outlier in compared.outliers:
+    for outlier in _without_light_loads(registry, compared.outliers):
         entity, name = outlier.entity, outlier.seen.series
         slot, known = registry.find(entity, name), before.get(entity, {}).get(name)
         if slot == NOBODY or not (known or outlier.excess > 1) or not _counts(registry, alerts, slot, outlier):
@@ -58,6 +64,31 @@ def report(
             alerts.outlying[entity] = alerts.outlying.get(entity, {}) | spans
 
 
+def _without_light_loads(registry: Registry, outliers: list[Outlier]) -> list[Outlier]:
+    """A canary or a newcomer may be sent a small share of the traffic, and then has less of all that traffic brings.
+
+    No traffic at all is a fault, and so is a lower share of successes.
+    """
+    lows = defaultdict(list)
+    for one in outliers:
+        is_less = one.seen.miss < 0 and not _SHARE.search(metric_of(one.seen.series))
+        if is_less and registry.find(one.entity, one.seen.series) != NOBODY:
+            lows[one.entity].append(one.seen)
+
+    def is_light(entity: str) -> bool:
+        traffic = [seen for seen in lows[entity] if _TRAFFIC.search(metric_of(seen.series))]
+        traffic = traffic or [seen for seen in lows[entity] if registry.is_rate(registry.find(entity, seen.series))]
+        is_on_trial = _is_new(registry, entity) or is_canary(entity, registry.labels_of(entity))
+        return is_on_trial and any(seen.observed > 0 for seen in traffic)
+
+    light = {(entity, seen.series) for entity in filter(is_light, lows) for seen in lows[entity]}
+    return [one for one in outliers if (one.entity, one.seen.series) not in light]
+
+
+def _is_new(registry: Registry, entity: str) -> bool:
+    return bool(liveness.is_extra(registry.entities[registry.entity_rows[entity]]))
+
+
 def _counts(registry: Registry, alerts: AlertStore, slot: int, outlier: Outlier) -> bool:
     """Unless a rule or a person's word excuses it."""
     series, seen = registry.series[slot], outlier.seen
@@ -71,7 +102,11 @@ def _counts(registry: Registry, alerts: AlertStore, slot: int, outlier: Outlier)
 def _fire(registry: Registry, alerts: AlertStore, entity: str, outliers: list[Outlier], time: float) -> None:
     def pages(outlier: Outlier) -> bool:
         is_felt = registry.series["harm"][registry.find(entity, outlier.seen.series)] >= harm.LATENCY
-        return bool(is_felt and outlier.excess > 1 and outlier.seen.observed >= _PAGING_RATIO * outlier.seen.high)
+        # What a host has brought with it into a running group is neither old nor a device of its own.
+        is_sure = not outlier.is_doubtful or _is_new(registry, entity)
+        return bool(
+            is_felt and is_sure and outlier.excess > 1 and outlier.seen.observed >= _PAGING_RATIO * outlier.seen.high
+        )
 
     outliers.sort(key=lambda outlier: (not pages(outlier), -outlier.excess))
     record, alert = registry.entities[registry.entity_rows[entity]], alerts.find(entity, "peer")

@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from sentinel.engine.alerts.alert import Alert, Route
+from sentinel.engine.alerts.alert import Alert, Route, Severity
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_]")
-_TAKEN = re.compile(r"(?:alertname|alertstate|alert_id|entity|kind|severity|historical|partition)$|__|\d|$")
+_TAKEN = re.compile(r"(?:alertname|alertstate|alert_id|page_id|entity|kind|severity|historical|partition)$|__|\d|$")
 
 
 def as_told(alert: Alert) -> list[Alert]:
@@ -24,6 +24,12 @@ def as_told(alert: Alert) -> list[Alert]:
 
 def routes_of(alert: Alert) -> tuple[Route, ...]:
     return alert.routes or (Route(alert.entity, alert.kind, alert.labels),)
+
+
+def ids_for(alert: Alert, route: Route, severity: Severity) -> dict[str, str]:
+    """All routes of a page have its `page_id`, by which Alertmanager keeps them in one group."""
+    own = f"{alert.id}-{route.update}" if route.update else alert.id
+    return {"alert_id": own} | ({"page_id": alert.id} if severity == "critical" else {})
 
 
 def labels_for(route: Route) -> dict[str, str]:

@@ -6,7 +6,7 @@ severity follows from those two alone, in `settle`, which runs whenever either m
     excused                              warning
     urgent, just after a deploy          as it was, until the `Aftermath` settles it again
     urgent, and in an incident           warning, and the incident is urgent from then on; it leaves one that is excused
-    urgent, but another page tells of it warning: its entity's, of a silence or of the same series
+    urgent, but another page tells of it warning: its entity's, of a silence or of the same series: see `overlap`
     urgent, and near an incident's page  warning, and in that incident from then on: see `linking`
     urgent                               critical
     neither                              as it was, so that a page does not flap
@@ -27,15 +27,10 @@ from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.excuses import Excuses, IncidentMute
 from sentinel.engine.alerts.grouping import Grouping, GroupWait
 from sentinel.engine.alerts.incident import Incident
+from sentinel.engine.alerts.overlap import TOLD_OF_BY, leave_to_another
 from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
-_TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {
-    "anomaly": ("model",),
-    "model": ("anomaly",),
-    "peer": ("anomaly", "model"),
-    "silence": ("anomaly", "model", "peer"),
-}
 
 
 class Suspect(msgspec.Struct, gc=False):
@@ -171,6 +166,7 @@ class AlertStore(msgspec.Struct, dict=True):
         if not member.grew_into:
             return self.revise(member, incident=None)
         heir = replace(member, id=fingerprint(member.id, member.kind, time), incident=None, grew_into=None)
+        heir = replace(heir, routes=(), runs_out=None)
         self.urgent.update([heir.id] * (member.id in self.urgent))
         self.record_closing(member, time)
         self._put(heir)
@@ -179,9 +175,8 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def settle_all(self) -> None:
         """After a change of the excuses. An alert comes after those that may tell of it."""
-        for was in sorted(
-            self.active(), key=lambda alert: (alert.kind != "fleet", len(_TOLD_OF_BY.get(alert.kind, ())))
-        ):
+        order = ["fleet", "broker", *TOLD_OF_BY]
+        for was in sorted(self.active(), key=lambda alert: order.index(alert.kind)):
             # Settling one may have changed another.
             if was.kind != "fleet":
                 self.settle(self.open[was.kind][was.entity], self.now - was.clock_lag)
@@ -190,13 +185,7 @@ class AlertStore(msgspec.Struct, dict=True):
 
     def _must_wait(self, alert: Alert, time: float) -> bool:
         is_held = self.aftermath.holds_page(self, alert, time)
-        return is_held or self._is_told_of(alert) or self.grouping.defers_page(alert, time)
-
-    def _is_told_of(self, alert: Alert) -> bool:
-        others = (self.find(alert.entity, kind) for kind in _TOLD_OF_BY.get(alert.kind, ()))
-        paging = [other for other in others if other and self.is_paging(other) and other.historical <= alert.historical]
-        blamed = {one.series for other in paging for one in other.blame}
-        return bool(paging) and (not alert.blame or alert.blame[0].series in blamed)
+        return is_held or leave_to_another(self, alert) or self.grouping.defers_page(alert, time)
 
     def advance(self, now: float) -> None:
         self.now = now
@@ -233,7 +222,7 @@ class AlertStore(msgspec.Struct, dict=True):
             alert = self.open[kind].pop(entity)
             self.record_closing(alert, time)
             self.grouping.remove(self, alert, time + alert.clock_lag)
-            for other in filter(None, (self.find(entity, kind) for kind in _TOLD_OF_BY)):
+            for other in filter(None, (self.find(entity, kind) for kind in TOLD_OF_BY)):
                 self.settle(other, max(self.now, time + alert.clock_lag) - other.clock_lag)
 
     def take_events(self) -> list[Event]:

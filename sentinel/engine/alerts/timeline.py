@@ -1,4 +1,4 @@
-"""An incident's account of itself: what moved first and what followed, and who must hear of it."""
+"""An incident's account of itself: what moved first and what followed."""
 
 import math
 from collections import Counter
@@ -10,23 +10,15 @@ from msgspec.structs import replace
 from sentinel.common.series_names import metric_of
 from sentinel.common.text import printable
 from sentinel.common.units import MINUTE
-from sentinel.engine.alerts.alert import FLEET, Alert, Kind, Route, Step
+from sentinel.engine.alerts.alert import Alert, Kind, Step
+from sentinel.engine.alerts.audiences import MANY, Audience, Faults, audience_of, owner_of, routes, shared, trouble_of
 from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.wording import Trouble, clock, members_called
 
 MOST_STEPS = 50  # and as many again that ask for a page
 MOST_ROUTES = 100
-_MANY = 3  # entities with the same trouble are no chance
 _HEAD_START = MINUTE - 1  # less may be no more than the order in which hosts report
-_TOGETHER = 5 * MINUTE
-_IN_SUMMARY = 5
-
-
-class Audience(msgspec.Struct, frozen=True):
-    """The members that have the same owner."""
-
-    labels: dict[str, str]  # that they share
-    is_paged: bool  # one of them has asked for a page
+_IN_SUMMARY = 5  # steps; up to twice as many, to name each fault
 
 
 class Account(msgspec.Struct):
@@ -43,11 +35,11 @@ class Account(msgspec.Struct):
             self._widen(key, audience)
 
     def note_owner(self, member: Alert, asks: bool, directory: Directory) -> None:
-        key = _owner(member.labels, directory)
+        key, audience = owner_of(member.labels, directory), audience_of(member, asks, directory)
         if key in self.audiences or len(self.audiences) < MOST_ROUTES:
-            self._widen(key, Audience(member.labels, asks))
+            self._widen(key, audience)
         else:
-            self._widen(_owner({}, directory), Audience({}, asks))
+            self._widen(owner_of({}, directory), replace(audience, labels={}))
 
     def note_steps(
         self, onsets: dict[str, dict[str, float]], member: Alert, is_urgent: bool, leads: bool, directory: Directory
@@ -70,14 +62,8 @@ class Account(msgspec.Struct):
                 known = replace(known, onset=min(of_step.values()))
             self.steps[key] = _joined(step, known, len(of_step))
 
-    def route_from(self, origin: Alert, directory: Directory) -> Route:
-        """Of the member whose page the incident goes on with."""
-        audience = self.audiences.get(_owner(origin.labels, directory))
-        return Route(origin.entity, origin.kind, origin.labels, audience.labels if audience else None)
-
     def _widen(self, key: str, audience: Audience) -> None:
-        ours = self.audiences.get(key, audience)
-        self.audiences[key] = Audience(_shared([ours.labels, audience.labels]), ours.is_paged or audience.is_paged)
+        self.audiences[key] = self.audiences.get(key, audience).joined(audience)
 
 
 def describe(incident: Alert, account: Account, size: int, lingers: bool, directory: Directory) -> dict[str, Any]:
@@ -91,7 +77,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     troubles = [
         (_trouble(step), step)
         for _, step in sorted(account.steps.items())
-        if step.urgent or step.count >= _MANY or step.onset > earliest - _HEAD_START
+        if step.urgent or step.count >= MANY or step.onset > earliest - _HEAD_START
     ]
     troubles = [each for each in troubles if not any(_is_rebound(each[1], other) for _, other in troubles)]
     for trouble, step in troubles:
@@ -100,11 +86,11 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
 
     def weight(each: tuple[str, Step]) -> tuple[object, ...]:
         trouble, step = each
-        is_many = spread[trouble] >= _MANY
+        is_many = spread[trouble] >= MANY
         return is_many, trouble in urgent, spread[trouble], step.count, -step.onset // MINUTE, _has_scale(step)
 
     main_trouble, main = max(troubles, key=weight)
-    telling = [step for trouble, step in troubles if step.entity in asking or spread[trouble] >= _MANY or step is main]
+    telling = [step for trouble, step in troubles if step.entity in asking or spread[trouble] >= MANY or step is main]
     steps = sorted(telling or (step for _, step in troubles), key=lambda step: step.onset)
     sized = [replace(step, group_size=max(sizes[step.group], step.count) if step.group else None) for step in steps]
     main, others = sized[steps.index(main)], spread[main_trouble] - main.count
@@ -113,36 +99,20 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
         others -= first.count
     elsewhere = (step for step in sized if step.urgent and step.group != main.group and _trouble(step) != main_trouble)
     then = max((step for step in elsewhere if not first or step.group != first.group), key=_count, default=None)
+    faults, in_title = Faults(account.steps.values(), main), [step for step in (first, main, then) if step]
+    apart = faults.one_step_each([*in_title, *sized], account.audiences.values())
     return {
         "size": size,
         "title": _title(main, others, first, then, directory)
         + "; the others have recovered" * (lingers and bool(first)),
-        "summary": _summary(main.kind, size, sized, [step for step in (first, main, then) if step], directory),
+        "summary": _summary(main.kind, size, sized, in_title, apart, directory),
         "timeline": tuple(sized),
         "runbook": next((step.runbook for step in (first, main, *sized) if step and step.runbook), None),
-        "labels": _shared([audience.labels for audience in account.audiences.values()]),
-        "routes": routes(incident.routes if incident.paged_at is not None else (), account, directory),
+        "labels": shared([audience.labels for audience in account.audiences.values()]),
+        "routes": routes(
+            incident.routes if incident.paged_at is not None else (), account.audiences, faults, directory
+        ),
     }
-
-
-def routes(paged: tuple[Route, ...], account: Account, directory: Directory) -> tuple[Route, ...]:
-    """One for each owner. Those that have paged stay as they are, since other labels would page anew."""
-    told = {_owner(route.labels, directory) for route in paged}
-    anyone_asks = any(audience.is_paged for audience in account.audiences.values())
-    due = (each for key, each in sorted(account.audiences.items()) if key not in told and each.is_paged == anyone_asks)
-    return *paged, *(Route(FLEET, "fleet", audience.labels) for audience in due)
-
-
-def strands(incident: Alert) -> int:
-    """How many different troubles it tells of, counting one for each group. One that spreads much later is another."""
-    firsts = {step.group: step for step in reversed(incident.timeline)}.values()
-    began = {_trouble(step): step.onset for step in reversed(incident.timeline)}
-
-    def strand(step: Step) -> tuple[str, float]:
-        delay = step.onset - began[_trouble(step)] if step.count >= _MANY else 0
-        return _trouble(step), delay // _TOGETHER
-
-    return len(set(map(strand, firsts)))
 
 
 def _title(main: Step, others: int, first: Step | None, then: Step | None, directory: Directory) -> str:
@@ -154,13 +124,19 @@ def _title(main: Step, others: int, first: Step | None, then: Step | None, direc
     return title + (f"; {Trouble(then.kind, then.blamed).of(_place(then))} too" if then else "")
 
 
-def _summary(kind: Kind, size: int, steps: list[Step], in_title: list[Step], directory: Directory) -> str:
-    told = sorted(steps, key=lambda step: (step not in in_title, not step.urgent))[:_IN_SUMMARY]
+def _summary(
+    kind: Kind, size: int, steps: list[Step], in_title: list[Step], apart: list[Step], directory: Directory
+) -> str:
+    """`apart` has a step for each fault. Of too many, the latest are news."""
+    needed = [*in_title, *(step for step in reversed(apart) if step not in in_title)][: 2 * _IN_SUMMARY]
+    rest = sorted((step for step in steps if step not in needed), key=lambda step: not step.urgent)
+    told = [*needed, *rest][: max(_IN_SUMMARY, len(needed))]
     lines = (
         f"{clock(step.onset, directory.zone)}, {_place(step)}"
         + f", such as {printable(step.entity)}" * (step.count > 1)
         + f": {step.summary}"
-        for step in sorted(told, key=lambda step: step.onset)
+        for step in steps
+        if step in told
     )
     is_one_wave = len(in_title) == 1 and all(step.kind == kind for step in steps)
     return ". ".join((f"{kind} on {size} entities at once" if is_one_wave else f"{size} alerts in all", *lines))
@@ -188,7 +164,7 @@ def _badness(step: Step) -> float:
 
 
 def _trouble(step: Step) -> str:
-    return f"{step.kind} {metric_of(step.blamed.series)} {step.blamed.miss > 0}" if step.blamed else step.kind
+    return trouble_of(step.kind, step.blamed)
 
 
 def _is_rebound(step: Step, fault: Step) -> bool:
@@ -205,11 +181,3 @@ def _count(step: Step) -> int:
 
 def _has_scale(step: Step) -> bool:
     return bool(step.blamed and step.blamed.low > 0)
-
-
-def _owner(labels: dict[str, str], directory: Directory) -> str:
-    return "\n".join(labels.get(key, "") for key in directory.route_labels)
-
-
-def _shared(each: list[dict[str, str]]) -> dict[str, str]:
-    return {key: value for key, value in each[0].items() if all(other.get(key) == value for other in each)}

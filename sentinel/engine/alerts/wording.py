@@ -54,7 +54,11 @@ def title_of(alert: Alert, zone: ZoneInfo) -> str:
     blamed = alert.blame[0] if alert.blame else None
     text = Trouble(alert.kind, blamed).on(printable(alert.entity))
     began = alert.start if blamed is None or blamed.onset is None else blamed.onset
-    return text if alert.kind == "exhaustion" else f"{text} since {clock(began + alert.clock_lag, zone)}"
+    text += "" if alert.kind == "exhaustion" else f" since {clock(began + alert.clock_lag, zone)}"
+    if not (filling := alert.runs_out):
+        return text
+    subject = "" if blamed and blamed.series == filling.series else f" {printable(in_words(filling.series))}"
+    return f"{text}, and{subject} is {_state(filling, False)}"
 
 
 def members_called(group: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sentinel.common.exposition import escaped, family, label_set
 from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind
-from sentinel.engine.alerts.pages import as_told, labels_for, routes_of
+from sentinel.engine.alerts.pages import as_told, ids_for, labels_for, routes_of
 from sentinel.engine.views import Column, SeriesView
 from sentinel.queries.metrics import MetricsView
 from sentinel.serve.metrics.events import event_families
@@ -97,8 +97,10 @@ def _label_sets(alert: Alert, partition: dict[str, int]) -> Iterator[dict[str, o
         labels: dict[str, object] = {"entity": route.entity, **(partition if route.entity in (FLEET, ITSELF) else {})}
         labels |= {"kind": route.kind, "severity": alert.severity, **labels_for(route)}
         labels |= {"historical": "true"} if alert.historical else {}
-        # Or a second incident would look like the first, and page nobody.
-        yield labels | ({"alert_id": alert.id} if route.entity == FLEET else {})
+        ids = ids_for(alert, route, alert.severity)
+        if route.entity != FLEET:  # a second incident would look like the first without its id, and page nobody
+            del ids["alert_id"]
+        yield labels | ids
 
 
 def _entity_families(views: Views) -> Iterator[str]:

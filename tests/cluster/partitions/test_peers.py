@@ -2,7 +2,7 @@
 
 import random
 
-from sentinel.cluster.partitions.peer_comparison import PollLevels, compare
+from sentinel.cluster.partitions.peer_comparison import compare
 from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.common.samples import Batch, Shape
 from tests.cluster.partitions.test_incidents import PARTITIONS, Cluster
@@ -12,8 +12,8 @@ class Everyone:
     def __init__(self, replicas):
         self.replicas = replicas
 
-    def gather(self, query: PollLevels, _):
-        return [(replica.number, query.answer(replica)) for replica in self.replicas]
+    def poll(self, query, _):
+        return {replica.number: query.answer(replica) for replica in self.replicas}
 
 
 def test_an_outlier_is_found_across_partitions_and_reported_through_its_own_log():
