@@ -14,14 +14,20 @@ class Goal:
     least_ratio: float | None = None
     least: float = -math.inf
     most: float = math.inf
+    most_ratio: float | None = None
 
     def is_met(self, value, ratio):
         in_range = np.all((self.least <= value) & (value <= self.most))
+        in_range &= self.most_ratio is None or np.all(ratio <= self.most_ratio)
         return in_range and (self.least_ratio is None or np.all(ratio >= self.least_ratio))
 
 
 def times(ratio):
     return Goal(f"ratio ≥ {ratio}", least_ratio=ratio)
+
+
+def share(ratio):
+    return Goal(f"ratio ≤ {ratio}", most_ratio=ratio)
 
 
 def at_least(value):

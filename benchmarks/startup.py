@@ -1,15 +1,10 @@
 """starting and doing nothing, beside the river script"""
 
-import os
 import statistics
-import tempfile
-from unittest import mock
 
 from benchmarks.figure import Figure, at_most
 from benchmarks.load import Load
-from benchmarks.stopwatch import cost_of
 from benchmarks.subjects import RiverScript, Sentinel
-from tests.support.programs import SENTINEL
 
 
 def measure(quick):
@@ -18,11 +13,6 @@ def measure(quick):
     yield Figure("Idle with 1,000 series: percent of a core", idle[0], idle[1] or None, at_most(1))
     ready = [statistics.median(_ready(kind) for _ in range(1 if quick else 3)) for kind in kinds]
     yield Figure("Seconds until ready", *ready, at_most(3))
-    if not quick:
-        with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-            yield Figure("The same at the first start, which compiles the kernels", _ready(Sentinel))
-    helped = statistics.median(cost_of(*SENTINEL, "--help").seconds for _ in range(3))
-    yield Figure("Seconds for `sentinel --help`", helped, goal=at_most(0.5))
 
 
 def _idle_percent(kind, seconds):

@@ -103,7 +103,7 @@ def _toolchain() -> bytes:
 
     versions = sys.version, numpy.__version__, llvm.llvm_version_info
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    files = _numba_folder() / "_version.py", Path(__file__).with_name("compiler.py")
+    files = _numba_folder() / "_version.py", *sorted(Path(__file__).with_name("compiler").glob("*.py"))
     return repr((versions, processor)).encode() + b"".join(file.read_bytes() for file in files)
 
 

@@ -79,3 +79,26 @@ def test_a_change_to_a_constant_of_another_module_compiles_the_kernel_again(line
             monkeypatch.setitem(sys.modules, module.__name__, module)
             exec(compile(text, path, "exec"), vars(module))
         assert module.size() == size
+
+
+GRID = np.dtype([("flag", "?"), ("line", "f4", 3), ("cells", "i2", (2, 3))], align=True)
+
+
+@kernel
+def shuffled(grids, values, at):
+    grid = grids[at]
+    grid.line[at] = max(values[at], grid.cells[1, at], 2)
+    grid.cells[at][0] = min(len(grid.line), grid.cells.size)
+    values[at] = grid.line[::-1][0] + grid.cells.shape[0]
+    return min(values[0], values[1]), max(values[1], values[0])
+
+
+@pytest.mark.parametrize("at", [0, 1, -1, -2, np.uint8(1)])
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_compilers_shortcuts_do_as_python_does(at, step):
+    results = []
+    for function in (shuffled, shuffled.__wrapped__):
+        grids, values = np.zeros(2, GRID).view(np.recarray), np.array([np.nan, 7, 1, 9, 4, 3])[::step]
+        grids.cells = np.arange(12).reshape(2, 2, 3)
+        results.append([function(grids, values, at), grids.line, grids.cells, values])
+    np.testing.assert_equal(*results)
