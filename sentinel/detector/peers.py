@@ -62,10 +62,13 @@ def _heed_twins(levels: Rows) -> None:
     rates = gauges = 0
     for level in levels:
         rates, gauges = rates + (level.kind == RATE), gauges + (level.kind == GAUGE)
+    are_gauges = 2 * gauges > len(levels)  # one may be a counter that was reset
+    if not (are_gauges or rates):
+        return
     for level in levels:
-        if level.kind == STILL and 2 * gauges > len(levels):  # one may be a counter that was reset
+        if level.kind == STILL and are_gauges:
             level.kind = GAUGE
-        elif level.kind == STILL and rates:
+        elif level.kind == STILL:
             level.value, level.usual = 0 * level.value, 0.0
 
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from sentinel.common.records import Rows
+from sentinel.common.units import DAY
 from sentinel.detector.forecast import outlook
 from sentinel.engine.engine import Engine
 from sentinel.engine.outlooks import Learned
@@ -43,7 +46,7 @@ def candidates(engine: Engine, most: int) -> tuple[int, list[Candidate]]:
     slots = slots[~np.isnan(registry.series["limit"][slots])]
     forecasts = registry.forecasts_of(slots)
     left = -forecasts["used"]
-    seconds = np.where(left > 0, forecasts["seconds_left"], np.inf)
+    seconds = np.where((left > 0) & ~_is_passing(forecasts), forecasts["seconds_left"], np.inf)
     seconds[(left <= 0) & (forecasts["capacity"] > 0)] = 0  # a host without swap has none to run out of
     steady = np.flatnonzero(np.isinf(seconds) & (left > 0))
     fullest = steady[np.argsort(left[steady] / forecasts["capacity"][steady], kind="stable")[:_FULLEST]]
@@ -57,6 +60,14 @@ def candidates(engine: Engine, most: int) -> tuple[int, list[Candidate]]:
         )
         for at in (*soonest, *fullest)
     ]
+
+
+def _is_passing(forecasts: Rows) -> NDArray[np.bool_]:
+    """A rise of some hours, such as each morning's, says nothing of the days ahead if the days behind show none."""
+    has_days = forecasts["block_start"][:, 0] - forecasts["since"] > 2 * DAY
+    rises_for_days = (forecasts["slopes"][:, -2:].min(axis=2) > 0).any(axis=1)
+    is_passing: NDArray[np.bool_] = has_days & ~rises_for_days & (forecasts["seconds_left"] > DAY)
+    return is_passing
 
 
 def ranked(watched: int, found: list[Candidate], most: int) -> Capacity:

@@ -36,6 +36,10 @@ class Lineup(NamedTuple):
     rare: Rows  # the rows of the error series that few of their group have, since many appear with the first error
     rare_owners: Rows  # the entity of each
 
+    def pick(self, by_row: Rows) -> tuple[Rows, Rows]:
+        """What is lined up, and what is rare."""
+        return by_row.take(self.rows), by_row.take(self.rare)
+
 
 def take_census(registry: Registry) -> Census:
     names = registry.series_table.names

@@ -45,7 +45,7 @@ class Comparison:
         def name(row: int) -> tuple[int, str]:
             return registry.series["entity"].item(row), registry.series_table.name(row)
 
-        levels = _levels_of(registry, time)
+        levels = self._lineup.pick(_levels_of(registry, time))
         return _compare(
             self._lineup, levels, membership.members_of(registry), registry.entity_table.name, name, time, parameters
         )
@@ -78,7 +78,7 @@ def compare_across(parts: Sequence[Levels], time: float) -> list[Compared]:
         entity, series = (np.frombuffer(column, np.int32)[row] for column in (census.entity_of, census.name_of))
         return first_entities[part] + entity, census.names[series]
 
-    levels = np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL)
+    levels = lineup.pick(np.frombuffer(b"".join(part.levels for part in parts), peers.LEVEL))
     members = np.frombuffer(b"".join(part.members for part in parts), membership.MEMBER)
     whole = _compare(lineup, levels, members, entities.__getitem__, name, time, Parameters().as_record())
     return [_part_of(whole, set(census.entities)) for census in censuses]
@@ -91,14 +91,14 @@ def _part_of(whole: Compared, entities: set[str]) -> Compared:
 
 def _compare(
     lineup: Lineup,
-    by_row: Rows,
+    picked: tuple[Rows, Rows],
     members: Rows,
     entity: Callable[[int], str],
     name: _Name,
     time: float,
     parameters: Rows,
 ) -> Compared:
-    levels = by_row.take(lineup.rows)
+    levels, rare = picked
     found, outliers = np.empty(len(levels), peers.OUTLIER), []
     count = peers.compare(levels, lineup.ends, np.empty(2 * len(levels)), found, parameters[0])
     for at, others, low, median, high, excess in found[:count].tolist():
@@ -106,7 +106,7 @@ def _compare(
         value, group = float(levels["value"][at]), lineup.titles[lineup.groups[owner]]
         seen = Blamed(series, value, median, low, high, finding="peer", group=group, peers=others)
         outliers.append(Outlier(entity(owner), seen, excess, is_doubtful=bool(levels["kind"][at] == peers.STILL)))
-    rare, groups = by_row.take(lineup.rare), lineup.groups[lineup.rare_owners]
+    groups = lineup.groups[lineup.rare_owners]
     twins = np.bincount(lineup.groups, members["overdue"] >= time)[groups] - 1
     excesses = rare["value"] / np.maximum(rare["noise"], 1e-30)
     for at in np.flatnonzero((excesses > peers.LOOSELY) & (twins >= peers.FEWEST - 1) & (rare["side"] >= 0)).tolist():

@@ -312,3 +312,12 @@ def test_newcomers_that_their_group_cannot_spare_page_when_they_die(old, old_unt
             send(engine, host, now, now, cpu=50)
         pages += [hour for event in engine.apply(Tick(now, 2 * MINUTE)) if event.change == "escalated"]
     assert 6 < pages[-1] < 6.3
+
+
+def test_a_broken_canary_that_is_taken_away_raises_no_second_alert():
+    for minutes in range(40, 45):
+        fleet = Fleet(WEB[:6]).run(70)
+        fleet.hosts.append("web-canary")
+        fleet.factors["web-canary", "errors"] = 150
+        fleet.run(minutes).hosts.pop()
+        assert [alert.active for alert in fleet.run(20).peers()] == [False]

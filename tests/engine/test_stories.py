@@ -340,6 +340,15 @@ def test_a_disk_that_fills_pages_once_and_that_page_tells_when_it_will_be_full()
     first, second = outbox.queues["pager"].waiting.values()
     assert (first.change, second.change, second.alert.id) == ("opened", "updated", first.alert.id)
     assert re.fullmatch(r"Disk used is .* above normal on db since .*, and is running out in .*", second.alert.title)
+    assert "reaches 100% in" in second.alert.story
     assert [route.kind for route in second.alert.routes] == ["anomaly", "exhaustion"]
     outbox.post(engine.apply(Judge(first.alert.id, "normal")))
     assert [page.kind for page in outbox.queues["pager"].firing()] == ["exhaustion"]
+
+
+def test_of_troubles_that_begin_together_the_title_has_the_grossest():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB, "cpu", -25)
+    fleet.fail(WEB, "latency", -95)
+    assert fleet.run(8) == [INCIDENT]
+    assert re.match(r"Latency is up to 9\d% below normal", fleet.pages()[0].title)

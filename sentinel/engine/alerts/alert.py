@@ -165,7 +165,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def story(self) -> str:
         """The summary, with what is known of the cause."""
-        return with_cause(with_event(self.summary, self.event), self.cause, self.likely_cause)
+        summary = with_deadline(self.summary, self.runs_out)
+        return with_cause(with_event(summary, self.event), self.cause, self.likely_cause)
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -201,13 +202,18 @@ def kind_of(incident: Alert) -> Kind:
 def story_of(listed: dict[str, Any]) -> str:
     """Of an alert as the API gives it."""
     event = msgspec.convert(listed.get("event"), Annotation | None)
-    story = with_cause(with_event(listed["summary"], event), listed["cause"], listed["likely_cause"])
+    summary = with_deadline(listed["summary"], msgspec.convert(listed.get("runs_out"), Blamed | None))
+    story = with_cause(with_event(summary, event), listed["cause"], listed["likely_cause"])
     return with_title(story, listed["kind"], listed.get("title", ""))
 
 
 def with_title(story: str, kind: Kind, title: str) -> str:
     """For a line that has no title of its own. Only an incident's says more than the summary does."""
     return f"{title}. {story}" if kind == "fleet" and title else story
+
+
+def with_deadline(summary: str, runs_out: Blamed | None) -> str:
+    return f"{summary}; {runs_out}" if runs_out else summary
 
 
 def with_event(summary: str, event: Annotation | None) -> str:

@@ -32,7 +32,9 @@ def report(
     time, before, lasting = compared.time, alerts.outlying, defaultdict(list)
     alerts.outlying = {}
     least = 2 * float(p["outside_seconds"])  # a cold start, or one host's turn in a rolling deploy, is over by then
-    for outlier in _without_light_loads(registry, compared.outliers):
+    # One that has just been scaled in still has a level.
+    present = [one for one in compared.outliers if compared.standings.get(one.entity) != "spared"]
+    for outlier in _without_light_loads(registry, present):
         entity, name = outlier.entity, outlier.seen.series
         slot, known = registry.find(entity, name), before.get(entity, {}).get(name)
         if slot == NOBODY or not (known or outlier.excess > 1) or not _counts(registry, alerts, slot, outlier):

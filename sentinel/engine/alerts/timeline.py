@@ -70,7 +70,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     """The fields of the incident's alert that follow from its account. It `lingers` for its first movers alone."""
     if not account.steps:  # version 0.1 stored it
         return {"size": size}
-    sizes, spread, urgent = directory.group_sizes(), Counter[str](), set[str]()
+    spread, urgent = Counter[str](), set[str]()
     asking = {step.entity for step in account.steps.values() if step.urgent}
     earliest = min((step.onset for step in account.steps.values() if step.urgent), default=-math.inf)
     # What began earlier on a host or two, and has come to nothing, was chance.
@@ -87,12 +87,14 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     def weight(each: tuple[str, Step]) -> tuple[object, ...]:
         trouble, step = each
         is_many = spread[trouble] >= MANY
-        return is_many, trouble in urgent, spread[trouble], step.count, -step.onset // MINUTE, _has_scale(step)
+        return is_many, trouble in urgent, spread[trouble], step.count, -step.onset // MINUTE, _fold(step)
 
     main_trouble, main = max(troubles, key=weight)
     telling = [step for trouble, step in troubles if step.entity in asking or spread[trouble] >= MANY or step is main]
     steps = sorted(telling or (step for _, step in troubles), key=lambda step: step.onset)
-    sized = [replace(step, group_size=max(sizes[step.group], step.count) if step.group else None) for step in steps]
+    struck = sorted(steps, key=_count)  # some of them may have gone since
+    sizes = {step.group: max(directory.group_sizes()[step.group], step.count) for step in struck}
+    sized = [replace(step, group_size=sizes[step.group] if step.group else None) for step in steps]
     main, others = sized[steps.index(main)], spread[main_trouble] - main.count
     first = next((step for step in sized if step.urgent and step.onset <= main.onset - _HEAD_START), None)
     if first and _trouble(first) == main_trouble:
@@ -179,5 +181,9 @@ def _count(step: Step) -> int:
     return step.count
 
 
-def _has_scale(step: Step) -> bool:
-    return bool(step.blamed and step.blamed.low > 0)
+def _fold(step: Step) -> float:
+    """How many times too high or too low it is; 0 where a multiple says nothing."""
+    if not (step.blamed and step.blamed.low > 0):
+        return 0.0
+    less, more = sorted((step.blamed.observed, step.blamed.expected))
+    return more / less if less > 0 else math.inf

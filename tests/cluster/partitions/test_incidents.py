@@ -13,7 +13,7 @@ from sentinel.cluster.routing import records
 from sentinel.cluster.routing.partitioner import partition_of
 from sentinel.cluster.settings import ClusterSettings
 from sentinel.config import Settings
-from sentinel.engine.alerts.alert import FLEET
+from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.alerts.timeline import Account
 from sentinel.engine.commands import ModelAlert, Mute, Pause, Tick
 from sentinel.ingest.decode.dispatch import Dispatcher
@@ -329,3 +329,31 @@ def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovere
     cluster.report(cluster.hosts[:again])
     cluster.run(12)
     assert ([change for change, _ in cluster.pages()], len(cluster.firing())) == (["opened"] * 2, 2)
+
+
+def slow(cluster, hosts, series="latency"):
+    for host in hosts:
+        alert = ModelAlert(host, cluster.now, "odd", blame=(Blamed(series, 900, 100, 90, 110),), pages=True)
+        cluster.write(partition_of(host, PARTITIONS), [alert])
+    cluster.run(12)
+
+
+@pytest.mark.parametrize(("recovered", "pages"), [(0, ONE_PAGE[:1]), (20, [*ONE_PAGE[:1], ("opened", "web0")])])
+def test_a_latecomer_joins_while_most_of_its_group_has_the_same_trouble(recovered, pages):
+    cluster = Cluster(30)
+    slow(cluster, cluster.hosts[1:])
+    cluster.report(cluster.hosts[1 : 1 + recovered], "")
+    cluster.run(4)
+    cluster.now += 1000
+    slow(cluster, ["web0"])
+    assert sorted(cluster.pages()) == pages
+
+
+def test_another_fault_that_a_page_takes_in_is_news():
+    cluster = Cluster(30, ["mail"])
+    slow(cluster, cluster.hosts)
+    slow(cluster, ["mail"], "queue")
+    [page] = cluster.firing()
+    assert cluster.pages() == [("opened", FLEET), ("updated", FLEET)]
+    assert ([route.update for route in page.routes], "mail" in page.title) == ([0, 1], True)
+    assert cluster.updates() == {}
