@@ -27,6 +27,8 @@ def members_of(registry: Registry) -> Rows:
 
 def standings(members: Rows, groups: Rows, time: float) -> dict[int, Standing]:
     """A group cannot spare its extra hosts if too few others are left, or a third of it has gone of late."""
+    if not (members["is_extra"].any() or (members["born"] > time - _OF_LATE).any()):
+        return {}
 
     def in_group(which: Rows) -> Rows:
         return np.bincount(groups, which)[groups]

@@ -63,8 +63,8 @@ class Decoder:
         self._routes = BoundedCache(_ROUTE_CACHE_BYTES)
         self._layouts = Layouts(settings, lambda renaming: self.renamings.append(renaming))
         self._ids = IdHistories()
-        self._templates = Templates(self._layouts)
         self._scrapes = Scrapes(self._layouts)
+        self._templates = Templates(self._layouts, self._scrapes)
         # Good until the next call: the messages that are an access decoder's to read, and the first of each topic.
         self.of_visitors: list[Message] = []
         self.of_sparkplug: list[Message] = []  # they can be read only with the births before them
@@ -111,7 +111,7 @@ class Decoder:
         refuse: Callable[..., None],
         judge_id: Callable[..., bool],
     ) -> tuple[RowArrays, dict[int, tuple[str, Route]]]:
-        """The general path. With the rows come the topic and route of each message that brought a new layout."""
+        """The general path. With the rows come the topic and route of each message that may leave a template."""
         self.of_visitors, self.of_sparkplug, self.newcomers, self.renamings, self.events = [], [], [], [], []
         self.withdrawals, found = [], self._ids.found
         rows = Rows(self._layouts, clock, lambda *skipped: refuse("skipped_value", *skipped, payload), survey)
@@ -141,8 +141,8 @@ class Decoder:
                         self._scrapes.add(topic, route, payload, readings, rows)
                     else:
                         rows.add(topic, route, readings)
-                        if layouts.bytes_written > named:
-                            newly_named[place] = topic, route
+                    if layouts.bytes_written > named or isinstance(readings, Lines):
+                        newly_named[place] = topic, route
                     continue
                 self.of_visitors.append(message)
                 if survey:

@@ -1,6 +1,7 @@
 """Gathers readings into the rows of a batch."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from itertools import compress
 from math import isfinite
 from operator import is_not
@@ -22,6 +23,13 @@ from sentinel.ingest.formats.reading import Readings
 from sentinel.ingest.formats.times import Clock, live_times
 
 Row = tuple[Shape, float, bytes]  # with an epoch number in any unit, and packed doubles
+
+
+class Target(IntEnum):
+    """Where a message's number goes, if not into a column of its row."""
+
+    TIME = -1
+    NOWHERE = -2
 
 
 class RowArrays(NamedTuple):

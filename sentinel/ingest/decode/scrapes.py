@@ -12,13 +12,15 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from sentinel.common.samples import NO_TIME, Shape
 from sentinel.ingest.assembly.classic import is_bucket
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.rejections import RejectedError
-from sentinel.ingest.decode.rows import Row, Rows
+from sentinel.ingest.decode.rows import Row, Rows, Target
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.identifiers import is_epoch
 from sentinel.ingest.formats.reading import Lines, Reading, is_sample
@@ -26,7 +28,7 @@ from sentinel.ingest.formats.reading import Lines, Reading, is_sample
 _CACHE_BYTES = 192 << 20  # for about half a million lines
 _PLAN_BYTES, _WORD_BYTES = 1000, 12
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
-_Pick = Callable[[Sequence[bytes]], Sequence[bytes]]
+_Pick = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class _Group(NamedTuple):
@@ -64,9 +66,7 @@ class Scrapes:
 
     def read(self, topic: str, payload: bytes, rows: Rows) -> bool:
         """Add the message's rows; or add nothing and return False, and `add` must take its lines."""
-        words, outline = _split(topic, payload)
-        pick_words = self.known.get(outline)
-        plan: _Plan | None = pick_words and self.known.get((outline, pick_words, b" ".join(pick_words(words))))
+        words, plan = self._find_plan(topic, payload)
         if not plan:
             return False
         text = b",".join(plan.pick_numbers(words))
@@ -92,6 +92,24 @@ class Scrapes:
         if plan.skipped:
             rows.on_skip(topic, "not a number: value", plan.skipped)
         return True
+
+    def one_row(self, topic: str, payload: bytes, starts: NDArray[np.int32]) -> tuple[Shape, list[int]] | None:
+        """If the message is one row, and the numbers that begin at `starts` are all that may vary in it: its shape, and
+        the `Target` or the column of each number."""
+        words, plan = self._find_plan(topic, payload)
+        if not plan or len(plan.groups) != 1 or plan.skipped or plan.doubtful:
+            return None
+        [group], order = plan.groups, list(plan.pick_numbers(range(len(words))))
+        if np.isin(np.frombuffer(payload, np.uint8), list(b" \n")).cumsum()[starts].tolist() != sorted(order):
+            return None
+        targets = np.full(len(order), Target.NOWHERE.value)
+        targets[group.values], targets[group.times or slice(0)] = range(len(group.shape.names)), Target.TIME
+        return group.shape, targets[np.argsort(order)].tolist()
+
+    def _find_plan(self, topic: str, payload: bytes) -> tuple[list[bytes], _Plan | None]:
+        words, outline = _split(topic, payload)
+        pick_words = self.known.get(outline)
+        return words, pick_words and self.known.get((outline, pick_words, b" ".join(pick_words(words))))
 
     def add(self, topic: str, route: Route, payload: bytes, lines: Lines, rows: Rows) -> None:
         """As `Rows.add`, which names each line. A message with no fault in it leaves a plan."""

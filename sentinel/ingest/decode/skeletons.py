@@ -41,7 +41,7 @@ _KINDS = np.zeros(256, np.uint8)
 _KINDS[list(b":=,[ \t\r\n")] |= _BEFORE_NUMBER
 _KINDS[list(b":,]} \t\r\n\0iu")] |= _AFTER_NUMBER
 _KINDS[list(b" \t\r\n")] |= _BLANK
-_QUOTE, _BACKSLASH, _NEWLINE, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _E = b'"\\\n,+-.0:e'
+_QUOTE, _BACKSLASH, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _E = b'"\\,+-.0:e'
 _LOWER_CASE = 0x20
 _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 
@@ -49,7 +49,7 @@ _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 class Scan(NamedTuple):
-    skeletons: NDArray[Any]  # in order. A message that is retained, too large or of several lines has none
+    skeletons: NDArray[Any]  # in order. A message that is retained or too large has none
     numbers: NDArray[np.float64]
     starts: NDArray[np.int32]  # of those, in the messages' buffer
 
@@ -121,29 +121,32 @@ def _strip(
 ) -> tuple[int, int, int]:
     """Reads one skeleton. Returns where it ends, or -1, and how much of `numbers` and of `hard` is then filled."""
     at, taken, place, total = skeleton.start, skeleton.first, 0, np.uint64(0)
-    is_object, is_quoted, may_begin = data[at] == _OPEN_OBJECT, False, True
+    may_begin = True
     while at < end:
-        byte = _byte(data, at)
-        if place == len(weights) or taken == len(numbers) or (is_quoted and byte == _BACKSLASH):
+        if place >= len(weights) or taken == len(numbers):
             return -1, taken, spelt
-        after = at + 1
-        if byte == _QUOTE or is_quoted:
-            is_quoted, may_begin = is_quoted != (byte == _QUOTE), False
-        else:
-            value, number_end = _number(data, at, end) if may_begin else (0.0, at)
-            may_begin = _KINDS[byte] & _BEFORE_NUMBER != 0
-            if number_end > at:
-                byte, after = _NUMBER_MARK, number_end
-                numbers[taken], starts[taken] = value, at
-                taken += 1
-                if np.isnan(value):
-                    for digit in range(at, after + 1):
-                        hard[spelt] = data[digit] if digit < after else _COMMA
-                        spelt += 1
-            elif byte == _CLOSE_OBJECT and skeleton.is_item:
-                end = after
-            elif byte == _NEWLINE and after < end and not is_object:
-                return -1, taken, spelt
+        byte, after = _byte(data, at), at + 1
+        value, number_end = _number(data, at, end) if may_begin else (0.0, at)
+        may_begin = _KINDS[byte] & _BEFORE_NUMBER != 0
+        if number_end > at:
+            byte, after = _NUMBER_MARK, number_end
+            numbers[taken], starts[taken] = value, at
+            taken += 1
+            if np.isnan(value):
+                for digit in range(at, after + 1):
+                    hard[spelt] = data[digit] if digit < after else _COMMA
+                    spelt += 1
+        elif byte == _QUOTE:
+            last = min(end, after + len(weights) - place - 1)
+            while True:  # up to the closing quote
+                total += weights[np.uint64(place)] * np.uint64(byte + 1)
+                if after == last or byte == _BACKSLASH:
+                    return -1, taken, spelt
+                byte, after, place = _byte(data, after), after + 1, place + 1
+                if byte == _QUOTE:
+                    break
+        elif byte == _CLOSE_OBJECT and skeleton.is_item:
+            end = after
         total += weights[np.uint64(place)] * np.uint64(byte + 1)
         at, place = after, place + 1
     skeleton.hash = total

@@ -17,7 +17,8 @@ from sentinel.common.samples import NO_TIME, UNPICKED, Picked, Shape
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Columns, Layouts
 from sentinel.ingest.decode.probe import Meaning, meaning_of
-from sentinel.ingest.decode.rows import RowArrays
+from sentinel.ingest.decode.rows import RowArrays, Target
+from sentinel.ingest.decode.scrapes import Scrapes
 from sentinel.ingest.decode.skeletons import Scan
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.identifiers import FIRST_EPOCH
@@ -27,7 +28,6 @@ from sentinel.ingest.mqtt.messages import Messages
 # A hash table with open addressing. Topics that are read alike share a plan, which is a run of steps.
 _TEMPLATE = np.dtype([("key", "u8"), ("shape", "i4"), ("plan", "i4")])
 _STEP = np.dtype([("least", "f8"), ("below", "f8"), ("target", "i4"), ("may_be_item", "?")], align=True)
-_TIME, _NOWHERE = -1, -2  # the targets that are no column
 _LEAST_LEADING_TIME = 1e9  # only so many digits tell collectd's time from a time of day
 _FIRST_SIZE, _FULLEST = 1 << 10, 0.7
 _MOST_BYTES = 128 << 20  # about half a million topics; then it starts afresh
@@ -37,8 +37,8 @@ _MOST_ALIKE = 8  # templates for one shape of one topic, whose text may differ i
 
 
 class Templates:
-    def __init__(self, layouts: Layouts) -> None:
-        self._layouts = layouts
+    def __init__(self, layouts: Layouts, scrapes: Scrapes) -> None:
+        self._layouts, self._scrapes = layouts, scrapes
         self._meanings = BoundedCache(_MEANINGS_BYTES)
         self._clear()
 
@@ -46,7 +46,7 @@ class Templates:
         self._table, self._alike = np.zeros(_FIRST_SIZE, _TEMPLATE), bytearray(_FIRST_SIZE)
         self._shapes: list[Shape] = []
         self._steps, self._bytes, self._adopted_from = bytearray(), 0, 0
-        self._plans: dict[tuple[object, ...], int] = {}
+        self._plans: dict[tuple[object, ...], int] = {}  # under their steps, and under what those were made from
 
     def read(self, found: Scan, messages: int) -> tuple[RowArrays, NDArray[np.intp]]:
         """The rows of the messages that fit, and the places of the other messages."""
@@ -75,13 +75,19 @@ class Templates:
             topic, route = topics[message]
             if is_item and not route.is_plain_own:
                 continue
+            payload, starts = messages.data[start:end], found.starts[first : first + count] - start
+            if topic in self._scrapes.known and (row := self._scrapes.one_row(topic, payload, starts)):
+                if self._admit(topic, row[0]):
+                    steps = tuple((-math.inf, math.inf, target, False) for target in row[1])
+                    new.append((key, len(self._shapes) - 1, self._plan(steps)))
+                    self._bytes += len(payload)  # for its names
+                continue
             if (meaning := self._meanings.entries.get((route, hashed), False)) is False:
-                starts = (found.starts[first : first + count] - start).tolist()
-                meaning = meaning_of(messages.data[start:end], starts, route, clock)
+                meaning = meaning_of(payload, starts.tolist(), route, clock)
                 self._meanings.put((route, hashed), meaning, _PLAN_BYTES + end - start + _NAME_BYTES * count)
             layout = meaning and layouts.get(name := (topic, meaning.kind, meaning.head, meaning.keys))
             if layout and layout.columns.is_sound and self._admit(topic, layout.shape):
-                new.append((key, len(self._shapes) - 1, self._plan(meaning, layout.columns, route)))
+                new.append((key, len(self._shapes) - 1, self._plan_of_reading(meaning, layout.columns, route)))
                 taken.append(name)
                 gainers.append(topic)
         for name in taken:
@@ -104,7 +110,7 @@ class Templates:
         self._bytes += _TEMPLATE_BYTES + len(shape.entity) + len(repr(shape.labels))
         return True
 
-    def _plan(self, meaning: Meaning, columns: Columns, route: Route) -> int:
+    def _plan_of_reading(self, meaning: Meaning, columns: Columns, route: Route) -> int:
         may_be_item = route.is_plain_own and meaning.kind.name == "json"
         name = (meaning.kind, meaning.roles, columns.pack, may_be_item)
         if name not in self._plans:
@@ -112,15 +118,26 @@ class Templates:
             targets, doubtful = {columns.keys[key]: column for column, key in enumerate(kept)}, set(columns.doubtful)
             earliest = _LEAST_LEADING_TIME if meaning.kind.name == "collectd" else -math.inf
             steps = [
-                (earliest, math.inf, _TIME, may_be_item)
+                (earliest, math.inf, Target.TIME, may_be_item)
                 if key is None
-                else (-math.inf, FIRST_EPOCH if key in doubtful else math.inf, targets.get(key, _NOWHERE), may_be_item)
+                else (
+                    -math.inf,
+                    FIRST_EPOCH if key in doubtful else math.inf,
+                    targets.get(key, Target.NOWHERE),
+                    may_be_item,
+                )
                 for key in meaning.roles
             ]
-            self._plans[name] = len(self._steps) // _STEP.itemsize
-            self._steps += np.array(steps, _STEP).tobytes()
             self._bytes += _PLAN_BYTES + sum(map(len, columns.keys + columns.outcomes)) + _NAME_BYTES * len(steps)
+            self._plans[name] = self._plan(tuple(steps))
         return self._plans[name]
+
+    def _plan(self, steps: tuple[tuple[float, float, int, bool], ...]) -> int:
+        if steps not in self._plans:
+            self._plans[steps] = len(self._steps) // _STEP.itemsize
+            self._steps += np.array(list(steps), _STEP).tobytes()
+            self._bytes += _NAME_BYTES * len(steps)
+        return self._plans[steps]
 
     def _enter(self, new: NDArray[Any]) -> None:
         if len(self._shapes) > _FULLEST * len(self._table):
@@ -184,7 +201,8 @@ def _fill(
             if step.target >= 0:
                 values[filled + step.target] = number
                 width += 1
-            elif step.target == _TIME:
+            elif step.target == Target.TIME.value:
+                fits &= math.isnan(times[rows]) or times[rows] == number  # each line of a scrape repeats it
                 times[rows] = number
         origins[rows], picks[rows], widths[rows], is_left[message] = message, template.shape, width, not fits
         rows, filled = (rows + 1, filled + width) if fits else before

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sentinel.ingest.decode import decoder as decoder_module
+from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.survey import Survey
 from sentinel.ingest.mqtt.message import Message
 from sentinel.runtime.entries import EntryReader, EntryWriter
@@ -22,6 +22,8 @@ USUAL = [
     Message("telegraf/web1/cpu", b"cpu,host=web1,cpu=cpu1 idle=97.5,ticks=12i 1790000000000000000\n"),
     Message("telegraf/web2/mem", b'{"fields":{"used":5},"name":"mem","tags":{"host":"web2"},"timestamp":1790000000}'),
     Message("collectd/web3/load/load", b"1790000000.250:0.8:0.6:0.5\0"),
+    Message("graphite/web4", b"web4.app.x 1.5 1790000000\nweb4.app.y 2 1790000000\n"),
+    Message("prometheus/web5", b'# TYPE x gauge\r\nx{zone="a 1"} 1.5\r\ngo_threads 7\r\ny_total 2\r\n'),
 ]
 ODD = ["-0", "0", "01", "1.", ".5", "+1", "1e999", "1e-7", "2E+5", "1e", "--1", "1e10", "null", "true", "1.0", "12"]
 ODD += ["9007199254740993", "1790000001", "1790000001000"]
@@ -58,9 +60,9 @@ def assert_same(batches):
 
 @pytest.fixture
 def generally_read(monkeypatch):
-    payloads, read = [], decoder_module.read_payload
-    monkeypatch.setattr(decoder_module, "read_payload", lambda *given: payloads.append(given[0]) or read(*given))
-    return payloads
+    messages, read = [], Decoder._read
+    monkeypatch.setattr(Decoder, "_read", lambda *given: messages.extend(given[1]) or read(*given))
+    return messages
 
 
 def test_usual_messages_take_the_general_path_once(generally_read):
