@@ -59,8 +59,12 @@ class Base:
     def _pack_rows(self, place: Place, block: Block) -> bytes:
         """Rows that the base lacks count as zeros, which add nothing to a fingerprint."""
         differs = _fingerprints(block) != self._fingerprints.get(place, 0)
-        changed = differs.repeat(block.shape[1] // len(differs))
-        return np.packbits(changed).tobytes() + _compress(block.T[changed].tobytes())
+        size = _column_bytes(block)
+        columns = block.view(f"<u{size}").T[differs]
+        planes = np.empty((len(columns), size, len(block)), np.uint8)
+        for byte in range(size):  # several times as fast as gathering single bytes
+            np.right_shift(columns, 8 * byte, out=planes[:, byte], casting="unsafe")
+        return np.packbits(differs.repeat(size)).tobytes() + _compress(planes.tobytes())
 
 
 class BaseDamagedError(DamagedError):

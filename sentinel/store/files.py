@@ -20,6 +20,12 @@ def write_all(file: int, data: Bytes) -> None:
         rest = rest[os.write(file, rest) :]
 
 
+def uncache(file: int, size: int) -> None:
+    """Sets the disk to work on the file's first bytes, and frees the pages that it has written for the next ones."""
+    if size and hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file, 0, size, os.POSIX_FADV_DONTNEED)
+
+
 def sync_path(path: Path) -> None:
     """Of a file or a folder."""
     handle = os.open(path, os.O_RDONLY)
@@ -33,6 +39,5 @@ class ReadOnce(io.FileIO):
     """Leaves nothing in the page cache, where a checkpoint would take as much memory again as its contents."""
 
     def readinto(self, buffer: Any) -> int | None:
-        if hasattr(os, "posix_fadvise") and (done := self.tell()):
-            os.posix_fadvise(self.fileno(), 0, done, os.POSIX_FADV_DONTNEED)
+        uncache(self.fileno(), self.tell())
         return super().readinto(buffer)

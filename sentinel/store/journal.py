@@ -11,6 +11,7 @@ from sentinel.store.frames import CutShortError, DamagedError
 log = logging.getLogger(__name__)
 
 _PAGE = 4096
+_CACHED_BYTES = 4 << 20
 
 
 class Journal:
@@ -35,7 +36,9 @@ class Journal:
         """Returns the bytes of padding that it added."""
         padding = self._pad()
         files.sync(self._file)
-        self.synced_bytes = os.lseek(self._file, 0, os.SEEK_CUR)
+        before, self.synced_bytes = self.synced_bytes, os.lseek(self._file, 0, os.SEEK_CUR)
+        if before // _CACHED_BYTES != self.synced_bytes // _CACHED_BYTES:
+            files.uncache(self._file, self.synced_bytes // _CACHED_BYTES * _CACHED_BYTES)
         return padding
 
     def _pad(self) -> int:

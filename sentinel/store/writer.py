@@ -37,9 +37,8 @@ def write(file: int, encode: Encoder, done: Done = lambda _: None) -> None:
     for block in encode(done):
         files.write_all(file, block)
         size += len(block) if is_on_disk else 0
-        if size - flushed >= _FLUSH_BYTES and hasattr(os, "posix_fadvise"):
-            # This sets the disk to work without waiting, and frees the pages that it has written for the next ones.
-            os.posix_fadvise(file, 0, size, os.POSIX_FADV_DONTNEED)
+        if size - flushed >= _FLUSH_BYTES:
+            files.uncache(file, size)
             flushed = size
         if size - synced >= _SYNC_BYTES:
             files.sync(file)
