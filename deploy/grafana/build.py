@@ -39,8 +39,8 @@ def fleet() -> Dashboard:
     events = event_marks("sentinel_event_time_seconds", "id, kind, text, scope", "{{text}} on {{scope}}")
     return _holding(
         board("fleet", "fleet").annotation(shading("critical", "red")).annotation(events),
-        figure("Paging", _open_alerts("critical"), bad_from=1),
-        figure("Warnings", _open_alerts("warning"), bad_from=1, color="orange"),
+        figure("Paging", _open_alerts("critical", "page_id"), bad_from=1),
+        figure("Warnings", _open_alerts("warning", "entity, kind"), bad_from=1, color="orange"),
         figure("Highest score", "max(sentinel_anomaly_score_max)", bad_from=1, color="orange"),
         figure("Entities", "sum(sentinel_entities)"),
         figure("Still learning", "sum(max by (entity) (sentinel_learning_progress_ratio) < bool 1)"),
@@ -150,9 +150,9 @@ def itself() -> Dashboard:
     )
 
 
-def _open_alerts(severity: str) -> str:
+def _open_alerts(severity: str, identity: str) -> str:
     """0 while a daemon answers and has none, so that an outage does not look like calm."""
-    alerts = f'max by (entity, kind) (sentinel_alert_active{{severity="{severity}"}})'
+    alerts = f'max by ({identity}) (sentinel_alert_active{{severity="{severity}"}})'
     return f"count({alerts}) or 0 * count(sentinel_build_info)"
 
 
