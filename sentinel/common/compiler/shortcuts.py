@@ -18,6 +18,7 @@ from sentinel.common.compiler.translation import TARGET, TYPING
 
 def install() -> None:
     _remember_signatures()
+    TYPING.resolve_getattr = functools.cache(TYPING.resolve_getattr)
     TARGET.get_abi_sizeof = functools.cache(TARGET.get_abi_sizeof)
     TARGET.get_getattr = functools.partial(_attribute_reader, TARGET.get_getattr)
     lower_builtin(operator.getitem, types.Array, types.Integer)(_get_item)

@@ -9,24 +9,23 @@ from typing import Any, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, codegen, compiler, compiler_machinery, registry, typed_passes, untyped_passes
+from numba.core import (
+    cgutils,
+    codegen,
+    compiler,
+    compiler_machinery,
+    ir_utils,
+    registry,
+    ssa,
+    typed_passes,
+    untyped_passes,
+)
 from numba.extending import lower_builtin, overload, type_callable, typeof_impl
 
 from sentinel.common.kernel import prefetch_line
 
 _LIBERTIES = ("arcp", "contract", "nsz")  # change only the last digit, and keep NaN and infinity
 _BLAS = "scipy.linalg.cython_blas"
-# The rest of numba's passes serve closures, generators, array expressions and reference counts.
-_PASSES = (
-    untyped_passes.TranslateByteCode,
-    untyped_passes.FixupArgs,
-    untyped_passes.GenericRewrites,
-    untyped_passes.ReconstructSSA,
-    typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
-    typed_passes.NativeLowering,
-    typed_passes.NoPythonBackend,
-)
 
 # No kernel uses BLAS, and numba's look for it would import much of SciPy.
 if _BLAS not in sys.modules:
@@ -36,8 +35,17 @@ if _BLAS not in sys.modules:
 
 
 class _Passes(compiler_machinery.PassManager):  # type: ignore[misc]
+    """The rest of numba's passes and analyses serve closures, generators, array expressions and reference counts."""
+
     def run(self, state: Any) -> None:
-        for each in _PASSES:
+        for each in (untyped_passes.TranslateByteCode, untyped_passes.FixupArgs, untyped_passes.GenericRewrites):
+            each().run_pass(state)
+        state.func_ir = ssa.reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        typed_passes.NopythonTypeInference().run_pass(state)
+        state.func_ir = typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        for each in (typed_passes.NativeLowering, typed_passes.NoPythonBackend):
             each().run_pass(state)
 
 
