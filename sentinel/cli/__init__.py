@@ -19,7 +19,6 @@ from sentinel.cli import commands
 from sentinel.cli.help import Command, Group
 from sentinel.common.errors import UserError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _PANELS = {
     "Watch": ("demo", "run", "inspect", "publish", "check-config"),
     "Learn from files": ("replay", "forecast", "capacity", "visitors", "fit", "predict"),
@@ -77,10 +76,7 @@ def _flush_output() -> None:
 
 
 def main() -> None:
-    # What imports make lives to the end. Looking for garbage in it, again and again and once more at the exit, is a
-    # fifth of a short command's time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or the exit would look for garbage, for a tenth of a short command's time
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("sentinel").setLevel(logging.INFO)
     # Before numpy is imported. On small matrices and a busy machine, threads mostly wait for each other.

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from sentinel.cli import file_options, options
+from sentinel.cli.imports import without_collections
 from sentinel.common.errors import UserError
 
 
@@ -46,19 +47,20 @@ def command(
     step: Annotated[str, _of_prometheus("--step", "DURATION", "The time between samples.")] = "1m",
 ) -> None:
     """Run history through the detector, and print the alerts that it would have raised."""
-    from sentinel.cli.progress import progress_bar
-    from sentinel.config import load_settings
-    from sentinel.ingest.tables.history import History, file_histories
-    from sentinel.replay import printing
-    from sentinel.replay.events import read_events
-    from sentinel.replay.incidents import read_incidents
-    from sentinel.replay.period import parse_duration, parse_moment
-    from sentinel.replay.pool import replay_all
-    from sentinel.replay.report_data import ReportData
-    from sentinel.replay.run import Job
-    from sentinel.replay.scores import score_files
-    from sentinel.replay.tuning import EPSILONS
-    from sentinel.serve.report import check_report_path, write_report
+    with without_collections():
+        from sentinel.cli.progress import progress_bar
+        from sentinel.config import load_settings
+        from sentinel.ingest.tables.history import History, file_histories
+        from sentinel.replay import printing
+        from sentinel.replay.events import read_events
+        from sentinel.replay.incidents import read_incidents
+        from sentinel.replay.period import parse_duration, parse_moment
+        from sentinel.replay.pool import replay_all
+        from sentinel.replay.report_data import ReportData
+        from sentinel.replay.run import Job
+        from sentinel.replay.scores import score_files
+        from sentinel.replay.tuning import EPSILONS
+        from sentinel.serve.report import check_report_path, write_report
 
     settings, now = load_settings(config, epsilon=epsilon, state=state), time.time()
     read_options = reading(settings)

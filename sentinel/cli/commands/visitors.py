@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from sentinel.cli import options
+from sentinel.cli.imports import without_collections
 
 
 def command(
@@ -46,8 +47,9 @@ def command(
     if not report:  # nothing else would show it
         visitors = replace(visitors, keep_evidence=False)
 
-    from sentinel.replay import visitor_output
-    from sentinel.replay.visitors import replay_logs
+    with without_collections():
+        from sentinel.replay import visitor_output
+        from sentinel.replay.visitors import replay_logs
 
     visitor_output.check_outputs(logs, out, block_list, report)
     findings = replay_logs(logs, "site", settings, visitors, time.time(), for_report=bool(report))
