@@ -108,7 +108,12 @@ def _read_rows(stream: BinaryIO, base: BinaryIO | None, shape: tuple[int, int], 
     frame = frames.read_frame(stream)
     changed = np.unpackbits(np.frombuffer(frame, np.uint8), count=width).view(bool)
     columns = np.frombuffer(_decompress(frame[math.ceil(width / 8) :]), np.uint8)
-    np.frombuffer(body, np.uint8).reshape(shape).T[changed] = columns.reshape(-1, rows)
+    block = np.frombuffer(body, np.uint8).reshape(shape)
+    planes = columns.reshape(-1, size := _column_bytes(block), rows)
+    words = planes[:, 0].astype(f"<u{size}")
+    for byte in range(1, size):
+        words |= np.left_shift(planes[:, byte], 8 * byte, dtype=words.dtype)
+    block.view(words.dtype).T[changed[::size]] = words
     return body
 
 

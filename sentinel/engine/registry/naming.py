@@ -62,11 +62,14 @@ class Naming:
     def slots(self, shape: Shape, seen: Sighting) -> list[int]:
         """A row for each name, made if need be. It is NOBODY past a limit and for a name that has had no value."""
         registry, entity = self._registry, shape.entity
+        self.is_settled = True
+        if (plain := registry.find_unlabelled(shape)) and registry.has_admitted(shape, plain):
+            return plain
         keys, units = self._label_keys(shape), dict(shape.units)
         parts = [_part(name, shape.labels, keys) for name in shape.names]
         # A series that comes just as it did before has the first claim to its row.
         slots = [self._find(entity, *part) for part in parts]
-        claimed, self.is_settled = set(slots), True
+        claimed = set(slots)
         if NOBODY not in claimed and registry.has_admitted(shape, slots):  # as a whole fleet has after a restart
             return slots
         for at, (given, (stem, labels)) in enumerate(zip(shape.names, parts, strict=True)):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import repeat
 from typing import cast
 
 import numpy as np
@@ -103,6 +104,14 @@ class Registry:
     def find(self, entity: str, name: str) -> int:
         row = self.entity_rows.get(entity)
         return NOBODY if row is None else self.members.find(row, name)
+
+    def find_unlabelled(self, shape: Shape) -> list[int]:
+        """The rows of a shape's series, if all exist and none has or brings a label; else nothing."""
+        members = self.members.get(self.entity_rows.get(shape.entity, NOBODY), {})
+        slots = list(map(members.get, shape.names, repeat(NOBODY)))
+        if shape.labels or NOBODY in slots or "{" in "".join(shape.names):
+            return []
+        return [] if any(map(self.series_table.label_texts.__getitem__, slots)) else slots
 
     def find_as_written(self, entity: str, wanted: str) -> int:
         """By a name that a user wrote, which may spell out labels. NOBODY unless it means just one series."""
