@@ -137,13 +137,14 @@ def _strip(
                     hard[spelt] = data[digit] if digit < after else _COMMA
                     spelt += 1
         elif byte == _QUOTE:
-            last = min(end, after + len(weights) - place - 1)
+            last, is_escaped = min(end, after + len(weights) - place - 1), False
             while True:  # up to the closing quote
                 total += weights[np.uint64(place)] * np.uint64(byte + 1)
-                if after == last or byte == _BACKSLASH:
+                if after == last:
                     return -1, taken, spelt
+                is_escaped = byte == _BACKSLASH and not is_escaped
                 byte, after, place = _byte(data, after), after + 1, place + 1
-                if byte == _QUOTE:
+                if byte == _QUOTE and not is_escaped:
                     break
         elif byte == _CLOSE_OBJECT and skeleton.is_item:
             end = after

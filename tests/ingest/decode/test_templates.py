@@ -15,6 +15,7 @@ USUAL = [
     Message("metrics/a", b'{"time":1790000000,"x":1.5,"y":2}'),
     Message("metrics/a", b'[{"time":1790000000,"x":1.5,"y":2}, {"y": 3}]\n'),
     Message("metrics/b", b'{\n  "boot": 5,\n  "port": 80,\n  "load": [1, 2.5]\n}'),
+    Message("metrics/c", rb'{"\u00b0C": 21.5, "a\": 1,": 2, "b\\": 3}'),
     Message("home/kitchen/temperature", b"21.5"),
     Message("sensors/shed", b'{"temperature": 21.5, "ts": 1790000000123}'),
     Message("tele/plug/SENSOR", b'{"ENERGY":{"Power":5,"Total":1.25},"Speed":3}'),
