@@ -22,7 +22,7 @@ def _option(names: str, metavar: str | None, text: str) -> Any:
 
 FilesOrDaemon = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="FILE", help="History, as for `replay`. Without any, the daemon is asked."),
+    typer.Argument(metavar="FILE", help="Files as for `replay`. Without files, ask the running daemon."),
 ]
 Separator = Annotated[str | None, _option("--separator", "CHAR", "What separates cells, such as ; or tab.")]
 Header = Annotated[bool | None, _option("--header/--no-header", None, "Whether a row names the columns.")]
@@ -30,10 +30,12 @@ Decimal = Annotated[str | None, _option("--decimal", "MARK", "The decimal mark: 
 Encoding = Annotated[str, _option("--encoding", "NAME", "For text that is not UTF-8, such as utf-16 or cp1252.")]
 Dates = Annotated[DateOrder | None, _option("--dates", None, "The order of day, month and year in 03/04/2026.")]
 TimeColumn = Annotated[str | None, _option("--time-column", "NAME", "The column of times, by name or position.")]
-EntityColumn = Annotated[str | None, _option("--entity-column", "NAME", "The column that says whose each row is.")]
+EntityColumn = Annotated[
+    str | None, _option("--entity-column", "NAME", "The column that names each row's host or device.")
+]
 SeriesColumns = Annotated[
     list[str] | None,
-    _option("--series-column", "NAME", "A column that is a metric, though named like an id or a time."),
+    _option("--series-column", "NAME", "Learn this column, even if it looks like an id or a time."),
 ]
 
 

@@ -25,9 +25,9 @@ StateFolder = Annotated[
 ]
 Epsilon = Annotated[
     float | None,
-    typer.Option("--epsilon", metavar="E", help="Flag points whose density is below this. Smaller flags less."),
+    typer.Option("--epsilon", metavar="E", help="The sensitivity. A smaller value gives fewer alerts."),
 ]
 Cluster = Annotated[
     str | None,
-    typer.Option("--cluster", metavar="URL", help="Be a worker on RabbitMQ, at amqp://NODE,NODE,NODE or amqps://."),
+    typer.Option("--cluster", metavar="URL", help="Run as a worker on RabbitMQ: amqp://NODE,NODE or amqps://."),
 ]

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 
 Address = Annotated[
     str | None,
-    typer.Option("--daemon", metavar="HOST:PORT", help="Where Sentinel runs.", show_default="the listen setting"),
+    typer.Option("--daemon", metavar="HOST:PORT", help="The daemon's address.", show_default="the listen setting"),
 ]
-Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="Its exact name, as `sentinel entities` lists it.")]
+Entity = Annotated[str, typer.Argument(metavar="ENTITY", help="The exact name, as `sentinel entities` lists it.")]
 Site = Annotated[str, typer.Argument(metavar="SITE", help="The website, as in the topic visitors/SITE.")]
-Visitor = Annotated[str, typer.Argument(metavar="VISITOR", help="Its address, id or hash, as the page shows it.")]
+Visitor = Annotated[str, typer.Argument(metavar="VISITOR", help="The address, id or hash that the page shows.")]
 Pattern = Annotated[str, typer.Argument(metavar="PATTERN", help="Entities, by a shell-style pattern such as 'web-*'.")]
 Duration = Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m, 2h or 1d; 0s ends it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-14T03:00, or how long ago: 2h.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.", show_default="now")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the API returns it.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="The start, such as 2026-03-14T03:00 or 2h (ago).")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="The end, written like --since.", show_default="now")]
 Labels = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only entities with this label.")]
 
 

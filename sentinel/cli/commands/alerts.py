@@ -6,19 +6,19 @@ from sentinel.cli import options, remote
 
 
 def command(
-    closed_too: Annotated[bool, typer.Option("--all", help="The latest closed ones too.")] = False,
+    closed_too: Annotated[bool, typer.Option("--all", help="Include recently closed alerts.")] = False,
     since: remote.Since = None,
     until: remote.Until = None,
     severity: Annotated[str | None, typer.Option(metavar="LEVEL", help="Only warning, or only critical.")] = None,
-    paged: Annotated[bool, typer.Option("--paged", help="Only those that have paged.")] = False,
-    entity: Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this entity.")] = None,
+    paged: Annotated[bool, typer.Option("--paged", help="Only alerts that have paged.")] = False,
+    entity: Annotated[str | None, typer.Option(metavar="NAME", help="Only this entity's alerts.")] = None,
     incident: Annotated[str | None, typer.Option(metavar="ID", help="The members of this incident.")] = None,
     label: remote.Labels = None,
     as_json: remote.AsJson = False,
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """List the running daemon's open alerts, or all in a span of time, with the ids that `feedback` takes."""
+    """List the running daemon's open alerts, or all alerts of a period, with their ids."""
     from sentinel.engine.alerts.alert import moment, story_of
 
     is_past = closed_too or since or until or incident

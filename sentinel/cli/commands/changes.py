@@ -15,7 +15,7 @@ def command(
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Rank the series that changed in the last hour, or another span, also those that raised no alert."""
+    """Rank the series that changed in a period, by default the last hour, even if they raised no alert."""
     from sentinel.engine.alerts.alert import moment
 
     query = remote.span(config, since, until) | {"match": match, "label": label and ",".join(label), "limit": limit}

@@ -5,7 +5,7 @@ from sentinel.common.signals import Signals
 
 
 def command(listen: options.Listen = None) -> None:
-    """Watch a simulated fleet through a few incidents. Needs nothing else, and keeps nothing."""
+    """Watch a simulated fleet through a few incidents. It needs no broker, and saves nothing."""
     started, signals = time.time(), Signals(reloadable=False)
 
     from sentinel.config import load_settings

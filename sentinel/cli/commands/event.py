@@ -11,16 +11,17 @@ def command(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What changed, such as a version.")] = "",
     kind: Annotated[str, typer.Option(metavar="WORD", help="Such as deploy, reboot or config.")] = "deploy",
     labels: Annotated[
-        list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Only entities with it; repeat for more.")
+        list[str] | None,
+        typer.Option("--label", metavar="KEY=VALUE", help="Only entities with this label; repeatable."),
     ] = None,
     at: Annotated[
         str | None, typer.Option(metavar="TIME", help="A date and time, or how long ago.", show_default="now")
     ] = None,
-    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long a rolling one takes.")] = "0s",
+    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long the rollout takes.")] = "0s",
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Record a deploy or another event. Alerts that follow it name it, and wait 15 minutes at most before they page."""
+    """Record a deploy or another event. Alerts soon after it mention it, and wait up to 15 minutes to page."""
     from sentinel.common.annotations import parse_selector
     from sentinel.config import load_settings
     from sentinel.engine.alerts.alert import moment

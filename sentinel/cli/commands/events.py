@@ -6,9 +6,9 @@ from sentinel.cli import options, remote
 
 
 def command(
-    entity: Annotated[str | None, typer.Argument(metavar="ENTITY", help="Only those about this one.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", help="How many, the newest first.")] = 50,
-    delete: Annotated[str | None, typer.Option(metavar="ID", help="Delete this one instead.")] = None,
+    entity: Annotated[str | None, typer.Argument(metavar="ENTITY", help="Only this entity's events.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="How many to list, newest first.")] = 50,
+    delete: Annotated[str | None, typer.Option(metavar="ID", help="Delete the event with this id.")] = None,
     as_json: remote.AsJson = False,
     daemon: remote.Address = None,
     config: options.Config = None,

@@ -14,17 +14,17 @@ class Verdict(StrEnum):
 
 
 def command(
-    alert: Annotated[str, typer.Argument(metavar="ALERT", help="Its id, as `sentinel alerts` lists it.")],
+    alert: Annotated[str, typer.Argument(metavar="ALERT", help="The id that `sentinel alerts` lists.")],
     verdict: Annotated[
-        Verdict | None, typer.Argument(metavar="normal|real|undo", help="What it turned out to be.")
+        Verdict | None, typer.Argument(metavar="normal|real|undo", help="Your verdict; undo withdraws it.")
     ] = None,
     cause: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Its cause, which alerts like it will carry; '' withdraws it.")
+        str | None, typer.Option(metavar="TEXT", help="The cause, to suggest for similar alerts; '' withdraws it.")
     ] = None,
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Say that an alert was normal (its pattern pages no more) or real (it stays out of the baseline), or why."""
+    """Mark an alert as normal (similar ones stop paging) or real (it is not learned), or name its cause."""
     if not (alert.isascii() and alert.isalnum()):
         raise UserError(f"{alert!r} is not an alert's id; `sentinel alerts` lists them")
     if verdict is None and cause is None:

@@ -31,33 +31,33 @@ def command(
     target: Annotated[list[str] | None, _of(_COLUMNS, "A,B", "What to predict.", "the last column")] = None,
     features: Annotated[list[str] | None, _of(_COLUMNS, "A,B", "What to learn from.", "all other numbers")] = None,
     ignore: Annotated[list[str] | None, _of(_COLUMNS, "A,B", "What to leave out.")] = None,
-    covariance: Annotated[Covariance | None, _of(_KINDS, None, "gaussian: its shape.", "per-feature")] = None,
+    covariance: Annotated[Covariance | None, _of(_KINDS, None, "gaussian: the covariance.", "per-feature")] = None,
     epsilon: Annotated[
-        float | None, _of(_KINDS, "E", "gaussian: flag rows whose density over its peak is less.", "flags 1 in 1,000")
+        float | None, _of(_KINDS, "E", "gaussian: flag rows below this share of the peak density.", "flags 1 in 1,000")
     ] = None,
     labelled: Annotated[
-        Path | None, _of(_KINDS, "FILE", "gaussian: pick epsilon for the best F1; the last column is 1 or 0.")
+        Path | None, _of(_KINDS, "FILE", "gaussian: pick epsilon from rows that end in 1 (anomaly) or 0.")
     ] = None,
     k: Annotated[int | None, _of(_KINDS, "N", "kmeans: clusters. knn: neighbours.", "3; 5")] = None,
     l2: Annotated[float | None, _of(_KINDS, "X", "linear, logistic, mlp: the penalty on large weights.")] = None,
     by: Annotated[Similarity | None, _of(_KINDS, None, "centroid: how rows are compared.", "distance")] = None,
-    window: Annotated[int | None, _of(_KINDS, "N", "knn: the examples that it keeps.", "5000")] = None,
-    scale: Annotated[bool | None, _of(_KINDS, None, "kmeans, centroid, knn: compare in deviations.", "scale")] = None,
+    window: Annotated[int | None, _of(_KINDS, "N", "knn: how many rows to keep.", "5000")] = None,
+    scale: Annotated[bool | None, _of(_KINDS, None, "kmeans, centroid, knn: standardise features.", "scale")] = None,
     layers: Annotated[str | None, _of(_MLP, "N,N", "The sizes of the hidden layers, or none.", "32")] = None,
     activation: Annotated[
-        str | None, _of(_MLP, "F,F", "sigmoid, tanh, linear, gaussian or relu; one, or one a layer.", "sigmoid")
+        str | None, _of(_MLP, "F,F", "sigmoid, tanh, linear, gaussian or relu; one, or one per layer.", "sigmoid")
     ] = None,
-    learning_rate: Annotated[float | None, _of(_MLP, "X", "The size of a step.", "0.02")] = None,
-    momentum: Annotated[float | None, _of(_MLP, "X", "The share of a step that carries on.", "0.9")] = None,
+    learning_rate: Annotated[float | None, _of(_MLP, "X", "The optimiser's step size.", "0.02")] = None,
+    momentum: Annotated[float | None, _of(_MLP, "X", "The optimiser's momentum.", "0.9")] = None,
     epochs: Annotated[int | None, _of(_MLP, "N", "Passes over the rows.", "by the table's size")] = None,
     target_error: Annotated[float | None, _of(_MLP, "X", "Stop at this loss.")] = None,
-    task: Annotated[Task | None, _of(_MLP, None, "What the target holds.", "told from the target")] = None,
+    task: Annotated[Task | None, _of(_MLP, None, "What the target holds.", "detected")] = None,
     separator: file_options.Separator = None,
     decimal: file_options.Decimal = None,
     header: file_options.Header = None,
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
-    """Teach a model the rows of a table, and save it."""
+    """Train a model on a table, and save it."""
     from sentinel.cli.progress import note, progress_bar
     from sentinel.ingest.tables.options import ReadOptions
     from sentinel.supervised import columns, fit, model_file

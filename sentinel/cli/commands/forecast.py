@@ -18,14 +18,14 @@ def command(
     files: file_options.FilesOrDaemon = None,
     horizon: Annotated[str, typer.Option(metavar="DURATION", help="How far ahead, such as 12h, 7d or 4w.")] = "7d",
     step: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="The time between rows.", show_default="the series' own")
+        str | None, typer.Option(metavar="DURATION", help="The time between rows.", show_default="the series' interval")
     ] = None,
     entity: Annotated[str, typer.Option(metavar="PATTERN", help="Only these entities, such as 'web-*'.")] = "*",
     series: Annotated[str, typer.Option(metavar="PATTERN", help="Only these series.")] = "*",
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Print the coming hours to weeks of each series as CSV, with a band for nine samples in ten."""
+    """Print a forecast of each series as CSV, with a 90% prediction band."""
     from sentinel.cli.progress import note
     from sentinel.common.text import listed
     from sentinel.config import load_settings

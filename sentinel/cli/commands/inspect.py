@@ -17,7 +17,7 @@ def command(
     everything: Everything = False,
     as_json: Json = False,
 ) -> None:
-    """Listen to a broker briefly, and show what is understood of each topic and why the rest is rejected."""
+    """Listen to a broker briefly, and show how each topic is read and why any message is rejected."""
     import msgspec
 
     from sentinel.config import load_settings

@@ -7,7 +7,7 @@ def command(
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:
-    """Keep an entity, or an incident by its id, from paging for a while. It is still shown, and learning goes on."""
+    """Stop an entity or an incident (by its id) from paging for a while. Alerts still show, and learning continues."""
     from sentinel.engine.alerts.alert import moment
     from sentinel.replay.period import parse_duration
 

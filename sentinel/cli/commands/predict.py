@@ -20,7 +20,7 @@ def command(
     header: file_options.Header = None,
     encoding: file_options.Encoding = "utf-8-sig",
 ) -> None:
-    """Print a model's answer for each row, as CSV."""
+    """Print a model's prediction for each row, as CSV."""
     from sentinel.cli.progress import note, progress_bar
     from sentinel.ingest.tables.options import ReadOptions
     from sentinel.supervised import model_file, predict

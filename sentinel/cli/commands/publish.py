@@ -13,25 +13,27 @@ def command(
     reading: file_options.Reading,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE", help="History to send, as `replay` reads it. None: this host's metrics."),
+        typer.Argument(metavar="FILE", help="Files as for `replay`. Without files, send this host's metrics."),
     ] = None,
     follow: Annotated[
         Path | None, typer.Option(metavar="LOG", help="Send an access log as it grows, to visitors/NAME.")
     ] = None,
-    confirm: Annotated[
-        bool, typer.Option(help="With --follow, lines wait in the log until a daemon says that it has them.")
-    ] = True,
+    confirm: Annotated[bool, typer.Option(help="With --follow, send lines again until a daemon confirms them.")] = True,
     broker: options.Broker = None,
     entity: Annotated[
         str | None,
         typer.Option(
-            "--entity", "--site", metavar="NAME", help="Whose they are.", show_default="the file's or the host's name"
+            "--entity",
+            "--site",
+            metavar="NAME",
+            help="The entity or site.",
+            show_default="the file's or the host's name",
         ),
     ] = None,
     interval: Annotated[float, typer.Option(metavar="SECONDS", help="The time between this host's readings.")] = 10,
     count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N readings of this host.")] = None,
     config: options.Config = None,
-    state: options.StateFolder = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Where --follow saves its position.")] = None,
 ) -> None:
     """Send this host's metrics, the history in files, or a growing access log to a broker."""
     from sentinel.config import load_settings

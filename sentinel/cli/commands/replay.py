@@ -23,7 +23,7 @@ def command(
         typer.Argument(metavar="FILE", help="CSV, JSON or line protocol, plain or gzipped; - is standard input."),
     ] = None,
     scores: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write DIR/NAME.csv with a verdict for each input row.")
+        Path | None, typer.Option(metavar="DIR", help="Write DIR/NAME.csv with a score for each input row.")
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write the alerts and their charts as one web page.")
@@ -43,7 +43,7 @@ def command(
     prometheus: Annotated[str | None, _of_prometheus("--prometheus", "URL", "A server to read history from.")] = None,
     queries: Annotated[list[str] | None, _of_prometheus("--query", "PROMQL", "What to read; repeat for more.")] = None,
     since: Annotated[str, _of_prometheus("--since", "TIME", "The start: a date and time, or how long ago.")] = "15d",
-    until: Annotated[str, _of_prometheus("--until", "TIME", "The end, likewise.")] = "0s",
+    until: Annotated[str, _of_prometheus("--until", "TIME", "The end, written like --since.")] = "0s",
     step: Annotated[str, _of_prometheus("--step", "DURATION", "The time between samples.")] = "1m",
 ) -> None:
     """Run history through the detector, and print the alerts that it would have raised."""

@@ -27,7 +27,7 @@ def command(
         bool, typer.Option("--no-self-watch", help="Start the embedded broker, but do not watch this machine.")
     ] = False,
 ) -> None:
-    """Watch the metrics that come by MQTT or HTTP, and serve alerts. With no --broker, watch this machine too."""
+    """Watch metrics from MQTT or HTTP, and serve alerts. By default, start a broker and watch this machine."""
     signals = Signals(reloadable=True)
 
     from sentinel.config import load_settings

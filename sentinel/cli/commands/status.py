@@ -10,7 +10,7 @@ _MOST_ALERTS = 20
 
 
 def command(
-    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON, with every open alert.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every open alert.")] = False,
     daemon: remote.Address = None,
     config: options.Config = None,
 ) -> None:

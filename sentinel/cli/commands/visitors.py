@@ -17,7 +17,7 @@ def command(
     ] = None,
     top: Annotated[int, typer.Option(metavar="N", min=0, help="How many visitors, and alerts, to print.")] = 20,
     block_list: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the addresses that were extreme as the logs end.")
+        Path | None, typer.Option(metavar="FILE", help="Write the addresses to block as of the end of the logs.")
     ] = None,
     log_format: Annotated[
         str | None,
