@@ -82,11 +82,19 @@ def _scan(
         if parts[Part.TIME.value, 0] == ABSENT and parts[Part.UTC_TIME.value, 0] == ABSENT:
             _mark(parts, time_part, time, time_end)
         _split_request(data, parts)
-        for at in range(parts[Part.SIZE.value, 0], min(parts[Part.SIZE.value, 1], parts[Part.SIZE.value, 0] + 15)):
-            if data[at] == _DOT:
-                break
-            if _ZERO <= data[at] <= _NINE:
-                sizes[line] = 10 * sizes[line] + (data[at] - _ZERO)
+        sizes[line] = _size(data, parts[Part.SIZE.value, 0], parts[Part.SIZE.value, 1])
+
+
+@kernel
+def _size(data: Bytes, start: int, end: int) -> float:
+    """Bytes are whole, so the last point or comma groups thousands if three digits follow. Else a fraction begins."""
+    size, before_mark, digits = 0.0, -1.0, 0
+    for at in range(start, min(end, start + 15)):
+        if data[at] == _DOT or data[at] == _COMMA:
+            before_mark, digits = size, 0
+        elif _ZERO <= data[at] <= _NINE:
+            size, digits = 10 * size + (data[at] - _ZERO), digits + 1
+    return size if before_mark < 0 or digits == 3 else before_mark
 
 
 @kernel

@@ -693,3 +693,16 @@ def test_a_long_line_that_nearly_fits_is_refused_quickly(piece):
     began = time.process_time()
     assert parse("x" * (piece == " ") + piece * (MAX_LINE_BYTES // len(piece) - 2) + "x").unreadable == [0]
     assert time.process_time() - began < 0.25
+
+
+@pytest.mark.parametrize(
+    ("written", "size"),
+    [
+        *((written, 1149) for written in ("1.149", "1,149", "1 149", "1149.0", "1149,0", "1.149,00", "1,149.00")),
+        *((written, 123_456) for written in ("123.456", "1,23,456")),
+        ("2.000.000", 2_000_000),
+    ],
+)
+def test_a_size_may_be_written_as_any_spreadsheet_does(written, size):
+    requests = parse("time;ip;url;bytes", f"{ISO};{IP};/;{written}").requests
+    assert requests.columns["bytes"].tolist() == [size]
