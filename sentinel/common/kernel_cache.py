@@ -66,7 +66,12 @@ def _read(path: Path) -> bytes | None:
     except OSError:
         return None
     checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    return code if hashlib.sha256(code).digest() == checksum else None
+    return code if _checksum(path, code) == checksum else None
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    """With the name: containers that share the folder have one process id, and so write to each other's drafts."""
+    return hashlib.sha256(path.name.encode() + code).digest()
 
 
 def _compile(kernel: Callable[..., Any], arguments: tuple[Any, ...], path: Path) -> bytes:
@@ -77,7 +82,7 @@ def _compile(kernel: Callable[..., Any], arguments: tuple[Any, ...], path: Path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing_bytes(path, sync=False) as file:
-            file.write(hashlib.sha256(code).digest() + code)
+            file.write(_checksum(path, code) + code)
     except OSError as error:
         _warn_once(path.parent, error.strerror)
     return code
@@ -103,7 +108,7 @@ def _toolchain() -> bytes:
 
     versions = sys.version, numpy.__version__, llvm.llvm_version_info
     processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    files = _numba_folder() / "_version.py", *sorted(Path(__file__).with_name("compiler").glob("*.py"))
+    files = _numba_folder() / "_version.py", Path(__file__), *sorted(Path(__file__).with_name("compiler").glob("*.py"))
     return repr((versions, processor)).encode() + b"".join(file.read_bytes() for file in files)
 
 
@@ -117,7 +122,8 @@ def _linker() -> tuple[Any, dict[str, int], list[Any]]:
     spec = PathFinder.find_spec("numba._helperlib", [str(_numba_folder())])
     assert spec
     helpers = {f"numba_{name}": address for name, address in module_from_spec(spec).c_helpers.items()}
-    return llvm.create_lljit_compiler(suppress_errors=True), helpers, []
+    # The default linker maps code and constants one by one, and aborts if a large array has come to lie between them.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True), helpers, []
 
 
 def _load(code: bytes) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 import types
 from typing import NamedTuple
 
@@ -63,6 +64,37 @@ def test_the_cache_spares_the_compiler_and_survives_damage_and_a_folder_that_can
     stored.write_bytes(stored.read_bytes()[:-100])
     assert run(tmp_path) == "2.0 True\n"
     assert run(stored / "below-a-file").startswith("2.0 True\ncannot write to")
+
+
+def test_code_under_another_kernels_name_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+
+    def double(number):
+        return 2 * number
+
+    def triple(number):
+        return 3 * number
+
+    assert (kernel(double)(1), kernel(triple)(1)) == (2, 3)
+    of_double, of_triple = sorted(tmp_path.iterdir())
+    of_triple.write_bytes(of_double.read_bytes())
+    assert kernel(triple)(1) == 3
+
+
+def test_a_kernel_is_loaded_when_the_free_pages_lie_gigabytes_apart():
+    script = """
+        import mmap
+        from sentinel.common.kernel import flushed, kernel
+        flushed(1.0)
+        reserve = lambda size: mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0)
+        first, between = [reserve(mmap.PAGESIZE) for _ in range(6)], reserve(6 << 30)
+        in_other_gaps = [reserve(mmap.PAGESIZE) for _ in range(20_000)]
+        for page in first:
+            page.close()
+            print(kernel(flushed.__wrapped__)(2.0))
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("2.0\n" * 6, "")
 
 
 @pytest.mark.parametrize("line", ["from sentinel.sizes import SIZE", "from sentinel import (\n    sizes,\n)"])
