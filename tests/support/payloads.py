@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 import numpy as np
 
-from sentinel.config import Settings
+from sentinel.config import Settings, load_settings
 from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.rejections import Rejections
 from sentinel.ingest.mqtt.message import Message
@@ -30,6 +30,11 @@ def case_messages(folder):
     blocks = re.split(r"^> ", (folder / "messages.txt").read_text("utf-8"), flags=re.MULTILINE)[1:]
     parts = (block.removesuffix("\n").partition("\n") for block in blocks)
     return [Message(topic, unquote_to_bytes(payload)) for topic, _, payload in parts]
+
+
+def case_settings(folder):
+    file = folder / "sentinel.toml"
+    return load_settings(file if file.exists() else None)
 
 
 def unpack(batch):

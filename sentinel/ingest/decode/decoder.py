@@ -88,10 +88,10 @@ class Decoder:
             return self._read(messages, places, clock, survey, refuse, self._ids.observe)[0].batch(arrived)
         packed = Messages.of(messages)
         found = scan(packed, self._max_bytes)
-        usual, left = self._templates.read(found, len(packed))
+        usual, left = self._templates.read(packed, found, clock, refuse)
         others, newly_named = self._read(packed.at(left), left, clock, None, refuse, self._ids.observe)
         if newly_named:
-            for topic in self._templates.learn(packed, found, newly_named, clock):
+            for topic in self._templates.learn(found, newly_named):
                 self._routes.entries.pop(topic, None)
             others = self._templates.with_picks(others)
         return usual.merged(others).batch(arrived)

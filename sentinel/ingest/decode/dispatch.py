@@ -81,8 +81,8 @@ class Dispatcher:
 
     def warm_up(self) -> None:
         """Load or compile the kernels, so that the first message does not wait for them."""
-        settings = self._settings
-        Decoder(IngestSettings(), settings.zone, Rejections(REASONS)).decode([Message("metrics/a", b"1")], 0.0)
+        decoder = Decoder(IngestSettings(), self._settings.zone, Rejections(REASONS))
+        decoder.decode([Message("metrics/a", b'{"name":"b","value":1}')], 0.0)  # with a slot that is pinned
 
     def decode(self, messages: Sequence[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
         """At most one batch of samples. Never raises: what is bad is counted."""

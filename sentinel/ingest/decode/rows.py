@@ -26,10 +26,11 @@ Row = tuple[Shape, float, bytes]  # with an epoch number in any unit, and packed
 
 
 class Target(IntEnum):
-    """Where a message's number goes, if not into a column of its row."""
+    """Where a message's slot goes, if not into a column of its row."""
 
     TIME = -1
     NOWHERE = -2
+    NAME = -3
 
 
 class RowArrays(NamedTuple):
@@ -123,17 +124,8 @@ class Rows:
                 return fields
         except (TypeError, OverflowError):
             pass
-        limits.check_count(len(fields), limits.MAX_READING_FIELDS, "fields in a reading")
-        skipped = []
-        for key, value in fields.items():
-            if type(value) is not float:
-                fields[key] = value = to_number(value)
-            if not isfinite(value):
-                skipped.append(key)
-        if skipped:
-            self.on_skip(topic, "not a number: " + ", ".join(skipped[:8])[:200], len(skipped))
-            for key in skipped:
-                del fields[key]
+        if skipped := drop_non_numbers(fields):
+            self.on_skip(topic, *skipped)
         return fields
 
     def _time_by_rule(self, template: str, topic: str, route: Route, fields: dict[str, Any]) -> float:
@@ -156,3 +148,17 @@ class Rows:
         return RowArrays(
             origins, Picked.of(list(shapes)), widths, np.array(times, np.float64), np.frombuffer(b"".join(packed))
         )
+
+
+def drop_non_numbers(fields: dict[str, Any]) -> tuple[str, int] | None:
+    """Turns the values into floats. Returns a detail and a count of those that are none. Raises RejectedError."""
+    limits.check_count(len(fields), limits.MAX_READING_FIELDS, "fields in a reading")
+    skipped = []
+    for key, value in fields.items():
+        if type(value) is not float:
+            fields[key] = value = to_number(value)
+        if not isfinite(value):
+            skipped.append(key)
+    for key in skipped:
+        del fields[key]
+    return ("not a number: " + ", ".join(skipped[:8])[:200], len(skipped)) if skipped else None

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from sentinel.common.samples import NO_TIME, Shape
 from sentinel.ingest.assembly.classic import is_bucket
@@ -21,6 +20,7 @@ from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Layouts
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.decode.rows import Row, Rows, Target
+from sentinel.ingest.decode.skeletons import Slots
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.identifiers import is_epoch
 from sentinel.ingest.formats.reading import Lines, Reading, is_sample
@@ -93,18 +93,19 @@ class Scrapes:
             rows.on_skip(topic, "not a number: value", plan.skipped)
         return True
 
-    def one_row(self, topic: str, payload: bytes, starts: NDArray[np.int32]) -> tuple[Shape, list[int]] | None:
-        """If the message is one row, and the numbers that begin at `starts` are all that may vary in it: its shape, and
-        the `Target` or the column of each number."""
-        words, plan = self._find_plan(topic, payload)
+    def one_row(self, topic: str, slots: Slots) -> tuple[Shape, list[int]] | None:
+        """If the message is one row, and has a slot for each number: its shape, and each slot's `Target` or column."""
+        words, plan = self._find_plan(topic, slots.payload)
         if not plan or len(plan.groups) != 1 or plan.skipped or plan.doubtful:
             return None
         [group], order = plan.groups, list(plan.pick_numbers(range(len(words))))
-        if np.isin(np.frombuffer(payload, np.uint8), list(b" \n")).cumsum()[starts].tolist() != sorted(order):
-            return None
         targets = np.full(len(order), Target.NOWHERE.value)
         targets[group.values], targets[group.times or slice(0)] = range(len(group.shape.names)), Target.TIME
-        return group.shape, targets[np.argsort(order)].tolist()
+        by_word = dict(zip(order, targets.tolist(), strict=True))
+        in_words = np.isin(np.frombuffer(slots.payload, np.uint8), list(b" \n")).cumsum()[slots.starts].tolist()
+        if [word for word in in_words if word in by_word] != sorted(order):
+            return None
+        return group.shape, [by_word.get(word, Target.NAME) for word in in_words]
 
     def _find_plan(self, topic: str, payload: bytes) -> tuple[list[bytes], _Plan | None]:
         words, outline = _split(topic, payload)

@@ -1,98 +1,126 @@
-"""The short path, for a message that differs only in its numbers from one that its topic has brought before.
+"""The short path, for a message that differs only in its values from one that its topic has brought before.
 
-A template says which shape such a message has, and where each of its numbers goes. It is made from what the general
+A template says which shape such a message has, and where each of its slots goes. It is made from what the general
 path did with the first of them, so it knows no format. Whatever does not fit one is left to the general path.
 """
 
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sentinel.common.kernel import kernel
-from sentinel.common.samples import NO_TIME, UNPICKED, Picked, Shape
+from sentinel.common.samples import UNPICKED, Picked, Shape
 from sentinel.ingest.decode.cache import BoundedCache
 from sentinel.ingest.decode.layouts import Columns, Layouts
-from sentinel.ingest.decode.probe import Meaning, meaning_of
+from sentinel.ingest.decode.probe import Meaning, Pins, meaning_of, pins_of
 from sentinel.ingest.decode.rows import RowArrays, Target
 from sentinel.ingest.decode.scrapes import Scrapes
-from sentinel.ingest.decode.skeletons import Scan
+from sentinel.ingest.decode.skeletons import Scan, Slots
+from sentinel.ingest.decode.template_table import OUTLINE, STEP, TEMPLATE, TemplateTable
 from sentinel.ingest.decode.topics import Route
 from sentinel.ingest.formats.identifiers import FIRST_EPOCH
 from sentinel.ingest.formats.times import Clock
 from sentinel.ingest.mqtt.messages import Messages
 
-# A hash table with open addressing. Topics that are read alike share a plan, which is a run of steps.
-_TEMPLATE = np.dtype([("key", "u8"), ("shape", "i4"), ("plan", "i4")])
-_STEP = np.dtype([("least", "f8"), ("below", "f8"), ("target", "i4"), ("may_be_item", "?")], align=True)
 _LEAST_LEADING_TIME = 1e9  # only so many digits tell collectd's time from a time of day
-_FIRST_SIZE, _FULLEST = 1 << 10, 0.7
 _MOST_BYTES = 128 << 20  # about half a million topics; then it starts afresh
 _TEMPLATE_BYTES, _PLAN_BYTES, _NAME_BYTES = 200, 500, 150
 _MEANINGS_BYTES = 2 << 20
 _MOST_ALIKE = 8  # templates for one shape of one topic, whose text may differ in every message
 
+Step = tuple[float, float, int, bool]
+OnSkip = Callable[[str, str, str, int, bytes], None]  # takes a reason, the topic, a detail, a count and the payload
+
+
+class _Text(NamedTuple):
+    """What compiled code cannot do for a template's messages. The fields are those of `Meaning`."""
+
+    topic: str
+    time_in_words: tuple[int, bool] | None
+    skipped: tuple[str, int] | None
+
+
+class _Candidate(NamedTuple):
+    at: int  # among the skeletons
+    topic: str
+    route: Route
+    pins: Pins
+    scraped: tuple[Shape, list[int]] | None
+
 
 class Templates:
     def __init__(self, layouts: Layouts, scrapes: Scrapes) -> None:
         self._layouts, self._scrapes = layouts, scrapes
-        self._meanings = BoundedCache(_MEANINGS_BYTES)
+        self._probed = BoundedCache(_MEANINGS_BYTES)
         self._clear()
 
     def _clear(self) -> None:
-        self._table, self._alike = np.zeros(_FIRST_SIZE, _TEMPLATE), bytearray(_FIRST_SIZE)
+        self._table = TemplateTable()
+        self._alike = bytearray(len(self._table))
         self._shapes: list[Shape] = []
-        self._steps, self._bytes, self._adopted_from = bytearray(), 0, 0
-        self._plans: dict[tuple[object, ...], int] = {}  # under their steps, and under what those were made from
+        self._has_text, self._texts = bytearray(), dict[int, _Text]()  # by a shape's pick
+        self._bytes = self._adopted_from = 0
+        self._plans: dict[tuple[object, ...], int | None] = {}  # under their steps, and under what those were made from
 
-    def read(self, found: Scan, messages: int) -> tuple[RowArrays, NDArray[np.intp]]:
+    def read(
+        self, messages: Messages, found: Scan, clock: Clock, on_skip: OnSkip
+    ) -> tuple[RowArrays, NDArray[np.intp]]:
         """The rows of the messages that fit, and the places of the other messages."""
         if self._bytes > _MOST_BYTES:
             self._clear()
-        self._adopted_from = len(self._shapes)
-        most, is_left = len(found.skeletons), np.ones(messages, np.bool_)
-        origins, picks, widths = np.empty((3, most), np.intp)
-        times, values, steps = np.empty(most), np.empty(len(found.numbers)), np.frombuffer(self._steps, _STEP)
-        rows, filled = _fill(*found[:2], self._table, steps, is_left, origins, picks, widths, times, values)
-        shapes = Picked.out_of(self._shapes, picks[:rows])
-        return RowArrays(origins[:rows], shapes, widths[:rows], times[:rows], values[:filled]), np.flatnonzero(is_left)
+        self._adopted_from, is_left = len(self._shapes), np.ones(len(messages), np.bool_)
+        sources, picks, widths, times, values = self._table.fill(found, is_left)
+        origins = found.skeletons["message"][sources].astype(np.intp)
+        if self._texts and len(rows := np.flatnonzero(np.frombuffer(self._has_text, np.bool_)[picks])):
+            texts = list(map(self._texts.__getitem__, picks[rows].tolist()))
+            if any(text.time_in_words for text in texts):
+                read = _times_in_words(found, sources[rows], texts, clock, times[rows])
+                if None in read:  # the general path counts those among the values
+                    undated = origins[rows][[time is None for time in read]]
+                    others = found.skeletons[~np.isin(found.skeletons["message"], undated)]
+                    return self.read(messages, found._replace(skeletons=others), clock, on_skip)
+                times[rows] = read
+            _tell_of_skips(messages, origins[rows], texts, on_skip)
+        return RowArrays(origins, Picked.out_of(self._shapes, picks), widths, times, values), np.flatnonzero(is_left)
 
-    def learn(
-        self, messages: Messages, found: Scan, topics: Mapping[int, tuple[str, Route]], clock: Clock
-    ) -> list[str]:
+    def learn(self, found: Scan, topics: Mapping[int, tuple[str, Route]]) -> list[str]:
         """From the messages at some places, once the general path has read them. It takes over their layouts.
 
         Returns the topics that have gained a template.
         """
-        skeletons = found.skeletons[np.isin(found.skeletons["message"], list(topics))]
-        skeletons = skeletons[np.unique(skeletons["key"], return_index=True)[1]]
-        skeletons = skeletons[self._table["key"][self._slots(skeletons["key"])] == 0]
+        candidates = self._candidates(found, topics)
+        is_new = self._table.lacks(np.array(list(candidates), np.uint64))
         new, taken, gainers, layouts = [], [], [], self._layouts.cache.entries
-        for hashed, key, message, start, end, first, count, is_item in skeletons.tolist():
-            topic, route = topics[message]
-            if is_item and not route.is_plain_own:
+        for key, (at, topic, route, pins, scraped) in itertools.compress(candidates.items(), is_new):
+            skeleton, meaning = found.skeletons[at], None
+            plan: int | None
+            if scraped:
+                shape, plan = scraped[0], self._plan(_to(scraped[1]))
+            else:
+                meaning = self._meaning(found.slots_of(at), skeleton["hash"], pins, route)
+                layout = meaning and layouts.get(name := (topic, meaning.kind, meaning.head, meaning.keys))
+                if not (meaning and layout and layout.columns.is_sound):
+                    continue
+                shape, plan = layout.shape, self._plan_of_reading(meaning, layout.columns, route)
+            if plan is None or not self._admit(topic, shape, meaning):
                 continue
-            payload, starts = messages.data[start:end], found.starts[first : first + count] - start
-            if topic in self._scrapes.known and (row := self._scrapes.one_row(topic, payload, starts)):
-                if self._admit(topic, row[0]):
-                    steps = tuple((-math.inf, math.inf, target, False) for target in row[1])
-                    new.append((key, len(self._shapes) - 1, self._plan(steps)))
-                    self._bytes += len(payload)  # for its names
-                continue
-            if (meaning := self._meanings.entries.get((route, hashed), False)) is False:
-                meaning = meaning_of(payload, starts.tolist(), route, clock)
-                self._meanings.put((route, hashed), meaning, _PLAN_BYTES + end - start + _NAME_BYTES * count)
-            layout = meaning and layouts.get(name := (topic, meaning.kind, meaning.head, meaning.keys))
-            if layout and layout.columns.is_sound and self._admit(topic, layout.shape):
-                new.append((key, len(self._shapes) - 1, self._plan_of_reading(meaning, layout.columns, route)))
+            new.append((key, len(self._shapes) - 1, plan))
+            if pins:
+                new.append((skeleton["key"], OUTLINE, self._outline(pins, int(skeleton["slots"]))))
+            if scraped:
+                self._bytes += int(skeleton["end"] - skeleton["start"])  # for its names
+            else:
                 taken.append(name)
                 gainers.append(topic)
         for name in taken:
             layouts.pop(name, None)
-        self._enter(np.array(new, _TEMPLATE))
+        self._table.enter(np.array(new, TEMPLATE))
+        if len(self._alike) < len(self._table):
+            self._alike = bytearray(len(self._table))
         return gainers
 
     def with_picks(self, rows: RowArrays) -> RowArrays:
@@ -101,109 +129,105 @@ class Templates:
         picks = np.array([new.get(id(shape), UNPICKED) for shape in rows.shapes], np.intp)
         return rows._replace(shapes=Picked(rows.shapes, self._shapes, picks))
 
-    def _admit(self, topic: str, shape: Shape) -> bool:
+    def _candidates(self, found: Scan, topics: Mapping[int, tuple[str, Route]]) -> dict[int, _Candidate]:
+        """Under the keys that their templates would have."""
+        candidates, places = {}, np.flatnonzero(np.isin(found.skeletons["message"], list(topics)))
+        for at, (hashed, key, message, start, end, _, count, is_item) in zip(
+            places.tolist(), found.skeletons[places].tolist(), strict=True
+        ):
+            topic, route = topics[message]
+            pins: Pins | None
+            if key in candidates or (is_item and not route.is_plain_own):
+                continue
+            if scraped := self._scrapes.one_row(topic, found.slots_of(at)) if topic in self._scrapes.known else None:
+                pins = tuple(slot for slot, target in enumerate(scraped[1]) if target == Target.NAME)
+            elif (route, hashed) in self._probed.entries:
+                pins = self._probed.entries[route, hashed]
+            else:
+                pins = pins_of(found.slots_of(at), route)
+                self._probed.put((route, hashed), pins, _PLAN_BYTES + end - start)
+            if pins is not None:
+                final = self._table.key_of(found, at, self._outline(pins, count)) if pins else key
+                candidates[final] = _Candidate(at, topic, route, pins, scraped)
+        return candidates
+
+    def _meaning(self, slots: Slots, hashed: int, pins: Pins, route: Route) -> Meaning | None:
+        name = (route, hashed, *map(slots.spelling, pins), pins)
+        meaning: Meaning | None = self._probed.entries.get(name)
+        if name not in self._probed.entries:
+            meaning = meaning_of(slots, pins, route)
+            self._probed.put(name, meaning, _PLAN_BYTES + 2 * len(slots.payload) + _NAME_BYTES * len(slots.values))
+        return meaning
+
+    def _admit(self, topic: str, shape: Shape, meaning: Meaning | None) -> bool:
         place = hash((topic, shape)) % len(self._alike)
         if self._alike[place] == _MOST_ALIKE:
             return False
         self._alike[place] += 1
+        if meaning and (meaning.time_in_words or meaning.skipped):
+            self._texts[len(self._shapes)] = _Text(topic, meaning.time_in_words, meaning.skipped)
+            self._bytes += _PLAN_BYTES + len(topic)
+        self._has_text.append(len(self._shapes) in self._texts)
         self._shapes.append(shape)
         self._bytes += _TEMPLATE_BYTES + len(shape.entity) + len(repr(shape.labels))
         return True
 
-    def _plan_of_reading(self, meaning: Meaning, columns: Columns, route: Route) -> int:
-        may_be_item = route.is_plain_own and meaning.kind.name == "json"
-        name = (meaning.kind, meaning.roles, columns.pack, may_be_item)
+    def _plan_of_reading(self, meaning: Meaning, columns: Columns, route: Route) -> int | None:
+        """None if some column has no slot."""
+        may_be_item = route.is_plain_own and meaning.may_be_item
+        name = (meaning.kind, meaning.roles, meaning.time, columns.pack, may_be_item)
         if name not in self._plans:
             kept = np.frombuffer(columns.pack(*range(len(columns.keys)))).astype(int).tolist()
-            targets, doubtful = {columns.keys[key]: column for column, key in enumerate(kept)}, set(columns.doubtful)
-            earliest = _LEAST_LEADING_TIME if meaning.kind.name == "collectd" else -math.inf
+            targets: dict[str | None, int] = {columns.keys[key]: column for column, key in enumerate(kept)}
+            doubtful, earliest = (
+                set(columns.doubtful),
+                _LEAST_LEADING_TIME if meaning.kind.name == "collectd" else -math.inf,
+            )
             steps = [
-                (earliest, math.inf, Target.TIME, may_be_item)
-                if key is None
-                else (
-                    -math.inf,
-                    FIRST_EPOCH if key in doubtful else math.inf,
-                    targets.get(key, Target.NOWHERE),
-                    may_be_item,
-                )
+                (-math.inf, FIRST_EPOCH if key in doubtful else math.inf, targets.get(key, Target.NOWHERE), may_be_item)
                 for key in meaning.roles
             ]
+            if meaning.time is not None:
+                steps[meaning.time] = earliest, math.inf, Target.TIME, may_be_item
             self._bytes += _PLAN_BYTES + sum(map(len, columns.keys + columns.outcomes)) + _NAME_BYTES * len(steps)
-            self._plans[name] = self._plan(tuple(steps))
+            self._plans[name] = self._plan(tuple(steps)) if targets.keys() <= set(meaning.roles) else None
         return self._plans[name]
 
-    def _plan(self, steps: tuple[tuple[float, float, int, bool], ...]) -> int:
-        if steps not in self._plans:
-            self._plans[steps] = len(self._steps) // _STEP.itemsize
-            self._steps += np.array(list(steps), _STEP).tobytes()
+    def _outline(self, pins: Pins, count: int) -> int:
+        if (plan := self._plans.get((pins, count))) is None:
+            targets = np.full(count, Target.NOWHERE.value)
+            targets[list(pins)] = Target.NAME
+            plan = self._plans[pins, count] = self._plan(_to(targets.tolist()))
+        return plan
+
+    def _plan(self, steps: tuple[Step, ...]) -> int:
+        if (plan := self._plans.get(steps)) is None:
+            plan = self._plans[steps] = self._table.add_plan(np.array(list(steps), STEP))
             self._bytes += _NAME_BYTES * len(steps)
-        return self._plans[steps]
-
-    def _enter(self, new: NDArray[Any]) -> None:
-        if len(self._shapes) > _FULLEST * len(self._table):
-            size = 1 << int(len(self._shapes) / _FULLEST).bit_length()
-            new = np.concatenate([self._table[self._table["key"] != 0], new])
-            self._table, self._alike = np.zeros(size, _TEMPLATE), bytearray(size)
-        while len(new):  # of those that want one slot, one gets it
-            self._table[slots := self._slots(new["key"])] = new
-            new = new[self._table["key"][slots] != new["key"]]
-
-    def _slots(self, keys: NDArray[np.uint64]) -> NDArray[np.intp]:
-        slots = np.empty(len(keys), np.intp)
-        _find_all(self._table, keys.copy(), slots)
-        return slots
+        return plan
 
 
-@kernel
-def _find(table: NDArray[Any], key: Any) -> Any:
-    """The slot that has the key, or else the one that it would get."""
-    # The keys of numbered topics rise in even steps, and would crowd together unless they were stirred.
-    slot = np.int64((key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & (len(table) - 1)
-    while table[slot].key != key and table[slot].key:
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
+def _to(targets: Iterable[int]) -> tuple[Step, ...]:
+    return tuple((-math.inf, math.inf, target, False) for target in targets)
 
 
-@kernel
-def _find_all(table: NDArray[Any], keys: NDArray[Any], slots: NDArray[Any]) -> None:
-    for at in range(len(keys)):
-        slots[at] = _find(table, keys[at])
+def _times_in_words(
+    found: Scan, sources: NDArray[np.intp], texts: list[_Text], clock: Clock, times: NDArray[np.float64]
+) -> list[float | None]:
+    """For each of these skeletons, or else what `times` has."""
+    slots = found.skeletons["first"][sources] + [text.time_in_words[0] if text.time_in_words else 0 for text in texts]
+    data, read = found.data.data, cache(clock.read)
+    return [
+        read(str(data[start:end], "ascii"), text.time_in_words[1]) if text.time_in_words else time
+        for text, (start, end), time in zip(texts, found.bounds[slots].tolist(), times.tolist(), strict=True)
+    ]
 
 
-@kernel
-def _fill(
-    skeletons: NDArray[Any],
-    numbers: NDArray[Any],
-    table: NDArray[Any],
-    steps: NDArray[Any],
-    is_left: NDArray[Any],
-    origins: NDArray[Any],
-    picks: NDArray[Any],
-    widths: NDArray[Any],
-    times: NDArray[Any],
-    values: NDArray[Any],
-) -> tuple[int, int]:
-    """Returns how many rows and values it has filled. A message gives all of its rows or none."""
-    rows = filled = 0
-    message, before = -1, (0, 0)
-    for at in range(len(skeletons)):
-        skeleton = skeletons[at]
-        if skeleton.message != message:
-            message, before = skeleton.message, (rows, filled)
-        elif is_left[message]:
-            continue
-        template = table[_find(table, skeleton.key)]
-        fits = template.key != 0 and (steps[template.plan].may_be_item or not skeleton.is_item)
-        width, times[rows] = 0, NO_TIME
-        for place in range(skeleton.numbers if fits else 0):
-            step, number = steps[template.plan + place], numbers[skeleton.first + place]
-            fits &= step.least <= number < step.below
-            if step.target >= 0:
-                values[filled + step.target] = number
-                width += 1
-            elif step.target == Target.TIME.value:
-                fits &= math.isnan(times[rows]) or times[rows] == number  # each line of a scrape repeats it
-                times[rows] = number
-        origins[rows], picks[rows], widths[rows], is_left[message] = message, template.shape, width, not fits
-        rows, filled = (rows + 1, filled + width) if fits else before
-    return rows, filled
+def _tell_of_skips(messages: Messages, places: NDArray[np.intp], texts: list[_Text], on_skip: OnSkip) -> None:
+    payload, latest = b"", -1
+    for (topic, _, skipped), (start, end) in zip(
+        texts, messages.spans[["payload", "end"]][places].tolist(), strict=True
+    ):
+        if skipped:
+            payload, latest = payload if start == latest else messages.data[start:end], start  # once for all its items
+            on_skip("skipped_value", topic, *skipped, payload)

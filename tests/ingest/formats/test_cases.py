@@ -1,7 +1,6 @@
 import pytest
 
-from sentinel.config import load_settings
-from tests.support.payloads import CASES, case_messages, decode
+from tests.support.payloads import CASES, case_messages, case_settings, decode
 
 
 def line(sample):
@@ -12,7 +11,6 @@ def line(sample):
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_case(folder):
-    file = folder / "sentinel.toml"
-    samples, refused = decode(*case_messages(folder), settings=load_settings(file if file.exists() else None))
+    samples, refused = decode(*case_messages(folder), settings=case_settings(folder))
     lines = [*map(line, samples), *(f"! {reason} {count}" for reason, count in sorted(refused.items()))]
     assert lines == (folder / "expected.txt").read_text("utf-8").splitlines()
