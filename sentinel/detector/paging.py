@@ -19,6 +19,7 @@ from sentinel.detector.forecast import history, regressors
 
 NOISE_WIDTH = 4.0  # mean leaps: about three deviations
 _SELDOM = 0.03  # of its samples, so that chance hardly ever gives ten minutes of zeros
+_OFTEN = 0.25  # more than the zeros with which a service starts
 _LULL = 0.8  # a collapse also lies under this share of the lows in the hours beside
 
 PAGING = np.dtype(
@@ -63,9 +64,9 @@ def set_bounds(
     if not regressors.keeps_hours(usual):  # any of its lows may come now
         collapse = min(collapse, max(usual.low - spread / 2, p.total_collapse * min(expected, usual.low)))
     may_rest = is_weekend(now, now.hour) or now.is_holiday
-    if usual.days == 0:  # this hour may be the series' night, or that of its backup
+    if usual.days == 0:  # this hour may be the series' night, that of its backup, or one in which it idles again
         paging.upper = highest + p.wild_deviations * p.flood * (abs(highest) + paging.width) if kind else math.inf
-        paging.lower, collapse = -math.inf, p.total_collapse * collapse
+        paging.lower, collapse = -math.inf, p.total_collapse * collapse * (residuals.idleness < _OFTEN)
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
     elif usual.like_days < 2 and may_rest and spread > 2 * least_width:  # or be about to have one

@@ -120,7 +120,7 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
 
 @kernel
 def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch: Rows, p: Record) -> None:
-    usual, forecast, normal, page = model.regressors, model.forecast, model.residuals, model.paging
+    usual, forecast, normal = model.regressors, model.forecast, model.residuals
     ended = forecast.hour
     if model.summary.count > 0:
         _end_hour(series, model, past, now, scratch, p)
@@ -139,9 +139,14 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
     follows_trend = usual.days > 3 and usual.error[regressors.TREND] < usual.error[regressors.DAILY] / 2
     normal.growth = usual.slope * series.cadence / HOUR * follows_trend
     normal.hour_gain = recurrence.discount(forecast.swing, 2 * model.tails.typical[MISS] + residuals.resolution(normal))
-    paging.set_bounds(page, usual, forecast, normal, series.harm, now, p)
+    set_bounds(series, model, past, now, p)
+
+
+@kernel
+def set_bounds(series: Record, model: Record, past: Record, now: Moment, p: Record) -> None:
+    paging.set_bounds(model.paging, model.regressors, model.forecast, model.residuals, series.harm, now, p)
     if series.harm == harm.NONE:
-        paging.keep_floor(page, usual, normal, past, p)
+        paging.keep_floor(model.paging, model.regressors, model.residuals, past, p)
 
 
 @kernel

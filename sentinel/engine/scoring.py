@@ -26,6 +26,8 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
         if series.judged != was_judged:
             entity.judged_series += int(series.judged) - int(was_judged)
             series.counted |= series.judged  # learning is no excuse that ends
+            if model.has_forecast:  # this hour's bounds may rest on a handful of samples
+                series_model.set_bounds(series, model, state.hourly_histories[slot], now, p)
     for at, slot in enumerate(state.taken[:taken]):
         series = state.series[slot]
         lookahead.model_tail(state, coming, at)

@@ -78,6 +78,22 @@ def test_an_outage_on_the_first_day_pages():
     assert w.run(requests=np.where(w.at(0, 9), 0, 500 + w.noise(20))).pages()
 
 
+@pytest.mark.parametrize("minute", [51, 55, 57])
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_new_series_that_is_mostly_zero_does_not_collapse(minute, first):
+    w = World(0.2, seed=minute)
+    values = np.where(w.after(0, 1), w.random.poisson(0.1, len(w.t)), first)
+    assert not w.run(rows=w.t >= 60 * minute, errors_per_minute=values).pages()
+
+
+@pytest.mark.parametrize("minute", [0, 30, 57])
+@pytest.mark.parametrize("starting", [0, 2])
+def test_a_flag_that_drops_in_its_second_hour_pages(minute, starting):
+    w = World(0.2)
+    run = w.run(rows=w.t >= 60 * minute, up=1.0 * w.at(0, (minute + starting) / 60, 65 - starting))
+    assert run.paging[80:].all()
+
+
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Kolkata", "Pacific/Auckland"])
 def test_changing_the_time_zone_pages_nobody_and_forgets_nothing(zone):
     w, engine = World(32, 120), engine_with()
