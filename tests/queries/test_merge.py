@@ -6,6 +6,7 @@ import time
 import msgspec
 import pytest
 
+import sentinel.cluster.worker  # noqa: F401 - defines the coordinator's queries
 from sentinel.cluster.scatter import view_type
 from sentinel.engine.commands import Mute, Pause
 from sentinel.queries.alerts import GetAlertCharts, ListAlerts
@@ -86,6 +87,6 @@ def test_maintenance_counts_the_matches_of_all_partitions(states):
 def test_every_query_has_a_merge_rule_and_a_view_that_can_be_sent():
     """Or a worker could not answer for the whole cluster."""
     unmerged = {name for name, query in Query.by_name.items() if query.merge is Query.merge}
-    assert unmerged <= {"PollAlerts", "PollLevels"}  # the coordinator's own
+    assert unmerged == {"PollAlerts", "PollLevels", "PollTurnover"}  # the coordinator's own
     for name in Query.by_name.keys() - {"Lookup"}:
         msgspec.msgpack.Decoder(view_type(name))
