@@ -80,6 +80,22 @@ def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
     assert [entity for change, entity in office.heard("all") if change == "resolved"] == [*hosts[:4], FLEET]
 
 
+@pytest.mark.parametrize("kind", ["silence", "model", "exhaustion", "peer"])
+def test_the_last_to_recover_from_an_incident_page_only_if_they_stay_behind(kind):
+    office, hosts = Office(), [f"web{number}" for number in range(20)]
+    for host in hosts:
+        office.alerts.escalate(office.alerts.fire(host, kind, 0.0, 20), 0.0)
+    office.post()
+    office.take("pages")
+    for host in hosts[:19]:
+        office.alerts.close(host, kind, 0.0)
+        office.post()
+    assert not [entity for change, entity in office.heard("pages") if change == "opened"]
+    office.alerts.advance(301)
+    office.post()
+    assert office.heard("pages") == [("opened", "web19")]
+
+
 def test_alerts_that_open_at_one_stroke_are_one_notice():
     office = Office()
     for number in range(1000):

@@ -200,7 +200,7 @@ def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     store.record_closing(incident.alert, time)
     for member in store.open_members(incident):
         alert = store.set_free(member, time - member.clock_lag)
-        if alert.kind == "silence":  # it ends with one message, and the last of a fleet may be seconds behind
+        if alert.kind != "anomaly":  # it is urgent until one message ends it, and that may be seconds behind
             store.excuses.held[alert.id] = max(time + GROUP_WINDOW, store.excuses.held.get(alert.id, 0))
         store.settle(alert, time - alert.clock_lag)
 
