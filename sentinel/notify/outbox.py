@@ -1,6 +1,6 @@
 """What each destination has yet to hear. It follows from events and two entries alone, so a journal can remake it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Literal
 
@@ -131,21 +131,21 @@ class Outbox(msgspec.Struct):
     def post(self, events: list[Event], told: Told = as_told) -> None:
         if not (events and self.queues):
             return
-        # An alert joins its incident by the event after its opening, so the last word on each counts.
-        incidents = {event.alert.id: event.alert.incident for event in events}
+        latest = {event.alert.id: event.alert for event in events}
         alerts = [alert for event in _without_drafts(events) for alert in told(event.alert)]
         for queue in self.queues.values():
             for alert in alerts:
-                queue.consider(alert, bool(alert.incident or (incidents.get(alert.id) and not alert.grew_into)))
+                queue.consider(alert, _is_spoken_for(alert, latest))
 
     def reroute(self, entry: Reroute, open_alerts: Iterable[Alert], told: Told = as_told) -> None:
         """Also catches up with what opened or closed without an event: before the destination, or in a warm start."""
-        alerts = {alert.id: alert for each in open_alerts for alert in told(each)}
+        latest = {alert.id: alert for alert in open_alerts}
+        alerts = {alert.id: alert for each in latest.values() for alert in told(each)}
         self._reassign(entry.identities())
         for queue in self.queues.values():
             gone = [replace(one.alert, active=False) for one in queue.notified.values() if one.alert.id not in alerts]
             for alert in (*gone, *alerts.values()):
-                queue.consider(alert, bool(alert.incident))
+                queue.consider(alert, _is_spoken_for(alert, latest))
 
     def queue_of(self, name: str, fingerprint: str) -> DestinationQueue | None:
         """None while the name is another destination's, as it is on one side of a reload."""
@@ -171,6 +171,13 @@ class Outbox(msgspec.Struct):
             if former and (former, queue.fingerprint) != (name, fingerprint):
                 queue.formerly = former, queue.fingerprint
             queue.fingerprint, queue.min_severity = fingerprint, min_severity
+
+
+def _is_spoken_for(alert: Alert, latest: Mapping[str, Alert]) -> bool:
+    """By its incident, which it joins by the event after its opening. A warning cannot speak for a page."""
+    joined = alert.incident or (None if alert.grew_into else latest.get(alert.id, alert).incident)
+    incident = latest.get(joined or "")
+    return bool(joined) and not (incident and incident.severity == "warning" and alert.severity == "critical")
 
 
 def _addresses(alert: Alert) -> tuple[Route, ...]:

@@ -9,7 +9,7 @@ from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.commands import Judge, ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
-from sentinel.notify.outbox import DestinationQueue, Outbox
+from sentinel.notify.outbox import DestinationQueue, Outbox, Reroute
 from tests.support.live_fleet import LiveFleet
 from tests.support.world import DAY, HOUR, MONDAY, NOW, World, engine_with, send
 
@@ -352,3 +352,56 @@ def test_of_troubles_that_begin_together_the_title_has_the_grossest():
     fleet.fail(WEB, "latency", -95)
     assert fleet.run(8) == [INCIDENT]
     assert re.match(r"Latency is up to 9\d% below normal", fleet.pages()[0].title)
+
+
+@pytest.mark.parametrize(("minutes", "heard"), [(2, [INCIDENT]), (5, [])])
+def test_a_host_that_dies_after_one_odd_sample_is_not_hidden_by_the_incident_that_this_joined(minutes, heard):
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB, "latency", 900)
+    fleet.run(minutes)
+    fleet.fail(["db1"])
+    fleet.run(1)
+    assert fleet.engine.alerts.find("db1", "anomaly").incident
+    fleet.silent.add("db1")
+    assert fleet.run(10) == [*heard, ("updated", FLEET, "fleet")]
+    assert fleet.pages()[0].title.endswith("db1 fell silent too")
+
+
+def test_nor_is_a_silent_member_whose_anomaly_is_called_normal():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail([*WEB, "db1"], "latency", 900)
+    fleet.run(10)
+    fleet.silent.add("db1")
+    assert fleet.run(20) == []
+    assert fleet.judge(fleet.engine.alerts.find("db1", "anomaly"), "normal") == [("opened", "db1", "silence")]
+
+
+def test_a_page_goes_out_though_chance_warnings_make_an_incident_of_it_in_the_same_batch():
+    fleet = LiveFleet(HOSTS)
+    fleet.hosts = HOSTS[::-1]
+    fleet.fail(["db1"], "latency", 900)
+    assert fleet.run(5) == []
+    fleet.fail(WEB[:4])
+    assert (fleet.run(1), incident_of(fleet).severity) == ([DB_PAGE], "warning")
+    later = Outbox()
+    later.reroute(Reroute({"pager": "critical"}), fleet.engine.alerts.active())
+    assert [page.entity for page in later.queues["pager"].firing()] == ["db1"]
+
+
+def test_a_group_that_has_recovered_and_fails_again_is_not_hidden_by_one_that_has_not():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail([*WEB, *CACHE], "latency", 900)
+    assert fleet.run(10) == [INCIDENT]
+    fleet.recover(CACHE)
+    assert fleet.run(60) == []
+    fleet.fail(CACHE[:1], "latency", 900)
+    assert fleet.run(8) == [("opened", "cache0", "anomaly")]
+
+
+def test_an_anomaly_that_was_left_to_another_page_has_its_own_once_it_spreads():
+    fleet = LiveFleet(["host"])
+    fleet.apply(ModelAlert("host", fleet.now, "odd", blame=(Blamed("cpu", 90, 40, 35, 45),), pages=True))
+    fleet.fail(["host"], "cpu", 900)
+    assert fleet.run(15) == []
+    fleet.fail(["host"], "latency", 400)
+    assert fleet.run(8) == [("opened", "host", "anomaly")]

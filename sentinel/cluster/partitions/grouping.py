@@ -21,7 +21,7 @@ class IncidentUpdate(msgspec.Struct, array_like=True, tag="unite"):
     newcomers: dict[str, str]  # the alerts that join it, by entity
     is_idle: bool = False
     linked: list[tuple[Kind, str, str]] = []  # the kind, entity and id of the others that join it
-    is_raging: bool = False
+    rages_in: tuple[str, ...] = ()
 
 
 class PartitionGrouping(Grouping):
@@ -50,9 +50,9 @@ class PartitionGrouping(Grouping):
         """Only the coordinator can tell."""
         return store.incidents[incident.id].is_idle
 
-    def is_raging(self, incident: Incident) -> bool:
+    def rages_in(self, store: AlertStore, incident: Incident) -> tuple[str, ...]:
         """Only the coordinator can tell."""
-        return incident.is_raging
+        return incident.rages_in
 
     def remove(self, store: AlertStore, alert: Alert, time: float) -> None:
         """Only the coordinator can tell that the fleet has recovered."""
@@ -70,7 +70,7 @@ class PartitionGrouping(Grouping):
             store.directory.recount()
         incident = store.incidents[whole.id]
         incident.latest_start, incident.is_idle = max(incident.latest_start, update.latest_start), update.is_idle
-        incident.is_raging = update.is_raging
+        incident.rages_in = update.rages_in
         pages = whole.severity == "critical"
         for other in filter(None, map(store.incidents.get, update.absorbs)):
             pages |= other.alert.severity == "critical"

@@ -28,7 +28,8 @@ class IncidentCopy(msgspec.Struct):
     is_idle: bool = False  # as it was last told
     asked: float | None = None  # when it would have paged
     paging: list[Alert] = []  # until it pages: the members that do so themselves
-    is_raging: bool = False  # as it was last told
+    rages_in: tuple[str, ...] = ()  # as it was last told
+    open_by_group: dict[str, int] = {}
 
 
 class PartitionAlerts(msgspec.Struct):
@@ -96,7 +97,8 @@ def _copy(engine: Engine, incident: Incident) -> IncidentCopy:
     excuses = engine.alerts.excuses.cover(alert), members_are_excused(engine.alerts, incident), incident.is_idle
     members = engine.alerts.open_members(incident) if alert.paged_at is None else []
     paging = [member for member in members if member.severity == "critical"]
-    return IncidentCopy(*known, last_end, cadence, *excuses, incident.asked, paging, incident.is_raging)
+    groups = incident.rages_in, dict(incident.open_by_group(engine.alerts.directory))
+    return IncidentCopy(*known, last_end, cadence, *excuses, incident.asked, paging, *groups)
 
 
 def _cadence(engine: Engine, entity: str, kind: Kind) -> float:

@@ -13,7 +13,7 @@ from sentinel.engine.alerts import timeline
 from sentinel.engine.alerts.alert import Alert, kind_of
 from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.grouping import window_for
-from sentinel.engine.alerts.incident import Incident, has_recovered, is_raging
+from sentinel.engine.alerts.incident import Incident, has_recovered, raging_groups
 from sentinel.engine.alerts.store import AlertStore
 
 COORDINATOR = 0  # the partition whose owner polls the others, and which alone notifies of what concerns them all
@@ -150,8 +150,11 @@ def _describe(fleet: AlertStore, incident: Incident, copies: list[IncidentCopy],
         incident.alert, incident.account, incident.size, has_eased and not is_over, fleet.directory
     )
     alert = replace(incident.alert, **told, end=max(copy.last_end for copy in copies) if is_over else None)
-    rages = is_raging(still_open + incident.still_open, incident.size)
-    return IncidentUpdate(alert, incident.latest_start, [], {}, incident.is_idle and not is_over, is_raging=rages)
+    open_by_group = incident.open_by_group(fleet.directory)
+    for copy in copies:
+        open_by_group.update(copy.open_by_group)
+    rages_in = raging_groups(open_by_group, fleet.directory)
+    return IncidentUpdate(alert, incident.latest_start, [], {}, incident.is_idle and not is_over, rages_in=rages_in)
 
 
 def _updates_to_merge(whole: IncidentUpdate, own: list[IncidentCopy]) -> list[IncidentUpdate]:
@@ -165,7 +168,7 @@ def _update_for(
 ) -> IncidentUpdate | None:
     def gist(said: IncidentCopy | IncidentUpdate) -> object:
         names = *DESCRIBED, "id", "severity", "paged_at", "end", "event", "grew_from"
-        return [getattr(said.alert, name) for name in names], said.latest_start, said.is_idle, said.is_raging
+        return [getattr(said.alert, name) for name in names], said.latest_start, said.is_idle, said.rages_in
 
     def joins(alert: Alert) -> bool:
         return fleet.open[alert.kind][alert.entity].incident == whole.alert.id

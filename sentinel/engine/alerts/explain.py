@@ -36,6 +36,8 @@ def report_episode(registry: Registry, alerts: AlertStore, row: int, change: Cha
     if change in (Change.GOES_ON, Change.EASED, Change.CLOSED):
         _renew(registry, alerts, name, time, [] if change == Change.CLOSED else suspects(registry, row, BLAMED))
         keep_charts(registry, alerts, alerts.open["anomaly"][name])
+        if change == Change.GOES_ON:  # it may have spread past the series that another page tells of
+            alerts.settle(alerts.open["anomaly"][name], time)
         if change == Change.EASED:
             alerts.ease(alerts.open["anomaly"][name])
         if change == Change.CLOSED:

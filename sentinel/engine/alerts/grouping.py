@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sentinel.common.units import HOUR, MINUTE
 from sentinel.engine.alerts import linking, timeline
 from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind, fingerprint, is_incident_of, kind_of
-from sentinel.engine.alerts.incident import GROUP_WINDOW, Incident, has_recovered, is_raging
+from sentinel.engine.alerts.incident import GROUP_WINDOW, Incident, has_recovered, raging_groups
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
@@ -127,8 +127,8 @@ class Grouping:
         """Then the incident has nobody to page for."""
         return members_are_excused(store, store.incidents[incident.id])
 
-    def is_raging(self, incident: Incident) -> bool:
-        return is_raging(incident.still_open, incident.size)
+    def rages_in(self, store: "AlertStore", incident: Incident) -> tuple[str, ...]:
+        return raging_groups(incident.open_by_group(store.directory), store.directory)
 
     def defers_page(self, alert: Alert, time: float) -> bool:
         """True if the strategy holds the page back, and will itself ask for it again."""

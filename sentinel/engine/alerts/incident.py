@@ -1,5 +1,7 @@
 """An open incident, and which other trouble may be part of its story."""
 
+from collections import Counter
+
 import msgspec
 
 from sentinel.common.units import MINUTE
@@ -28,7 +30,7 @@ class Incident(msgspec.Struct):
     leads: set[Member] = set()  # of both: those that came before it, or whose page it goes on with
     account: Account = msgspec.field(default_factory=Account)
     onsets: dict[str, dict[str, float]] = {}  # by step of the account, then entity
-    is_raging: bool = False  # in a cluster: over half of its alerts are open, in all partitions
+    rages_in: tuple[str, ...] = ()  # in a cluster: the `raging_groups`, by the members in all partitions
     is_idle: bool = False  # in a cluster: the members are excused in every partition
     asked: float | None = None  # in a cluster: when it would have paged
 
@@ -53,6 +55,9 @@ class Incident(msgspec.Struct):
         """Not counting its leads."""
         return len(self.members) + len(self.others) - len(self.leads)
 
+    def open_by_group(self, directory: Directory) -> Counter[str]:
+        return Counter(map(directory.group_of, self.members.union(entity for _, entity in self.others)))
+
     def extend_to(self, start: float) -> None:
         # A trickle of chance alerts must not keep the door open for ever.
         self.latest_start = max(self.latest_start, min(start, self.alert.start + 2 * GROUP_WINDOW))
@@ -67,12 +72,12 @@ class Incident(msgspec.Struct):
         return is_in_time and self._is_near(alert) and (not is_ahead or self._may_be_caused_by(alert, directory))
 
     def has_spread_to(self, alert: Alert, directory: Directory) -> bool:
-        """The alert has the trouble that most of its group still has, as a host does that is started meanwhile."""
+        """The alert has the trouble that most of its group has had, as a host does that is started meanwhile."""
         if not alert.blame:  # then nothing shows that it is the same
             return False
         group, trouble = directory.group_of(alert.entity), trouble_of(alert.kind, alert.blame[0])
         alike = (step for step in self.alert.timeline if trouble_of(step.kind, step.blamed) == trouble)
-        is_struck = any(step.group == group and step.count >= max(MANY, (step.group_size or 0) / 2) for step in alike)
+        is_struck = any(step.group == group and _is_most(step.count, step.group_size or 0) for step in alike)
         return is_struck and alert.began >= self.alert.start and self._is_near(alert)
 
     def _may_be_caused_by(self, alert: Alert, directory: Directory) -> bool:
@@ -92,8 +97,14 @@ class Incident(msgspec.Struct):
         return alert.historical == self.alert.historical and not is_elsewhere
 
 
-def is_raging(still_open: int, size: int) -> bool:
-    return still_open > size / 2
+def raging_groups(open_by_group: Counter[str], directory: Directory) -> tuple[str, ...]:
+    """Those of which most have yet to recover."""
+    sizes = directory.group_sizes()
+    return tuple(sorted(group for group, count in open_by_group.items() if _is_most(count, sizes[group])))
+
+
+def _is_most(count: int, group_size: int) -> bool:
+    return count >= max(MANY, group_size / 2)
 
 
 def has_recovered(still_open: int, size: int) -> bool:

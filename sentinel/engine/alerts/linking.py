@@ -27,11 +27,16 @@ def join_a_page(store: "AlertStore", alert: Alert) -> bool:
             return True
         has_room = len(incident.leads) < MOST_LEADS or not incident.is_preceded_by(alert)
         follows = has_room and incident.may_follow_from(alert, store.directory)
-        has_caught_it = store.grouping.is_raging(incident) and incident.has_spread_to(alert, store.directory)
-        if not wave and is_free(alert) and (follows or has_caught_it):
+        if not wave and is_free(alert) and (follows or _has_caught(store, incident, alert)):
             link(store, incident, alert)
             return True
     return False
+
+
+def _has_caught(store: "AlertStore", incident: Incident, alert: Alert) -> bool:
+    """In a group that has recovered, the same trouble is a new outage, though other groups keep the page open."""
+    group = store.directory.group_of(alert.entity)
+    return incident.has_spread_to(alert, store.directory) and group in store.grouping.rages_in(store, incident)
 
 
 def gather_leads(store: "AlertStore", incident: Incident) -> bool:

@@ -24,14 +24,18 @@ TOLD_OF_BY: dict[Kind, tuple[Kind, ...]] = {
 def leave_to_another(store: "AlertStore", alert: Alert) -> bool:
     """For one that asks for a page. True if another page of its entity tells of all its urgent series."""
     others = (store.find(alert.entity, kind) for kind in TOLD_OF_BY.get(alert.kind, ()))
-    paging = [other for other in others if other and store.is_paging(other) and other.historical <= alert.historical]
-    # One that has just been excused may be settled after this one.
-    paging = [other for other in paging if other.severity != "critical" or not store.excuses.cover(other)]
+    paging = [one for one in others if one and _is_heard_of(store, one) and one.historical <= alert.historical]
     blamed = {one.series for other in paging for one in other.blame}
     asking = [one for one in alert.blame if one.urgent] or alert.blame[:1]
     if not paging or any(one.series not in blamed for one in asking):
         return False
     return alert.kind != "exhaustion" or _pass_deadline(store, alert, paging[0])
+
+
+def _is_heard_of(store: "AlertStore", alert: Alert) -> bool:
+    """An incident's page is not about a member that is only a warning. One that is excused may not be settled yet."""
+    has_asked = alert.severity == "critical" or alert.id in store.urgent
+    return has_asked and store.is_paging(alert) and not store.excuses.cover(alert)
 
 
 def _pass_deadline(store: "AlertStore", exhaustion: Alert, page: Alert) -> bool:

@@ -349,6 +349,18 @@ def test_a_latecomer_joins_while_most_of_its_group_has_the_same_trouble(recovere
     assert sorted(cluster.pages()) == pages
 
 
+def test_but_not_while_only_another_group_has():
+    caches = [f"cache{number}" for number in range(6)]
+    cluster = Cluster(30, caches)
+    slow(cluster, [*cluster.hosts, *caches])
+    cluster.report(caches, "")
+    cluster.run(4)
+    cluster.now += 1000
+    before = cluster.pages()
+    slow(cluster, ["cache0"])
+    assert sorted(cluster.pages()) == sorted([*before, ("opened", "cache0")])
+
+
 def test_another_fault_that_a_page_takes_in_is_news():
     cluster = Cluster(30, ["mail"])
     slow(cluster, cluster.hosts)
