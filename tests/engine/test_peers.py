@@ -321,3 +321,23 @@ def test_a_broken_canary_that_is_taken_away_raises_no_second_alert():
         fleet.factors["web-canary", "errors"] = 150
         fleet.run(minutes).hosts.pop()
         assert [alert.active for alert in fleet.run(20).peers()] == [False]
+
+
+@pytest.mark.parametrize("ending", ["rolled back", "called normal", "a day passes"])
+@pytest.mark.parametrize("peers", [[], [f"web{n}" for n in range(22, 28)]])
+def test_a_slow_canarys_page_lasts_when_its_peers_go_or_are_replaced_by_its_like(peers, ending):
+    fleet = Fleet(WEB[:6], step=5 * MINUTE).run(120)
+    fleet.factors = {(host, "latency_ms"): 3 for host in ("web21", *peers)}
+    fleet.hosts.append("web21")
+    [page] = fleet.run(40).peers()
+    for step in range(1, 7):
+        fleet.hosts = [*WEB[step:6], "web21", *peers[:step]]
+        fleet.run(5)
+    fleet.run(180)
+    assert (fleet.alerts[page.id].severity, fleet.alerts[page.id].active) == ("critical", True)
+    if ending == "rolled back":
+        fleet.factors.clear()
+    elif ending == "called normal":
+        fleet.note(fleet.engine.apply(Judge(page.id, "normal")))
+    fleet.run(24 * 60 if ending == "a day passes" else 30)
+    assert (fleet.alerts[page.id].active, fleet.alerts[page.id].accepted) == (False, ending == "a day passes")

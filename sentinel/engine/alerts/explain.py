@@ -123,9 +123,13 @@ def explained(blame: tuple[Blamed, ...]) -> dict[str, Any]:
 def _note_acceptance(registry: Registry, alerts: AlertStore, alert: Alert) -> None:
     slot = registry.find(alert.entity, alert.blame[0].series) if alert.blame else NOBODY
     if slot != NOBODY and findings.was_accepted(registry.models[slot], alert.blame[0].finding, alert.start):
-        # Without an event of its own, since the closing tells of it.
-        summary = f"not recovered, but accepted as the new normal: {alert.summary}"
-        alerts.open["anomaly"][alert.entity] = replace(alert, accepted=True, summary=summary)
+        accept(alerts, alert)
+
+
+def accept(alerts: AlertStore, alert: Alert) -> None:
+    """Without an event of its own, since the closing tells of it."""
+    summary = f"not recovered, but accepted as the new normal: {alert.summary}"
+    alerts.open[alert.kind][alert.entity] = replace(alert, accepted=True, summary=summary)
 
 
 def _unless_relieved(new: Blamed, old: Blamed, horizon: float) -> Blamed:

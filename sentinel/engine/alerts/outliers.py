@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from sentinel.common.records import NOBODY, Record
 from sentinel.common.series_names import metric_of
+from sentinel.common.units import DAY
 from sentinel.detector import harm, judgement
 from sentinel.detector.clock import PERIOD
 from sentinel.engine import liveness
 from sentinel.engine.alerts import explain
+from sentinel.engine.alerts.alert import Alert
 from sentinel.engine.alerts.episode import BLAMED
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
@@ -59,11 +61,26 @@ def report(
         record = registry.entities[registry.entity_rows[entity]]
         spans = {name: span for name, span in before.get(entity, {}).items() if registry.find(entity, name) != NOBODY}
         times = {name: registry.series["time"][registry.find(entity, name)] + record["clock_lag"] for name in spans}
-        # It has not recovered by falling silent, or by one check.
+        alert = alerts.open["peer"][entity]
+        # It has not recovered by falling silent, by one check, or because its peers have gone or are as bad now.
+        worst = alert.blame[0].series
+        is_as_bad = worst in spans and _is_as_bad(registry, alerts, alert)
+        if is_as_bad and time - alert.onset < DAY:
+            spans[worst] = spans[worst][0], float(times[worst])
         if all(times[name] - last > _CALM for name, (_, last) in spans.items()):
+            if is_as_bad:
+                explain.accept(alerts, alert)
             alerts.close(entity, "peer", float(record["time"]))
         else:
             alerts.outlying[entity] = alerts.outlying.get(entity, {}) | spans
+
+
+def _is_as_bad(registry: Registry, alerts: AlertStore, alert: Alert) -> bool:
+    """Whether a page's series would still page beside its peers as they were, and is not halfway back."""
+    seen = alert.blame[0]
+    value = registry.series["value"][registry.find(alert.entity, seen.series)]
+    is_high = value >= max(_PAGING_RATIO * seen.high, (seen.observed + seen.expected) / 2)
+    return bool(is_high and (alerts.is_paging(alert) or alert.id in alerts.urgent) and alert.feedback != "normal")
 
 
 def _without_light_loads(registry: Registry, outliers: list[Outlier]) -> list[Outlier]:
