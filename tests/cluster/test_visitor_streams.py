@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import re
+import signal
 import sys
 import time
 from contextlib import closing, suppress
@@ -131,6 +132,24 @@ def test_a_forgotten_visitor_leaves_the_disk_and_a_crash_of_all_workers_loses_no
         worker = workers.add()
         workers.settle()
         assert counted(worker) == {SITES[0]: 3} and workers.total("sentinel_partition_lost_total") == 0
+
+
+def test_an_owner_that_slept_until_a_key_was_erased_goes_on_from_the_checkpoint(broker, tmp_path):
+    name, address = "sentinel-slept", {"site": SITES[0], "visitor": f"{NETWORK}1"}
+    with Workers(tmp_path, broker, name=name, inlets=1, partitions=1) as workers, Sender(broker.nodes) as sender:
+        sleeper = workers.add()
+        workers.settle()
+        sleeper.process.send_signal(signal.SIGSTOP)
+        other = workers.add(ready=False)
+        workers.settle(among=[other])
+        sender.send(requests(1)[:1] + requests(2)[:1])
+        wait_for(lambda: counted(other) == {SITES[0]: 2})
+        other.api("visitor/forget", address)
+        wait_for(lambda: time.sleep(0.5) or address["visitor"] not in opened(broker, name + "?[kp]"))
+        assert other.stop() == 0
+        sleeper.process.send_signal(signal.SIGCONT)
+        workers.settle()
+        assert counted(sleeper) == {SITES[0]: 2} and workers.total("sentinel_partition_lost_total") == 0
 
 
 def test_workers_that_begin_at_once_agree_on_a_key_and_the_stream_never_lacks_it(broker, tmp_path):

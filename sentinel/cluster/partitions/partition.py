@@ -39,6 +39,7 @@ class Partition:
         self.status = Status()
         self._replica: Replica | None = None
         self._checkpoints = Checkpoints(context.streams, context.names.checkpoints(number))
+        self._loaded: list[tuple[str, int]] = []  # the checkpoints that there were then
         self._saving: asyncio.Task[None] | None = None
         self._eviction: asyncio.TimerHandle | None = None
         self._awaited: dict[int, asyncio.Event] = {}  # by ticket
@@ -116,7 +117,7 @@ class Partition:
         self.status = Status()
         async with self._context.checkpoint_lock:
             stored, leaderless = await self._checkpoints.stored()
-            replica = await self._restore(stored)
+            replica, self._loaded = await self._restore(stored), stored
         if leaderless and not await self._context.streams.reaches_back(self._stream, replica.reader.position.offset):
             raise UnavailableError(
                 f"RabbitMQ has no leader for {' or '.join(leaderless)}, which may hold what the log no longer does "
@@ -144,6 +145,9 @@ class Partition:
             while True:
                 chunks = await subscription.take()
                 tickets = await context.compute(replica.read, chunks, context.keyring, self._rejections, news_from)
+                if replica.has_unsaved_loss and await self._is_overtaken(replica):
+                    self._evict()
+                    raise UnavailableError(f"partition {self.number} takes what it lacks from a later checkpoint")
                 for ticket in self._awaited.keys() & tickets:
                     self._awaited[ticket].set()
                 if claim in tickets:
@@ -152,6 +156,11 @@ class Partition:
                     log.info("took over partition %d", self.number)
                     await self.configure()
                 self._save_if_due(replica)
+
+    async def _is_overtaken(self, replica: Replica) -> bool:
+        """By another owner, while this one was frozen or cut off. Keys and records that it covered may be gone."""
+        stored, _ = await self._checkpoints.stored()
+        return any(each not in self._loaded and each[1] > round(replica.saved_time * 1000) for each in stored)
 
     def _save_if_due(self, replica: Replica) -> None:
         self.status.journal_bytes, self.status.replay_seconds = replica.read_bytes, replica.work

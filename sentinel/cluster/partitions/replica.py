@@ -48,7 +48,7 @@ class Replica(LockedState):
         self._needs_of_checkpoints = [0.0, self.reader.needs_keys_from]  # that of the older one is not known
         # Since the latest checkpoint.
         self.read_bytes, self.work = 0, 0.0
-        self._saved_time, self._saved_lost = self.reader.position.time, self.reader.lost
+        self.saved_time, self._saved_lost = self.reader.position.time, self.reader.lost
 
     @classmethod
     def empty(cls, number: int, settings: Settings, declared: DeclaredModels) -> "Replica":
@@ -67,12 +67,16 @@ class Replica(LockedState):
         """To read the log on from either checkpoint."""
         return min(self._needs_of_checkpoints)
 
+    @property
+    def has_unsaved_loss(self) -> bool:
+        return self.reader.lost != self._saved_lost
+
     def save(self) -> tuple[deque[bytes], float]:
         """A checkpoint, and the time that its log has reached."""
         reader = self.reader
         with self._lock:
             fragments = checkpoints.cut(self._state.parts())
-        self.read_bytes, self.work, self._saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
+        self.read_bytes, self.work, self.saved_time, self._saved_lost = 0, 0.0, reader.position.time, reader.lost
         self.is_saved, self._saving = False, reader.needs_keys_from
         if self._ratchet:
             self._ratchet.drop_before(self.needs_keys_from)
@@ -81,7 +85,7 @@ class Replica(LockedState):
     def checkpoint_is_due(self, settings: Settings, written: int) -> bool:
         """`written` counts the checkpoints so far. None may be under way."""
         state, cluster = settings.state, settings.cluster
-        age = self.reader.position.time - self._saved_time
+        age = self.reader.position.time - self.saved_time
         if self.is_saved and self._saving is not None:
             self._needs_of_checkpoints, self._saving = [self._needs_of_checkpoints[1], self._saving], None
         if self._erasure.begins(self._state.tracker, written, time.monotonic()):
@@ -91,7 +95,7 @@ class Replica(LockedState):
             or self.work >= (state.max_replay_seconds or PARTITION_REPLAY_SECONDS)
             or self.read_bytes >= min(state.max_journal_bytes, cluster.retention_bytes / _MARGIN)
             or age >= min(state.checkpoint_seconds, cluster.retention_seconds / _MARGIN)
-            or self.reader.lost != self._saved_lost
+            or self.has_unsaved_loss
             or self._erasure.is_unfinished(written)
             or self.needs_keys_from < self._erase_before <= self.reader.needs_keys_from
         )
