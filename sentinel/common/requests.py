@@ -30,6 +30,7 @@ class Mark(IntEnum):
     LOGIN = 1024  # by a word in its path: a place where credentials go
     CONTENT = 2048  # likewise: one where people put their work, such as uploads and drafts
     SEARCH_ENGINE = 4096  # by its user agent, which anyone can claim
+    ITEM = 8192  # by an id in its path: one particular thing, such as a post or an album
 
 
 REQUEST = np.dtype(

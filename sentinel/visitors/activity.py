@@ -9,7 +9,7 @@ from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.common.requests import MAX_NUMBERS, Mark
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
-from sentinel.visitors import tally
+from sentinel.visitors import retries, tally
 from sentinel.visitors.tally import TALLY, Cause
 
 
@@ -30,7 +30,6 @@ _ASSETS_WITHOUT_PAGE = 100  # the page may have come from a cache, or be logged 
 _LOADING_SECONDS = 10  # for which an asset without a referrer is taken for the page's
 _POLLS_A_MINUTE, _HEARTBEATS_A_MINUTE = 15, 4  # reads, and writes, that an open tab may make
 _SAVES_A_VISIT = 1000  # a holiday's photos
-_FASTEST_TIMER = 9  # seconds, at which a page saves by itself
 _RECENT_PATHS = 8
 _OK, _PARTIAL_CONTENT = 200, 206
 
@@ -40,6 +39,7 @@ ACTIVITY = np.dtype(
         ("first", "f8"),
         ("last", "f8"),
         ("last_page", "f8"),  # of any request but an asset
+        *retries.FIELDS,
         ("pause", "f4"),  # before that one
         ("requests", "u4"),
         ("exempt_requests", "u4"),  # allow-listed, or a proxy's own: counted, and no more
@@ -52,6 +52,8 @@ ACTIVITY = np.dtype(
         ("numbers", "f4", MAX_NUMBERS),  # an application's latest
         ("has_numbers", "u2"),  # a bit for each
         ("is_at_login", "?"),  # the last page that it read asks for credentials
+        ("is_at_work", "?"),  # it has read something that a person may work on, and has loaded no other page since
+        ("may_have_left", "?"),  # its latest request but for assets read something else
     ],
     align=True,
 )
@@ -117,6 +119,7 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
     is_write = request.marks & Mark.POST.value != 0
     is_asset = request.marks & Mark.ASSET.value != 0 and not is_write
     as_read = (request.path | 2) & 0xFFFE
+    _follow_work(activity, request, is_write, is_asset)
     if is_asset and activity.page_assets < _ASSETS_A_PAGE:
         is_new = activity.page_assets == 0 or activity.last_asset != as_read
         activity.page_assets, activity.last_asset = activity.page_assets + 1, as_read
@@ -128,9 +131,13 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
     for index in range(_RECENT_PATHS):
         was_read |= activity.paths[index] == as_read
         was_written |= activity.paths[index] == as_read | 1
+    if is_write:
+        retries.note_write(activity, request, was_written, time)
     # A write to a page that it has read is a form, which no tab sends by itself.
     is_repeat = was_written and not was_read if is_write else was_read
-    if is_repeat and (request.status == _PARTIAL_CONTENT or (not is_asset and _may_be_poll(tallies, request))):
+    if is_repeat and (
+        request.status == _PARTIAL_CONTENT or (not is_asset and _may_be_poll(activity, tallies, request))
+    ):
         return Cause.BROWSER.value
     if not (is_write or is_asset):
         activity.is_at_login = request.marks & Mark.LOGIN.value != 0
@@ -140,6 +147,17 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
     if is_write and _may_be_work(activity, tallies, request, was_read):
         return Cause.BROWSER.value
     return Cause.OWN.value
+
+
+@kernel
+def _follow_work(activity: Record, request: Record, is_write: bool, is_asset: bool) -> None:
+    """Only the assets that follow it tell a new page from what an open one fetches."""
+    if is_asset:
+        activity.is_at_work &= not activity.may_have_left
+    else:
+        is_work = request.marks & (Mark.CONTENT.value | Mark.ITEM.value) != 0
+        activity.is_at_work |= is_work and not is_write
+        activity.may_have_left = not (is_work or is_write)
 
 
 @kernel
@@ -154,14 +172,16 @@ def _is_for_page(activity: Record, week: Record, request: Record, time: float) -
 
 
 @kernel
-def _may_be_poll(tallies: Rows, request: Record) -> bool:
+def _may_be_poll(activity: Record, tallies: Rows, request: Record) -> bool:
     """Whether a proven browser asks slowly, from a page. A tab goes on reading after its session has expired."""
     minute, is_write = tallies[Window.MINUTE.value], request.marks & Mark.POST.value != 0
+    is_login = request.marks & Mark.LOGIN.value != 0 or activity.is_at_login
+    heartbeats = 1 if is_login and retries.is_retrying(activity) else _HEARTBEATS_A_MINUTE
     return bool(
         tallies[Window.WEEK.value].page_assets
         and not request.marks & Mark.UNREFERRED.value
         and minute.requests - minute.assets < _POLLS_A_MINUTE
-        and not (is_write and (request.status >= 300 or minute.writes >= _HEARTBEATS_A_MINUTE))
+        and not (is_write and (request.status >= 300 or minute.writes >= heartbeats))
     )
 
 
@@ -169,7 +189,8 @@ def _may_be_poll(tallies: Rows, request: Record) -> bool:
 def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool) -> bool:
     """Whether a write is one of the many that a page makes of a person's work, as it uploads files or saves a draft.
 
-    A guesser is also answered with 200, so more must speak for it: the answer, the path, or a person's pace.
+    A guesser is also answered with 200, so more must speak for it: the status, the path, or a person's pace
+    together with something to work on or with answers that differ.
     """
     minute, visit = tallies[Window.MINUTE.value], tallies[Window.VISIT.value]
     if request.marks & (Mark.LOGIN.value | Mark.UNREFERRED.value) or not _OK <= request.status < 400:
@@ -178,7 +199,8 @@ def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool
     if request.marks & Mark.CONTENT.value or _OK < request.status < 300:
         is_cached = request.marks & Mark.REFERRED.value != 0 and count_paths_read(activity) > 0
         return bool((is_browser or is_cached) and (has_room or minute.writes < _POLLS_A_MINUTE))
-    is_scripted = activity.pause < _FASTEST_TIMER and 2 * visit.steady > visit.writes
+    is_scripted = activity.pause < retries.FASTEST_TIMER and 2 * visit.steady > visit.writes
+    is_scripted |= retries.is_retrying(activity) and not activity.is_at_work
     return bool(
         is_browser and has_room and request.status == _OK and not (is_form or is_scripted or activity.is_at_login)
     )
@@ -189,4 +211,4 @@ def _keeps_pace(activity: Record, time: float) -> bool:
     """Note a request that is no asset. Whether its pause is within a fifth of the one before."""
     pause, before = time - activity.last_page, activity.pause
     activity.last_page, activity.pause, activity.page_assets = max(activity.last_page, time), pause, 0
-    return bool(0 < before < math.inf and 5 * abs(pause - before) <= before)
+    return bool(0 < before < math.inf and retries.is_in_step(pause, before))

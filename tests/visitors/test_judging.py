@@ -88,11 +88,11 @@ def test_a_browser_that_writes_a_great_deal_is_blocked_only_if_it_fails(status, 
     assert views.find(tracker, "shop", ODD).score > 3 and views.block_list(tracker, AT + 3000) == blocked
 
 
-def writes(path, status, count, pause, jitter):
+def writes(path, status, count, pause, jitter, size=lambda rng: 200):
     rng, at = random.Random(1), AT + 5
     for n in range(count):
         at += pause * rng.lognormvariate(0, jitter)
-        yield Hit(at, ODD, path.format(n), HOME, status, "POST", size=200)
+        yield Hit(at, ODD, path.format(n), HOME, status, "POST", size=int(size(rng)))
 
 
 @on_each_site
@@ -117,6 +117,55 @@ def writes(path, status, count, pause, jitter):
 )
 def test_uploading_and_saving_are_told_from_guessing(site, page, path, status, count, pause, jitter, is_flagged):
     assert verdict(load(page) + list(writes(path, status, count, pause, jitter)), site).flagged == is_flagged
+
+
+REFUSALS = {
+    "the same": lambda rng: 87,
+    "with the name that was tried": lambda rng: 70 + rng.randint(5, 20),
+    "of a name or of a password": lambda rng: rng.choice([60, 140]),
+    "a compressed page": lambda rng: rng.gauss(5000, 40),
+    "not logged": lambda rng: 0,
+}
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+@pytest.mark.parametrize(
+    ("path", "pause", "jitter"),
+    [
+        ("/graphql", 3, 0.5),
+        ("/account", 8, 0.8),
+        ("/account?t={}", 12, 0.3),
+        ("/account?next=%2Fphotos", 5, 0.5),
+        ("/konto?next=/files/7", 5, 0.5),
+        ("/login?next=/files", 20, 0.4),
+        ("/api/session", 25, 0.3),
+    ],
+)
+def test_a_guesser_at_an_uneven_pace_shows_by_its_answers(path, pause, jitter, refusal):
+    browsing = load("/products/7", at=AT - 20) + load("/")
+    assert verdict(browsing + list(writes(path, 200, 200, pause, jitter, REFUSALS[refusal])), "small").flagged
+
+
+@pytest.mark.parametrize(
+    ("path", "pause", "jitter", "spread"),
+    [("/graphql", 6, 0.8, 1), ("/rpc", 3, 1, 0.7), ("/graphql", 10, 0.01, 0), ("/api/session", 30, 0.1, 0)],
+)
+def test_work_with_differing_answers_and_a_tabs_timer_are_ordinary(path, pause, jitter, spread):
+    posts = writes(path, 200, 600, pause, jitter, lambda rng: 900 * rng.lognormvariate(0, spread))
+    assert not verdict(load("/") + list(posts), "small").flagged
+
+
+@pytest.mark.parametrize(("path", "pause"), [("/api/session", 30), ("/ping", 15)])
+def test_so_are_two_timers_at_once(path, pause):
+    assert not verdict(
+        [*load("/"), *writes(path, 200, 200, pause, 0), *writes("/rpc", 200, 150, 40, 0)], "small"
+    ).flagged
+
+
+@pytest.mark.parametrize("opened", ["/alben/7", "/api/posts/3f2a9c1e-77b0", "/admin.php?action=edit"])
+def test_and_saves_with_one_answer_of_what_is_open_while_the_tab_polls(opened):
+    reads = [Hit(AT + 2, ODD, opened, HOME), *(Hit(AT + 3 + 30 * n, ODD, "/api/unread", HOME) for n in range(80))]
+    assert not verdict([*load("/"), *reads, *writes("/rpc", 200, 300, 8, 0.8)], "small").flagged
 
 
 @pytest.mark.parametrize(

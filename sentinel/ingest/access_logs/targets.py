@@ -11,8 +11,9 @@ PATH = np.dtype(f"S{MAX_PATH_BYTES}")
 Targets = tuple[NDArray[np.uint32], NDArray[np.uint16], NDArray[np.bytes_]]
 
 _WORD_LETTERS = 7  # as many as fit in a number
-_SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT, _AMPERSAND, _EQUALS = b"/.? :;#&="
-_LOWER_CASE, _A, _Z = b" az"
+_SLASH, _DOT, _QUERY, _SPACE, _COLON, _SEMICOLON, _FRAGMENT, _AMPERSAND, _EQUALS, _PERCENT = b"/.? :;#&=%"
+_LOWER_CASE, _A, _Z, _ZERO, _NINE = b" az09"
+_DIGITS_OF_A_KEY = 4  # more than a version or a word such as "b2b" has
 
 
 def _words(text: str) -> Indexes:
@@ -75,20 +76,41 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
         elif _is_robots_file(data, start + (start < end and data[start] == _SLASH), path_end):
             marks[line] = Mark.ROBOTS_FILE.value
         else:
-            marks[line] = _purpose(data, start, query_end)
+            marks[line] = _purpose(data, start, query_end) | Mark.ITEM.value * _has_id(data, start, path_end)
 
 
 @kernel
 def _purpose(data: Bytes, start: int, end: int) -> int:
-    """The marks that the words of a path and of its query's values give it."""
-    marks = 0
+    """The marks that the words of a path and of its query's values give it.
+
+    A value that is a path itself says where a login leads on to, so it is no sign of a person's work.
+    """
+    marks, in_query, in_link = 0, False, False
     for at in range(start, end + 1):
         if at == end or not _A <= data[at] | _LOWER_CASE <= _Z:
             if at - start > 2 and (at == end or data[at] != _EQUALS):
                 marks |= Mark.LOGIN.value * _is_among(_LOGINS, data, start, at)
-                marks |= Mark.CONTENT.value * _is_among(_CONTENTS, data, start, at)
+                marks |= Mark.CONTENT.value * (not in_link and _is_among(_CONTENTS, data, start, at))
+            if at < end:
+                in_query |= data[at] == _QUERY
+                in_link |= in_query and (data[at] == _SLASH or data[at] == _PERCENT)
+                in_link &= data[at] != _AMPERSAND
             start = at + 1
     return marks
+
+
+@kernel
+def _has_id(data: Bytes, start: int, end: int) -> bool:
+    """A step that is a number, or a key such as a UUID."""
+    step, digits = start, 0
+    for at in range(start, end + 1):
+        if at < end and data[at] != _SLASH:
+            digits += _ZERO <= data[at] <= _NINE
+        elif digits >= _DIGITS_OF_A_KEY or 0 < digits == at - step:
+            return True
+        else:
+            step, digits = at + 1, 0
+    return False
 
 
 @kernel
