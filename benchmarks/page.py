@@ -8,7 +8,7 @@ from benchmarks.load import Load
 from benchmarks.stopwatch import seconds
 from benchmarks.subjects import Sentinel
 from benchmarks.workload import names_of, times_of
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import real_browser, watched_page
 from tests.support.programs import wait_for
 
 _RATE = 10_000  # messages a second
@@ -26,7 +26,7 @@ def measure(quick):
         storm = threading.Thread(target=_break_down, args=(load, load.hosts))
         storm.start()
         yield from _requests(daemon, storm, f"while all {len(load.hosts):,} entities begin to alert")
-        with chromium() as browser, watched_page(browser) as page:
+        with real_browser() as browser, watched_page(browser) as page:
 
             def visit(address):
                 page.goto("about:blank")
@@ -35,7 +35,9 @@ def measure(quick):
 
             for name, address in (("The overview", ""), ("An entity", "entity/host-0")):
                 taken = [seconds(visit, address) for _ in range(5)]
-                yield Figure(f"{name} drawn in Chromium after that", _median_and_slowest(taken))
+                yield Figure(
+                    f"{name} drawn in {browser.browser_type.name.title()} after that", _median_and_slowest(taken)
+                )
 
 
 def _break_down(load, hosts):

@@ -1,4 +1,4 @@
-"""The reports of `replay` and `visitors`: what they hold, and how they look in real Chromium."""
+"""The reports of `replay` and `visitors`: what they hold, and how they look in a real browser."""
 
 import json
 import re
@@ -15,7 +15,15 @@ from sentinel.engine.engine import Engine
 from sentinel.engine.settings import DetectionSettings
 from sentinel.replay import report_data, reports
 from tests.support import traffic
-from tests.support.browser import MARKUP, PHONE, chromium, fits_the_screen, pixels, watched_page
+from tests.support.browser import (
+    MARKUP,
+    PHONE,
+    fits_the_screen,
+    pixels,
+    real_browser,
+    skip_rest_in_firefox,
+    watched_page,
+)
 from tests.support.histories import SPIKES, START, STEP, spiky_rows, write_table
 
 HEADER = ["time", "cpu", "memory"]
@@ -23,7 +31,7 @@ HEADER = ["time", "cpu", "memory"]
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with real_browser() as browser:
         yield browser
 
 
@@ -57,6 +65,7 @@ def test_a_replay_report_stands_alone_and_keeps_names_as_text(browser, tmp_path,
         page.locator("h1 a").click()
         expect(page.locator(".chart-title")).to_have_text([MARKUP, "memory"])
         assert not page.locator("main img, main script, .actions").count()
+        skip_rest_in_firefox(page, "see requests for files")
         assert [url for url in page.asked if not url.startswith("data:")] == [report.as_uri()]
 
 

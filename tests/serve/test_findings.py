@@ -1,4 +1,4 @@
-"""The words in which the page's views say what was seen, in real Chromium."""
+"""The words in which the page's views say what was seen, in a real browser."""
 
 from playwright.sync_api import expect
 
@@ -7,7 +7,7 @@ from sentinel.replay.report_data import ReportData
 from sentinel.replay.reports import of_replay
 from sentinel.replay.run import Result
 from sentinel.serve.report import write_report
-from tests.support.browser import MARKUP, PHONE, chromium, fits_the_screen, watched_page
+from tests.support.browser import MARKUP, PHONE, fits_the_screen, real_browser, watched_page
 from tests.support.histories import START
 
 SAID = {
@@ -28,7 +28,7 @@ def test_findings_and_acceptance_are_said_in_words(tmp_path):
     alerts["all"] = Alert(id="all", blame=tuple(blame), accepted=True, **common)
     result, report = Result("web", {1e-5: alerts}, start=START, end=START + 600), tmp_path / "report.html"
     write_report(report, of_replay([result], ReportData(), 1e-5))
-    with chromium() as browser, watched_page(browser) as page:
+    with real_browser() as browser, watched_page(browser) as page:
         page.goto(report.as_uri())
         for n, words in enumerate(SAID):
             expect(page.get_by_role("link", name=f"web: s{n} {words}", exact=True)).to_be_visible()
@@ -37,6 +37,5 @@ def test_findings_and_acceptance_are_said_in_words(tmp_path):
         expect(page.locator(".note.info")).to_contain_text("did not recover")
         expect(page.locator("tbody td:first-child p")).to_have_text(list(SAID))
         expect(page.locator("tbody td:last-child")).to_contain_text(["for 2 h", "for 10 min", "-1.5 a day"])
-        page.screenshot(path=tmp_path / "alert.png", full_page=True)
         page.set_viewport_size(PHONE)
         assert fits_the_screen(page)

@@ -13,7 +13,7 @@ from sentinel.serve.front import serving
 from sentinel.serve.settings import HttpSettings
 from sentinel.store.settings import StateSettings
 from sentinel.store.store import Store
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import real_browser, watched_page
 from tests.support.daemon import Daemon
 from tests.support.programs import SENTINEL, free_port, run_sentinel, wait_for
 from tests.support.source import EngineSource
@@ -69,7 +69,7 @@ def test_the_guard_holds_during_the_start():
 
 def test_the_page_and_the_commands_follow_the_start():
     listen = f"127.0.0.1:{free_port()}"
-    with serving(HttpSettings(listen), 0) as front, chromium() as browser, watched_page(browser) as page:
+    with serving(HttpSettings(listen), 0) as front, real_browser() as browser, watched_page(browser) as page:
         with busy_with("replaying the journal"):
             page.goto(f"http://{listen}/")
             expect(page.locator(".banner")).to_contain_text("Sentinel is starting: replaying the journal.")

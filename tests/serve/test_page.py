@@ -1,4 +1,4 @@
-"""The page in real Chromium, before a real engine."""
+"""The page in a real browser, before a real engine."""
 
 import getpass
 import re
@@ -20,7 +20,15 @@ from sentinel.common.secret import Secret
 from sentinel.engine.alerts.alert import Blamed
 from sentinel.engine.commands import Tick
 from tests.support import traffic
-from tests.support.browser import MARKUP, PHONE, chromium, fits_the_screen, pixels, watched_page
+from tests.support.browser import (
+    MARKUP,
+    PHONE,
+    fits_the_screen,
+    pixels,
+    real_browser,
+    skip_rest_in_firefox,
+    watched_page,
+)
 from tests.support.programs import find_program, free_port, listening, wait_for
 from tests.support.source import AWKWARD_NAMES, EngineSource
 
@@ -39,7 +47,7 @@ http {
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with real_browser() as browser:
         yield browser
 
 
@@ -96,6 +104,7 @@ def test_an_alert_leads_to_its_chart_and_its_entity(page, source):
     assert pixels(page.locator("series-chart").last, "--band") > 1000
     expect(page.locator(".mode.current")).to_have_count(1)
     light = pixels(chart, "--value")
+    skip_rest_in_firefox(page, "change the colour scheme")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("html")).to_have_css("background-color", "rgb(13, 17, 24)")
     wait_for(lambda: pixels(chart, "--value") > light / 2)
@@ -234,7 +243,7 @@ def test_it_works_with_a_token_behind_a_proxy_with_a_prefix(browser, tmp_path):
     with served(EngineSource(token=Secret(credentials["password"]))) as source:
         alert = source.break_down("web")
         (tmp_path / "nginx.conf").write_text(NGINX % {"user": getpass.getuser(), "port": port, "url": source.url})
-        with subprocess.Popen(command) as nginx, watched_page(browser, http_credentials=credentials) as page:
+        with watched_page(browser, http_credentials=credentials) as page, subprocess.Popen(command) as nginx:
             try:
                 wait_for(lambda: listening(port))
                 for prefix, outcome in (("ops/sentinel", "Marked as real"), ("other-host", "http.allowed_hosts")):
@@ -309,6 +318,11 @@ def test_charts_read_in_their_units_and_by_touch_on_a_phone(browser, source):
         expect(page.locator(".readout")).to_contain_text(readouts)
         assert page.get_by_text(disk).first.evaluate("(one) => one.scrollWidth <= one.clientWidth")
         assert fits_the_screen(page)
+        cases = [(value, unit + rate) for unit in UNITS for rate in ("", "/s") for value in (0, 0.25, -1.5, 90)]
+        cases += [(3 * 2**40, "bytes"), (7200, "seconds"), (2500, "watts"), (12, "/s")]
+        script = "(all) => import('./assets/quantities.js').then((q) => all.map((one) => q.quantity(...one, 4)))"
+        assert page.evaluate(script, [list(one) for one in cases]) == [written(*one).replace(",", "") for one in cases]
+        skip_rest_in_firefox(page, "tap")
         page.locator(".uplot + .uplot .u-over").first.tap()
         expect(page.locator(".readout").first).to_contain_text(re.compile(r"^(.*, )?\d\d:\d\d:\d\d [\d.]+ · "))
         tapped = page.locator(".readout").first.text_content()
@@ -316,10 +330,6 @@ def test_charts_read_in_their_units_and_by_touch_on_a_phone(browser, source):
         come_back(page)
         expect(page.locator("main")).to_contain_text("latest 17 GiB")
         assert tapped in page.locator(".readout").all_text_contents()
-        cases = [(value, unit + rate) for unit in UNITS for rate in ("", "/s") for value in (0, 0.25, -1.5, 90)]
-        cases += [(3 * 2**40, "bytes"), (7200, "seconds"), (2500, "watts"), (12, "/s")]
-        script = "(all) => import('./assets/quantities.js').then((q) => all.map((one) => q.quantity(...one, 4)))"
-        assert page.evaluate(script, [list(one) for one in cases]) == [written(*one).replace(",", "") for one in cases]
 
 
 def test_a_mute_shows_everywhere_and_a_host_can_be_retired(page, source):

@@ -1,4 +1,4 @@
-"""Events and forecasts on the page, in real Chromium."""
+"""Events and forecasts on the page, in a real browser."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""An incident's timeline and "What changed?", in real Chromium."""
+"""An incident's timeline and "What changed?", in a real browser."""
 
 import time
 
@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.serve.test_page import served
-from tests.support.browser import MARKUP, PHONE, chromium, fits_the_screen, watched_page
+from tests.support.browser import MARKUP, PHONE, fits_the_screen, real_browser, watched_page
 from tests.support.source import EngineSource
 
 WEB = [f"web{n}" for n in range(6)]
@@ -29,7 +29,7 @@ def source():
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    with real_browser() as browser:
         yield browser
 
 
