@@ -386,7 +386,8 @@ def test_the_address_holds_a_search_and_back_finds_the_place(page, source):
 
 def test_a_frozen_daemon_is_not_called_live(page, source):
     healthy, thawed = source.health(), threading.Event()
-    page.clock.install()
+    page.clock.install(time=time.time() - 600)
+    page.clock.pause_at(time.time())  # or a loaded machine's slow answers make the page ask less often
     page.goto(source.url)
     expect(page.locator(".status")).to_have_text("Live")
     source.health = lambda: thawed.wait() and replace(healthy, halted=11)
@@ -395,4 +396,5 @@ def test_a_frozen_daemon_is_not_called_live(page, source):
         assert "does not answer" in page.get_by_role("alert").text_content()
     finally:
         thawed.set()
+    page.clock.resume()
     expect(page.get_by_role("alert")).to_contain_text("ingest has stalled")
