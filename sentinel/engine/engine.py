@@ -24,7 +24,7 @@ from sentinel.engine.alerts.directory import RegistryDirectory
 from sentinel.engine.alerts.episode import Change
 from sentinel.engine.alerts.kept_charts import keep_charts
 from sentinel.engine.alerts.store import AlertStore
-from sentinel.engine.arrays import LoopArrays
+from sentinel.engine.arrays import Integers, LoopArrays
 from sentinel.engine.commands import (
     Command,
     Compared,
@@ -167,7 +167,7 @@ class Engine:
         kept = np.zeros(len(values), loop.EXAMPLE) if examples else _NO_EXAMPLES
         groups, run = np.array(batch.rows, np.int32), self._start_run(batch)
 
-        def advance(layouts: NDArray[np.int32], shapes: int) -> None:
+        def advance(layouts: Integers, shapes: int) -> None:
             arguments = (self._run, layouts, groups[:shapes], times, values, rows, points, *self._arrays(layouts, kept))
             run["has_peers"] = bool(self.comparison) and len(self.entity_names) >= peers.FEWEST
             while loop.advance(*arguments):
@@ -294,7 +294,7 @@ class Engine:
         run["zone_change"], run["next_period"] = self.zone_change, self.clock.compared + PERIOD
         return run
 
-    def _arrays(self, layouts: NDArray[np.int32], examples: Rows) -> LoopArrays:
+    def _arrays(self, layouts: Integers, examples: Rows) -> LoopArrays:
         if len(self._taken) < len(layouts):
             self._taken = np.zeros(len(layouts), np.uint32)
         return LoopArrays(
