@@ -7,7 +7,7 @@ from statistics import harmonic_mean
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from benchmarks.figure import Figure, at_most
+from benchmarks.figure import Figure, at_most, times
 from benchmarks.load import Load
 from benchmarks.stopwatch import seconds
 from benchmarks.subjects import RiverScript, Sentinel
@@ -36,9 +36,8 @@ def measure(quick):
             speeds[series] = harmonic_mean(
                 load.speed((points if quick else _BETWEEN_CHECKPOINTS) // 2) for _ in range(2)
             )
-        yield Figure(
-            f"Points a CPU-second at {sizes}, checkpoints included, beside 1,000", list(speeds.values()), first
-        )
+        measure = f"Points a CPU-second at {sizes}, checkpoints included, beside 1,000"
+        yield Figure(measure, list(speeds.values()), first, times(0.6))
         yield Figure(f"Bytes a series at {sizes}, 20 an entity, beside the river script", memory, river_bytes, _MEMORY)
         yield Figure(f"Seconds a scrape at {sizes}", scrapes, goal=at_most(1))
         yield Figure(f"Seconds a scrape at {small:,}, beside a gauge for each series", scrapes[0], _gauge_scrape(small))
@@ -53,7 +52,8 @@ def measure(quick):
             # Warming them all would take minutes, and a series is as large on its first sample as when warm.
             new = (most - small) / load.grow(most, 1)
             memory.append(sentinel.added_memory() / most)
-        yield Figure(f"{width:,} series an entity: points a CPU-second at {small:,}, beside 20", speed, speeds[small])
+        measure = f"{width:,} series an entity: points a CPU-second at {small:,}, beside 20"
+        yield Figure(measure, speed, speeds[small], times(0.1))
         yield Figure(f"The same: bytes a series at {small:,} / {most:,}", memory, goal=_MEMORY)
         yield Figure("The same: ever-new series a CPU-second, beside the river script", new, river_new)
 
