@@ -1,19 +1,24 @@
 """docs/ lists every metric, setting and route, and names and links to nothing that is gone."""
 
 import re
+import shlex
 import tomllib
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
 import pytest
+import typer
 from msgspec import inspect
 
-from sentinel.config import Settings
+from sentinel.cli import build_app
+from sentinel.config import Settings, load_settings
 from tests.support.metric_names import metric_names
 from tests.support.source import EngineSource
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page.read_text() for page in (ROOT / "docs").glob("*.md")}
+DOCS = ROOT / "docs"
+PAGES = {str(page.relative_to(DOCS)): page.read_text() for page in DOCS.rglob("*.md")}
 ROWS = [
     [cell.strip() for cell in line.split("|")[1:]]
     for text in PAGES.values()
@@ -87,6 +92,29 @@ def test_every_route_is_listed_and_none_is_stale():
     assert {spelt(*route.split()) for route in listed(r"(?:GET|POST|PUT|PATCH|DELETE) /[^`\s]*")} == served
 
 
+def blocks_of(text, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+def test_the_examples_use_commands_and_options_that_exist():
+    commands = typer.main.get_command(build_app()).commands
+    shell = "".join(blocks_of("".join([(ROOT / "README.md").read_text(), *PAGES.values()]), "sh"))
+    lines = re.findall(r"(?m)^sentinel .+", shell.replace("\\\n", " "))
+    assert len(lines) > 30
+    for line in lines:
+        _, name, *words = takewhile(lambda word: word != "|", shlex.split(line, comments=True))
+        known = {option for param in commands[name].params for option in (*param.opts, *param.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("guide", sorted(name for name in PAGES if name.startswith("guides/")))
+def test_a_guides_settings_load_and_notify_somebody(guide, tmp_path):
+    [text] = blocks_of(PAGES[guide], "toml")
+    (tmp_path / "sentinel.toml").write_text(text)
+    notify = load_settings(tmp_path / "sentinel.toml").notify
+    assert notify.alertmanager or notify.webhook or notify.mqtt
+
+
 def prose_of(page):
     return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 
@@ -99,7 +127,7 @@ def anchors_of(page):
 def test_every_link_leads_somewhere():
     links = [
         (page, *link)
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]
         for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
     ]
     assert len(links) > 50
@@ -107,5 +135,5 @@ def test_every_link_leads_somewhere():
     for page, path, anchor in links:
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
-            broken.append(f"{page.name}: {path}#{anchor}")
+            broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert broken == []
