@@ -125,7 +125,9 @@ class EntryWriter:
                 picks = shapes.picks[is_picked]
                 numbers[is_picked] = self._of_batches.of_picks(shapes.table, picks, partial(look_up, known={}))
         self._count += len(new)
-        return _Numbered(first, new, np.diff(numbers, prepend=0).astype("<i4").tobytes(), rest)
+        steps = numbers.astype("<i4")
+        steps[1:] -= numbers[:-1]
+        return _Numbered(first, new, steps.tobytes(), rest)
 
 
 class EntryReader:

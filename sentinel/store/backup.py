@@ -26,7 +26,7 @@ def save_backup(path: Path, blocks: Iterable[bytes]) -> int:
             with folder.draft.open("rb") as stream:
                 checkpoint.verify(stream)
             folder.commit(max(earlier, default=1))
-            manifest.write_manifest(path / manifest.NAME, {})
+            os.close(manifest.write_manifest(path / manifest.NAME, {}))
             return os.fstat(draft).st_size
         except DamagedError as error:
             raise UserError(f"the backup did not arrive whole ({error}), so it was not kept") from None

@@ -33,6 +33,7 @@ class Folder:
     def __init__(self, path: Path, advice: str = "choose another folder with --state") -> None:
         self.path, self.draft, self._advice = path, path / _DRAFT, advice
         self._manifest: Manifest = {}
+        self._manifest_file: int | None = None  # once a journal has been started
         self._loaded = 0  # the checkpoint's number
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -58,6 +59,7 @@ class Folder:
                 self.path.chmod(0o700)
 
     def close(self) -> None:
+        self._keep_open(None)
         os.close(self._lock)
 
     def file(self, kind: str, number: int, base: int | None = None) -> Path:
@@ -179,7 +181,7 @@ class Folder:
         journal = Journal(self.file("journal", number))
         extents[number] = Extent(journal.synced_bytes)
         try:
-            manifest.write_manifest(self.path / manifest.NAME, extents)
+            self._keep_open(manifest.write_manifest(self.path / manifest.NAME, extents))
         except OSError:
             journal.close()
             self.file("journal", number).unlink()
@@ -189,7 +191,13 @@ class Folder:
 
     def note_synced(self, size: int) -> None:
         """Of the newest journal."""
-        manifest.note_synced(self.path / manifest.NAME, size)
+        if self._manifest_file is not None:
+            manifest.note_synced(self._manifest_file, size)
+
+    def _keep_open(self, manifest_file: int | None) -> None:
+        earlier, self._manifest_file = self._manifest_file, manifest_file
+        if earlier is not None:
+            os.close(earlier)
 
     def discard_damaged(self) -> None:
         (self.path / _DAMAGED).unlink(missing_ok=True)

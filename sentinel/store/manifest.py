@@ -4,7 +4,6 @@ Its first frame says how much of the newest journal has been synced, which tells
 rewritten in place and never synced, so it costs the disk next to nothing, and after a power cut it asks for less.
 """
 
-import contextlib
 import os
 from pathlib import Path
 
@@ -38,17 +37,16 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def note_synced(path: Path, size: int) -> None:
-    with contextlib.suppress(FileNotFoundError), path.open("r+b", buffering=0) as file:
-        os.pwrite(file.fileno(), _mark(size), len(_TITLE))
+def note_synced(file: int, size: int) -> None:
+    os.pwrite(file, _mark(size), len(_TITLE))
 
 
 def _mark(size: int) -> bytes:
     return frames.head(body := size.to_bytes(8, "little")) + body
 
 
-def write_manifest(path: Path, manifest: Manifest) -> None:
-    """A power cut may bring the earlier one back, which only asks for less."""
+def write_manifest(path: Path, manifest: Manifest) -> int:
+    """Returns it open, for `note_synced`. A power cut may bring the earlier one back, which only asks for less."""
     draft, body = path.with_name(f"{path.name}-draft"), msgspec.msgpack.encode(manifest)
     draft.unlink(missing_ok=True)
     file = files.create(draft)
@@ -56,6 +54,8 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         files.write_all(file, _TITLE + _mark(0) + frames.head(body) + body)
         files.sync(file)
         draft.replace(path)
-    finally:
+    except OSError:
         os.close(file)
         draft.unlink(missing_ok=True)
+        raise
+    return file

@@ -135,7 +135,8 @@ def test_a_changed_setting_keeps_what_it_does_not_invalidate(folder, expected):
 
 def test_a_torn_tail_is_dropped_and_the_journal_goes_on(folder, expected, caplog):
     journal = max(folder.glob("journal-*"))
-    manifest.note_synced(folder / manifest.NAME, 0)  # as if the crash came before any sync
+    with (folder / manifest.NAME).open("r+b") as file:
+        manifest.note_synced(file.fileno(), 0)  # as if the crash came before any sync
     os.truncate(journal, max(end for _, end in read_journal(journal)) - 5)
     with opened(folder) as (pipeline, _):
         assert "torn tail" in caplog.text

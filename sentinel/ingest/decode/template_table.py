@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
 from sentinel.common.samples import NO_TIME
+from sentinel.ingest.decode.key_table import KeyTable, find
 from sentinel.ingest.decode.rows import Target
 from sentinel.ingest.decode.skeletons import LONGEST, Scan, byte_at
 
@@ -20,21 +21,14 @@ TEMPLATE = np.dtype([("key", "u8"), ("shape", "i4"), ("plan", "i4")])
 STEP = np.dtype([("least", "f8"), ("below", "f8"), ("target", "i4"), ("may_be_item", "?")], align=True)
 OUTLINE = -1  # in place of a shape
 
-_FIRST_SIZE, _FULLEST = 1 << 10, 0.7
 _PIN_WEIGHTS = np.random.default_rng().integers(1 << 64, size=LONGEST, dtype=np.uint64)
 _END_OF_PIN = 257
 
 
-class TemplateTable:
-    """With open addressing. No key is 0."""
-
+class TemplateTable(KeyTable):
     def __init__(self) -> None:
-        self._table, self._count = np.zeros(_FIRST_SIZE, TEMPLATE), 0
+        super().__init__(TEMPLATE)
         self._steps = bytearray()
-
-    def __len__(self) -> int:
-        """Its room."""
-        return len(self._table)
 
     def add_plan(self, steps: NDArray[Any]) -> int:
         self._steps += steps.tobytes()
@@ -45,48 +39,13 @@ class TemplateTable:
         steps = np.frombuffer(self._steps, STEP)
         return int(_with_pins(found.data, found.skeletons[at], found.bounds, steps, outline, _PIN_WEIGHTS))
 
-    def lacks(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        is_new: NDArray[np.bool_] = (self._table["key"][self._slots(keys)] == 0) & (keys != 0)
-        return is_new
-
-    def enter(self, new: NDArray[Any]) -> None:
-        """A key that is there already keeps its entry."""
-        new = new[self.lacks(new["key"])]
-        self._count += len(new)
-        if self._count > _FULLEST * len(self._table):
-            new = np.concatenate([self._table[self._table["key"] != 0], new])
-            self._table = np.zeros(1 << int(self._count / _FULLEST).bit_length(), TEMPLATE)
-        while len(new):  # of those that want one slot, one gets it
-            self._table[slots := self._slots(new["key"])] = new
-            new = new[self._table["key"][slots] != new["key"]]
-
     def fill(self, found: Scan, is_left: NDArray[np.bool_]) -> tuple[NDArray[Any], ...]:
         """For the rows that fit: their skeletons' places, their shapes' picks, widths, times, and all their values."""
         sources, picks, widths = np.empty((3, len(found.skeletons)), np.intp)
         times, values, steps = np.empty(len(sources)), np.empty(len(found.values)), np.frombuffer(self._steps, STEP)
-        rows, filled = _fill(*found, self._table, steps, _PIN_WEIGHTS, is_left, sources, picks, widths, times, values)
+        known = self.records, self.records["key"], steps, _PIN_WEIGHTS
+        rows, filled = _fill(*found, *known, is_left, sources, picks, widths, times, values)
         return sources[:rows], picks[:rows], widths[:rows], times[:rows], values[:filled]
-
-    def _slots(self, keys: NDArray[np.uint64]) -> NDArray[np.intp]:
-        slots = np.empty(len(keys), np.intp)
-        _find_all(self._table, keys.copy(), slots)
-        return slots
-
-
-@kernel
-def _find(table: NDArray[Any], key: Any) -> Any:
-    """The slot that has the key, or else the one that it would get."""
-    # The keys of numbered topics rise in even steps, and would crowd together unless they were stirred.
-    slot = np.int64((key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & (len(table) - 1)
-    while table[slot].key != key and table[slot].key:
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
-
-
-@kernel
-def _find_all(table: NDArray[Any], keys: NDArray[Any], slots: NDArray[Any]) -> None:
-    for at in range(len(keys)):
-        slots[at] = _find(table, keys[at])
 
 
 @kernel
@@ -115,6 +74,7 @@ def _fill(
     numbers: NDArray[Any],
     bounds: NDArray[Any],
     table: NDArray[Any],
+    keys: NDArray[Any],
     steps: NDArray[Any],
     weights: NDArray[Any],
     is_left: NDArray[Any],
@@ -133,9 +93,9 @@ def _fill(
             message, before = skeleton.message, (rows, filled)
         elif is_left[message]:
             continue
-        template = table[_find(table, skeleton.key)]
+        template = table[find(keys, skeleton.key)]
         if template.shape == OUTLINE:
-            template = table[_find(table, _with_pins(data, skeleton, bounds, steps, template.plan, weights))]
+            template = table[find(keys, _with_pins(data, skeleton, bounds, steps, template.plan, weights))]
         fits = template.key != 0 and (steps[template.plan].may_be_item or not skeleton.is_item)
         width, times[rows] = 0, NO_TIME
         for place in range(skeleton.slots if fits else 0):

@@ -60,7 +60,7 @@ class Templates:
 
     def _clear(self) -> None:
         self._table = TemplateTable()
-        self._alike = bytearray(len(self._table))
+        self._alike = bytearray(len(self._table.records))
         self._shapes: list[Shape] = []
         self._has_text, self._texts = bytearray(), dict[int, _Text]()  # by a shape's pick
         self._bytes = self._adopted_from = 0
@@ -119,8 +119,8 @@ class Templates:
         for name in taken:
             layouts.pop(name, None)
         self._table.enter(np.array(new, TEMPLATE))
-        if len(self._alike) < len(self._table):
-            self._alike = bytearray(len(self._table))
+        if len(self._alike) < len(self._table.records):
+            self._alike = bytearray(len(self._table.records))
         return gainers
 
     def with_picks(self, rows: RowArrays) -> RowArrays:
