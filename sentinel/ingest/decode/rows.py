@@ -64,7 +64,8 @@ class RowArrays(NamedTuple):
             starts = np.flatnonzero(begins)
             shapes = Picked(compress(shapes, begins), shapes.table, shapes.picks[starts])
             rows = np.diff(starts, append=len(begins)).tolist()
-        return Batch(arrived, shapes, rows, bytearray(live_times(self.times)), bytearray(self.values))
+        values = self.values + 0.0  # some parsers keep the sign of -0, and some do not
+        return Batch(arrived, shapes, rows, bytearray(live_times(self.times)), bytearray(values))
 
 
 class Rows:

@@ -1,11 +1,14 @@
 """The short path must give what the general one gives, which a survey forces."""
 
+import itertools
 import random
 import re
+import time
 
 import pytest
 
 from sentinel.config import Settings
+from sentinel.engine.commands import Forget
 from sentinel.ingest.decode import layouts, templates
 from sentinel.ingest.decode.decoder import Decoder
 from sentinel.ingest.decode.rejections import Rejections
@@ -15,6 +18,7 @@ from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.settings import IngestSettings
 from sentinel.runtime.entries import EntryReader, EntryWriter
 from tests.support.payloads import ARRIVED, CASES, case_messages, case_settings, new_decoder, unpack
+from tests.support.stream import learned, opened, points
 
 OF_NUMBERS = [
     Message("metrics/a", b'{"time":1790000000,"x":1.5,"y":2}'),
@@ -52,7 +56,25 @@ USUAL = [
     ),
     Message("plant/gateway", b'{"pump_id": 2000000000, "rpm": 1450}'),
 ]
-ODD = ["-0", "0", "01", "1.", ".5", "+1", "1e999", "1e-7", "2E+5", "1e", "--1", "1e10", "null", "true", "1.0", "12"]
+ODD = [
+    "-0",
+    "-0.0",
+    "0",
+    "01",
+    "1.",
+    ".5",
+    "+1",
+    "1e999",
+    "1e-7",
+    "2E+5",
+    "1e",
+    "--1",
+    "1e10",
+    "null",
+    "true",
+    "1.0",
+    "12",
+]
 ODD += ["9007199254740993", "1790000001", "1790000001000", "2000000000", "2000000001", "9" * 40, "9" * 400]
 SWITCHES = ["true", "false", "true", "false", "ON", "off", "True", "FALSE", "t", "null", "online", "NaN"]
 TEXTS = [*SWITCHES, "", " 1", "1 ", "1_0", "inf", "-", "1.2.3", "pump", "temperature", "a b=1,c", "}", "# 1", "°C", "٣"]
@@ -116,7 +138,7 @@ def some_object(chance, depth=0):
 def outcome(decoder, refusals, batch):
     shapes = [shape for shape, rows in zip(batch.shapes, batch.rows, strict=True) for _ in range(rows)]
     told, refusals[:] = sorted(refusals), []
-    return unpack(batch), shapes, told, decoder.of_visitors, decoder.withdrawals
+    return unpack(batch), batch.values, shapes, told, decoder.of_visitors, decoder.withdrawals
 
 
 def assert_same(batches, settings=None):
@@ -237,3 +259,27 @@ def test_the_journal_gives_back_batches_of_both_paths_and_spells_each_shape_once
         assert unpack(reader.decode(record)) == unpack(batch)
         sizes.append(len(record) - len(batch.times) - len(batch.values))
     assert max(sizes[1:]) < 120 < sizes[0]
+
+
+def test_the_engine_learns_the_same_through_forgetting_new_rules_and_crashes(tmp_path, monkeypatch):
+    def run(folder):
+        chance, minutes = random.Random(0), iter(range(1000))
+        for _ in range(3):
+            with opened(folder) as (pipeline, _):
+                for minute in itertools.islice(minutes, 15):
+                    now = ARRIVED + 60 * minute
+                    pipeline.take([varied(one, chance) for one in USUAL * 2], now)
+                    if minute % 4 == 3:
+                        pipeline.submit(Forget(chance.choice(["a", "web1", "door", "plug"]), now))
+                    if minute % 15 == 8:
+                        rule = TopicRule(topic="telegraf/+/+", entity="{3}")
+                        ingest = IngestSettings(rules=(rule,), also_ignore_series=("x",))
+                        pipeline.configure(Settings(ingest=ingest))
+                state = learned(pipeline), points(pipeline)
+        return state
+
+    monkeypatch.setattr(time, "time", lambda: ARRIVED)
+    with_templates = run(tmp_path / "with")
+    monkeypatch.setattr(templates.Templates, "learn", lambda *_: [])
+    assert run(tmp_path / "without") == with_templates
+    assert with_templates[1] > 200
