@@ -9,7 +9,7 @@ LONGEST_FLUSH = 15 * MINUTE  # for which an agent may hold samples back
 _NIGHT = 4 * HOUR  # at the least
 _FADE = 0.998  # of the longest gap, with each one that follows
 _LEAST_LAG = MINUTE  # less is the way to Sentinel, and no fault of the clock
-# Of an entity, that `keep_time` needs.
+# Of an entity, that `keep_time` keeps.
 FIELDS = (
     *("time", "born", "heard", "cadence", "longest_gap", "past_gap"),
     *("arrivals", "rows", "lead", "clock_lag", "in_history", "stint_from", "is_regular"),
@@ -56,6 +56,8 @@ def keep_time(run: Record, entity: Record, time: float, pace: float) -> None:
 @kernel
 def _was_an_outage(entity: Record, waited: float) -> bool:
     """A steady reporter's outage must not make the next one page later. A pause as long as a night may be a habit."""
+    if entity.failed_until > entity.heard:  # its scraper has said so, and there is no need to guess
+        return bool(0 < 2 * entity.cadence < waited < _NIGHT)
     is_steady = entity.longest_gap < 4 * entity.cadence + 2 and entity.arrivals * entity.cadence > HOUR
     return bool(is_steady and 3 * entity.longest_gap + _OLD < waited < _NIGHT)
 

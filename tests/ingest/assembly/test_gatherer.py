@@ -169,6 +169,17 @@ def test_a_target_that_goes_down_pages_until_it_is_back_or_removed(target):
         assert target.receiver.active == set()
 
 
+@pytest.mark.parametrize("failures", [8, 16, 36])
+def test_earlier_outages_of_a_target_delay_neither_the_next_page_nor_its_end(target, failures):
+    for _ in range(3):
+        target.go_on(failures, lambda number: target.fail(number == 0))
+        target.go_on(20)
+    target.go_on(25, lambda number: target.fail(number == 0))
+    assert target.receiver.active == {(HOST, "silence", "critical")}
+    target.go_on(4)
+    assert target.receiver.active == set()
+
+
 @pytest.mark.parametrize("dropped", [("up",), ("up", "scrape_samples_scraped")])
 @pytest.mark.parametrize("has_other_job", [False, True])
 def test_without_up_a_target_that_goes_down_pages_until_it_is_back(dropped, has_other_job):
