@@ -24,7 +24,7 @@ from sentinel.store.manifest import Extent, Manifest
 
 log = logging.getLogger(__name__)
 
-_NUMBERED = re.compile(r"(checkpoint|journal)-([0-9]{10})(?:-since-([0-9]{10}))?")
+_NUMBERED = re.compile(r"(checkpoint|journal)-(?:changes-)?([0-9]{10})(?:-since-([0-9]{10}))?")
 _DRAFT, _DAMAGED = "checkpoint-draft", "checkpoint-damaged"
 _KEPT = 2  # checkpoints: the newest, and one to fall back on
 
@@ -63,15 +63,17 @@ class Folder:
         os.close(self._lock)
 
     def file(self, kind: str, number: int, base: int | None = None) -> Path:
-        return self.path / (f"{kind}-{number:010}" + (f"-since-{base:010}" if base else ""))
+        """Whatever matches `checkpoint-0*` is a whole state, which users' scripts copy as a backup."""
+        return self.path / (f"{kind}-changes-{number:010}-since-{base:010}" if base else f"{kind}-{number:010}")
 
     def numbers(self, kind: str) -> list[int]:
         return list(self._bases(kind))
 
     def _bases(self, kind: str = "checkpoint") -> dict[int, int | None]:
         """By the files' numbers, in order."""
-        found = (_NUMBERED.fullmatch(file.name) for file in sorted(self.path.iterdir()))
-        return {int(each[2]): int(each[3]) if each[3] else None for each in found if each and each[1] == kind}
+        found = (_NUMBERED.fullmatch(file.name) for file in self.path.iterdir())
+        bases = {int(each[2]): int(each[3]) if each[3] else None for each in found if each and each[1] == kind}
+        return dict(sorted(bases.items()))
 
     def first_free_journal(self) -> int:
         """A checkpoint that is alone still lacks its own."""

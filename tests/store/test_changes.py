@@ -1,6 +1,8 @@
 """Checkpoints that hold only the changes since a base."""
 
 import io
+import re
+import shutil
 import time
 
 import numpy as np
@@ -86,7 +88,7 @@ def go_on(pipeline, store, steps):
 
 def checkpoints(folder):
     """Each one's number, and that of its base if it has one."""
-    return [tuple(map(int, file.name.split("-")[1::2])) for file in sorted(folder.glob("checkpoint-0*"))]
+    return sorted(tuple(map(int, re.findall(r"\d+", file.name))) for file in folder.glob("checkpoint-*[0-9]"))
 
 
 @pytest.mark.parametrize("harm", [damage, lambda file: file.unlink()])
@@ -105,6 +107,17 @@ def test_whichever_one_checkpoint_is_lost_the_state_is_whole(tmp_path, caplog, h
             pipeline.checkpoint()
     assert (f"{file.name} is " in caplog.text) == was_needed
     assert checkpoints(tmp_path) == [(8,), (10,)]
+
+
+def test_the_newest_file_that_a_backup_script_finds_is_a_whole_state(tmp_path):
+    with opened(tmp_path / "state") as (pipeline, store):
+        go_on(pipeline, store, range(2))
+        expected = learned(pipeline)
+        go_on(pipeline, store, range(2, 5))
+    (restored := tmp_path / "restored").mkdir()
+    shutil.copy(max((tmp_path / "state").glob("checkpoint-0*")), restored)
+    with opened(restored) as (pipeline, _):
+        assert learned(pipeline) == expected
 
 
 def test_without_either_base_the_state_is_left_untouched(tmp_path):
