@@ -104,7 +104,7 @@ def raging_groups(open_by_group: Counter[str], directory: Directory) -> tuple[st
 
 
 def _is_most(count: int, group_size: int) -> bool:
-    return count >= max(MANY, group_size / 2)
+    return count >= MANY and count > group_size / 2
 
 
 def has_recovered(still_open: int, size: int) -> bool:
