@@ -80,8 +80,8 @@ def test_an_incident_pages_once_and_a_straggler_is_then_on_its_own():
     assert [entity for change, entity in office.heard("all") if change == "resolved"] == [*hosts[:4], FLEET]
 
 
-@pytest.mark.parametrize("kind", ["silence", "model", "exhaustion", "peer"])
-def test_the_last_to_recover_from_an_incident_page_only_if_they_stay_behind(kind):
+@pytest.mark.parametrize(("kind", "grace"), [("silence", 300), ("model", 8), ("exhaustion", 8), ("peer", 8)])
+def test_the_last_to_recover_from_an_incident_page_only_if_they_stay_behind(kind, grace):
     office, hosts = Office(), [f"web{number}" for number in range(20)]
     for host in hosts:
         office.alerts.escalate(office.alerts.fire(host, kind, 0.0, 20), 0.0)
@@ -91,7 +91,7 @@ def test_the_last_to_recover_from_an_incident_page_only_if_they_stay_behind(kind
         office.alerts.close(host, kind, 0.0)
         office.post()
     assert not [entity for change, entity in office.heard("pages") if change == "opened"]
-    office.alerts.advance(301)
+    office.alerts.advance(grace)
     office.post()
     assert office.heard("pages") == [("opened", "web19")]
 

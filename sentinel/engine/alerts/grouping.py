@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _FEWEST = 3  # entities in an incident
 _MANY = 5  # in a fleet of ten or more
 _GROUP_WAIT = 8  # seconds: for the other hosts' batches, or several polls of a cluster's coordinator
+# Seconds for a fleet's last alerts to end too. Most are urgent until one message ends them, but an anomaly eases first.
+_GRACE = {"anomaly": 0, "silence": GROUP_WINDOW}
 
 
 class GroupWait(msgspec.Struct, array_like=True):
@@ -200,8 +202,8 @@ def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     store.record_closing(incident.alert, time)
     for member in store.open_members(incident):
         alert = store.set_free(member, time - member.clock_lag)
-        if alert.kind != "anomaly":  # it is urgent until one message ends it, and that may be seconds behind
-            store.excuses.held[alert.id] = max(time + GROUP_WINDOW, store.excuses.held.get(alert.id, 0))
+        if grace := _GRACE.get(alert.kind, _GROUP_WAIT):
+            store.excuses.held[alert.id] = max(time + grace, store.excuses.held.get(alert.id, 0))
         store.settle(alert, time - alert.clock_lag)
 
 
