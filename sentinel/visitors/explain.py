@@ -85,7 +85,7 @@ def _span(tally: Record) -> str:
 
 def _phrase(feature: Feature, typical: float, tally: Record) -> str:
     pages, assets = int(tally["requests"] - tally["assets"]), int(tally["assets"])
-    usual = f" (typical: {math.expm1(typical):,.0f})"
+    usual = f" (typical: {math.expm1(typical):z,.0f})"
     match feature:
         case Feature.REQUESTS | Feature.NO_ASSETS if tally["own"] > 2 * pages:
             return f"{_counted(assets, 'asset')} for {_counted(pages, 'page')}"

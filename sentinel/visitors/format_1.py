@@ -22,19 +22,19 @@ _RENAMED = {"statuses": "standings", "activity": "habits", "reasons": "evidence"
 _RATE, _BURST, _PATHS, _REPEATS, _BYTES, _STAY, _VISITS, _REGULARITY, _ROBOTS_FILE = range(9)
 _ERRORS, _POSTS, _BARE, _UNREFERRED, _STRANGENESS, _FIRST_NUMBER = range(9, 15)
 _PHRASES: dict[int, tuple[str, Callable[[float], str]]] = {
-    _RATE: ("about {} requests besides assets in 10 min", lambda value: f"{max(math.expm1(value), 1):,.0f}"),
-    _BURST: ("about {} requests besides assets in 10 s", lambda value: f"{max(math.expm1(value), 1):,.0f}"),
-    _PATHS: ("about {} distinct paths", lambda value: f"{max(math.expm1(value), 1):,.0f}"),
-    _REPEATS: ("about {} requests for each path", lambda value: f"{math.exp(value):,.0f}"),
-    _BYTES: ("about {} in 10 min", lambda value: f"{math.expm1(value):,.0f} kB"),
+    _RATE: ("about {} requests besides assets in 10 min", lambda value: f"{max(math.expm1(value), 1):z,.0f}"),
+    _BURST: ("about {} requests besides assets in 10 s", lambda value: f"{max(math.expm1(value), 1):z,.0f}"),
+    _PATHS: ("about {} distinct paths", lambda value: f"{max(math.expm1(value), 1):z,.0f}"),
+    _REPEATS: ("about {} requests for each path", lambda value: f"{math.exp(value):z,.0f}"),
+    _BYTES: ("about {} in 10 min", lambda value: f"{math.expm1(value):z,.0f} kB"),
     _STAY: ("about {} on the site in a day", lambda value: duration(60 * math.expm1(value))),
-    _VISITS: ("about {} visits in a week", lambda value: f"{math.exp(value):,.0f}"),
-    _REGULARITY: ("pauses that vary by only {}", lambda value: f"{1 / max(value, 0.01) - 1:.0%}"),
-    _ROBOTS_FILE: ("asked for robots.txt", "{:.0%}".format),
-    _ERRORS: ("{} not found or refused", "{:.0%}".format),
-    _POSTS: ("{} POSTs", "{:.0%}".format),
-    _BARE: ("{} not assets", "{:.0%}".format),
-    _UNREFERRED: ("{} without a referrer", "{:.0%}".format),
+    _VISITS: ("about {} visits in a week", lambda value: f"{math.exp(value):z,.0f}"),
+    _REGULARITY: ("pauses that vary by only {}", lambda value: f"{1 / max(value, 0.01) - 1:z.0%}"),
+    _ROBOTS_FILE: ("asked for robots.txt", "{:z.0%}".format),
+    _ERRORS: ("{} not found or refused", "{:z.0%}".format),
+    _POSTS: ("{} POSTs", "{:z.0%}".format),
+    _BARE: ("{} not assets", "{:z.0%}".format),
+    _UNREFERRED: ("{} without a referrer", "{:z.0%}".format),
 }
 
 
