@@ -13,13 +13,13 @@ from benchmarks.stopwatch import seconds
 from benchmarks.subjects import RiverScript, Sentinel
 from benchmarks.workload import WIDTH
 
-_BETWEEN_CHECKPOINTS = 35_000_000  # points, roughly
+_ROUNDS = 10  # of one series an entity, since the broker queues only a million messages
 _MEMORY = at_most(4096)
 
 
 def measure(quick):
     small, large = (8000, 40_000) if quick else (80_000, 1_000_000)
-    points, sizes = 400_000 if quick else 2_000_000, f"{small:,} / {large:,} series"
+    points, sizes = 400_000 if quick else 6_000_000, f"{small:,} / {large:,} series"
     with RiverScript() as script:
         load = Load(script, 0)
         river_new = small / 8 / load.grow(small // 8, 1)
@@ -32,10 +32,7 @@ def measure(quick):
             load.grow(series)
             memory.append(sentinel.added_memory() / series)
             scrapes.append(seconds(sentinel.daemon.get, "/metrics", repeats=3))
-            # In two halves, since the broker queues only a million messages.
-            speeds[series] = harmonic_mean(
-                load.speed((points if quick else _BETWEEN_CHECKPOINTS) // 2) for _ in range(2)
-            )
+            speeds[series] = load.speed(points) if quick else _speed_between_checkpoints(load, points)
         measure = f"Points a CPU-second at {sizes}, checkpoints included, beside 1,000"
         yield Figure(measure, list(speeds.values()), first, times(0.6))
         yield Figure(f"Bytes a series at {sizes}, 20 an entity, beside the river script", memory, river_bytes, _MEMORY)
@@ -48,14 +45,24 @@ def measure(quick):
         with Sentinel() as sentinel:
             load = Load(sentinel, small, width)
             memory = [sentinel.added_memory() / small]
-            speed = load.speed(points if width > 1 else points // 20)
+            first, speed = load.speed(small), load.speed(points if width > 1 else _ROUNDS * small)
             # Warming them all would take minutes, and a series is as large on its first sample as when warm.
             new = (most - small) / load.grow(most, 1)
             memory.append(sentinel.added_memory() / most)
         measure = f"{width:,} series an entity: points a CPU-second at {small:,}, beside 20"
         yield Figure(measure, speed, speeds[small], times(0.1))
+        yield Figure("The same for the first message of its form on each topic", first, speeds[small])
         yield Figure(f"The same: bytes a series at {small:,} / {most:,}", memory, goal=_MEMORY)
         yield Figure("The same: ever-new series a CPU-second, beside the river script", new, river_new)
+
+
+def _speed_between_checkpoints(load, points):
+    """From the end of one to the end of the next, so that exactly one is included."""
+    for _ in range(2):
+        written, speeds = load.subject.daemon.metric("sentinel_checkpoints_total"), []
+        while load.subject.daemon.metric("sentinel_checkpoints_total") == written:
+            speeds.append(load.speed(points))
+    return harmonic_mean(speeds)
 
 
 def _gauge_scrape(series):
