@@ -45,13 +45,12 @@ def measure(quick):
         with Sentinel() as sentinel:
             load = Load(sentinel, small, width)
             memory = [sentinel.added_memory() / small]
-            first, speed = load.speed(small), load.speed(points if width > 1 else _ROUNDS * small)
+            speed = load.speed(points if width > 1 else _ROUNDS * small)
             # Warming them all would take minutes, and a series is as large on its first sample as when warm.
             new = (most - small) / load.grow(most, 1)
             memory.append(sentinel.added_memory() / most)
         measure = f"{width:,} series an entity: points a CPU-second at {small:,}, beside 20"
         yield Figure(measure, speed, speeds[small], times(0.1))
-        yield Figure("The same for the first message of its form on each topic", first, speeds[small])
         yield Figure(f"The same: bytes a series at {small:,} / {most:,}", memory, goal=_MEMORY)
         yield Figure("The same: ever-new series a CPU-second, beside the river script", new, river_new)
 
