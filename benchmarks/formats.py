@@ -58,7 +58,7 @@ _OF_ONE_VALUE = (("collectd", collectd), ("Bare numbers", bare))
 
 
 def measure(quick):
-    samples = 200 if quick else 600  # enough for half a CPU-second, since that comes in hundredths
+    samples = 200 if quick else 2400  # enough for half a CPU-second, since that comes in hundredths
     with Sentinel() as sentinel, ReceivingAlone() as paho:
         ours = _speeds(sentinel, own, samples)
         for name, write, goal in _OF_20_VALUES:
