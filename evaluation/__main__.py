@@ -27,7 +27,7 @@ def main(arguments=None):
     commands.add_parser("epsilons", help="alerts a week on healthy hosts, by epsilon")
     commands.add_parser("pages", help="pages and warnings of healthy hosts of 300 series")
     shops = commands.add_parser("fleet", help="wanted pages and missed failures in three weeks of a made-up fleet")
-    shops.add_argument("seeds", nargs="*", type=int, default=list(range(200, 220)))
+    shops.add_argument("seeds", nargs="*", type=int, default=list(range(300, 320)))
     pairs = commands.add_parser("coincidences", help="what a pager hears of two unrelated faults at about one time")
     pairs.add_argument("--trials", type=int, default=200)
     ahead = commands.add_parser("forecasts", help="the error and the band of a week's forecast")
