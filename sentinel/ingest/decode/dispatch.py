@@ -16,7 +16,6 @@ from sentinel.ingest.decode.sampler import Sampler
 from sentinel.ingest.decode.sparkplug_nodes import SparkplugMessages
 from sentinel.ingest.decode.survey import Refusal
 from sentinel.ingest.http.push import UNSUPPORTED, Push, Receipt
-from sentinel.ingest.http.remote_write_wire import read_wire
 from sentinel.ingest.mqtt.message import Message
 from sentinel.ingest.mqtt.stamps import Stamp
 from sentinel.ingest.settings import IngestSettings
@@ -84,7 +83,6 @@ class Dispatcher:
         """Load or compile the kernels, so that the first message does not wait for them."""
         decoder = Decoder(IngestSettings(), self._settings.zone, Rejections(REASONS))
         decoder.decode([Message("metrics/a", b'{"name":"b","value":1}')], 0.0)  # with a slot that is pinned
-        read_wire(b"")
 
     def decode(self, messages: Sequence[Message], arrived: float, catching_up: bool = False) -> list[Decoded]:
         """At most one batch of samples. Never raises: what is bad is counted."""

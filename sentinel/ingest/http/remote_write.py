@@ -1,7 +1,7 @@
 """Reads Prometheus's remote write, 1.0 and 2.0."""
 
-from collections.abc import Iterable
 from functools import cache, partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -22,15 +22,12 @@ from sentinel.ingest.http.remote_write_series import (
     TYPES,
     Describe,
     Floats,
-    Keys,
     KnownSeries,
     declared,
     series_of,
 )
-from sentinel.ingest.http.remote_write_wire import LONGEST_LABELS, read_wire
 
 _MOST_LABELS, _MOST_REFERENCES = 256, 4_000_000
-_WEIGHTS = np.random.default_rng().integers(1 << 64, size=2 * _MOST_LABELS + 2, dtype=np.uint64)
 _LONGEST_TIMESTAMP = 11  # bytes, with its tag
 _SAMPLES, _REFERENCES = attrgetter("samples"), attrgetter("references")
 
@@ -42,46 +39,49 @@ class RemoteWriteReader:
         self._known = KnownSeries(namer)
 
     def read_1(self, body: bytes, receipt: Receipt) -> None:
-        wire = read_wire(body)
-        keys = wire.series["key"]
-        if not len(keys) and MESSAGES["Request2"].FromString(body).series:
+        labels_alone = MESSAGES["LabelsAlone"].FromString(body)
+        limits.check_count(len(labels_alone.series), limits.MAX_READINGS, "series in a request")
+        labels_alone.DiscardUnknownFields()
+        keys = MESSAGES["RawSeries"].FromString(labels_alone.SerializeToString()).series[:]
+        merged = MESSAGES["Merged"].FromString(body)
+        _check_counts(merged.series)
+        limits.check_count(len(merged.families), limits.MAX_READINGS, "metadata in a request")
+        if not keys and MESSAGES["Request2"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 2.0, and its Content-Type says 1.0")
-        if wire.families:
-            self._known.learn_types(MESSAGES["FamiliesAlone"].FromString(body).families)
+        self._known.learn_types(merged.families)
 
         def describe(at: int) -> Series:
-            _, start, end, label_bytes, _ = wire.series[at].item()
-            if label_bytes > LONGEST_LABELS:  # before millions of labels are parsed
-                raise limits.name_too_long()
-            labels = MESSAGES["LabelsAlone"].FromString(body[start:end]).labels
+            limits.check_name_length(len(keys[at]) // 8)  # before millions of labels are parsed
+            labels = MESSAGES["Series"].FromString(keys[at]).labels
             limits.check_count(len(labels), _MOST_LABELS, "labels")
             series = series_of((label.name, label.value) for label in labels)
             unit = declared_unit(series.name, self._known.units)
             return series._replace(declared=declared(series.name, self._known.families), unit=unit)
 
-        self._known.add_samples(keys, describe, wire.series["samples"], wire.times, wire.values, receipt)
-        if wire.histograms:
-            self._add_histograms(keys, describe, MESSAGES["HistogramsAlone"].FromString(body).series, receipt)
+        is_plain = len(merged.series.samples) == len(keys) and not merged.series.histograms
+        if is_plain and MESSAGES["EachWithASample"].FromString(body).IsInitialized():
+            self._known.add_samples(keys, describe, None, *_columns(merged.series.samples), receipt)
+        else:
+            self._add_all(keys, describe, MESSAGES["PointsAlone"].FromString(body).series[:], merged.series, receipt)
 
     def read_2(self, body: bytes, receipt: Receipt) -> None:
         request, merged = MESSAGES["EachWithBoth"].FromString(body), MESSAGES["Merged2"].FromString(body).series
         limits.check_count(len(request.series), limits.MAX_READINGS, "series in a request")
         limits.check_count(max(len(request.symbols), len(merged.references)), _MOST_REFERENCES, "labels in a request")
-        limits.check_count(len(merged.samples), limits.MAX_MESSAGE_FIELDS, "samples in a request")
-        limits.check_count(len(merged.histograms), limits.MAX_READINGS, "histograms in a request")
+        _check_counts(merged)
         if not request.series and MESSAGES["RawSeries"].FromString(body).series:
             raise RejectedError("malformed", "the body is remote write 1.0, and its Content-Type says 2.0")
         symbols, references = request.symbols[:], np.array(merged.references, np.intp)
         if len(references) and references.max() >= len(symbols):
             raise RejectedError("malformed", "a label refers to a symbol that the request lacks")
         # A symbol's number holds for one request alone. Its hash has 64 bits and a secret seed.
-        hashes = np.fromiter(map(hash, symbols), np.int64, len(symbols))[references]
+        hashes = np.fromiter(map(hash, symbols), np.int64, len(symbols))[references].tobytes()
         all_series = cache(lambda: MESSAGES["Request2"].FromString(body).series[:])
         ends = _ends_of_references(body)
         is_plain = len(ends) - 1 == len(request.series) == len(merged.samples) and ends[-1] == len(references)
         if not (is_plain := is_plain and not merged.histograms and request.IsInitialized()):
             ends = np.cumsum([0, *map(len, map(_REFERENCES, all_series()))])
-        keys = _keys_of(hashes.view(np.uint64), ends)
+        keys = [hashes[start:end] for start, end in pairwise((ends * 8).tolist())]
 
         def describe(at: int) -> Series:
             limits.check_count(len(all_series()[at].references) // 2, _MOST_LABELS, "labels")
@@ -96,28 +96,22 @@ class RemoteWriteReader:
             kind = declared(name, {name.rpartition("_")[0]: kind}) or declared(name, {name: kind})
             return series._replace(declared=kind, unit=declarable(to_text(unit[:LONGEST_UNIT])))
 
-        counts = None if is_plain else np.fromiter(map(len, map(_SAMPLES, all_series())), np.intp, len(keys))
-        self._known.add_samples(keys, describe, counts, *_columns(merged.samples), receipt)
-        if merged.histograms:
-            self._add_histograms(keys, describe, all_series(), receipt)
+        if is_plain:
+            self._known.add_samples(keys, describe, None, *_columns(merged.samples), receipt)
+        else:
+            self._add_all(keys, describe, all_series(), merged, receipt)
 
-    def _add_histograms(self, keys: Keys, describe: Describe, all_series: Iterable[Any], to: Receipt) -> None:
-        for at, series in enumerate(all_series):
+    def _add_all(self, keys: list[bytes], describe: Describe, all_series: list[Any], merged: Any, to: Receipt) -> None:
+        counts = np.fromiter(map(len, map(_SAMPLES, all_series)), np.intp, len(keys))
+        self._known.add_samples(keys, describe, counts, *_columns(merged.samples), to)
+        for at, series in enumerate(all_series) if merged.histograms else ():
             for histogram in series.histograms:
                 try:
-                    shapes = self._known.histogram_shapes(int(keys[at]), partial(describe, at), not is_gauge(histogram))
+                    shapes = self._known.histogram_shapes(keys[at], partial(describe, at), not is_gauge(histogram))
                     add_native(histogram, shapes, to.samples)
                     to.histograms += 1
                 except RejectedError as error:
                     to.refuse(error)
-
-
-def _keys_of(hashes: Keys, ends: NDArray[np.intp]) -> Keys:
-    """Sums each series' hashes, with a random weight for each place. That of the empty symbol is 0."""
-    places = np.arange(len(hashes)) - ends[:-1].repeat(ends[1:] - ends[:-1])
-    sums = np.zeros(len(hashes) + 1, np.uint64)
-    np.cumsum((hashes + np.uint64(1)) * _WEIGHTS.take(places, mode="clip"), out=sums[1:])
-    return sums[ends[1:]] - sums[ends[:-1]]
 
 
 def _columns(samples: Any) -> tuple[Floats, Floats]:
@@ -139,3 +133,8 @@ def _ends_of_references(body: bytes) -> NDArray[np.intp]:
     packed = MESSAGES["MergedReferences"].FromString(body).series.packed[:]
     last_bytes = np.flatnonzero(np.frombuffer(b"".join(packed), np.uint8) < 128)
     return np.searchsorted(last_bytes, np.cumsum([0, *map(len, packed)]))
+
+
+def _check_counts(merged: Any) -> None:
+    limits.check_count(len(merged.samples), limits.MAX_MESSAGE_FIELDS, "samples in a request")
+    limits.check_count(len(merged.histograms), limits.MAX_READINGS, "histograms in a request")

@@ -1,7 +1,7 @@
 """The messages of remote write 1.0 and 2.0, and narrower views of them.
 
-A Python object for each label would cost more than all the rest. So a request of 2.0 is parsed several times, each time
-as a message that declares little. A repeated message that is declared single is merged, which joins its lists.
+A Python object for each label would cost more than all the rest. So a request is parsed several times, each time as
+a message that declares little. A repeated message that is declared single is merged, which joins its lists.
 """
 
 from sentinel.ingest.formats.protobuf import message_classes
@@ -23,11 +23,15 @@ _MESSAGES = {
     "Series2": "1 uint32[] references, 2 Sample[] samples, 3 Histogram[] histograms, 5 Metadata metadata",
     "Request2": "4 bytes[] symbols, 5 Series2[] series",
     # Views of 1.0
+    "RawLabels": "1 bytes[] labels",
+    "LabelsAlone": "1 RawLabels[] series",
     "RawSeries": "1 bytes[] series",
-    "LabelsAlone": "1 Label[] labels",
-    "FamiliesAlone": "3 Family[] families",
-    "Histograms": "4 Histogram[] histograms",
-    "HistogramsAlone": "1 Histograms[] series",
+    "RawPoints": "2 bytes[] samples, 4 bytes[] histograms",
+    "Merged": "1 RawPoints series, 3 Family[] families",
+    "Points": "2 Sample[] samples, 4 Histogram[] histograms",
+    "OneSample": "2 bytes! sample",
+    "EachWithASample": "1 OneSample[] series",
+    "PointsAlone": "1 Points[] series",
     # Views of 2.0
     "RawPoints2": "1 uint32[] references, 2 bytes[] samples, 3 bytes[] histograms",
     "Merged2": "5 RawPoints2 series",

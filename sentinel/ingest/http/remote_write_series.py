@@ -2,6 +2,7 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from sentinel.common.quantities import declarable
 from sentinel.common.samples import Shape
 from sentinel.ingest.decode.cache import BoundedCache
-from sentinel.ingest.decode.key_table import KeyTable
 from sentinel.ingest.decode.rejections import RejectedError
 from sentinel.ingest.formats import limits
 from sentinel.ingest.formats.names import to_text
@@ -22,10 +22,7 @@ TYPES = {1: "counter", 2: "gauge", 3: "histogram", 4: "gaugehistogram", 5: "summ
 _ENDINGS = ("_total", "_count", "_sum", "_bucket", "_gcount", "_gsum")
 _MOST_FAMILIES, LONGEST_UNIT = 100_000, 32
 _IGNORED, _UNKNOWN = -1, -2  # in place of a place in the table
-_ENTRY = np.dtype([("key", "u8"), ("place", "i8")])
-_KEY_BYTES = 100
 
-Keys = NDArray[np.uint64]  # hashes of labels, or 0 for labels that `Describe` refuses
 Floats = NDArray[np.float64]
 Describe = Callable[[int], Series]  # by its place in the request; may raise RejectedError
 
@@ -39,7 +36,7 @@ class KnownSeries:
 
     def add_samples(
         self,
-        keys: Keys,
+        keys: list[bytes],
         describe: Describe,
         counts: NDArray[np.intp] | None,
         times: Floats,
@@ -49,21 +46,15 @@ class KnownSeries:
         """`counts` has each series' number of samples, unless all are 1."""
         if self._bytes > CACHE_BYTES:
             self._start_afresh()
-        found = self._places.records.take(self._places.places(keys))
-        places = np.where(found["key"] == 0, _UNKNOWN, found["place"])
+        places = np.fromiter(map(self._places.get, keys, repeat(_UNKNOWN)), np.intp, len(keys))
         if len(places) and places.min() == _UNKNOWN:
-            sizes, met = np.ones(len(keys), np.intp) if counts is None else counts, dict[int, int]()
+            sizes = np.ones(len(keys), np.intp) if counts is None else counts
             firsts = np.cumsum(sizes) - sizes
-            try:
-                for at in np.flatnonzero((places == _UNKNOWN) & (sizes > 0)).tolist():
-                    try:
-                        if (key := int(keys[at])) not in met:
-                            met[key] = self._meet(key, describe(at), values[firsts[at]])
-                        places[at] = met[key]
-                    except RejectedError as error:
-                        to.refuse(error, int(sizes[at]))
-            finally:
-                self._note(met)
+            for at in np.flatnonzero((places == _UNKNOWN) & (sizes > 0)).tolist():
+                try:
+                    places[at] = self._meet(keys[at], describe(at), values[firsts[at]])
+                except RejectedError as error:
+                    to.refuse(error, int(sizes[at]))
         picks, samples = places if counts is None else places.repeat(counts), to.samples
         to.written = len(picks) - to.refused
         if not (wanted := picks >= 0).all():
@@ -73,13 +64,13 @@ class KnownSeries:
             samples.times, samples.values = bytearray(times), bytearray(values)
 
     def histogram_shapes(
-        self, key: int, describe: Callable[[], Series], is_cumulative: bool
+        self, key: bytes, describe: Callable[[], Series], is_cumulative: bool
     ) -> tuple[Shape | None, ...]:
         """Raises RejectedError."""
         shapes: tuple[Shape | None, ...] | None = self._histograms.entries.get((key, is_cumulative))
         if shapes is None:
             shapes = self._namer.histogram_shapes(describe(), is_cumulative)
-            self._histograms.put((key, is_cumulative), shapes, _KEY_BYTES + 3 * SHAPE_BYTES)
+            self._histograms.put((key, is_cumulative), shapes, len(key) + 3 * SHAPE_BYTES)
         return shapes
 
     def learn_types(self, families: Sequence[Any]) -> None:
@@ -97,29 +88,24 @@ class KnownSeries:
 
     def _meet_again(self, family: str) -> None:
         for member in (family, *(family.removesuffix("_total") + ending for ending in _ENDINGS)):
-            if keys := self._untyped.pop(member, None):
-                self._note(dict.fromkeys(keys, _UNKNOWN))
+            for key in self._untyped.pop(member, ()):
+                self._places.pop(key, None)
 
-    def _meet(self, key: int, series: Series, value: float) -> int:
-        shape = self._namer.shape_of(series, value)
-        self._bytes += _KEY_BYTES + 2 * SHAPE_BYTES
-        if not shape:
-            return _IGNORED
-        self._table.append(shape)
-        if not series.declared:
-            self._untyped[series.name].append(key)
-        return len(self._table) - 1
-
-    def _note(self, places: dict[int, int]) -> None:
-        entries = np.array(list(places.items()), _ENTRY)
-        entries = entries[entries["key"] != 0]
-        self._places.enter(entries)
-        self._places.records[self._places.places(entries["key"])] = entries
+    def _meet(self, key: bytes, series: Series, value: float) -> int:
+        if key not in self._places:
+            shape = self._namer.shape_of(series, value)
+            self._places[key] = len(self._table) if shape else _IGNORED
+            self._bytes += len(key) + 2 * SHAPE_BYTES
+            if shape:
+                self._table.append(shape)
+                if not series.declared:
+                    self._untyped[series.name].append(key)
+        return self._places[key]
 
     def _start_afresh(self) -> None:
         self._table: list[Shape] = []  # it only grows, since samples refer to it
-        self._places = KeyTable(_ENTRY)
-        self._untyped: dict[str, list[int]] = defaultdict(list)  # by name: the keys that wait for their type
+        self._places: dict[bytes, int] = {}
+        self._untyped: dict[str, list[bytes]] = defaultdict(list)  # by name: the keys that wait for their type
         self._bytes = 0
 
 
