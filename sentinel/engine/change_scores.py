@@ -2,6 +2,7 @@
 
 Each sample or hour counts as so many standard deviations. The score is that of the best unbroken run of them: their
 sum over the root of their number. So a small shift that lasts can outrank a spike, and noise stays under about four.
+Of older samples only the furthest is kept. It counts once for each minute that the series was out of its band with it.
 """
 
 import math
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
-from sentinel.common.units import HOUR
+from sentinel.common.units import HOUR, MINUTE
 from sentinel.detector import robust
 from sentinel.detector.clock import Moment, is_weekend
 from sentinel.detector.forecast import history
@@ -28,7 +29,7 @@ CHANGE = np.dtype(
     align=True,
 )
 SPAN = np.dtype([("since", "f8"), ("until", "f8"), ("shift", "f8"), ("calendar_hours", "i8")])  # shift: to local time
-POINT = np.dtype([("time", "f8"), ("value", "f8"), ("expected", "f8"), ("deviations", "f8")])
+POINT = np.dtype([(name, "f8") for name in ("start", "end", "weight", "value", "expected", "deviations")])
 
 _BAND = 4.0  # standard deviations
 _SLACK = 1.0  # a run goes on while it averages more deviations than this
@@ -42,37 +43,45 @@ def score_all(
     all_series: Rows,
     models: Rows,
     charts: NDArray[np.float64],
+    ends: NDArray[np.float64],
     pasts: Rows,
     spans: Rows,
     points: Rows,
     scratch: NDArray[np.float64],
     changes: Rows,
 ) -> None:
-    """`lags`, `charts` and the blank `changes` go by `slots`. `points` and `scratch` have `history.HOURS` places."""
+    """`lags`, `charts`, `ends` and the blank `changes` go by `slots`. `points` and `scratch` are `HOURS` long."""
     span = spans[0]
     for at in range(len(slots)):
         slot, since, until = slots[at], span.since - lags[at], span.until - lags[at]
-        count = _samples(charts[at], since, until, points, scratch)
+        count = _samples(charts[at], ends[at], all_series[slot].cadence, since, until, points, scratch)
         _keep_best_run(points, count, False, changes[at])
         count = _hours(all_series[slot], models[slot], pasts[slot], span, lags[at], count == 0, points, scratch)
         _keep_best_run(points, count, True, changes[at])
 
 
 @kernel
-def _samples(chart: NDArray[np.float64], since: float, until: float, points: Rows, scratch: NDArray[np.float64]) -> int:
+def _samples(
+    chart: NDArray[np.float64],
+    ends: NDArray[np.float64],
+    cadence: float,
+    since: float,
+    until: float,
+    points: Rows,
+    scratch: NDArray[np.float64],
+) -> int:
     """Both rings as one, in the order of time."""
-    count = kept = 0
+    count = 0
     for at in range(len(chart)):
-        if since <= chart[at, 0] <= until and chart[at, 3] >= 0:
+        if chart[at, 0] <= min(ends[at], until) and since <= ends[at] and chart[at, 3] >= 0:
             count = robust.insert(scratch, count, chart[at, 0] * len(chart) + at)
-    for key in scratch[:count]:
-        time, value, expected, band = chart[int(key % len(chart))]
-        if kept == 0 or time > points[kept - 1].time:
-            point = points[kept]
-            point.time, point.value, point.expected = time, value, expected
-            point.deviations = _deviations(value - expected, band / _BAND)
-            kept += 1
-    return kept
+    for place in range(count):
+        at, point = int(scratch[place] % len(chart)), points[place]
+        start, value, expected, band = chart[at]
+        point.start, point.end, point.value, point.expected = max(start, since), min(ends[at], until), value, expected
+        point.weight = 1 + (point.end - point.start) // max(cadence, MINUTE)
+        point.deviations = _deviations(value - expected, band / _BAND)
+    return count
 
 
 @kernel
@@ -100,7 +109,8 @@ def _hours(
             high, low = history.read(past, hour, history.HIGH), history.read(past, hour, history.LOW)
             # A cell keeps few digits, and no mean is steadier than its samples allow.
             least = max(abs(usual - past.origin) / 200, series.band / _BAND * math.sqrt(min(series.cadence / HOUR, 1)))
-            point.time, point.value, point.expected = hour * HOUR - span.shift, high if mean > usual else low, usual
+            point.start, point.end, point.weight = hour * HOUR - span.shift, (hour + 1) * HOUR - span.shift, 1
+            point.value, point.expected = high if mean > usual else low, usual
             point.deviations = _deviations(mean - usual, max(2 * model.regressors.usual_miss, 1.5 * spread, 2 * least))
             count += 1
     return count
@@ -137,14 +147,14 @@ def _deviations(miss: float, scale: float) -> float:
 @kernel
 def _keep_best_run(points: Rows, count: int, is_hourly: bool, change: Record) -> None:
     for sign in (1.0, -1.0):
-        first, furthest, total = 0, 0, 0.0
+        first, furthest, total, length = 0, 0, 0.0, 0.0
         for at in range(count):
             deviations = sign * points[at].deviations
-            if total <= _SLACK * (at - first) or (total < _BAND * (at - first) / 2 and deviations > 2 * _BAND):
-                first, furthest, total = at, at, 0.0
-            total += deviations
+            if total <= _SLACK * length or (total < _BAND * length / 2 and deviations > 2 * _BAND):
+                first, furthest, total, length = at, at, 0.0, 0.0
+            total, length = total + deviations * points[at].weight, length + points[at].weight
             furthest = at if deviations > sign * points[furthest].deviations else furthest
-            if total / math.sqrt(at - first + 1) > change.score:
-                change.score, change.is_hourly = total / math.sqrt(at - first + 1), is_hourly
-                change.onset, change.end = points[first].time, points[at].time + HOUR * is_hourly
+            if total / math.sqrt(length) > change.score:
+                change.score, change.is_hourly = total / math.sqrt(length), is_hourly
+                change.onset, change.end = points[first].start, points[at].end
                 change.observed, change.expected = points[furthest].value, points[furthest].expected

@@ -60,9 +60,8 @@ def find(engine: Engine, entities: list[str], since: float, until: float, limit:
 def _scores(arrays: list[Rows], slots: NDArray[np.intp], lags: NDArray[np.float64], span: Rows) -> Rows:
     (series, models, charts, pasts), found = arrays, np.zeros(len(slots), change_scores.CHANGE)
     points, scratch = np.zeros(history.HOURS, change_scores.POINT), np.zeros(history.HOURS)
-    change_scores.score_all(
-        slots, lags, series, models, chart_history.read_all(charts[slots]), pasts, span, points, scratch, found
-    )
+    tables, ends = chart_history.read_stretches(charts[slots])
+    change_scores.score_all(slots, lags, series, models, tables, ends, pasts, span, points, scratch, found)
     return found
 
 

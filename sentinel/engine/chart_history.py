@@ -4,7 +4,7 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.prefetch import prefetch
-from sentinel.common.records import Record, Rows
+from sentinel.common.records import Record, Rows, offset_of
 from sentinel.common.units import MINUTE
 from sentinel.detector import robust
 
@@ -12,6 +12,7 @@ from sentinel.detector import robust
 _FINE, _COARSE = 18, 30
 _FINE_SECONDS, _COARSE_SECONDS = 5.0, 20 * MINUTE
 _PLACES = _FINE + _COARSE
+_STRETCH_STEP = 5.0  # seconds, so that a byte spans a coarse place
 _LONGEST_CHART = 240  # points kept with an alert
 
 # The miss and the band are packed into two bytes each. So few digits serve only for what is small, so a value is kept
@@ -26,11 +27,15 @@ HISTORY = np.dtype(
         ("opened", "f8", 2),  # when each ring's current place was begun
         ("worst", "f4", 2),  # how many bands out its sample is
         ("filled", "u4", 2),
+        # A stretch is the time for which the series stays out of its band, on one side and within one coarse place.
+        ("stretch_start", "u2"),  # of the present one, in seconds into that place
+        ("side", "i1"),  # 1 above the band, -1 below it, else 0
         ("places", _PLACE, _PLACES),
+        ("stretches", "u1", (_COARSE, 2)),  # how far that of each coarse sample reaches back and forward
     ],
     align=True,
 )
-HEAD_BYTES = HISTORY.itemsize - _PLACES * _PLACE.itemsize
+HEAD_BYTES = offset_of(HISTORY, "places")
 POINT = np.dtype([("time", "<f8"), ("value", "<f8"), ("expected", "<f8"), ("band", "<f8")])  # NaN while learning
 DETAIL = np.dtype([*POINT.descr, ("is_rate", "?")], align=True)
 
@@ -58,8 +63,8 @@ def record(history: Record, series: Record) -> None:
         if history.filled[ring] == 0 or abs(series.time - history.opened[ring]) >= seconds:
             history.opened[ring] = series.time
             history.filled[ring] += 1
-            if ring == 1 and series.judged and abs(series.expected - history.origin) > _FAR_FROM_ORIGIN * series.band:
-                _move_origin(history, series.expected)
+            if ring == 1:
+                _open_coarse_place(history, series)
         elif bands <= max(history.worst[ring], 1):
             continue  # a place keeps its first sample, unless a later one is further out of its band
         place = history.places[first + (history.filled[ring] - 1) % places]
@@ -70,6 +75,29 @@ def record(history: Record, series: Record) -> None:
         place.miss = robust.pack(miss if series.judged else np.nan) & ~_EXPECTED_FROM_ZERO | from_zero
         place.band = robust.pack(series.band if series.judged else np.nan)
         _put_value(place, series.value, history.origin)
+    if bands > 0:
+        _extend_stretch(history, series)
+    else:
+        history.side = 0
+
+
+@kernel
+def _open_coarse_place(history: Record, series: Record) -> None:
+    history.stretches[(history.filled[1] - 1) % _COARSE] = history.side = 0
+    if series.judged and abs(series.expected - history.origin) > _FAR_FROM_ORIGIN * series.band:
+        _move_origin(history, series.expected)
+
+
+@kernel
+def _extend_stretch(history: Record, series: Record) -> None:
+    at, side = (history.filled[1] - 1) % _COARSE, 1 if series.value > series.expected else -1
+    opened = np.floor(history.opened[1])
+    now, kept = np.floor(series.time) - opened, history.places[_FINE + at].time - opened
+    if side != history.side:
+        history.side, history.stretch_start = side, max(now, 0)
+    if history.stretch_start <= kept <= now:
+        history.stretches[at, 0] = round((kept - history.stretch_start) / _STRETCH_STEP)
+        history.stretches[at, 1] = round((now - kept) / _STRETCH_STEP)
 
 
 @kernel
@@ -109,12 +137,19 @@ def merge(kept: bytes, history: Record) -> bytes:
     return points.tobytes()
 
 
-def read_all(histories: Rows) -> Rows:
-    """For each history a table of all its places, in no order. One that is not filled has no time."""
-    tables, filled = _decoded(histories), histories["filled"]
-    tables[:, :_FINE, 0][np.arange(_FINE) >= filled[:, :1]] = np.nan
-    tables[:, _FINE:, 0][np.arange(_COARSE) >= filled[:, 1:]] = np.nan
-    return tables
+def read_stretches(histories: Rows) -> tuple[Rows, Rows]:
+    """For each history a table of all its places in no order, timed by the start of their stretches; and the ends.
+
+    A place that is not filled has no time. Stretches are cut off where the fine ring begins, which holds the samples.
+    """
+    tables, filled, reach = _decoded(histories), histories["filled"], _STRETCH_STEP * histories["stretches"]
+    starts = tables[..., 0]
+    starts[:, :_FINE][np.arange(_FINE) >= filled[:, :1]] = np.nan
+    starts[:, _FINE:][np.arange(_COARSE) >= filled[:, 1:]] = np.nan
+    ends, fine_start = starts.copy(), np.fmin.reduce(starts[:, :_FINE], axis=1, keepdims=True)
+    starts[:, _FINE:] -= reach[..., 0]
+    ends[:, _FINE:] = np.minimum(ends[:, _FINE:] + reach[..., 1], fine_start - 1)
+    return tables, ends
 
 
 def _table(history: Record) -> Rows:

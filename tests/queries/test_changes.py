@@ -83,3 +83,23 @@ def test_a_series_that_stopped_is_a_change():
     last = float(source.engine.registry.entities["time"][0])
     source.submit(Tick(last + 300, 300))
     assert names(source.client.get(f"/api/changes?until={last + 300}").json) == [("web", "cpu", "stopped")]
+
+
+@pytest.mark.parametrize("step", [2, 10, MINUTE])
+@pytest.mark.parametrize("ago", [0, 7 * MINUTE, 3 * HOUR + 13 * MINUTE])
+def test_a_change_keeps_its_start_and_its_length_when_its_samples_are_gone(step, ago):
+    """It outranks a larger spike, and is found by a span that lies inside it."""
+    source, w = EngineSource(), World(0.5, step, seed=step)
+    end = 12 * HOUR - ago
+    start, spike = end - 26 * MINUTE, w.t == end - 4 * MINUTE
+    for host, rise in (("lasting", 100 * (w.t >= start) * (w.t < end)), ("spike", 300 * spike)):
+        batch = Batch(MONDAY + w.t[-1])
+        batch.add_table(Shape(host, ("queue",)), MONDAY + w.t, (50 + w.noise() + rise)[:, None])
+        source.submit(batch)
+    around, inside = (
+        ListChanges(MONDAY + start - margin, MONDAY + end + margin).answer(source).changes
+        for margin in (2 * MINUTE, -11 * MINUTE)
+    )
+    assert [one.entity for one in around] == ["lasting", "spike"] and around[0].score > 2 * around[1].score
+    assert (around[0].onset - MONDAY, around[0].end - MONDAY) == pytest.approx((start, end - step), abs=5)
+    assert [(one.entity, one.onset - MONDAY) for one in inside] == [("lasting", start + 11 * MINUTE)]
