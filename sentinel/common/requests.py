@@ -12,6 +12,7 @@ MAX_NUMBERS = 12  # an application's own features, in one event and on one site
 MAX_CRAWLER_CHARS = 24
 MAX_PATH_BYTES, MAX_AGENT_CHARS = 120, 200  # as evidence
 DIGEST_BYTES = 8
+SECTION_SHIFT = 16  # the bits of an ITEM's hash from here up are those of its path without the ids
 
 
 class Mark(IntEnum):
@@ -31,6 +32,8 @@ class Mark(IntEnum):
     CONTENT = 2048  # likewise: one where people put their work, such as uploads and drafts
     SEARCH_ENGINE = 4096  # by its user agent, which anyone can claim
     ITEM = 8192  # by an id in its path: one particular thing, such as a post or an album
+    CREDENTIALS = 16384  # a LOGIN that takes nothing else, whereas a tab also renews its session or token
+    TIMER = 32768  # by a word in its path: what a tab asks for by itself, such as a ping or a refresh
 
 
 REQUEST = np.dtype(

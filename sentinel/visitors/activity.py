@@ -7,9 +7,9 @@ import numpy as np
 
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
-from sentinel.common.requests import MAX_NUMBERS, Mark
+from sentinel.common.requests import MAX_NUMBERS, SECTION_SHIFT, Mark
 from sentinel.common.units import DAY, HOUR, MINUTE, WEEK
-from sentinel.visitors import retries, tally
+from sentinel.visitors import places, retries, tally
 from sentinel.visitors.tally import TALLY, Cause
 
 
@@ -45,6 +45,8 @@ ACTIVITY = np.dtype(
         ("exempt_requests", "u4"),  # allow-listed, or a proxy's own: counted, and no more
         ("volume", "f4"),  # all requests of about a day
         ("agents", "u4"),  # a bit for each hash
+        ("sections_read", "u4"),  # likewise
+        ("section", "u2"),  # of the item that it is at work on; 0 if a word in the path says that it is work
         ("page_assets", "u2"),  # since the last page
         ("last_asset", "u2"),  # its hash
         ("path_turn", "u2"),
@@ -52,6 +54,8 @@ ACTIVITY = np.dtype(
         ("numbers", "f4", MAX_NUMBERS),  # an application's latest
         ("has_numbers", "u2"),  # a bit for each
         ("is_at_login", "?"),  # the last page that it read asks for credentials
+        ("is_signing_in", "?"),  # that page plainly does, and it has since sent nothing but to a login
+        ("has_worked", "?"),  # it has been counted among those who work in a section
         ("is_at_work", "?"),  # it has read something that a person may work on, and has loaded no other page since
         ("may_have_left", "?"),  # its latest request but for assets read something else
     ],
@@ -60,7 +64,9 @@ ACTIVITY = np.dtype(
 
 
 @kernel
-def observe(activity: Record, tallies: Rows, request: Record, time: float, horizon: float, one: Record) -> None:
+def observe(
+    site: Record, activity: Record, tallies: Rows, request: Record, time: float, horizon: float, one: Record
+) -> None:
     """Take in one request, and leave its tally in `one`. An earlier time that is past `horizon` was wrong."""
     is_afresh = activity.requests == 0 or activity.last > min(time + HOUR, horizon)
     if is_afresh:
@@ -72,7 +78,7 @@ def observe(activity: Record, tallies: Rows, request: Record, time: float, horiz
     for window in range(WINDOWS):
         if is_afresh or _has_ended(tallies[window], window, time):
             tally.clear(tallies[window])
-    tally.of_request(one, request, time, _cause_of(activity, tallies, request, time))
+    tally.of_request(one, request, time, _cause_of(site, activity, tallies, request, time))
     one.steady = not one.assets and _keeps_pace(activity, time)
     for window in range(WINDOWS):
         # A late line that belongs to an earlier window is left out, which keeps this one true to its span.
@@ -115,11 +121,11 @@ def _has_ended(counted: Record, window: int, time: float) -> bool:
 
 
 @kernel
-def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> int:
+def _cause_of(site: Record, activity: Record, tallies: Rows, request: Record, time: float) -> int:
     is_write = request.marks & Mark.POST.value != 0
     is_asset = request.marks & Mark.ASSET.value != 0 and not is_write
     as_read = (request.path | 2) & 0xFFFE
-    _follow_work(activity, request, is_write, is_asset)
+    _follow_work(site, activity, request, is_write, is_asset)
     if is_asset and activity.page_assets < _ASSETS_A_PAGE:
         is_new = activity.page_assets == 0 or activity.last_asset != as_read
         activity.page_assets, activity.last_asset = activity.page_assets + 1, as_read
@@ -133,8 +139,11 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
         was_written |= activity.paths[index] == as_read | 1
     if is_write:
         retries.note_write(activity, request, was_written, time)
+    if is_write and not was_written:
+        places.note_first_write(site, request)
+    is_attempt = not is_asset and _follow_login(site, activity, request, is_write)
     # A write to a page that it has read is a form, which no tab sends by itself.
-    is_repeat = was_written and not was_read if is_write else was_read
+    is_repeat = was_written and not (was_read or is_attempt) if is_write else was_read
     if is_repeat and (
         request.status == _PARTIAL_CONTENT or (not is_asset and _may_be_poll(activity, tallies, request))
     ):
@@ -144,20 +153,41 @@ def _cause_of(activity: Record, tallies: Rows, request: Record, time: float) -> 
     if not (was_written if is_write else was_read):
         activity.path_turn = (activity.path_turn + 1) % _RECENT_PATHS
         activity.paths[activity.path_turn] = as_read | is_write
-    if is_write and _may_be_work(activity, tallies, request, was_read):
+    if is_write and not is_attempt and _may_be_work(site, activity, tallies, request, was_read):
         return Cause.BROWSER.value
     return Cause.OWN.value
 
 
 @kernel
-def _follow_work(activity: Record, request: Record, is_write: bool, is_asset: bool) -> None:
+def _follow_work(site: Record, activity: Record, request: Record, is_write: bool, is_asset: bool) -> None:
     """Only the assets that follow it tell a new page from what an open one fetches."""
     if is_asset:
         activity.is_at_work &= not activity.may_have_left
-    else:
-        is_work = request.marks & (Mark.CONTENT.value | Mark.ITEM.value) != 0
-        activity.is_at_work |= is_work and not is_write
-        activity.may_have_left = not (is_work or is_write)
+        bit = 1 << (activity.section & 31)
+        if activity.is_at_work and activity.section and not activity.sections_read & bit:
+            activity.sections_read |= bit
+            places.note_reader(site, activity.section)
+        return
+    is_work = request.marks & (Mark.CONTENT.value | Mark.ITEM.value) != 0
+    if is_work and not is_write:
+        is_named = request.marks & Mark.CONTENT.value or (activity.is_at_work and not activity.section)
+        activity.is_at_work, activity.section = True, 0 if is_named else request.path >> SECTION_SHIFT
+    activity.may_have_left = not (is_work or is_write)
+    is_saving = is_write and not request.marks & Mark.LOGIN.value and retries.has_repeated(activity)
+    if is_saving and activity.is_at_work and activity.section and not activity.has_worked:
+        activity.has_worked = True
+        places.note_worker(site, activity.section)
+
+
+@kernel
+def _follow_login(site: Record, activity: Record, request: Record, is_write: bool) -> bool:
+    """Whether it sends credentials or a form, which is the visitor's own doing at any pace."""
+    is_plain, is_login = request.marks & Mark.CREDENTIALS.value != 0, request.marks & Mark.LOGIN.value != 0
+    activity.is_signing_in = activity.is_signing_in and is_login if is_write else is_plain
+    if not is_write or request.marks & Mark.TIMER.value:
+        return False
+    is_form = not request.marks & Mark.CONTENT.value and places.is_form(site, request.path)
+    return bool(is_plain or activity.is_signing_in or is_form)
 
 
 @kernel
@@ -186,7 +216,7 @@ def _may_be_poll(activity: Record, tallies: Rows, request: Record) -> bool:
 
 
 @kernel
-def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool) -> bool:
+def _may_be_work(site: Record, activity: Record, tallies: Rows, request: Record, is_form: bool) -> bool:
     """Whether a write is one of the many that a page makes of a person's work, as it uploads files or saves a draft.
 
     A guesser is also answered with 200, so more must speak for it: the status, the path, or a person's pace
@@ -200,7 +230,8 @@ def _may_be_work(activity: Record, tallies: Rows, request: Record, is_form: bool
         is_cached = request.marks & Mark.REFERRED.value != 0 and count_paths_read(activity) > 0
         return bool((is_browser or is_cached) and (has_room or minute.writes < _POLLS_A_MINUTE))
     is_scripted = activity.pause < retries.FASTEST_TIMER and 2 * visit.steady > visit.writes
-    is_scripted |= retries.is_retrying(activity) and not activity.is_at_work
+    has_work = activity.is_at_work and not (activity.section and places.is_only_read(site, activity.section))
+    is_scripted |= retries.is_retrying(activity) and not has_work
     return bool(
         is_browser and has_room and request.status == _OK and not (is_form or is_scripted or activity.is_at_login)
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from sentinel.common.records import Rows
 from sentinel.common.requests import MAX_CRAWLER_CHARS
-from sentinel.visitors import activity, clustering, groups, panel, rates, tally
+from sentinel.visitors import activity, clustering, groups, panel, places, rates, tally
 from sentinel.visitors.features import FEATURES
 
 TOP_FEATURES = 4
@@ -57,6 +57,7 @@ SITE = np.dtype(
         ("heard", "f8"),
         ("volume", "f8"),  # requests of about a day
         ("busiest", "i8"),  # the row of the last visitor to have carried most of the traffic
+        *places.FIELDS,
         ("ready", "?"),
     ],
     align=True,

@@ -48,5 +48,11 @@ def is_retrying(activity: Record) -> bool:
 
 
 @kernel
+def has_repeated(activity: Record) -> bool:
+    """A few times, as a person does who has a little work to save."""
+    return bool(activity.retries > _MOST_BY_CHANCE / 2)
+
+
+@kernel
 def is_in_step(pause: float, before: float) -> bool:
     return bool(5 * abs(pause - before) <= before)

@@ -68,7 +68,7 @@ def _take(
         activity.first, activity.last = activity.first or time, max(activity.last, time)
         activity.exempt_requests += 1
         return
-    observe(activity, tallies, request, time, max(rates.clock, time) + rate.SLACK, run)
+    observe(site, activity, tallies, request, time, max(rates.clock, time) + rate.SLACK, run)
     extend_reason(state.told[row], state.reasons[row].window, run)
     for index in range(first_number, run.number):
         value, slot = numbers[index].value, slots[numbers[index].name]

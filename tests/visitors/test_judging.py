@@ -146,6 +146,63 @@ def test_a_guesser_at_an_uneven_pace_shows_by_its_answers(path, pause, jitter, r
     assert verdict(browsing + list(writes(path, 200, 200, pause, jitter, REFUSALS[refusal])), "small").flagged
 
 
+@pytest.mark.parametrize(("pause", "jitter"), [(20, 0), (60, 0), (60, 0.5), (200, 0)])
+@pytest.mark.parametrize(
+    ("page", "path"),
+    [
+        ("/login", "/api/session"),
+        ("/", "/wp-login.php"),
+        ("/", "/users/sign_in"),
+        ("/products/7", "/api/auth/login"),
+        ("/products/7", "/index.php?action=login"),
+    ],
+)
+def test_a_slow_guesser_is_no_tabs_timer(page, path, pause, jitter):
+    found = verdict(load(page) + list(writes(path, 200, 150, pause, jitter)), "small")
+    assert found.flagged and "150 POSTs" in found.reason
+
+
+@pytest.mark.parametrize(("status", "is_flagged"), [(302, True), (200, False)])
+@pytest.mark.parametrize(("page", "pause", "jitter"), [("/", 60, 0), ("/alben/7", 5, 0.5)])
+def test_a_form_of_any_name_shows_by_sending_people_on(page, pause, jitter, status, is_flagged):
+    site = [hit._replace(path="/konto", status=status) if hit.method == "POST" else hit for hit in people(100, 2500)]
+    tracker = tracked(sorted(site + load(page) + list(writes("/konto", 200, 150, pause, jitter))))
+    assert views.find(tracker, "shop", ODD).flagged == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("page", "workers", "is_flagged"), [("/products/7", 0, True), ("/products/7", 4, False), ("/alben/7", 0, False)]
+)
+def test_a_kind_of_page_that_people_only_read_is_nothing_to_work_on(page, workers, is_flagged):
+    hits = people(100, 2500) + load(page) + list(writes("/graphql", 200, 300, 5, 0.5))
+    for n in range(workers):
+        saves = load(f"/products/{n}") + list(writes("/graphql", 200, 8, 5, 0.5))
+        hits += [hit._replace(time=hit.time - 500, address=f"192.0.2.{n}") for hit in saves]
+    flagged = [one.visitor for one in views.everyone(tracked(sorted(hits))) if one.flagged]
+    assert flagged == [ODD] * is_flagged
+
+
+SIGNED_IN = [*load("/login"), Hit(AT + 3, ODD, "/api/session", HOME, 200, "POST")]
+
+
+@pytest.mark.parametrize("pause", [20, 60])
+@pytest.mark.parametrize(
+    ("before", "path"),
+    [
+        (load("/login"), "/cdn-cgi/rum"),
+        (load("/login"), "/login/qr/status"),
+        (load("/"), "/auth/login/refresh"),
+        (load("/"), "/collect?page=/login"),
+        (load("/products/7"), "/graphql"),
+        (load("/products/7"), "/oauth/token"),
+        ([*SIGNED_IN, Hit(AT + 4, ODD, "/graphql", HOME, 200, "POST")], "/api/session"),
+        ([*load("/", at=AT - 9), *SIGNED_IN, Hit(AT + 4, ODD, "/", HOME)], "/api/session"),
+    ],
+)
+def test_a_tab_left_open_for_hours_is_ordinary_near_a_login_too(before, path, pause):
+    assert not verdict(before + list(writes(path, 200, 500, pause, 0)), "small").flagged
+
+
 @pytest.mark.parametrize(
     ("path", "pause", "jitter", "spread"),
     [("/graphql", 6, 0.8, 1), ("/rpc", 3, 1, 0.7), ("/graphql", 10, 0.01, 0), ("/api/session", 30, 0.1, 0)],

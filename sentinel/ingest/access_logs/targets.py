@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sentinel.common.kernel import kernel
-from sentinel.common.requests import MAX_PATH_BYTES, Mark
+from sentinel.common.requests import MAX_PATH_BYTES, SECTION_SHIFT, Mark
 from sentinel.ingest.access_logs.spans import ABSENT, Bytes, Indexes, Spans, hash_of
 
 PATH = np.dtype(f"S{MAX_PATH_BYTES}")
@@ -29,10 +29,10 @@ _EXTENSIONS = _words(
 _FOLDERS = _words("static asset assets image images img imgs thumb thumbs thumbnails avatar avatars icons fonts css js")
 _SCRIPTS = _words("php ashx aspx")  # which serve assets if they are named like such a folder, as in /thumb.php?id=7
 _ICONS = _words("favicon apple-touch-icon")
-_LOGINS = _words(
-    "login logon signin signup sign auth oauth authenticate session sessions token password passwd otp mfa register "
-    "xmlrpc"
-)
+_CREDENTIALS = _words("login logon signin signup authenticate password passwd otp mfa xmlrpc")
+_SPLIT_CREDENTIALS = _words("sign_in sign-in sign_up sign-up")
+_LOGINS = np.concatenate([_CREDENTIALS, _words("sign auth oauth session sessions token register")])
+_TIMERS = _words("refresh renew extend keepalive alive ping heartbeat poll status")
 _CONTENTS = _words(
     "upload uploads uploader save autosave draft drafts edit editor media attachment file files photo photos document "
     "doc docs note notes chunk chunks sync"
@@ -76,7 +76,10 @@ def _read(data: Bytes, spans: Spans, hashes: NDArray[np.uint32], marks: NDArray[
         elif _is_robots_file(data, start + (start < end and data[start] == _SLASH), path_end):
             marks[line] = Mark.ROBOTS_FILE.value
         else:
-            marks[line] = _purpose(data, start, query_end) | Mark.ITEM.value * _has_id(data, start, path_end)
+            marks[line], section = _purpose(data, start, query_end), _section(data, start, path_end)
+            if section != ABSENT:
+                marks[line] |= Mark.ITEM.value
+                hashes[line] = section << SECTION_SHIFT | int(hashes[line]) >> (32 - SECTION_SHIFT)
 
 
 @kernel
@@ -89,8 +92,12 @@ def _purpose(data: Bytes, start: int, end: int) -> int:
     for at in range(start, end + 1):
         if at == end or not _A <= data[at] | _LOWER_CASE <= _Z:
             if at - start > 2 and (at == end or data[at] != _EQUALS):
-                marks |= Mark.LOGIN.value * _is_among(_LOGINS, data, start, at)
+                if _is_among(_LOGINS, data, start, at):
+                    is_plain = _is_among(_CREDENTIALS, data, start, at)
+                    is_plain |= _is_among(_SPLIT_CREDENTIALS, data, start, end)
+                    marks |= Mark.LOGIN.value | Mark.CREDENTIALS.value * (is_plain and not in_link)
                 marks |= Mark.CONTENT.value * (not in_link and _is_among(_CONTENTS, data, start, at))
+                marks |= Mark.TIMER.value * (not in_link and _is_among(_TIMERS, data, start, at))
             if at < end:
                 in_query |= data[at] == _QUERY
                 in_link |= in_query and (data[at] == _SLASH or data[at] == _PERCENT)
@@ -100,17 +107,19 @@ def _purpose(data: Bytes, start: int, end: int) -> int:
 
 
 @kernel
-def _has_id(data: Bytes, start: int, end: int) -> bool:
-    """A step that is a number, or a key such as a UUID."""
-    step, digits = start, 0
+def _section(data: Bytes, start: int, end: int) -> int:
+    """A hash of the path without its ids, or ABSENT if it has none. An id is a number, or a key such as a UUID."""
+    step, digits, section, has_id = start, 0, 0, False
     for at in range(start, end + 1):
         if at < end and data[at] != _SLASH:
             digits += _ZERO <= data[at] <= _NINE
-        elif digits >= _DIGITS_OF_A_KEY or 0 < digits == at - step:
-            return True
+            continue
+        if digits >= _DIGITS_OF_A_KEY or 0 < digits == at - step:
+            has_id = True
         else:
-            step, digits = at + 1, 0
-    return False
+            section ^= int(np.int64(hash_of(data, step, at, 0))) >> SECTION_SHIFT
+        step, digits = at + 1, 0
+    return section if has_id else ABSENT
 
 
 @kernel
