@@ -10,6 +10,7 @@ from is_crawler import crawler_info, crawler_name, is_crawler
 from numpy.typing import NDArray
 
 from sentinel.common.requests import MAX_AGENT_CHARS, MAX_CRAWLER_CHARS, Mark
+from sentinel.ingest.access_logs.sizes import Sizes
 from sentinel.ingest.access_logs.spans import Coded
 
 _WRITING_METHODS = frozenset(("POST", "PUT", "PATCH", "DELETE"))
@@ -28,7 +29,7 @@ class Fields(NamedTuple):
     path_marks: NDArray[np.uint16]
     paths: NDArray[np.bytes_]
     statuses: Coded
-    sizes: NDArray[np.float64]
+    sizes: Sizes
     referrers: Coded
     agents: Coded
     forwarded: Coded | None  # X-Forwarded-For, if there are proxies

@@ -15,6 +15,7 @@ from sentinel.ingest.access_logs.fields import Fields, read_amount
 from sentinel.ingest.access_logs.headers import Columns
 from sentinel.ingest.access_logs.json_keys import find_keys, logs_referrers
 from sentinel.ingest.access_logs.key_values import named_fields
+from sentinel.ingest.access_logs.sizes import Sizes
 from sentinel.ingest.access_logs.spans import Indexes, code_values, joined
 from sentinel.ingest.access_logs.targets import read_targets
 from sentinel.ingest.access_logs.text_lines import Read
@@ -111,7 +112,7 @@ class JsonLines:
             code_values(methods),
             *read_targets(*joined(targets)),
             code_values(statuses),
-            np.fromiter(map(read_amount, sizes), np.float64, len(sizes)),
+            Sizes(np.fromiter(map(read_amount, sizes), np.float64, len(sizes))),
             code_values([referrer[:2] if type(referrer) is str else None for referrer in referrers]),
             code_values(agents),
             code_values(forwarded) if with_forwarded else None,

@@ -16,6 +16,7 @@ from sentinel.ingest.access_logs.envelopes import unwrapped
 from sentinel.ingest.access_logs.fields import Fields
 from sentinel.ingest.access_logs.headers import by_header, csv_columns, find_headers
 from sentinel.ingest.access_logs.json_lines import Id, JsonLines, Numbers
+from sentinel.ingest.access_logs.sizes import DecimalMark, read_sizes
 from sentinel.ingest.access_logs.spans import Bytes, Indexes, Spans, code_values, joined, paired
 from sentinel.ingest.access_logs.targets import PATH
 from sentinel.ingest.access_logs.text_lines import read_lines
@@ -40,6 +41,7 @@ class _Log(msgspec.Struct):
 
     header: bytes = b""
     day_order: DayOrder = msgspec.field(default_factory=DayOrder)
+    decimal_mark: DecimalMark = msgspec.field(default_factory=DecimalMark)
 
 
 class _Table(msgspec.Struct):
@@ -48,7 +50,7 @@ class _Table(msgspec.Struct):
     columns: NDArray[Any]
     paths: NDArray[np.bytes_]
     clock: Clock
-    day_order: DayOrder
+    log: _Log
     visitors: dict[str, int] = {}
     crawlers: dict[tuple[str, str], int] = {}  # each with a user agent
     numbers: dict[int, Numbers] = {}
@@ -83,7 +85,7 @@ class AccessParser:
         is_wanted = ~is_remark & (lines[:, 1] - lines[:, 0] <= MAX_LINE_BYTES)
 
         log = self._logs.pop(site, None) or _Log()
-        table = _Table(np.zeros(count, REQUEST), np.zeros(count, PATH), Clock(self._zone, arrived), log.day_order)
+        table = _Table(np.zeros(count, REQUEST), np.zeros(count, PATH), Clock(self._zone, arrived), log)
         columns, visitors, crawlers, numbers = table.columns, table.visitors, table.crawlers, table.numbers
         columns["time"] = np.nan  # of the lines that stay unread
         for header, under in by_header(count, headers, log.header):
@@ -123,7 +125,7 @@ class AccessParser:
         return named.inner
 
     def _remember(self, site: str, log: _Log) -> None:
-        if log.header or log.day_order.known or log.day_order.was_missed:
+        if log.header or log.day_order.known or log.day_order.was_missed or log.decimal_mark.known:
             self._logs[site] = log
             if len(self._logs) > self.settings.max_sites:
                 del self._logs[next(iter(self._logs))]
@@ -142,15 +144,15 @@ class AccessParser:
             crawler, text, agent_hash, marks = self._read_agent(agent)
             return crawlers.setdefault((crawler, text * self.settings.keeps_evidence), len(crawlers)), agent_hash, marks
 
-        columns = np.zeros(len(found.sizes), REQUEST)
+        columns = np.zeros(len(found.path_hashes), REQUEST)
         if found.forwarded:
             senders = paired(found.clients, found.forwarded).read(lambda pair: read_sender(*pair))
         else:
             senders = found.clients.read(read_sender)
         columns["visitor"], sender_marks = senders.T
         columns["crawler"], columns["agent"], agent_marks = found.agents.read(read_agent).T
-        columns["time"] = read_times(found.times, table.clock, table.day_order, is_csv)
-        columns["path"], columns["bytes"] = found.path_hashes, found.sizes
+        columns["time"] = read_times(found.times, table.clock, table.log.day_order, is_csv)
+        columns["path"], columns["bytes"] = found.path_hashes, read_sizes(found.sizes, table.log.decimal_mark, is_csv)
         columns["status"] = np.minimum(found.statuses.read(fields.read_amount), 999)
         request_marks = found.path_marks | found.methods.read(fields.read_method)
         columns["marks"] = sender_marks | agent_marks | request_marks | found.referrers.read(fields.read_referrer)

@@ -1,5 +1,6 @@
 """Finds the fields of lines by trying formats in turn. A regular expression would cost a third of a line's time."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -87,14 +88,14 @@ def _scan(
 
 @kernel
 def _size(data: Bytes, start: int, end: int) -> float:
-    """Bytes are whole, so the last point or comma groups thousands if three digits follow. Else a fraction begins."""
-    size, before_mark, digits = 0.0, -1.0, 0
+    """NaN if it has a point or a comma, whose meaning depends on the rest of the log."""
+    size = 0.0
     for at in range(start, min(end, start + 15)):
         if data[at] == _DOT or data[at] == _COMMA:
-            before_mark, digits = size, 0
-        elif _ZERO <= data[at] <= _NINE:
-            size, digits = 10 * size + (data[at] - _ZERO), digits + 1
-    return size if before_mark < 0 or digits == 3 else before_mark
+            return math.nan
+        if _ZERO <= data[at] <= _NINE:
+            size = 10 * size + (data[at] - _ZERO)
+    return size
 
 
 @kernel
@@ -107,6 +108,8 @@ def _match(data: Bytes, at: int, end: int, steps: Indexes, text: Bytes, parts: S
         while kind == Kind.CELL.value and at < end and data[at] == _SPACE:
             at += 1
         stop = _field_end(data, max(at, least), end, kind, then, steps[step, _SPACES])
+        if steps[step, _PART] == Part.SIZE.value and stop >= 0 and _after(data, stop, end, then) <= stop:
+            stop = _past_fraction(data, stop, end)
         after = _after(data, stop, end, then) if stop >= 0 else -1
         if kind == Kind.QUOTED.value and stop == end and step == len(steps) - 1:
             after = end  # the server cut the line short
@@ -222,6 +225,12 @@ def _number_end(data: Bytes, at: int, end: int, is_status: bool) -> int:
         stop += 1
     fits = stop - first in (0, 1, 3) if is_status else True  # proxies log 0 or -1 where nothing was answered
     return int(stop if fits and stop > at else -stop - 1)
+
+
+@kernel
+def _past_fraction(data: Bytes, at: int, end: int) -> int:
+    has_one = at + 1 < end and data[at] == _DOT and _ZERO <= data[at + 1] <= _NINE
+    return _number_end(data, at + 1, end, False) if has_one else at
 
 
 @kernel

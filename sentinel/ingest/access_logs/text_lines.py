@@ -13,6 +13,7 @@ from sentinel.common.networks import packed_address
 from sentinel.ingest.access_logs.fields import Fields
 from sentinel.ingest.access_logs.headers import csv_columns
 from sentinel.ingest.access_logs.scanner import Scanned, Scanner
+from sentinel.ingest.access_logs.sizes import Sizes
 from sentinel.ingest.access_logs.spans import ABSENT, Coded, Indexes, Spans, code_spans, code_values, paired
 from sentinel.ingest.access_logs.targets import Targets, read_targets
 from sentinel.ingest.access_logs.text_formats import KNOWN, KNOWN_BESIDE_A_HEADER
@@ -70,7 +71,9 @@ def _fields(block: bytes, scanned: Scanned, rows: Indexes, with_forwarded: bool)
         guessed = headers._replace(indexes=headers.indexes[extras.indexes])
         forwarded = _either(spans(Part.FORWARDED)[:, 0] != ABSENT, named, guessed)
     paths = _paths(block, spans(Part.TARGET), spans(Part.QUERY))
-    sizes = scanned.sizes[rows]
+    sizes = Sizes(scanned.sizes[rows])
+    if (is_marked := np.isnan(sizes.plain)).any():
+        sizes = sizes._replace(marked=code_spans(block, spans(Part.SIZE)[is_marked]))
     return Fields(clients, times, methods, *paths, statuses, sizes, code_spans(block, referrers), agents, forwarded)
 
 

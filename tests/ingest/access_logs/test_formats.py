@@ -706,3 +706,34 @@ def test_a_long_line_that_nearly_fits_is_refused_quickly(piece):
 def test_a_size_may_be_written_as_any_spreadsheet_does(written, size):
     requests = parse("time;ip;url;bytes", f"{ISO};{IP};/;{written}").requests
     assert requests.columns["bytes"].tolist() == [size]
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"512.000": 512},
+        {"512.000": 512, "87.000": 87, "0": 0, "-": 0},
+        {"512.000": 512, "1,149.000": 1149},
+        {"512.500": 512, "87": 87, "20480.000": 20_480},
+        {"512,000": 512, "0,000": 0},
+        {"512,000": 512, "1.149,000": 1149},
+        {"512.000": 512, "20480": 20_480},
+        {"512,000": 512_000},
+        {"512.000": 512_000, "1.149": 1149},
+        {"512.000": 512_000, "87": 87},
+        {"512.000": 512_000, "2.000.000": 2_000_000},
+    ],
+)
+def test_three_digits_after_a_mark_go_by_the_logs_other_sizes(sizes):
+    lines = [f"{ISO};{IP};/;{written}" for written in sizes]
+    parser = AccessParser(VisitorSettings())
+    whole = parser.parse("shop", "\n".join(["time;ip;url;bytes", *lines]).encode(), NOW).requests
+    later = parser.parse("shop", lines[0].encode(), NOW).requests
+    assert whole.columns["bytes"].tolist() == list(sizes.values()) and later.columns[0] == whole.columns[0]
+
+
+@pytest.mark.parametrize("written", ["512.000", "512.0"])
+@pytest.mark.parametrize("line", [COMMON, COMBINED, ENVOY, CLOUDFRONT])
+def test_a_fraction_of_a_size_costs_a_line_none_of_its_fields(line, written):
+    plain, marked = parse(line, line.replace("512", written)).requests.columns.tolist()
+    assert marked == plain
