@@ -13,7 +13,7 @@ from sentinel.common.records import Record, Rows
 from sentinel.common.requests import MAX_NUMBERS
 from sentinel.common.units import DAY
 from sentinel.visitors.activity import WINDOWS
-from sentinel.visitors.features import COSTS, FEATURES, HIGHS, PER_WINDOW, Feature
+from sentinel.visitors.features import COSTS, FEATURES, HIGHS, LOWS, PER_WINDOW, Feature
 
 SEATS = 1000
 FEWEST_SEATED = 10  # before a site has finished learning
@@ -34,6 +34,7 @@ _LEAST_SHARES = np.array([0.08, 0.08, 0.02, 0.02, 0.04, 0.1])
 _COST_TAIL, _COST_DEVIATIONS = 0.05, 1.645
 _NUMBER_TAIL, _NUMBER_DEVIATIONS = 0.007, 2.2  # further out, since posts and purchases are zero for nearly all
 _NUMBERS_DOUBT = 5  # times the visitors are needed for a number, since nothing is known of its tail beforehand
+_ALIKE = 30  # the factor by which two people's purchases may differ
 
 PANEL = np.dtype(
     [
@@ -48,7 +49,7 @@ PANEL = np.dtype(
         ("is_browser", "u1", SEATS),
         ("is_robot", "u1", SEATS),  # it reads robots.txt or mostly fails, or the operator knows it
         ("is_flagged", "u1", SEATS),
-        # Each number's first size other than 0, up to 1. Its scale is logarithmic from there, however small that is.
+        # A usual size of each number other than 0, up to 1. Its scale is logarithmic from there, however small that is.
         ("units", "f8", MAX_NUMBERS),
         ("is_fractional", "u1", MAX_NUMBERS),
     ],
@@ -113,6 +114,9 @@ def is_due(panel: Record) -> bool:
 def fit(panel: Record, norm: Record) -> None:
     panel["updates"], panel["fitted_seats"] = 0, panel["seated"]
     count = min(int(panel["seated"]), SEATS)
+    has_enough = (~np.isnan(panel["values"][:count, HIGHS:])).sum(axis=0) >= FEWEST_SEATED
+    for slot in np.flatnonzero(has_enough[:MAX_NUMBERS] & (norm["deviations"][HIGHS:LOWS] == 0)):
+        _settle_unit(panel, count, int(slot))
     values = panel["values"][:count].astype(np.float64)
     is_browser, is_robot, is_flagged = (panel[part][:count] > 0 for part in ("is_browser", "is_robot", "is_flagged"))
     is_candidate = ~np.isnan(values[:, 0]) & ~is_robot
@@ -124,7 +128,7 @@ def fit(panel: Record, norm: Record) -> None:
         norm["page_assets"] = np.sort(panel["page_assets"][:count][is_browser])[is_browser.sum() // 2]
     people = values[is_browser if norm["of_browsers"] else is_candidate, :HIGHS]
     _fit_behaviour(people.reshape(-1, WINDOWS, PER_WINDOW), norm)
-    for feature in HIGHS + np.flatnonzero((~np.isnan(values[:, HIGHS:])).sum(axis=0) >= FEWEST_SEATED):
+    for feature in HIGHS + np.flatnonzero(has_enough):
         has_it = ~np.isnan(values[:, feature])
         column = values[has_it, feature]
         reached = min(NormalDist().inv_cdf(1 - 2 / len(column)), _NUMBER_DEVIATIONS)  # by the second highest
@@ -136,6 +140,26 @@ def fit(panel: Record, norm: Record) -> None:
         norm["centres"][feature] = centre
         widest = max(float(deviation), abs(math.tanh(centre)) / 20, unit)
         norm["deviations"][feature] = widest * _doubt(len(column) / _NUMBERS_DOUBT)
+
+
+def borne_out(panel: Record, norm: Record, most_deviations: float) -> dict[int, float]:
+    """For each feature that most have none of, the highest value that is usual and like those of several others."""
+    found = {}
+    for feature in HIGHS + np.flatnonzero((norm["centres"][HIGHS:] == 0) & (norm["deviations"][HIGHS:] > 0)):
+        column = panel["values"][: panel["seated"], feature]
+        if len(some := np.sort(column[column > 0])) > _FEWEST_PEOPLE:
+            alike = float(some[-1 - _FEWEST_PEOPLE]) + math.log(_ALIKE)
+            found[int(feature)] = min(alike, most_deviations * float(norm["deviations"][feature]))
+    return found
+
+
+def _settle_unit(panel: Record, count: int, slot: int) -> None:
+    """Before a number is first judged. Until then its unit was its first value, which may be a large one."""
+    both = [HIGHS + slot, LOWS + slot]
+    numbers = np.sinh(panel["values"][:count, both].astype(np.float64)) * panel["units"][slot]
+    if len(sizes := np.abs(numbers[np.abs(numbers) > 0])):
+        panel["units"][slot] = min(np.median(sizes), panel["units"][slot])
+        panel["values"][:count, both] = np.arcsinh(numbers / panel["units"][slot])
 
 
 def _fit_behaviour(people: Rows, norm: Record) -> None:

@@ -97,7 +97,7 @@ class Tracker:
             while run["request"] < len(taken) or run["reviews"]:
                 run["closed"] = 0
                 if scoring.advance(runs, taken, rows, numbers, slots, self._closed, outcomes, state):
-                    run["reviews"] = _fit(state, site)
+                    run["reviews"] = _fit(state, site, float(run["log_epsilon"]))
                 self._add_rates(batch, site, int(run["closed"]))
             state.reasons["crawler"][rows] = crawlers[taken["crawler"]]
             if requests.paths and self.settings.keeps_evidence:
@@ -241,13 +241,16 @@ def warm_up_visitors() -> None:
     verdict.could_be_a_crowd(state.norms[0], state.tallies[0, 0])
 
 
-def _fit(state: arrays.State, site: int) -> bool:
-    """Whether to judge the site's visitors again: while it learns, each newcomer changes what is known of people."""
+def _fit(state: arrays.State, site: int, log_epsilon: float) -> bool:
+    """Whether to judge the site's visitors again: while it learns, each newcomer changes what is known of people.
+
+    So does a tail that several have now borne out.
+    """
     seats = state.panels[site]
     is_news = not state.sites["ready"][site] and seats["seated"] > seats["fitted_seats"]
     panel.fit(seats, state.norms[site])
     state.sites["ready"][site] |= seats["seated"] > panel.FEWEST_SEATED
-    return bool(is_news)
+    return verdict.withdraw_first_of_a_tail(state, site, log_epsilon) or bool(is_news)
 
 
 def _in_order_of_appearance(indexes: Rows) -> tuple[Rows, Rows]:

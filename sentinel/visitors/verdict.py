@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sentinel.common.kernel import kernel
 from sentinel.common.records import Record, Rows
 from sentinel.common.requests import MAX_NUMBERS, Mark
@@ -57,12 +59,29 @@ def judge(run: Record, state: State, row: int) -> None:
         is_many = agents >= _SHARED_AGENTS or share_of_traffic(site, state.rates[run.site], activity) > MOST
         status.blocked_at *= not is_many
     _report_to_panel(seats, status, week, run.values)
-    if is_first_flag and told == _NUMBERS and status.ticket > 0:
+    if is_first_flag and told == _NUMBERS and status.ticket > 0 and not run.reviews:
         panel.hurry(seats)  # the value may be the first of a long tail
     status.kind = clustering.assign(clusters, norm, run.values, run.distances)
     # An update each time its requests double, so that the clusters are of visitors and not of requests.
     if site.ready and status.peak <= 1 and (is_new or activity.requests & (activity.requests - 1) == 0):
         status.kind = clustering.learn(clusters, status.kind, run.values, run.distances)
+
+
+def withdraw_first_of_a_tail(state: State, site: int, log_epsilon: float) -> bool:
+    """A site's first buyer is flagged, as nobody had bought anything. Once others have, it is to be judged afresh."""
+    seats, statuses = state.panels[site], state.statuses
+    if seats["seated"] >= panel.SEATS or not seats["is_flagged"].any():
+        return False
+    is_any = False
+    for feature, highest in panel.borne_out(seats, state.norms[site], math.sqrt(-2 * log_epsilon)).items():
+        rows = np.flatnonzero((statuses["peak"] > 1) & (statuses["site"] == site))
+        reasons, unit = state.reasons[rows], seats["units"][(feature - HIGHS) % MAX_NUMBERS]
+        rows = rows[
+            (reasons["features"][:, 0] == feature) & (np.arcsinh(abs(reasons["numbers"][:, 0]) / unit) < highest)
+        ]
+        statuses["peak"][rows] = statuses["flagged_until"][rows] = statuses["judged"][rows] = 0
+        is_any |= len(rows) > 0
+    return is_any
 
 
 @kernel

@@ -253,6 +253,12 @@ def test_a_search_engine_that_runs_pages_is_no_office(seed):
     assert roc_auc > 0.95 and average_precision > 0.7 and ordinary_flagged <= 0.02
 
 
+def test_a_marketplaces_small_robots_are_found_as_a_group():
+    site = sites.marketplace(12)
+    robots = [one for one in views.everyone(tracked(site.lines())) if site.is_robot[one.visitor] and one.requests >= 5]
+    assert sum(one.flagged or one.group is not None for one in robots) > 0.8 * len(robots)
+
+
 @on_each_site
 def test_a_driven_browser_with_referrers_and_an_uneven_pace_is_no_office(site):
     rng = random.Random(1)

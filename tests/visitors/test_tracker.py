@@ -319,6 +319,29 @@ def test_a_rare_purchase_flags_at_most_one_in_a_hundred_of_few_users(seed):
     assert site.flagged <= 0.01 * site.judged
 
 
+@pytest.mark.parametrize(
+    ("shape", "seed"),
+    [
+        ("mostly none", 76),
+        ("a price now and then", 0),
+        ("hardly ever", 58),
+        ("tiny and spread wide", 2),
+        ("tiny and spread wide", 37),
+    ],
+)
+def test_skewed_numbers_flag_at_most_one_of_a_hundred_and_ten_users(shape, seed):
+    [site] = views.sites(tracked(forum(random.Random(seed), SKEWED[shape], 1100, users=110)))
+    assert site.flagged <= 1
+
+
+@pytest.mark.parametrize(("first", "others", "is_flagged"), [(60, 2, True), (60, 3, False), (1e6, 3, True)])
+def test_the_first_buyer_is_flagged_until_several_others_have_bought_as_much(first, others, is_flagged):
+    amounts = [0] * 100 + [first] + [40] * others + [0] * 10
+    events = ({"visitor": f"user{n}", "time": START + 5 * n, "amount": amount} for n, amount in enumerate(amounts))
+    flagged = [one.visitor for one in views.everyone(tracked(map(json.dumps, events))) if one.flagged]
+    assert flagged == ["user100"] * is_flagged
+
+
 @pytest.mark.parametrize(("count", "pause", "users"), [(3000, 1, 10**6), (400, 50, 8)])
 def test_neither_a_flood_of_accounts_nor_a_few_busy_ones_become_a_tail(count, pause, users):
     rng = random.Random(1)
