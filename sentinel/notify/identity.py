@@ -21,6 +21,10 @@ _CLUES: tuple[Callable[[Identity], object], ...] = (  # the surest first
 )
 
 
+def kind_in(fingerprint: str) -> str:
+    return fingerprint.partition(":")[0]
+
+
 def match(before: list[Identity], after: list[Identity]) -> dict[str, str]:
     """The former name of each that has kept its address or its name. A name may be no more than a position."""
     former: dict[str, str] = {}
@@ -37,7 +41,7 @@ def replacements(before: list[Identity], after: list[Identity], matched: Mapping
     left, replaced = [old for old in before if old.name not in matched.values()], {}
     for new in after:
         kind, _, digest = new.fingerprint.partition(":")
-        alike = (old for old in left if old.fingerprint.partition(":")[0] in (kind, ""))
+        alike = (old for old in left if kind_in(old.fingerprint) in (kind, ""))
         heir_to = next((old for old in alike if old.min_severity == new.min_severity), None)
         if heir_to and digest and new.name not in matched:
             replaced[new.name] = heir_to.name

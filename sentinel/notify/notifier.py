@@ -10,7 +10,7 @@ from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.notify.delivery_worker import DeliveryWorker, OutboxOwner
 from sentinel.notify.identity import match
 from sentinel.notify.outbox import Reroute
-from sentinel.notify.sender import Sender
+from sentinel.notify.sender import RepeatingSender, Sender
 from sentinel.notify.settings import AlertmanagerSettings, Destination, NotifySettings, TopicSettings, WebhookSettings
 from sentinel.notify.topic import Topic
 
@@ -103,7 +103,7 @@ def _dropped(owner: OutboxOwner) -> Counter[str]:
         return Counter({name: queue.dropped for name, queue in outbox.queues.items()})
 
 
-def _make_sender(page_url: str, broker: BrokerSettings, destination: Destination) -> Sender:
+def _make_sender(page_url: str, broker: BrokerSettings, destination: Destination) -> Sender | RepeatingSender:
     if isinstance(destination, TopicSettings):
         return Topic(destination, page_url, broker)
 

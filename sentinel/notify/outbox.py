@@ -1,6 +1,6 @@
 """What each destination has yet to hear. It follows from events and two entries alone, so a journal can remake it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import Literal
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sentinel.engine.alerts.alert import Alert, Event, Route, Severity
 from sentinel.engine.alerts.pages import as_told, routes_of
-from sentinel.notify.identity import Identity, match, replacements
+from sentinel.notify.identity import Identity, kind_in, match, replacements
 
 Change = Literal["opened", "escalated", "updated", "downgraded", "resolved"]
 Told = Callable[[Alert], list[Alert]]
@@ -25,6 +25,7 @@ class Notification(msgspec.Struct, frozen=True):
     alert: Alert
     was: Severity | None = None  # what the notification before it said; None for an opening
     former_routes: tuple[Route, ...] = ()  # under which it said so, if they have changed
+    fires_until: float | None = None  # for a receiver that forgets: what it ends fires till then; 0 if it is not late
 
 
 class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
@@ -43,6 +44,8 @@ class Acknowledge(msgspec.Struct, array_like=True, tag="settle"):
     destination: str
     notification_ids: list[str]
     fingerprint: str = ""
+    endings: dict[str, float] = {}  # those of them that are to be repeated for a while, each with its `fires_until`
+    repeated: list[str] = []  # earlier endings, which have been repeated enough
 
 
 OutboxEntry = Reroute | Acknowledge
@@ -67,12 +70,19 @@ class DestinationQueue(msgspec.Struct):
     dropped: int = 0
     fingerprint: str = ""
     formerly: tuple[str, str] | None = None  # its name and fingerprint, under which a request may still be under way
+    endings: dict[str, Notification] = {}  # by id: delivered, and still repeated to a receiver that forgets
 
     def oldest(self) -> list[Notification]:
         return list(islice(self.waiting.values(), AT_ONCE))
 
     def firing(self) -> list[Alert]:
         return [notified.alert for notified in self.notified.values() if notified.severity]
+
+    def about(self, alert_ids: Collection[str]) -> tuple[list[Alert], list[Notification]]:
+        """Those of the alerts that fire now, and their endings."""
+        known = filter(None, map(self.notified.get, alert_ids))
+        endings = [ending for ending in self.endings.values() if ending.alert.id in alert_ids]
+        return [notified.alert for notified in known if notified.severity], endings
 
     def consider(self, alert: Alert, in_incident: bool) -> None:
         """Queue a notification if the alert is no longer as the destination was told."""
@@ -156,7 +166,19 @@ class Outbox(msgspec.Struct):
         sender = entry.destination, entry.fingerprint
         if queue := self.queue_of(*sender) or next((q for q in self.queues.values() if q.formerly == sender), None):
             for notification_id in entry.notification_ids:
-                queue.waiting.pop(notification_id, None)
+                notification = queue.waiting.pop(notification_id, None)
+                if notification and notification_id in entry.endings:
+                    self._keep_ending(queue, notification, entry.endings[notification_id])
+            for notification_id in entry.repeated:
+                queue.endings.pop(notification_id, None)
+
+    def _keep_ending(self, queue: DestinationQueue, notification: Notification, fires_until: float) -> None:
+        """The members of a cluster must agree on when a page ends, or each would undo what another has told."""
+        ending = queue.endings[notification.id] = replace(notification, fires_until=fires_until)
+        for other in self.queues.values():
+            is_alike = kind_in(other.fingerprint) == kind_in(queue.fingerprint)
+            if is_alike and other.waiting.get(notification.id) == notification:
+                other.waiting[notification.id] = ending
 
     def _reassign(self, after: list[Identity]) -> None:
         queues, self.queues = self.queues, {}

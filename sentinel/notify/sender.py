@@ -19,16 +19,31 @@ class SendError(Exception):
 
 
 class Sender(ABC):
+    """For a receiver that is told of each change."""
+
     at_once = AT_ONCE
-    remind_seconds: float | None = None  # for a receiver that forgets
 
     @abstractmethod
     def send(self, notifications: Sequence[Notification]) -> None:
         """Returns once the receiver has confirmed them all."""
 
-    def remind(self, alerts: Sequence[Alert]) -> None:
-        """Say that these are still open."""
-        raise NotImplementedError
+
+class RepeatingSender(ABC):
+    """For a receiver that forgets, and so is told how alerts stand: at each change, and again every so often."""
+
+    at_once = AT_ONCE
+    remind_seconds: float
+
+    @abstractmethod
+    def remind(self, alerts: Sequence[Alert], endings: Sequence[Notification] = ()) -> None:
+        """Say that the alerts fire, and that all else is over which the endings have ended."""
+
+    @abstractmethod
+    def fires_until(self, ending: Notification) -> float:
+        """For one that has yet to be delivered."""
+
+    @abstractmethod
+    def still_fires(self, ending: Notification) -> bool: ...
 
 
 def title(alert: Alert) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sentinel.common.errors import UserError
-from sentinel.ingest.mqtt.publisher import Publisher
+from sentinel.ingest.mqtt.publisher import Publisher, TooLargeError
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.notify.outbox import Notification
 from sentinel.notify.sender import Sender, SendError, as_json
@@ -24,4 +24,4 @@ class Topic(Sender):
                 for notification in notifications:
                     publisher.send(self._topic, as_json(notification, self._page_url))
         except UserError as error:
-            raise SendError(str(error)) from None
+            raise SendError(str(error), refused=isinstance(error, TooLargeError)) from None

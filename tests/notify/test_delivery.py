@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from base64 import b64encode
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from types import SimpleNamespace
 
@@ -16,15 +16,15 @@ import pytest
 from sentinel.common.errors import UserError
 from sentinel.config import Settings, load_settings
 from sentinel.engine.alerts.alert import Alert
-from sentinel.engine.commands import ModelAlert, Mute
+from sentinel.engine.commands import Mute
 from sentinel.ingest.mqtt.settings import BrokerSettings
 from sentinel.ingest.mqtt.subscriber import Subscriber
 from sentinel.notify import alertmanager, delivery_worker
-from sentinel.notify.notifier import Notifier
 from sentinel.notify.settings import NotifySettings
 from sentinel.runtime.pipeline import Pipeline
 from tests.support.daemon import Daemon
 from tests.support.listening import publish, receive, until_subscribed
+from tests.support.notifying import metric, report
 from tests.support.programs import Mosquitto, find_program, free_port, wait_for
 from tests.support.prometheus import promtool
 from tests.support.receivers import Alertmanager, Hook, shipped_routes
@@ -40,45 +40,8 @@ def hurry(monkeypatch):
     monkeypatch.setattr(delivery_worker, "_FIRST_RETRY", 0.01)
 
 
-@pytest.fixture
-def hook():
-    with Hook() as server:
-        yield server
-
-
-@pytest.fixture
-def settings_of(tmp_path):
-    def load(text):
-        (tmp_path / "sentinel.toml").write_text(text)
-        return load_settings(tmp_path / "sentinel.toml")
-
-    return load
-
-
-@pytest.fixture
-def notifying(settings_of):
-    @contextmanager
-    def start(text, pipeline=None):
-        settings, pipeline = settings_of(text), pipeline or Pipeline(Settings())
-        with closing(Notifier()) as notifier:
-            notifier.configure(settings.notify, settings.mqtt, settings.http.listen)
-            notifier.attach(pipeline)
-            yield pipeline, notifier
-
-    return start
-
-
 def webhook(url, more=""):
     return f'[[notify.webhook]]\nurl = "{url}"\n{more}\n'
-
-
-def report(pipeline, entity, summary="too hot", pages=True, at=1000.0):
-    """Opens an alert whatever the detector's tuning, or closes it if there is no summary."""
-    pipeline.submit(ModelAlert(entity=entity, time=at, summary=summary, pages=pages))
-
-
-def metric(notifier, name):
-    return float(re.search(rf"^sentinel_{name}{{.*}} (.*)$", "".join(notifier.families()), re.MULTILINE)[1])
 
 
 def test_a_webhook_gets_pages_only_with_the_explanation_and_a_link(notifying, hook):

@@ -1,8 +1,10 @@
 """What notifications are sent to: a real Alertmanager, and a web server that keeps what it is posted."""
 
 import json
+import math
 import subprocess
 import threading
+import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,21 +18,22 @@ class Hook:
     """Answers with the next of `statuses`, and then with `status`. It answers nothing while `awake` is clear."""
 
     def __init__(self, tls=None):
-        self.status, self.statuses, self.headers = 200, [], {}
+        self.status, self.statuses, self.headers, self.most_bytes = 200, [], {}, math.inf
         self.accepted, self.requests, self.awake = [], [], threading.Event()
-        self.paths, self._keeping = [], threading.Lock()  # of each that was accepted
+        self.paths, self.times, self._keeping = [], [], threading.Lock()  # of each that was accepted
         self.awake.set()
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status = hook.statuses.pop(0) if hook.statuses else hook.status
+                body = json.loads(self.rfile.read(size := int(self.headers["Content-Length"])))
+                status = 413 if size > hook.most_bytes else hook.statuses.pop(0) if hook.statuses else hook.status
                 hook.requests.append((self.path, self.headers))
                 hook.awake.wait()
                 if status == 200:
                     with hook._keeping:
                         hook.paths.append(self.path)
+                        hook.times.append(time.time())
                         hook.accepted.append(body)
                 self.send_response(status, f"for {self.path} {self.headers['Authorization']}")
                 for header in hook.headers.items():
@@ -60,11 +63,11 @@ class Hook:
         return [(body["change"], body["alert"]["entity"]) for body in self.accepted]
 
 
-def shipped_routes(pager):
+def shipped_routes(pager, interval="100ms"):
     """Alertmanager's configuration from deploy/, in a hurry."""
     text = (Path(__file__).parents[2] / "deploy/alertmanager.yml").read_text()
-    config = yaml.safe_load(text.replace("group_interval: 30s", "group_interval: 100ms"))
-    config["route"] |= {"group_wait": "0s", "group_interval": "100ms"}
+    config = yaml.safe_load(text.replace("group_interval: 30s", f"group_interval: {interval}"))
+    config["route"] |= {"group_wait": "0s", "group_interval": interval}
     config["receivers"][0]["webhook_configs"] = [{"url": pager.url}]
     return json.dumps(config)
 
@@ -94,9 +97,19 @@ class Alertmanager:
 
     __enter__, __exit__ = start, stop
 
+    def shut_down(self):
+        """Unlike `stop`, this lets it save what it has told its receivers."""
+        self._process.terminate()
+        self._process.wait()
+
     def alerts(self):
         with urllib.request.urlopen(f"{self.url}/api/v2/alerts", timeout=10) as response:
             return json.load(response)
+
+    def has_notified(self):
+        """A receiver has confirmed a notification."""
+        with urllib.request.urlopen(f"{self.url}/metrics", timeout=10) as response:
+            return b'alertmanager_notification_requests_total{integration="webhook"} 0' not in response.read()
 
     def firing(self):
         return sorted((alert["labels"]["entity"], alert["labels"]["severity"]) for alert in self.alerts())

@@ -34,6 +34,10 @@ class GaveUpError(Exception):
     """The publisher was told not to wait any longer."""
 
 
+class TooLargeError(UserError):
+    """The broker works, but will never take this message."""
+
+
 class Publisher:
     """A context manager: it connects on entry, and on a clean exit waits for every acknowledgement."""
 
@@ -130,7 +134,7 @@ class Publisher:
         if getattr(self._terms, "MaximumQoS", 1) < 1:
             raise UserError(f"the broker at {describe(self._settings)} allows only QoS 0, and Sentinel sends at QoS 1")
         if size > (largest := getattr(self._terms, "MaximumPacketSize", size)):
-            raise UserError(
+            raise TooLargeError(
                 f"the broker at {describe(self._settings)} takes messages of up to {largest:,} bytes, "
                 f"and one has {size:,}; raise its max_packet_size"
             )
