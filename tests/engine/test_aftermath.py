@@ -63,7 +63,7 @@ def test_a_host_that_dies_of_its_regression_pages_on_time():
     fleet.fail(["host"])
     fleet.run(8)
     fleet.silent.add("host")
-    assert fleet.run(8) == [PAGE]
+    assert fleet.run(8) == [PAGE, ("updated", "host", "anomaly")]
 
 
 def test_a_taught_models_alert_waits_too():

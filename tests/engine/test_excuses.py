@@ -220,15 +220,32 @@ def test_history_says_that_a_muted_alert_paged_and_when():
     assert (closed.active, closed.severity, closed.paged_at) == (False, "critical", page.start + 300)
 
 
-@pytest.mark.parametrize("start", [paging_host, paging_fleet])
-def test_a_feed_that_stops_during_trouble_is_one_unbroken_page(start):
+@pytest.mark.parametrize(
+    ("start", "news"),
+    [(paging_host, "; no data since 09:19 UTC"), (paging_fleet, "; 30 of 30 web hosts fell silent too")],
+)
+def test_a_feed_that_stops_during_trouble_is_one_unbroken_page_that_says_so(start, news):
     fleet, page = start()
     fleet.silent.update(host for host, _ in fleet.added)
-    assert fleet.run(120) == []
+    assert fleet.run(8) == [("updated", page.entity, page.kind)]
+    assert [(one.id, one.title) for one in fleet.pages()] == [(page.id, page.title + news)]
+    fleet.restart()
+    assert fleet.run(112) == []
     fleet.silent.clear()
     assert fleet.run(10) == []
     fleet.recover(fleet.hosts)
     assert fleet.run(30) == [("resolved", page.entity, page.kind)]
+
+
+def test_a_page_that_goes_out_after_the_death_tells_of_it_until_the_host_is_back():
+    fleet, _ = paging_host()
+    fleet.mute("host", 20 * 60)
+    fleet.silent.add("host")
+    assert fleet.run(30) == [("opened", "host", "anomaly")]
+    assert "no data since" in fleet.pages()[0].title
+    fleet.silent.clear()
+    assert fleet.run(2) == []
+    assert "no data since" not in fleet.pages()[0].title
 
 
 def test_its_silence_pages_once_that_page_is_called_normal():

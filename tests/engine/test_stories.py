@@ -164,6 +164,14 @@ def test_an_incident_has_the_shared_labels_a_route_for_each_team_and_the_first_m
     ]
 
 
+def test_a_first_movers_team_hears_once_that_it_has_died():
+    fleet, _ = cascade(8, fleet=configured(Rule(labels={"team": "web"}), Rule("db*", labels={"team": "db"})))
+    fleet.silent.add("db1")
+    assert fleet.run(30) == [GROWN]
+    assert [route.labels["team"] for route in incident_of(fleet).routes] == ["db", "web", "db"]
+    assert incident_of(fleet).title.endswith("db1 slowed first; db1 fell silent too")
+
+
 def test_the_text_keeps_the_worst_figure_through_a_recovery():
     fleet = LiveFleet(["host"])
     for by, minutes in ((300, 7), (1900, 1), (300, 3), (0, 2), (150, 6), (0, 30)):
@@ -372,7 +380,7 @@ def test_nor_is_a_silent_member_whose_anomaly_is_called_normal():
     fleet.fail([*WEB, "db1"], "latency", 900)
     fleet.run(10)
     fleet.silent.add("db1")
-    assert fleet.run(20) == []
+    assert fleet.run(20) == [("updated", FLEET, "fleet")]
     assert fleet.judge(fleet.engine.alerts.find("db1", "anomaly"), "normal") == [("opened", "db1", "silence")]
 
 

@@ -140,6 +140,7 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     timeline: tuple[Step, ...] = ()  # of a fleet alert, earliest first
     routes: tuple[Route, ...] = ()  # of a fleet alert, one for each owner of its members; and of a page with news
     runs_out: Blamed | None = None  # of an anomaly that pages for its series' exhaustion too
+    silent_since: float | None = None  # of one that pages for its entity's silence too; by Sentinel's clock
     group: str | None = None  # of a fleet alert whose wave struck one group alone; others do not join that wave
     grew_from: str | None = None  # of a fleet alert: the id of the alert whose page it goes on with
     grew_into: str | None = None  # the id of the fleet alert that goes on with its page

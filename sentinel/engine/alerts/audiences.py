@@ -96,8 +96,11 @@ def routes(
     for route in paged:
         before[owner_of(route.labels, directory)].append(route)
     for owner, audience in sorted(audiences.items()):
-        if sent := before[owner]:
-            is_due = audience.entity != sent[0].entity and faults.are_news(audience, sent[-1].told)
+        if (sent := before[owner]) and audience.entity == sent[0].entity:  # its own page tells of all but its death
+            is_silent = any("silence" in troubles for troubles in audience.faults.values())
+            is_due = is_silent and not any(route.kind in ("silence", "fleet") for route in sent)
+        elif sent:
+            is_due = faults.are_news(audience, sent[-1].told)
         else:
             is_due = bool(audience.faults) == anyone_asks
         if is_due:

@@ -27,7 +27,7 @@ from sentinel.engine.alerts.directory import Directory
 from sentinel.engine.alerts.excuses import Excuses, IncidentMute
 from sentinel.engine.alerts.grouping import Grouping, GroupWait
 from sentinel.engine.alerts.incident import Incident
-from sentinel.engine.alerts.overlap import TOLD_OF_BY, leave_to_another
+from sentinel.engine.alerts.overlap import TOLD_OF_BY, end_silence, leave_to_another, with_silence
 from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
@@ -159,14 +159,15 @@ class AlertStore(msgspec.Struct, dict=True):
             self.escalate(incident.alert, time + alert.clock_lag)
         elif alert.severity == "critical" or alert.paged_at is not None or not self.grouping.unites(self, alert, time):
             latest = self.incidents[alert.id].alert if alert.kind == "fleet" else alert
-            self.revise(latest, severity="critical", paged_at=time if alert.paged_at is None else alert.paged_at)
+            paged_at = time if alert.paged_at is None else alert.paged_at
+            self.revise(latest, severity="critical", paged_at=paged_at, **with_silence(self, latest))
 
     def set_free(self, member: Alert, time: float) -> Alert:
         """Of its incident. If receivers know that by this alert's id, the trouble goes on under another."""
         if not member.grew_into:
             return self.revise(member, incident=None)
         heir = replace(member, id=fingerprint(member.id, member.kind, time), incident=None, grew_into=None)
-        heir = replace(heir, routes=(), runs_out=None)
+        heir = replace(heir, routes=(), runs_out=None, silent_since=None)
         self.urgent.update([heir.id] * (member.id in self.urgent))
         self.record_closing(member, time)
         self._put(heir)
@@ -221,6 +222,8 @@ class AlertStore(msgspec.Struct, dict=True):
             self.grouping.before_close(self, self.open[kind][entity])
             alert = self.open[kind].pop(entity)
             self.record_closing(alert, time)
+            if kind == "silence":
+                end_silence(self, entity)
             self.grouping.remove(self, alert, time + alert.clock_lag)
             for other in filter(None, (self.find(entity, kind) for kind in TOLD_OF_BY)):
                 self.settle(other, max(self.now, time + alert.clock_lag) - other.clock_lag)

@@ -99,8 +99,11 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     first = next((step for step in sized if step.urgent and step.onset <= main.onset - _HEAD_START), None)
     if first and _trouble(first) == main_trouble:
         others -= first.count
-    elsewhere = (step for step in sized if step.urgent and step.group != main.group and _trouble(step) != main_trouble)
-    then = max((step for step in elsewhere if not first or step.group != first.group), key=_count, default=None)
+    named = {step.group for step in (first, main) if step}
+    further = (step for step in sized if step.urgent and step is not first and _trouble(step) != main_trouble)
+    then = max(
+        (step for step in further if step.group not in named or step.kind == "silence"), key=_count, default=None
+    )
     faults, in_title = Faults(account.steps.values(), main), [step for step in (first, main, then) if step]
     apart = faults.one_step_each([*in_title, *sized], account.audiences.values())
     return {

@@ -55,10 +55,10 @@ def title_of(alert: Alert, zone: ZoneInfo) -> str:
     text = Trouble(alert.kind, blamed).on(printable(alert.entity))
     began = alert.start if blamed is None or blamed.onset is None else blamed.onset
     text += "" if alert.kind == "exhaustion" else f" since {clock(began + alert.clock_lag, zone)}"
-    if not (filling := alert.runs_out):
-        return text
-    subject = "" if blamed and blamed.series == filling.series else f" {printable(in_words(filling.series))}"
-    return f"{text}, and{subject} is {_state(filling, False)}"
+    if filling := alert.runs_out:
+        subject = "" if blamed and blamed.series == filling.series else f" {printable(in_words(filling.series))}"
+        text += f", and{subject} is {_state(filling, False)}"
+    return text if alert.silent_since is None else f"{text}; no data since {clock(alert.silent_since, zone)}"
 
 
 def members_called(group: str) -> str:
