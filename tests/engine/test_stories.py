@@ -10,6 +10,7 @@ from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.commands import Judge, ModelAlert
 from sentinel.engine.settings import DetectionSettings, Rule
 from sentinel.notify.outbox import DestinationQueue, Outbox, Reroute
+from tests.engine.test_excuses import check_stories
 from tests.support.live_fleet import LiveFleet
 from tests.support.world import DAY, HOUR, MONDAY, NOW, World, engine_with, send
 
@@ -111,6 +112,80 @@ def test_so_it_does_at_once_if_the_story_is_excused(excuse, hosts):
     assert told == [("resolved", "db1", "anomaly")]
     fleet.fail(hosts, "cpu")
     assert [change for change, *_ in fleet.run(8)] == ["opened"]
+
+
+def joined_by_chance(hosts, series, minutes):
+    """The web hosts slow down, and these fail three minutes later."""
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB, "latency", 900)
+    fleet.run(3)
+    fleet.fail(hosts, series, 900)
+    fleet.run(minutes)
+    assert fleet.engine.alerts.find(hosts[0], "anomaly").incident
+    return fleet
+
+
+def excuse_incident(fleet, excuse):
+    incident = incident_of(fleet)
+    return fleet.mute(incident.id, 8 * HOUR) if excuse == "mute" else fleet.judge(incident, "normal")
+
+
+@pytest.mark.parametrize("excuse", ["mute", "normal"])
+@pytest.mark.parametrize(
+    ("hosts", "minutes", "page"), [(["db1"], 3, DB_PAGE), (["db1"], 9, DB_PAGE), (CACHE, 3, INCIDENT)]
+)
+def test_an_excuse_for_an_incident_leaves_out_a_fault_that_joined_by_chance(excuse, hosts, minutes, page):
+    fleet = joined_by_chance(hosts, "cpu", minutes)
+    told = excuse_incident(fleet, excuse)
+    fleet.restart()
+    assert told + fleet.run(3) == [("resolved", FLEET, "fleet"), page]
+    assert fleet.run(30) == []
+    check_stories(fleet)
+
+
+@pytest.mark.parametrize("excuse", ["mute", "normal"])
+@pytest.mark.parametrize("series", ["cpu", "latency"])
+def test_and_the_later_outage_of_a_host_that_joined_with_one_odd_sample(excuse, series):
+    fleet = joined_by_chance(["db1"], series, 1)
+    fleet.recover(["db1"])
+    assert fleet.run(3) + excuse_incident(fleet, excuse) + fleet.run(60) == [INCIDENT, ("resolved", FLEET, "fleet")]
+    fleet.fail(["db1"], series, 900)
+    assert fleet.run(6) == [DB_PAGE]
+
+
+def test_also_if_that_sample_came_first():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(["db1"], "latency", 200)
+    fleet.run(1)
+    fleet.recover(["db1"])
+    fleet.run(2)
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(20) == [INCIDENT]
+    assert "db1" in {member.entity for member in fleet.engine.alerts.members_of(incident_of(fleet))}
+    excuse_incident(fleet, "mute")
+    fleet.fail(["db1"])
+    assert fleet.run(6) == [DB_PAGE]
+
+
+@pytest.mark.parametrize(("hosts", "series"), [(CACHE, "cpu"), (["db1"], "latency")])
+def test_but_it_covers_a_wave_or_the_same_trouble_that_has_paged(hosts, series):
+    fleet = joined_by_chance(hosts, series, 9)
+    assert excuse_incident(fleet, "mute") + fleet.run(30) == [("resolved", FLEET, "fleet")]
+
+
+@pytest.mark.parametrize("minutes", [0, 1])
+def test_a_dead_host_has_its_own_page_as_soon_as_an_incident_of_other_trouble_ends(minutes):
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(WEB, "latency", 900)
+    fleet.run(minutes)
+    fleet.silent.add("db1")
+    fleet.run(12)
+    assert fleet.engine.alerts.find("db1", "silence").incident
+    fleet.recover(WEB)
+    for _ in range(30):
+        fleet.run(1)
+        assert fleet.pages()
+    assert [page.entity for page in fleet.pages()] == ["db1"]
 
 
 def test_a_muted_first_mover_is_named_and_does_not_quieten_what_follows():

@@ -7,6 +7,7 @@ from sentinel.common.units import DAY
 from sentinel.detector import series_model
 from sentinel.engine.alerts import episode
 from sentinel.engine.alerts.alert import Alert, Feedback, kind_of
+from sentinel.engine.alerts.scope import Scope
 from sentinel.engine.alerts.store import HISTORY, AlertStore, Suspect, Word
 from sentinel.engine.registry.registry import Registry
 
@@ -37,8 +38,9 @@ def remember(registry: Registry, alerts: AlertStore, alert: Alert, slots: list[i
 def apply(
     registry: Registry, alerts: AlertStore, alert: Alert, said: Feedback | None, hour_of: Callable[[float], int]
 ) -> None:
-    """It replaces an earlier word on the alert, which None withdraws. One on an incident goes for each member."""
-    for judged in (alert, *alerts.members_of(alert)):
+    """It replaces an earlier word on the alert, which None withdraws. One on an incident goes for its members."""
+    scope = Scope(alert, alerts.directory)
+    for judged in (alert, *(one for one in alerts.members_of(alert) if said != "normal" or scope.covers(one))):
         kind = kind_of(judged) if judged.kind == "fleet" else judged.kind
         alerts.revise(judged, feedback=said)
         alerts.excuses.held.pop(judged.id, None)

@@ -1,8 +1,9 @@
 """Groups the alerts that open together into incidents, which page once."""
 
+import math
 from bisect import bisect_left, bisect_right, insort
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,6 +13,7 @@ from sentinel.common.units import HOUR, MINUTE
 from sentinel.engine.alerts import linking, timeline
 from sentinel.engine.alerts.alert import FLEET, ITSELF, Alert, Kind, fingerprint, is_incident_of, kind_of
 from sentinel.engine.alerts.incident import GROUP_WINDOW, Incident, has_recovered, raging_groups
+from sentinel.engine.alerts.scope import Scope
 
 if TYPE_CHECKING:
     from sentinel.engine.alerts.store import AlertStore
@@ -41,7 +43,7 @@ class Grouping:
     def must_wait(self, store: "AlertStore", alert: Alert, fleet_size: int) -> bool:
         """One host's batch can open an alert and make it urgent, before the next host's is read."""
         is_late = alert.kind != "silence" and store.now - alert.start > MINUTE
-        return is_late and fleet_size >= _FEWEST and not alert.historical
+        return is_late and fleet_size >= _FEWEST and not alert.historical and not alert.part_of
 
     def add(self, store: "AlertStore", alert: Alert, fleet_size: int, cadence: float) -> None:
         """Add a new alert to the incident that is under way, or start one if enough others opened with it."""
@@ -57,7 +59,8 @@ class Grouping:
                 self.join(store, incident, [alert])
                 return
         recent = store.newcomers.setdefault(alert.kind, [])
-        insort(recent, (alert.onset, alert.entity))
+        if not (alert.part_of and (alert.onset, alert.entity) in recent):
+            insort(recent, (alert.onset, alert.entity))
         # Later ones stay, or one alert from a backlog would keep all others apart.
         del recent[: bisect_left(recent, alert.onset - window, key=itemgetter(0))]
         # Chance alone opens a few together in a large fleet.
@@ -78,6 +81,8 @@ class Grouping:
 
     def _open(self, store: "AlertStore", alerts: list[Alert], group: str | None) -> None:
         start, kind, historical = alerts[0].onset, alerts[0].kind, alerts[0].historical
+        while store.by_id(fingerprint(FLEET, kind, start)):  # as that of the incident which they have left may be
+            start = math.nextafter(start, math.inf)
         fleet = Alert(
             id=fingerprint(FLEET, kind, start), entity=FLEET, kind="fleet", start=start, historical=historical
         )
@@ -103,6 +108,8 @@ class Grouping:
         for alert in alerts:
             incident.take(alert.kind, alert.entity)
             incident.size += 1
+            if (left := store.incidents.get(alert.part_of or "")) and left is not incident:
+                left.size -= 1
             member = store.revise(alert, incident=incident.alert.id, part_of=incident.alert.id)
             store.aftermath.tell_incident(store, member)
             _take_note(store, incident, member)
@@ -159,6 +166,21 @@ class Grouping:
         """The last chance for a page that was deferred."""
         self._end_wait(store, alert.id)
 
+    def split(self, store: "AlertStore", incident: Incident, time: float) -> None:
+        """The members that an incident's excuse does not cover leave it, and are grouped as if they were new."""
+        leaving = [member for member in store.open_members(incident) if not store.excuses.cover(member)]
+        freed = [store.set_free(member, time - member.clock_lag) for member in leaving]
+        for member in leaving:
+            incident.drop(member)
+        fleet_size = store.directory.group_sizes().total()
+        for alert in sorted(freed, key=attrgetter("onset")):
+            if not store.open[alert.kind][alert.entity].incident:
+                self.add(store, alert, fleet_size, 0.0)
+        self.describe(store, incident)
+        self.remove(store, leaving[0], time)
+        for alert in freed:
+            store.settle(store.open[alert.kind][alert.entity], time - alert.clock_lag)
+
     def remove(self, store: "AlertStore", alert: Alert, time: float) -> None:
         """The alert has closed, or has left its incident."""
         if alert.incident:
@@ -200,9 +222,10 @@ def dissolve(store: "AlertStore", incident: Incident, time: float) -> None:
     """The fleet has recovered. Those that have not are on their own again."""
     del store.incidents[incident.alert.id]
     store.record_closing(incident.alert, time)
+    scope = Scope(incident.alert, store.directory)
     for member in store.open_members(incident):
         alert = store.set_free(member, time - member.clock_lag)
-        if grace := _GRACE.get(alert.kind, _GROUP_WAIT):
+        if scope.shares_trouble(member) and (grace := _GRACE.get(alert.kind, _GROUP_WAIT)):
             store.excuses.held[alert.id] = max(time + grace, store.excuses.held.get(alert.id, 0))
         store.settle(alert, time - alert.clock_lag)
 

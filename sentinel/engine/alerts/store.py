@@ -28,6 +28,7 @@ from sentinel.engine.alerts.excuses import Excuses, IncidentMute
 from sentinel.engine.alerts.grouping import Grouping, GroupWait
 from sentinel.engine.alerts.incident import Incident
 from sentinel.engine.alerts.overlap import TOLD_OF_BY, end_silence, leave_to_another, with_silence
+from sentinel.engine.alerts.scope import Scope
 from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
@@ -151,9 +152,7 @@ class AlertStore(msgspec.Struct, dict=True):
         elif alert.id not in self.urgent or self._must_wait(alert, time):
             return
         elif incident and self.excuses.cover(incident.alert):
-            freed = self.set_free(alert, time)
-            self.grouping.remove(self, alert, time + alert.clock_lag)
-            self.settle(freed, time)
+            self.grouping.split(self, incident, time + alert.clock_lag)
         elif incident:
             self.grouping.note(self, alert)
             self.escalate(incident.alert, time + alert.clock_lag)
@@ -202,7 +201,8 @@ class AlertStore(msgspec.Struct, dict=True):
             for name in [*self.incidents, *(excuses.muted_incidents if until <= self.now else ())]:
                 self.mute(name, until)
         elif alert and alert.kind == "fleet":
-            kind, members = kind_of(alert), {(member.kind, member.entity) for member in self.members_of(alert)}
+            covered = filter(Scope(alert, self.directory).covers, self.members_of(alert))
+            kind, members = kind_of(alert), {(member.kind, member.entity) for member in covered}
             entities = {entity for of_kind, entity in members if of_kind == kind}
             others = {member for member in members if member[0] != kind}
             excuses.muted_incidents[subject] = IncidentMute(until, kind, entities, others)

@@ -17,7 +17,7 @@ from sentinel.engine.alerts.wording import Trouble, clock, members_called
 
 MOST_STEPS = 50  # and as many again that ask for a page
 MOST_ROUTES = 100
-_HEAD_START = MINUTE - 1  # less may be no more than the order in which hosts report
+HEAD_START = MINUTE - 1  # less may be no more than the order in which hosts report
 _IN_SUMMARY = 5  # steps; up to twice as many, to name each fault
 
 
@@ -77,7 +77,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     troubles = [
         (_trouble(step), step)
         for _, step in sorted(account.steps.items())
-        if step.urgent or step.count >= MANY or step.onset > earliest - _HEAD_START
+        if step.urgent or step.count >= MANY or step.onset > earliest - HEAD_START
     ]
     troubles = [each for each in troubles if not any(_is_rebound(each[1], other) for _, other in troubles)]
     for trouble, step in troubles:
@@ -96,7 +96,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     sizes = {step.group: max(directory.group_sizes()[step.group], step.count) for step in struck}
     sized = [replace(step, group_size=sizes[step.group] if step.group else None) for step in steps]
     main, others = sized[steps.index(main)], spread[main_trouble] - main.count
-    first = next((step for step in sized if step.urgent and step.onset <= main.onset - _HEAD_START), None)
+    first = next((step for step in sized if step.urgent and step.onset <= main.onset - HEAD_START), None)
     if first and _trouble(first) == main_trouble:
         others -= first.count
     named = {step.group for step in (first, main) if step}

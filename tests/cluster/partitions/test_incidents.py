@@ -331,9 +331,9 @@ def test_an_incident_that_stays_open_hides_no_new_trouble_of_those_that_recovere
     assert ([change for change, _ in cluster.pages()], len(cluster.firing())) == (["opened"] * 2, 2)
 
 
-def slow(cluster, hosts, series="latency"):
+def slow(cluster, hosts, series="latency", pages=True):
     for host in hosts:
-        alert = ModelAlert(host, cluster.now, "odd", blame=(Blamed(series, 900, 100, 90, 110),), pages=True)
+        alert = ModelAlert(host, cluster.now, "odd", blame=(Blamed(series, 900, 100, 90, 110),), pages=pages)
         cluster.write(partition_of(host, PARTITIONS), [alert])
     cluster.run(12)
 
@@ -369,3 +369,25 @@ def test_another_fault_that_a_page_takes_in_is_news():
     assert cluster.pages() == [("opened", FLEET), ("updated", FLEET)]
     assert ([route.update for route in page.routes], "mail" in page.title) == ([0, 1], True)
     assert cluster.updates() == {}
+
+
+@pytest.mark.parametrize("others", [["mail"], ["mail", "queue"]])
+def test_and_pages_by_itself_if_the_incident_is_muted(others):
+    cluster = Cluster(30, others)
+    slow(cluster, cluster.hosts)
+    slow(cluster, others, "queue")
+    cluster.everywhere(Mute(cluster.firing()[0].id, cluster.now + 3600, cluster.now))
+    cluster.run(12)
+    assert sorted(page.entity for page in cluster.firing()) == others
+    assert cluster.updates() == {}
+
+
+def test_a_wave_that_has_yet_to_ask_when_the_incident_is_muted_pages_once():
+    caches = [f"cache{number}" for number in range(12)]
+    cluster = Cluster(30, caches)
+    slow(cluster, cluster.hosts)
+    slow(cluster, caches, "queue", pages=False)
+    cluster.everywhere(Mute(cluster.firing()[0].id, cluster.now + 3600, cluster.now))
+    slow(cluster, caches, "queue")
+    assert cluster.pages() == [*ONE_PAGE, ONE_PAGE[0]]
+    assert sorted(alert.size for alert in cluster.active() if alert.kind == "fleet") == [12, 30]
