@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from sentinel.common.annotations import Annotate, Annotation
 from sentinel.common.samples import Batch, Shape
 from sentinel.engine.alerts.alert import FLEET, Blamed
 from sentinel.engine.commands import Judge, ModelAlert
@@ -404,6 +405,18 @@ def test_another_fault_that_a_page_takes_in_is_told_at_once_and_by_name(host, se
     assert f"{host}: {series} is" in fleet.pages()[0].summary
     assert told + fleet.run(10) == [INCIDENT] + [("updated", FLEET, "fleet")] * updates
     assert [route.update for route in fleet.pages()[0].routes] == [0, 1][: 1 + updates]
+
+
+@pytest.mark.parametrize("delay", ["mute", "deploy"])
+def test_so_is_an_earlier_one_with_the_same_trouble_whose_page_was_put_off(delay):
+    fleet = LiveFleet(HOSTS)
+    fleet.mute("mail", 15 * 60) if delay == "mute" else fleet.apply(Annotate(Annotation(fleet.now, "mail")))
+    fleet.fail(["mail"], "latency", 900)
+    fleet.run(3)
+    fleet.fail(WEB, "latency", 900)
+    assert (fleet.run(7), "mail" in fleet.pages()[0].summary) == ([INCIDENT], False)
+    assert fleet.run(6) == [("updated", FLEET, "fleet")]
+    assert "mail" in fleet.pages()[0].summary
 
 
 def test_a_further_symptom_of_the_same_hosts_is_no_news():

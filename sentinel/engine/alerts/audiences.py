@@ -49,7 +49,8 @@ class Faults:
     that has struck many groups at that time.
     """
 
-    def __init__(self, steps: Collection[Step], main: Step) -> None:
+    def __init__(self, steps: Collection[Step], main: Step, shown: Collection[Step]) -> None:
+        """Only the steps that are `shown` in the timeline can be counted by its title."""
         troubles = [(trouble_of(step.kind, step.blamed), step) for step in steps]
         groups = Counter(trouble for trouble, _ in {(trouble, step.group) for trouble, step in troubles})
         began = {trouble: step.onset for trouble, step in sorted(troubles, key=lambda each: -each[1].onset)}
@@ -58,7 +59,8 @@ class Faults:
             if groups[trouble] >= _EVERYWHERE and step.count >= MANY:
                 self._waves[_key(step.group, trouble)] = f"{trouble} {(step.onset - began[trouble]) // _TOGETHER:.0f}"
         self._main = trouble_of(main.kind, main.blamed)
-        self._in_title = {name for t, step in troubles if t == self._main for name in self._names(step.group, [t])}
+        counted = (step for step in shown if trouble_of(step.kind, step.blamed) == self._main)
+        self._in_title = {name for step in counted for name in self._names(step.group, [self._main])}
 
     def told(self, audience: Audience) -> tuple[str, ...]:
         """By a page that goes out now."""

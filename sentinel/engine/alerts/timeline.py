@@ -104,7 +104,7 @@ def describe(incident: Alert, account: Account, size: int, lingers: bool, direct
     then = max(
         (step for step in further if step.group not in named or step.kind == "silence"), key=_count, default=None
     )
-    faults, in_title = Faults(account.steps.values(), main), [step for step in (first, main, then) if step]
+    faults, in_title = Faults(account.steps.values(), main, sized), [step for step in (first, main, then) if step]
     apart = faults.one_step_each([*in_title, *sized], account.audiences.values())
     return {
         "size": size,
