@@ -13,7 +13,7 @@ from sentinel.engine.alerts.alert import Alert, Route, Severity
 from sentinel.engine.alerts.pages import ids_for, labels_for, routes_of
 from sentinel.notify.endpoint import Endpoint
 from sentinel.notify.outbox import Notification
-from sentinel.notify.sender import RepeatingSender, SendError, link, title
+from sentinel.notify.sender import RepeatingSender, link, title
 from sentinel.notify.settings import AlertmanagerSettings
 
 _LEASE = 15  # reminders that may be missed, so that a restart of Sentinel does not read as a recovery
@@ -29,26 +29,18 @@ class Alertmanager(RepeatingSender):
         self.remind_seconds = settings.resend_seconds
         self._lease = _LEASE * settings.resend_seconds
         self._lead = 0.0  # of its clock over ours
-        self._pages: set[str] = set()  # the ids of those that it has taken as firing since it was last out of reach
 
     def remind(self, alerts: Sequence[Alert], endings: Sequence[Notification] = ()) -> None:
         """What fires comes last, so an old ending never undoes a new page with the same labels."""
         states = sorted((one for each in endings for one in _ended(each, self.still_fires(each))), key=_fires)
         states += [one for alert in alerts for one in _states(alert, alert.severity, routes_of(alert), True)]
         latest = {frozenset(state[1].items()): state for state in states}
-        try:
-            if latest:
-                self._post(list(latest.values()))
-        except SendError as error:
-            if not error.refused:
-                self._pages.clear()
-            raise
-        self._pages -= {each.alert.id for each in endings if not each.alert.active}
-        self._pages |= {alert.id for alert in alerts if alert.severity == "critical"}
+        if latest:
+            self._post(list(latest.values()))
 
-    def fires_until(self, ending: Notification) -> float:
+    def fires_until(self, ending: Notification, was_taken: bool) -> float:
         """Whoever has muted a page knows of it."""
-        is_late = ending.was == "critical" and not ending.alert.active and ending.alert.id not in self._pages
+        is_late = ending.was == "critical" and not ending.alert.active and not was_taken
         return time.time() + _LATE_SECONDS if is_late else 0.0
 
     def still_fires(self, ending: Notification) -> bool:

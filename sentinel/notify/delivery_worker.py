@@ -121,7 +121,8 @@ class DeliveryWorker(threading.Thread):
                 sender.send(some)
                 self._acknowledge(owner, some)
             else:
-                endings = [_dated(each, sender) for each in some if each.was]
+                taken = self._pages_taken(owner)
+                endings = [_dated(each, sender, each.alert.id in taken) for each in some if each.was]
                 self._restate(owner, sender, [each.alert.id for each in some], endings)
                 self._acknowledge(owner, some, endings)
 
@@ -184,7 +185,27 @@ class DeliveryWorker(threading.Thread):
         alerts, endings = self._read(owner, lambda queue: queue.about(dict.fromkeys(alert_ids)))
         endings += new
         self._reminders[owner].late |= {each.id: each for each in endings if sender.still_fires(each)}
-        sender.remind(alerts, endings)
+        try:
+            sender.remind(alerts, endings)
+        except SendError as error:
+            if not error.refused:
+                self._note_out_of_reach()
+            raise
+        self._note_taken(owner, alerts)
+
+    def _note_taken(self, owner: OutboxOwner, alerts: list[Alert]) -> None:
+        """Only news is journalled, so a reminder writes nothing."""
+        if taken := {alert.id for alert in alerts if alert.severity == "critical"} - self._pages_taken(owner):
+            self._note(owner, Acknowledge(self._destination, [], self._fingerprint, pages_taken=sorted(taken)))
+
+    def _note_out_of_reach(self) -> None:
+        """The receiver may have forgotten the pages of every outbox."""
+        for owner in self._reminders:
+            if self._pages_taken(owner):
+                self._note(owner, Acknowledge(self._destination, [], self._fingerprint, is_out_of_reach=True))
+
+    def _pages_taken(self, owner: OutboxOwner) -> set[str]:
+        return self._read(owner, lambda queue: queue.pages_taken.copy())
 
     def _in_batches(
         self,
@@ -230,6 +251,6 @@ class DeliveryWorker(threading.Thread):
             log.error("cannot notify %s, and will try again: %s", self._destination, error)
 
 
-def _dated(ending: Notification, sender: RepeatingSender) -> Notification:
+def _dated(ending: Notification, sender: RepeatingSender, was_taken: bool) -> Notification:
     """Unless another member of the receiver's cluster has had it first."""
-    return replace(ending, fires_until=sender.fires_until(ending)) if ending.fires_until is None else ending
+    return replace(ending, fires_until=sender.fires_until(ending, was_taken)) if ending.fires_until is None else ending

@@ -39,13 +39,15 @@ class Reroute(msgspec.Struct, array_like=True, tag="reroute"):
 
 
 class Acknowledge(msgspec.Struct, array_like=True, tag="settle"):
-    """These notifications need not be sent again."""
+    """What has come of a request: these notifications need not be sent again."""
 
     destination: str
     notification_ids: list[str]
     fingerprint: str = ""
     endings: dict[str, float] = {}  # those of them that are to be repeated for a while, each with its `fires_until`
     repeated: list[str] = []  # earlier endings, which have been repeated enough
+    pages_taken: list[str] = []  # the ids of the pages that a receiver which forgets has now taken as firing
+    is_out_of_reach: bool = False  # so it may have forgotten those that it took before
 
 
 OutboxEntry = Reroute | Acknowledge
@@ -71,6 +73,7 @@ class DestinationQueue(msgspec.Struct):
     fingerprint: str = ""
     formerly: tuple[str, str] | None = None  # its name and fingerprint, under which a request may still be under way
     endings: dict[str, Notification] = {}  # by id: delivered, and still repeated to a receiver that forgets
+    pages_taken: set[str] = set()  # by such a receiver, as firing, since it was last out of reach
 
     def oldest(self) -> list[Notification]:
         return list(islice(self.waiting.values(), AT_ONCE))
@@ -108,6 +111,16 @@ class DestinationQueue(msgspec.Struct):
         self.waiting = {key: each for key, each in self.waiting.items() if each.alert.id not in firing}
         for notified in self.notified.values():
             notified.severity = None
+
+    def note_taken(self, entry: Acknowledge) -> None:
+        """A page is kept in mind until its end has been delivered."""
+        if entry.is_out_of_reach:
+            self.pages_taken.clear()
+        elif entry.fingerprint == self.fingerprint:  # a former address may have been another receiver's
+            self.pages_taken.update(entry.pages_taken)
+        if closed := self.pages_taken - self.notified.keys():
+            undelivered = {each.alert.id for each in self.waiting.values()}
+            self.pages_taken -= closed - undelivered
 
     def _enqueue(self, notification: Notification) -> None:
         self.waiting.pop(notification.id, None)
@@ -171,6 +184,7 @@ class Outbox(msgspec.Struct):
                     self._keep_ending(queue, notification, entry.endings[notification_id])
             for notification_id in entry.repeated:
                 queue.endings.pop(notification_id, None)
+            queue.note_taken(entry)
 
     def _keep_ending(self, queue: DestinationQueue, notification: Notification, fires_until: float) -> None:
         """The members of a cluster must agree on when a page ends, or each would undo what another has told."""
@@ -192,6 +206,8 @@ class Outbox(msgspec.Struct):
                 queue.start_over()
             if former and (former, queue.fingerprint) != (name, fingerprint):
                 queue.formerly = former, queue.fingerprint
+            if queue.fingerprint != fingerprint:
+                queue.pages_taken.clear()
             queue.fingerprint, queue.min_severity = fingerprint, min_severity
 
 

@@ -39,8 +39,8 @@ class RepeatingSender(ABC):
         """Say that the alerts fire, and that all else is over which the endings have ended."""
 
     @abstractmethod
-    def fires_until(self, ending: Notification) -> float:
-        """For one that has yet to be delivered."""
+    def fires_until(self, ending: Notification, was_taken: bool) -> float:
+        """For one that has yet to be delivered. `was_taken` says that the receiver is known to have its page."""
 
     @abstractmethod
     def still_fires(self, ending: Notification) -> bool: ...

@@ -181,3 +181,21 @@ def test_members_that_return_one_by_one_end_a_late_page_together(notifying, hook
         assert first == other
         later()
         wait_for(lambda: not posted(hook)[-1] and not posted(second)[-1])  # with no reminder due
+
+
+@pytest.mark.parametrize("was_unreachable", [False, True])
+def test_a_restart_of_sentinel_delays_a_resolution_only_after_an_outage(notifying, hook, tmp_path, was_unreachable):
+    with opened(tmp_path / "state") as (pipeline, _), notifying(to(hook), pipeline) as (_, notifier):
+        report(pipeline, "oven")
+        wait_for(lambda: drained(pipeline))
+        if was_unreachable:
+            hook.status = 503
+            wait_for(lambda: not metric(notifier, "notification_healthy"))
+    with opened(tmp_path / "state") as (pipeline, _):
+        report(pipeline, "oven", "")  # as the broker's backlog does, before the first reminder
+        hook.status = 200
+        with notifying(to(hook), pipeline):
+            wait_for(lambda: drained(pipeline))
+            assert posted(hook)[-1] == was_unreachable
+        with pipeline.outbox() as outbox:
+            assert not outbox.queues["alertmanager"].pages_taken

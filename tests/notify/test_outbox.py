@@ -218,3 +218,16 @@ def test_whatever_happens_a_receiver_ends_up_knowing_what_pages(seed, monkeypatc
         if chance.random() < 0.03:
             deliver(chance.choice(list(believed)))
     assert office.alerts.opened_total["fleet"] and office.outbox.queues["all"].dropped
+
+
+def test_a_page_that_a_former_address_has_taken_does_not_count_at_the_new_one():
+    office = Office()
+    office.outbox.reroute(Reroute({"pages": "critical"}, {"pages": "alertmanager:old"}), [])
+    office.open("oven", pages=True)
+    [page] = office.alerts.active()
+    taken = Acknowledge("pages", [], "alertmanager:old", pages_taken=[page.id])
+    office.outbox.acknowledge(taken)
+    assert office.outbox.queues["pages"].pages_taken == {page.id}
+    office.outbox.reroute(Reroute({"pages": "critical"}, {"pages": "alertmanager:new"}), [page])
+    office.outbox.acknowledge(taken)  # its request was under way
+    assert not office.outbox.queues["pages"].pages_taken
