@@ -196,6 +196,54 @@ def test_a_muted_first_mover_is_named_and_does_not_quieten_what_follows():
     assert fleet.pages()[0].title.endswith("db1 slowed first")
 
 
+@pytest.mark.parametrize("minutes", [3, 8])
+@pytest.mark.parametrize("has_recovered", [False, True])
+def test_a_mute_covers_another_trouble_that_came_first_only_while_the_wave_lasts(minutes, has_recovered):
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(["mail"], "cpu")
+    fleet.run(minutes)
+    fleet.fail(WEB, "latency", 900)
+    fleet.run(12)
+    assert [change for change, *_ in excuse_incident(fleet, "mute") + fleet.run(20)] == ["resolved"]
+    fleet.restart()
+    fleet.recover(HOSTS if has_recovered else WEB)
+    if has_recovered:
+        assert fleet.run(30) == []
+        fleet.fail(["mail"], "latency", 900)
+    assert fleet.run(25) == [("opened", "mail", "anomaly")]
+    fleet.fail(WEB, "latency", 900)
+    assert fleet.run(10) == []
+    check_stories(fleet)
+
+
+def test_a_muted_cause_has_time_to_recover_with_the_hosts_that_it_silenced():
+    fleet, _ = cascade(8, silent=True)
+    excuse_incident(fleet, "mute")
+    fleet.recover(HOSTS)
+    assert fleet.run(30) == []
+
+
+def test_a_mute_is_for_the_first_mover_itself_if_the_others_have_recovered():
+    fleet, _ = cascade(8, silent=True)
+    fleet.recover(WEB)
+    fleet.run(5)
+    assert excuse_incident(fleet, "mute") + fleet.run(30) == [("resolved", "db1", "anomaly")]
+
+
+def test_an_odd_sample_is_not_muted_for_being_like_the_first_movers_trouble():
+    fleet = LiveFleet(HOSTS)
+    fleet.fail(["db1", "mail"], "cpu")
+    fleet.run(1)
+    fleet.recover(["mail"])
+    fleet.run(2)
+    fleet.fail(WEB, "latency", 900)
+    fleet.run(20)
+    assert "mail" in {member.entity for member in fleet.engine.alerts.members_of(incident_of(fleet))}
+    excuse_incident(fleet, "mute")
+    fleet.fail(["mail"], "cpu")
+    assert fleet.run(6) == [("opened", "mail", "anomaly")]
+
+
 def test_the_first_mover_can_be_unmuted_alone():
     fleet, _ = cascade(8)
     [before] = fleet.pages()

@@ -12,12 +12,15 @@ class IncidentMute(msgspec.Struct):
     kind: Kind
     entities: set[str]
     others: set[tuple[Kind, str]] = set()  # the kinds and entities of its members of other kinds
+    first_movers: set[str] = set()  # those of all these entities that it covers only as a possible cause of the wave
+    raged_at: float = 0.0  # when that wave was last seen to rage
 
     def covers(self, alert: Alert) -> bool:
         return (self.kind == alert.kind and alert.entity in self.entities) or (alert.kind, alert.entity) in self.others
 
     def lift(self, entity: str) -> None:
         self.entities.discard(entity)
+        self.first_movers.discard(entity)
         self.others = {other for other in self.others if other[1] != entity}
 
 

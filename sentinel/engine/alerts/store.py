@@ -20,15 +20,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from sentinel.engine.alerts import incident_mutes
 from sentinel.engine.alerts.aftermath import Aftermath
-from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint, kind_of
+from sentinel.engine.alerts.alert import FLEET, Alert, Event, Feedback, Kind, fingerprint
 from sentinel.engine.alerts.archive import BLOCK, Archive
 from sentinel.engine.alerts.directory import Directory
-from sentinel.engine.alerts.excuses import Excuses, IncidentMute
+from sentinel.engine.alerts.excuses import Excuses
 from sentinel.engine.alerts.grouping import Grouping, GroupWait
 from sentinel.engine.alerts.incident import Incident
 from sentinel.engine.alerts.overlap import TOLD_OF_BY, end_silence, leave_to_another, with_silence
-from sentinel.engine.alerts.scope import Scope
 from sentinel.engine.alerts.wording import title_of
 
 HISTORY = 1000  # closed alerts that are at hand, with their charts; older ones go to the archive
@@ -191,7 +191,7 @@ class AlertStore(msgspec.Struct, dict=True):
         self.now = now
         self.aftermath.advance(self)
         self.archive.expire(now)
-        if self.excuses.expire(now):
+        if self.excuses.expire(now) | incident_mutes.release_first_movers(self):
             self.settle_all()
 
     def mute(self, subject: str, until: float) -> None:
@@ -201,11 +201,7 @@ class AlertStore(msgspec.Struct, dict=True):
             for name in [*self.incidents, *(excuses.muted_incidents if until <= self.now else ())]:
                 self.mute(name, until)
         elif alert and alert.kind == "fleet":
-            covered = filter(Scope(alert, self.directory).covers, self.members_of(alert))
-            kind, members = kind_of(alert), {(member.kind, member.entity) for member in covered}
-            entities = {entity for of_kind, entity in members if of_kind == kind}
-            others = {member for member in members if member[0] != kind}
-            excuses.muted_incidents[subject] = IncidentMute(until, kind, entities, others)
+            excuses.muted_incidents[subject] = incident_mutes.mute_for(self, alert, until)
         elif subject in excuses.muted_incidents:  # it is no longer in the history
             excuses.muted_incidents[subject].until = until
         else:

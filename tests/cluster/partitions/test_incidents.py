@@ -391,3 +391,28 @@ def test_a_wave_that_has_yet_to_ask_when_the_incident_is_muted_pages_once():
     slow(cluster, caches, "queue")
     assert cluster.pages() == [*ONE_PAGE, ONE_PAGE[0]]
     assert sorted(alert.size for alert in cluster.active() if alert.kind == "fleet") == [12, 30]
+
+
+def test_a_fault_that_came_first_pages_once_it_has_outlasted_the_muted_wave():
+    def wait(minutes):
+        for _ in range(minutes):
+            cluster.now += 58
+            cluster.run(2)
+
+    def pages():
+        return [page for page in cluster.firing() if page.kind != "broker"]  # this cluster has none
+
+    cluster = Cluster(30, ["mail"])
+    slow(cluster, ["mail"], "queue")
+    wait(6)
+    slow(cluster, cluster.hosts)
+    [page] = pages()
+    cluster.everywhere(Mute(page.grew_into, cluster.now + 3600, cluster.now))
+    wait(6)
+    assert not pages()
+    cluster.report(cluster.hosts, "")
+    cluster.move()
+    wait(7)
+    cluster.run(12)
+    assert [page.entity for page in pages()] == ["mail"]
+    assert cluster.updates() == {}
