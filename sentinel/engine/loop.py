@@ -126,8 +126,8 @@ def _step(
     for slot in state.taken[:taken]:
         series = state.series[slot]
         if not (math.isnan(series.limit) or excused):
-            forecast = state.forecasts[series.forecast]
-            run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, series.limit, run.horizon)
+            forecast, high = state.forecasts[series.forecast], state.series_models[slot].regressors.high
+            run.forecast_changed |= exhaustion.learn(forecast, time, series.reading, high, series.limit, run.horizon)
 
 
 @kernel

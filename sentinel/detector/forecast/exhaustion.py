@@ -54,12 +54,13 @@ FORECAST = np.dtype(
 
 
 @kernel
-def learn(forecast: Record, time: float, reading: float, limit: float, horizon: float) -> bool:
+def learn(forecast: Record, time: float, reading: float, usual_high: float, limit: float, horizon: float) -> bool:
     """Take one reading. True if an alert has news. A limit of 0 is reached from above, any other from below."""
     used = -reading if limit == 0 else reading - limit
     if not forecast.started or time < forecast.block_start[0]:
         _start(forecast, time, used)
-    forecast.capacity = max(forecast.capacity, abs(limit), -used)
+    if forecast.urgency == CLEAR:  # not the highest reading, which may be garbage
+        forecast.capacity = abs(limit) if limit else max(usual_high, reading)
     step, forecast.used = used - forecast.used, used
     forecast.samples = min(forecast.samples + 1, _NOISE_MEMORY)
     forecast.noise += (abs(step - forecast.step) - forecast.noise) / forecast.samples
