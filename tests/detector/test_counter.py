@@ -70,3 +70,24 @@ def test_a_counter_that_often_idles_is_known_before_its_reboot():
 def test_errors_that_rise_in_two_steps_and_hold_page():
     w = World(4)
     assert w.run(errors=100 * w.at(3, 9, 1) + 500 * w.after(3, 9.01)).pages()
+
+
+@pytest.mark.parametrize("earlier", [0, 2, 7])
+@pytest.mark.parametrize("later", [0, 3])
+def test_a_gauge_of_failures_that_has_only_risen_pages_when_it_leaps(earlier, later):
+    w = World(10)
+    crept = sum(w.after(1 + day) for day in range(earlier)) + sum(w.after(9, 10 + hour) for hour in range(later))
+    run = w.run(failed_units=crept + 40 * w.after(9, 9))
+    assert run.paging[w.after(9, 9.25)].all()
+    assert not run.firing[~w.after(9, 9)].any()
+
+
+@pytest.mark.parametrize("earlier", [2, 7])
+@pytest.mark.parametrize("minutes_a_step", [1, 3])
+def test_the_flood_of_a_young_counter_pages_until_it_ends(earlier, minutes_a_step):
+    w = World(10)
+    flood = w.at(9, 9, 120) & (w.t % (60 * minutes_a_step) == 0)
+    run = w.run(rx_errors=sum(w.after(1 + day) for day in range(earlier)) + np.cumsum(300 * flood))
+    assert is_counter(run)
+    assert run.pages()
+    assert not run.firing[w.after(9, 13)].any()
