@@ -114,7 +114,7 @@ def _check_relations(
         series, own = all_series[slot], models[slot]
         off_centre = series.value - own.coordinates.centres[normal_mode]
         modes.move(model.modes, own.coordinates, series.value, pull, merged, share)
-        if entity.series > 1 and series.judged:
+        if series.judged:
             typical, resolution = _usual_miss(own), residuals.resolution(own.residuals)
             relation.check(own.coordinates.relation, off_centre, typical, own.paging.width, resolution, p)
             sibling.sign(own.sibling, place, sign * robust.clip(series.value - own.level, own.paging.width))

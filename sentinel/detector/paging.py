@@ -20,6 +20,7 @@ from sentinel.detector.forecast import history, regressors
 NOISE_WIDTH = 4.0  # mean leaps: about three deviations
 _SELDOM = 0.03  # of its samples, so that chance hardly ever gives ten minutes of zeros
 _OFTEN = 0.25  # more than the zeros with which a service starts
+_BURST_STEPS = 0.97, 2.0  # the most by which one burst moves the long one, which so tracks the 95% quantile
 _LULL = 0.8  # a collapse also lies under this share of the lows in the hours beside
 
 PAGING = np.dtype(
@@ -32,7 +33,9 @@ PAGING = np.dtype(
         ("seconds", "f4"),  # out of bounds, less twice those back inside
         ("off_seconds", "f4"),  # the same for being off by a fifth
         ("lasted", "f4"),  # the seconds out of bounds in all
+        ("far_seconds", "f4"),  # collapsed or twice as far out as the bounds, less twice the other seconds
         ("bursts", "f4"),
+        ("long_burst", "f4"),  # the seconds that few of them exceed
         ("hours", "u2"),  # for which it has been sustained
         ("is_sustained", "?"),  # out of bounds for long enough
         ("is_astray", "?"),  # for long enough
@@ -66,7 +69,8 @@ def set_bounds(
     may_rest = is_weekend(now, now.hour) or now.is_holiday
     if usual.days == 0:  # this hour may be the series' night, that of its backup, or one in which it idles again
         paging.upper = highest + p.wild_deviations * p.flood * (abs(highest) + paging.width) if kind else math.inf
-        paging.lower, collapse = -math.inf, p.total_collapse * collapse * (residuals.idleness < _OFTEN)
+        can_collapse = residuals.idleness < _OFTEN and not kind  # errors or waits that cease began in an outage
+        paging.lower, collapse = -math.inf, p.total_collapse * collapse * can_collapse
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
     elif usual.like_days < 2 and may_rest and spread > 2 * least_width:  # or be about to have one
@@ -82,7 +86,7 @@ def set_bounds(
 def keep_floor(paging: Record, usual: Record, residuals: Record, past: Record, p: Record) -> None:
     """However noisy it is, a series that keeps above a floor and seldom idles has collapsed when it is far under it."""
     lowest = min(usual.low, usual.floor)
-    if usual.like_days > 1 and residuals.idleness < _SELDOM and lowest > history.rounding_at(past, lowest):
+    if usual.days > 0 and residuals.idleness < _SELDOM and lowest > history.rounding_at(past, lowest):
         paging.lower = max(paging.lower, p.total_collapse * lowest)
 
 
@@ -117,13 +121,35 @@ def advance(paging: Record, series: Record, wanted: bool, is_astray: bool, p: Re
     paging.is_astray = paging.off_seconds >= off_needed or (paging.is_astray and paging.off_seconds > 0)
     paging.was_flagged &= paging.off_seconds > 0
     paging.lasted += cadence * outside
+    paging.far_seconds = _count(paging.far_seconds, outside and _is_far_out(paging, series, p), cadence, math.inf)
     if paging.seconds >= needed and not paging.is_sustained:
         paging.is_sustained, paging.level = True, value
-        paging.is_gross = value < p.total_collapse * series.expected > 0
+        paging.is_gross = _has_collapsed(series, p)
     if paging.seconds == 0:
-        is_spike = paging.lasted <= max(min(1.5 * cadence, p.outside_seconds), p.flagged_seconds / 2)
-        paging.bursts += not is_spike and paging.lasted < max(p.burst_seconds, 2.5 * cadence)
-        paging.is_sustained, paging.is_gross, paging.lasted = False, False, 0
+        _end_spell(paging, cadence, p)
+
+
+@kernel
+def _has_collapsed(series: Record, p: Record) -> bool:
+    return bool(series.value < p.total_collapse * series.expected > 0)
+
+
+@kernel
+def _is_far_out(paging: Record, series: Record, p: Record) -> bool:
+    beyond = max(series.value - paging.upper, paging.lower - series.value)
+    return bool(beyond > p.page_widths * paging.width or _has_collapsed(series, p))
+
+
+@kernel
+def _end_spell(paging: Record, cadence: float, p: Record) -> None:
+    is_spike = paging.lasted <= max(min(1.5 * cadence, p.outside_seconds), p.flagged_seconds / 2)
+    is_brief = paging.lasted < max(p.burst_seconds, 2.5 * cadence)
+    if not is_spike and (is_brief or paging.bursts >= p.bursts):
+        down, up = _BURST_STEPS
+        most = max(up * paging.long_burst, p.outside_seconds, cadence)
+        paging.long_burst = min(max(paging.lasted, down * paging.long_burst), most)
+        paging.bursts += is_brief
+    paging.is_sustained, paging.is_gross, paging.lasted, paging.far_seconds = False, False, 0, 0
 
 
 @kernel
@@ -136,7 +162,8 @@ def pages(paging: Record, is_flagged: bool, is_rare: bool, p: Record) -> bool:
     """Take the verdict on the sample. `is_rare` says that it lies very many deviations out, its bursts counted in."""
     paging.was_flagged |= is_flagged and paging.off_seconds > 0
     # A series whose nature is to burst out of bounds needs more than that.
-    is_no_burst = paging.is_astray and (is_rare or paging.is_gross)
+    is_no_burst = paging.far_seconds > p.overrun * paging.long_burst
+    is_no_burst |= paging.is_astray and (is_rare or paging.is_gross)
     is_out = paging.is_sustained and (paging.bursts < p.bursts or is_no_burst)
     return bool(is_out or (paging.is_astray and paging.was_flagged))
 
@@ -161,5 +188,5 @@ def end_hour(paging: Record, series: Record, mean: float, usual: Record, expecte
 @kernel
 def accept(paging: Record) -> None:
     """The level that it is at has been taken for normal."""
-    paging.seconds = paging.off_seconds = paging.lasted = paging.hours = 0
+    paging.seconds = paging.off_seconds = paging.far_seconds = paging.lasted = paging.hours = 0
     paging.is_sustained = paging.is_astray = paging.is_gross = paging.was_flagged = False

@@ -186,6 +186,13 @@ def test_a_job_of_two_minutes_alerts_at_first_and_is_then_learned():
     assert not run.alerts(8)
 
 
+def test_a_lone_series_between_its_two_modes_is_flagged():
+    w = World(12)
+    run = w.run(cpu=np.where(w.at(11, 9, 90), 50, np.where(w.wander() > 0.5, 90, 10)) + w.noise())
+    assert run.firing[w.at(11, 9.5, 60)].all()
+    assert not run.firing[w.after(8) & ~w.at(11, 9, 180)].any()
+
+
 def test_a_job_of_two_minutes_is_learned_at_its_hour_only():
     w = World(14)
     job = (w.t % DAY >= 3 * HOUR + 1200) & (w.t % DAY < 3 * HOUR + 1320) & w.after(4)

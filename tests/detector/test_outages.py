@@ -135,3 +135,38 @@ def test_an_outage_that_was_called_real_ends_though_the_series_comes_back_higher
     [page] = w.run(engine, rows=~w.after(9, 0.5), x=values).pages()
     engine.apply(Judge(page.id, "real"))
     assert not w.run(engine, rows=w.after(9, 0.5), x=values).firing[9 * 60 :].any()
+
+
+@pytest.mark.parametrize("step", [10, 60, 120])
+@pytest.mark.parametrize("day", [3, 15])
+def test_a_cpu_with_an_hourly_job_pages_when_it_is_pinned(day, step):
+    w = World(day + 1, step)
+    cpu = 8 + w.noise() + 45 * (w.t % HOUR < 300)
+    run = w.run(cpu=np.where(w.at(day, 9.4, 120), 99 + w.noise(0.3), cpu))
+    assert run.paging[w.at(day, 9.65, 105)].all()
+    assert not run.paging[~w.at(day, 9.4, 180)].any()
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize(("minutes", "within"), [(4, 15), (15, 30)])
+def test_a_failure_that_outlasts_the_series_bursts_pages(failure, minutes, within):
+    """The bursts keep no hour, or they would be a daily job."""
+    w = World(10)
+    name, healthy, broken = FAILURES[failure](w)
+    bursts = ((w.t - DAY) % (19 * HOUR) < 60 * minutes) & w.after(1) & ~w.after(9)
+    run = w.run(**{name: np.where(bursts | w.at(9, 9, 120), broken, healthy)})
+    assert run.paging[w.at(9, 9 + within / 60, 120 - within)].all()
+
+
+@pytest.mark.parametrize(("name", "usual", "broken"), [("errors", 0.5, 200), ("queue_depth", 3, 800)])
+def test_a_series_that_began_in_an_outage_does_not_page_for_its_end(name, usual, broken):
+    w = World(2)
+    assert not w.run(**{name: w.random.poisson(np.where(w.after(0, 3), usual, broken))}).pages()
+
+
+@pytest.mark.parametrize("day", [1, 2, 5, 9])
+def test_a_very_noisy_series_pages_at_zero_from_its_second_day(day):
+    w = World(day + 1)
+    run = w.run(bytes_out=np.where(w.at(day, 14, 60), 0, 1e6 * np.exp(w.noise(1.2))))
+    assert run.paging[w.at(day, 14.25, 45)].all()
+    assert not run.paging[~w.at(day, 14, 120)].any()
