@@ -4,7 +4,7 @@ An incident is caught if any one of its rows is flagged, and a healthy stretch a
 each is a bag of rows with one label, and only the strongest row of a bag counts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from sentinel.common.units import HOUR
 from sentinel.detector.evidence.features import NAMES
 
 _AFTERMATH = 8  # rows after an incident, in which an alert would still be the same one
-_HARD_BAGS, _EASY_BAGS = 1200, 1500
 # Until there are weights, a row may be the strongest of its bag by any of these sums of features.
 _RANKINGS = (
     "leap_gaussian",
@@ -35,7 +34,7 @@ class Bags:
     features: np.ndarray  # a row for each value
     bag: np.ndarray  # of each row, ascending
     is_incident: np.ndarray  # of each bag
-    stands_for: np.ndarray  # how many bags each one represents
+    weight: np.ndarray  # of each bag
     incidents: int  # with those in which nothing stood out
 
     def strongest(self, logits):
@@ -44,14 +43,10 @@ class Bags:
         is_best = logits == np.maximum.reduceat(logits, starts)[self.bag]
         return np.maximum.reduceat(np.where(is_best, np.arange(len(logits)), 0), starts)
 
-    def only(self, rows):
-        kept, bag = np.unique(self.bag[rows], return_inverse=True)
-        return Bags(self.features[rows], bag, self.is_incident[kept], self.stands_for[kept], self.incidents)
-
     def f1(self, logits):
         """As if each flagged bag were one alert."""
         flagged = logits[self.strongest(logits)] > 0
-        return 2 * (flagged & self.is_incident).sum() / (self.incidents + self.stands_for @ flagged)
+        return 2 * (flagged & self.is_incident).sum() / (self.incidents + flagged.sum())
 
 
 def joined(parts):
@@ -60,7 +55,7 @@ def joined(parts):
         np.concatenate([part.features for part in parts]),
         np.concatenate([part.bag + first for part, first in zip(parts, firsts[:-1], strict=True)]),
         np.concatenate([part.is_incident for part in parts]),
-        np.concatenate([part.stands_for for part in parts]),
+        np.concatenate([part.weight for part in parts]),
         sum(part.incidents for part in parts),
     )
 
@@ -89,14 +84,7 @@ def _bags_of_one(recording, parameters):
 
 
 def _thinned(bags):
-    """Every incident, the healthy bags that look most like one, and a sample of the rest."""
-    rows, kept = np.zeros(len(bags.bag), bool), bags.is_incident.copy()
-    for ranking in _RANKINGS:
-        strength = bags.features[:, [NAMES.index(name) for name in ranking.split()]].sum(axis=1)
-        best = bags.strongest(strength)
-        rows[best] = True
-        kept[np.argsort(np.where(bags.is_incident, np.inf, -strength[best]))[:_HARD_BAGS]] = True
-    easy = np.flatnonzero(~kept)
-    sample = np.random.default_rng(0).permutation(easy)[:_EASY_BAGS]
-    bags.stands_for[sample], kept[sample] = len(easy) / max(len(sample), 1), True
-    return bags.only(rows & kept[bags.bag])
+    """Every bag stays. A sample of the healthy ones would be quicker, but the figures would depend on the draw."""
+    strengths = (bags.features[:, list(map(NAMES.index, ranking.split()))].sum(axis=1) for ranking in _RANKINGS)
+    rows = np.unique([bags.strongest(strength) for strength in strengths])
+    return replace(bags, features=bags.features[rows], bag=bags.bag[rows])

@@ -260,15 +260,17 @@ def young(seed, step):
     return _recording(f"young-{seed[-1]}", clock, values[:, None], last)
 
 
-def twice(seed, step):
-    """Two spikes within a day, of which the first must not dull the series to the second."""
+def again(seed, step):
+    """A spike that comes hours or weeks after one or two others, which must not dull the series to it."""
     random = np.random.default_rng(seed)
-    clock = Clock(random, step, days := random.uniform(4, 16))
-    healthy, size = steady(clock, 1), clock.log_uniform(2, 5)
-    first, second = (clock.during((days - ago) * DAY, step) for ago in (1.1, random.uniform(0.1, 0.9)))
-    clock.unjudged = _lengthened(first | second, clock)
-    values = healthy.values + (first + random.uniform(1.1, 1.6) * second) * size * healthy.reach
-    return _recording(f"twice-{seed[-1]}", clock, values[:, None], first | second)
+    ago = np.exp(random.uniform(np.log(0.1), np.log(45))) * np.array([1, random.uniform(0.9, 1)])
+    clock = Clock(random, step, days := random.uniform(4, 16) + ago[0])
+    healthy, size = steady(clock, 1), clock.log_uniform(2, 4)
+    earlier = np.any([clock.during((days - 0.5 - one) * DAY, step) for one in ago[: random.integers(1, 3)]], axis=0)
+    last = clock.during((days - 0.5) * DAY, step)
+    clock.unjudged = _lengthened(earlier | last, clock)
+    values = healthy.values + (clock.log_uniform(0.7, 1.5 + ago[0] / 8) * earlier + last) * size * healthy.reach
+    return _recording(f"again-{seed[-1]}", clock, values[:, None], earlier | last)
 
 
 def together(seed, step):
@@ -303,5 +305,5 @@ def made_up(seed=0):
         recordings.append(entity([seed, number], step, width, days, random.choice([0, 0.5, 1, 3])))
     recordings += [young([seed, 1, n], (1, 10, 60, 300)[n % 4]) for n in range(40)]
     recordings += [together([seed, 2, n], (60, 120, 300)[n % 3]) for n in range(80)]
-    recordings += [twice([seed, 3, n], (60, 120, 300)[n % 3]) for n in range(15)]
+    recordings += [again([seed, 3, n], (60, 120, 300)[n % 3]) for n in range(60)]
     return recordings + [related(1000 * seed + n, (60, 120, 300)[n % 3], 14) for n in range(40)]

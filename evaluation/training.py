@@ -22,7 +22,7 @@ LINEAR = (
     "predictability",
     "joint_miss_recent",
 )
-SEED = 5  # of the shipped weights; figures move by about 0.01 with it
+SEED = 0  # of the shipped weights
 BOUND = 3.0  # logits. Sets that were left out fared worse with more, and those that were not with less
 _NETWORKS = 3  # from different starts. They are averaged, which makes the seed matter less
 _MISS_COST = 3.0  # beside a false alert's
@@ -43,9 +43,7 @@ def train(real, made_up, seed=SEED, without=()):
         linear = _fit_linear(_weighted(real, np.ones(len(real))), [NAMES.index(name) for name in LINEAR], used)
         # The harder a set, the more it weighs, so that none is given up for the others' sake.
         shares = np.array([1 - bags.f1(_linear_logits(linear, bags)) for bags in real]) ** _HARDNESS_POWER
-        made_up = replace(
-            made_up, stands_for=made_up.stands_for * np.where(made_up.is_incident, 1, _MADE_UP_ALERT_COST)
-        )
+        made_up = replace(made_up, weight=made_up.weight * np.where(made_up.is_incident, 1, _MADE_UP_ALERT_COST))
         bags = _weighted([*real, made_up], [*np.maximum(shares / shares.mean(), 1), _MADE_UP_WEIGHT])
         # People's labels are sometimes wrong, so a confident disagreement with one counts for less.
         doubt = np.where(np.arange(len(bags.is_incident)) < len(bags.is_incident) - len(made_up.is_incident), 0.5, 0)
@@ -58,12 +56,9 @@ def train(real, made_up, seed=SEED, without=()):
 
 
 def _weighted(sets, shares):
-    """As one, in which `stands_for` is a bag's weight: each set's incidents together weigh its share."""
+    """As one, in which each set's incidents together weigh its share."""
     return joined(
-        [
-            replace(one, stands_for=one.stands_for * share / one.incidents)
-            for one, share in zip(sets, shares, strict=True)
-        ]
+        [replace(one, weight=one.weight * share / one.incidents) for one, share in zip(sets, shares, strict=True)]
     )
 
 
@@ -82,7 +77,7 @@ def _fit_linear(bags, columns, used):
     columns = [column for column in columns if used[column]]
     inputs = np.column_stack([bags.features[:, columns], np.ones(len(bags.bag))])
     labels, ridge = bags.is_incident, np.diag([0.02] * len(columns) + [0])
-    costs = bags.stands_for * np.where(labels, 1.25 * _MISS_COST, 1)
+    costs = bags.weight * np.where(labels, 1.25 * _MISS_COST, 1)
     weights = np.append(np.full(len(columns), 0.3), 0)
     weights[-1] = -1 - (inputs @ weights)[bags.strongest(inputs @ weights)][labels].mean()
     for step in range(10):
@@ -103,7 +98,7 @@ def _fit_network(bags, linear, doubt, used, seed):
     base = _linear_logits(linear, bags)
     centre = bags.features[bags.strongest(base)[labels]].mean(axis=0)
     inputs = (bags.features - centre) * used
-    costs = bags.stands_for / bags.stands_for[labels].sum() * np.where(labels, _MISS_COST, 1)
+    costs = bags.weight / bags.weight[labels].sum() * np.where(labels, _MISS_COST, 1)
     start = (
         random.normal(0, 0.1, (len(NAMES), units)) * used[:, None],
         np.zeros(units),
