@@ -131,11 +131,18 @@ def _has_leapt(series: Record, before: float, reading: float) -> bool:
 
 
 @kernel
+def _fell_to_a_floor(series: Record) -> bool:
+    """As a heap does when it is collected, whereas a counter begins again near zero."""
+    return bool(series.hint == NO_HINT and series.calm_reading / 10 < series.reading < series.calm_reading / 2)
+
+
+@kernel
 def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Revision:
     is_proven = series.is_proven = series.is_proven or series.rises >= _RISES_OF_A_COUNTER
     is_gross = abs(reading - series.calm_reading) > max(abs(reading), abs(series.calm_reading)) / 2 + 2
     has_stalled = series.awaited == 1 and not rose
-    series.awaited = 0 if rose else max(series.awaited - 1, 0)
+    is_tooth = rose and series.awaited > 0 and _fell_to_a_floor(series)
+    series.awaited, series.falls = 0 if rose else max(series.awaited - 1, 0), series.falls + is_tooth
     if fell and 0 <= reading < series.reading / 2 and (is_proven or series.hint == TOTALS or not series.rose):
         if series.rises >= _RISES_OF_A_COUNTER:  # or its pace is not known
             series.awaited = (2 if series.hint == NO_HINT else 12) + 3 * series.samples // series.rises
@@ -146,6 +153,9 @@ def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Re
     if not (series.falls >= _FALLS_OF_A_GAUGE or has_stalled or reading < 0 or series.hint == MEASURES):
         return Revision.NONE
     series.kind, series.awaited, series.rises = GUESSED_GAUGE, 0, 0
+    if is_tooth:
+        series.is_proven = False
+        return Revision.UNKNOWN
     series.calm_reading = series.calm_reading if is_gross else reading
     return Revision.STEADY if is_gross or not is_proven else Revision.UNKNOWN
 

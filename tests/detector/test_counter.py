@@ -91,3 +91,19 @@ def test_the_flood_of_a_young_counter_pages_until_it_ends(earlier, minutes_a_ste
     assert is_counter(run)
     assert run.pages()
     assert not run.firing[w.after(9, 13)].any()
+
+
+@pytest.mark.parametrize("minutes", [20, 170, 1300])
+@pytest.mark.parametrize("floor", [0.15, 0.3, 0.45, 0.7])
+@pytest.mark.parametrize("digits", [0, 3])
+def test_a_sawtooth_above_a_floor_is_a_gauge(minutes, floor, digits):
+    w = World(10)
+    run = w.run(heap=np.round(1e6 * (floor + (1 - floor) * (w.t / 60 / minutes % 1)), digits))
+    assert not is_counter(run)
+    collapses_by_the_day = minutes > 1000 and floor < 0.35  # as traffic does in an outage
+    assert bool(run.pages(4)) == collapses_by_the_day
+
+
+def test_a_count_that_begins_again_each_hour_is_a_counter():
+    w = World(3)
+    assert is_counter(w.run(orders=np.cumsum(w.random.poisson(50, (72, 60)), axis=1).ravel()))
