@@ -31,7 +31,9 @@ def weigh(shared: Record, series: Record, model: Record, counts: bool, p: Record
         series.strayed = min(series.strayed + series.cadence, 2 * max(p.outside_seconds, series.min_duration))
     else:
         series.strayed = max(series.strayed - 2 * series.cadence, 0)
-    is_astray = wanted and is_out and (is_outside or _is_material(series, model, deviation, p))
+    is_astray = wanted and is_out
+    if is_astray and not is_outside:
+        is_astray = _is_material(series, model, deviation, p) and not _roams(series, model)
     if model.unexplained > p.broken_relation and wanted:
         is_astray |= _is_material(series, model, _worse_relation(model).residual, p)
     paging.advance(model.paging, series, wanted, is_astray, p)
@@ -67,6 +69,14 @@ def _is_material(series: Record, model: Record, deviation: float, p: Record) -> 
         return bool(model.regressors.days > 0)
     size = max(abs(series.expected), abs(model.level))
     return bool(model.regressors.like_days > 1 and abs(deviation) > p.flagged_share * size)
+
+
+@kernel
+def _roams(series: Record, model: Record) -> bool:
+    """A series that moves about its range by no clock may be anywhere in it, such as memory after a restart."""
+    usual, margin = model.regressors, model.paging.width / 2
+    is_ruled = series.min_deviation > 0 or series.min_relative_deviation > 0
+    return not is_ruled and regressors.is_erratic(usual) and usual.low - margin < series.value < usual.high + margin
 
 
 @kernel
@@ -120,8 +130,7 @@ def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
     if unexplained > 0.5 and series.counted:
         series.score = max(series.score, min(unexplained * unexplained, verdict.LARGEST_SCORE))
         series.blame = max(series.blame, NOTABLE * unexplained)
-    is_rare = deviation * deviation > p.rare_deviations**2 * model.residuals.leap_variance
-    pages = paging.pages(model.paging, series.score > 1, is_rare, p) and series.counted
+    pages = paging.pages(model.paging, series.score > 1, p) and series.counted
     entity.urgent_series += int(pages) - int(series.urgent)
     series.held, series.urgent = 0 if series.urgent and not pages else series.held, pages
     is_out = abs(deviation) > series.band or paging.is_outside(model.paging, series.value)

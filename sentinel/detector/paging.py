@@ -1,8 +1,8 @@
 """The paging rule. A series pages after
 
 - five minutes flagged, and off by a fifth; or
-- ten minutes out of bounds, flagged or not: beyond its usual range by twice that range's width, or under a third of
-  what is usual at this hour.
+- ten minutes out of bounds, flagged or not: beyond its usual range by twice that range's width, under a third of
+  what is usual at this hour, or pinned at 100%.
 
 The bounds come from the history's medians and quantiles alone, so neither training nor a bad past can hide an outage.
 """
@@ -21,6 +21,7 @@ NOISE_WIDTH = 4.0  # mean leaps: about three deviations
 _SELDOM = 0.03  # of its samples, so that chance hardly ever gives ten minutes of zeros
 _OFTEN = 0.25  # more than the zeros with which a service starts
 _BURST_STEPS = 0.97, 2.0  # the most by which one burst moves the long one, which so tracks the 95% quantile
+_ROOMY, _PINNED = 0.8, 0.95  # of a share's scale
 _LULL = 0.8  # a collapse also lies under this share of the lows in the hours beside
 
 PAGING = np.dtype(
@@ -29,11 +30,12 @@ PAGING = np.dtype(
         ("lower", "f8"),
         ("level", "f8"),  # at which it became sustained
         ("rerun", "f8"),  # up to which a rise is last week's job again
+        ("full", "f4"),  # the end of its scale, if it is a share that keeps well under that; else 0
         ("width", "f4"),  # of the usual range
         ("seconds", "f4"),  # out of bounds, less twice those back inside
         ("off_seconds", "f4"),  # the same for being off by a fifth
         ("lasted", "f4"),  # the seconds out of bounds in all
-        ("far_seconds", "f4"),  # collapsed or twice as far out as the bounds, less twice the other seconds
+        ("far_seconds", "f4"),  # collapsed, pinned or twice as far out as the bounds, less twice those inside
         ("bursts", "f4"),
         ("long_burst", "f4"),  # the seconds that few of them exceed
         ("hours", "u2"),  # for which it has been sustained
@@ -62,6 +64,8 @@ def set_bounds(
     paging.upper, paging.lower = highest + margin, min(usual.low, usual.floor, expected) - margin
     paging.rerun = _rerun(paging, usual, forecast, residuals, kind, p)
     paging.upper = max(paging.upper, paging.rerun)
+    held = usual.last_week if paging.rerun > highest else highest
+    paging.full = _full(max(highest, held), residuals.quantum) if usual.days > 0 else 0.0
     floor = usual.floor if usual.days > 1 else min(usual.floor, usual.low)  # one day may have been a flood
     collapse = min(p.collapse * (1.5 if paging.is_sustained else 1) * expected, _LULL * floor)
     if not regressors.keeps_hours(usual):  # any of its lows may come now
@@ -73,8 +77,9 @@ def set_bounds(
         paging.lower, collapse = -math.inf, p.total_collapse * collapse * can_collapse
     elif usual.like_days == 0 and not is_weekend(now, now.hour):  # it may have seen only a quiet weekend
         paging.upper = max(paging.upper, highest / p.collapse)
-    elif usual.like_days < 2 and may_rest and spread > 2 * least_width:  # or be about to have one
-        paging.lower, collapse = min(paging.lower, 0.0), min(collapse, _LULL * p.collapse * expected, usual.low)
+    elif usual.like_days < 2 and may_rest:  # or be about to have one, which takes more from what varies more
+        paging.lower -= p.page_widths * spread
+        collapse = max(collapse - spread, min(collapse, _LULL * p.collapse * expected, usual.low))
     # A noisy series must lose more, and only what stands clear of zero can collapse at all.
     noise = max(NOISE_WIDTH * residuals.noise, math.sqrt(residuals.leap_variance))
     collapse = min(collapse, max(expected - 1.5 * noise, p.total_collapse * expected))
@@ -100,8 +105,26 @@ def _rerun(paging: Record, usual: Record, forecast: Record, residuals: Record, k
 
 
 @kernel
+def _full(highest: float, quantum: float) -> float:
+    """A share cannot pass 1 or 100, so its upper bound may be out of its reach."""
+    full = 1.0 if highest < 1 else 100.0
+    return full if highest < _ROOMY * full and quantum < (1 - _PINNED) * full else 0.0
+
+
+@kernel
+def _is_pinned(paging: Record, value: float) -> bool:
+    return bool((value > _PINNED * paging.full) & (value <= paging.full))
+
+
+@kernel
 def is_outside(paging: Record, value: float) -> bool:
-    return bool((value > paging.upper) | (value < paging.lower))
+    return bool((value > paging.upper) | (value < paging.lower) | _is_pinned(paging, value))
+
+
+def bound_passed(paging: Record, value: float) -> float | None:
+    lower, upper, full = (float(paging[field]) for field in ("lower", "upper", "full"))
+    upper = min(upper, _ROOMY * full) if _PINNED * full < value <= full else upper
+    return lower if value < lower else upper if value > upper else None
 
 
 @kernel
@@ -121,7 +144,8 @@ def advance(paging: Record, series: Record, wanted: bool, is_astray: bool, p: Re
     paging.is_astray = paging.off_seconds >= off_needed or (paging.is_astray and paging.off_seconds > 0)
     paging.was_flagged &= paging.off_seconds > 0
     paging.lasted += cadence * outside
-    paging.far_seconds = _count(paging.far_seconds, outside and _is_far_out(paging, series, p), cadence, math.inf)
+    if not outside or _is_far_out(paging, series, p):
+        paging.far_seconds = _count(paging.far_seconds, outside, cadence, math.inf)
     if paging.seconds >= needed and not paging.is_sustained:
         paging.is_sustained, paging.level = True, value
         paging.is_gross = _has_collapsed(series, p)
@@ -137,7 +161,7 @@ def _has_collapsed(series: Record, p: Record) -> bool:
 @kernel
 def _is_far_out(paging: Record, series: Record, p: Record) -> bool:
     beyond = max(series.value - paging.upper, paging.lower - series.value)
-    return bool(beyond > p.page_widths * paging.width or _has_collapsed(series, p))
+    return bool(beyond > p.page_widths * paging.width or _has_collapsed(series, p) or _is_pinned(paging, series.value))
 
 
 @kernel
@@ -158,12 +182,11 @@ def _count(seconds: float, holds: bool, cadence: float, most: float) -> float:
 
 
 @kernel
-def pages(paging: Record, is_flagged: bool, is_rare: bool, p: Record) -> bool:
-    """Take the verdict on the sample. `is_rare` says that it lies very many deviations out, its bursts counted in."""
+def pages(paging: Record, is_flagged: bool, p: Record) -> bool:
+    """Take the verdict on the sample."""
     paging.was_flagged |= is_flagged and paging.off_seconds > 0
     # A series whose nature is to burst out of bounds needs more than that.
-    is_no_burst = paging.far_seconds > p.overrun * paging.long_burst
-    is_no_burst |= paging.is_astray and (is_rare or paging.is_gross)
+    is_no_burst = paging.far_seconds > p.overrun * paging.long_burst or (paging.is_astray and paging.is_gross)
     is_out = paging.is_sustained and (paging.bursts < p.bursts or is_no_burst)
     return bool(is_out or (paging.is_astray and paging.was_flagged))
 

@@ -54,7 +54,6 @@ class Parameters:
     bursts: float = 1.5  # in two weeks, out of bounds and soon back, show that this is its nature
     burst_seconds: float = 37 * MINUTE  # what lasts longer is an outage, however often it comes
     overrun: float = 1.5  # times as long as a series' long bursts: what stays far out for longer is no burst
-    rare_deviations: float = 20  # of its leaps, bursts and all: what lies further out is no burst
     longest_job_hours: float = 8  # what is out of bounds for longer is no job, and is kept out of the forecast
 
     # Peers

@@ -170,3 +170,59 @@ def test_a_very_noisy_series_pages_at_zero_from_its_second_day(day):
     run = w.run(bytes_out=np.where(w.at(day, 14, 60), 0, 1e6 * np.exp(w.noise(1.2))))
     assert run.paging[w.at(day, 14.25, 45)].all()
     assert not run.paging[~w.at(day, 14, 120)].any()
+
+
+@pytest.mark.parametrize("full", [1, 100])
+@pytest.mark.parametrize("past", PASTS)
+@pytest.mark.parametrize(("day", "step"), [(2, 60), (5, 300), (16, 120)])
+def test_a_share_pages_when_it_is_pinned_however_wide_its_range(full, past, day, step):
+    w = World(day + 1, step)
+    heap, pinned = full * (0.2 + 0.5 * (w.t / 2900 % 1) + w.noise(0.005)), full * (0.98 + w.noise(0.003))
+    before = np.where(w.after(day, 7), heap, PASTS[past](w, heap, pinned))
+    run = w.run(heap=np.where(w.at(day, 19, 150), pinned, before))
+    assert run.paging[w.at(day, 19.25, 135)].all()
+    assert not run.paging[w.at(day, 18, 60) | w.after(day, 23)].any()
+
+
+@pytest.mark.parametrize("hour", range(0, 24, 5))
+def test_a_heap_that_only_climbs_between_collections_pages_when_it_is_pinned(hour):
+    w = World(9)
+    run = w.run(heap=np.where(w.at(8, hour, 60), 98 + w.noise(0.3), 20 + 55 * (w.t / 2900 % 1)))
+    assert run.paging[w.at(8, hour + 0.25, 45)].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_memory_that_falls_at_irregular_restarts_pages_only_when_it_is_gone(seed):
+    w = World(30, 120, seed)
+    starts = np.cumsum([0, *w.random.uniform(13 * HOUR, 30 * HOUR, 60)])
+    age = w.t - starts[starts.searchsorted(w.t, "right") - 1]
+    run = w.run(rss=1e9 * (0.7 + 0.3 * age / DAY) * (1 + w.noise(0.003)) * ~w.at(29, 9, 60))
+    assert [day_of(page) for page in run.pages(8)] == [29]
+
+
+def test_a_count_of_one_and_a_share_that_is_often_full_are_not_pinned():
+    w = World(9)
+    assert not w.run(jobs=w.at(8, 9, 30) | (w.t % 600 == 0)).pages()
+    assert not w.run(cpu=np.minimum(w.daily(70, 35) + w.noise(), 100)).pages()
+
+
+@pytest.mark.parametrize("day", [5, 6])
+def test_a_series_that_varies_little_pages_at_half_on_its_first_weekend(day):
+    w = World(7)
+    run = w.run(bar=4 + 0.3 * w.wander() + w.noise(0.03) - 2 * w.at(day, 9, 60))
+    assert run.paging[w.at(day, 9.25, 45)].all()
+    assert not run.paging[~w.at(day, 9, 120)].any()
+
+
+def test_an_outage_does_not_undo_a_level_that_was_just_accepted():
+    w = World(12)
+    run = w.run(rpm=np.where(w.at(10, 9, 120), 0, 3000 + 1200 * w.after(9, 9) + w.noise(40)))
+    assert run.paging[w.at(10, 9.25, 105)].all()
+    assert not run.firing[w.after(10, 12)].any()
+
+
+def test_trouble_that_is_over_when_its_page_is_due_wakes_nobody():
+    w = World(10, 300)
+    run = w.run(x=np.select([w.at(9, 9, 10), w.at(9, 9, 15)], [43, 60], 30 + w.noise(3)))
+    assert run.alerts(9)
+    assert not run.pages()

@@ -89,12 +89,12 @@ def learn(model: Record, forecast: Record, mean: float, resolution: float, teach
     if abs(miss) > limit:
         model.stray_hours = min(model.stray_hours + 1, 1000)
         model.stray = deviation if abs(deviation) > abs(model.stray) else model.stray
+    if not teaches:
+        return
     # A shift goes at once when the series is back, and a day after the medians have caught up.
     model.idle_hours = 0 if model.shift != 0 and deviation / model.shift > 0.2 else min(model.idle_hours + 1, 24)
     if model.idle_hours == 24 or (model.idle_hours and abs(mean - model.new_level) > abs(model.shift) / 2):
         model.shift = 0
-    if not teaches:
-        return
     # The first day had no day before it to go by, so its misses are left behind.
     hours = model.hours - 1 if model.hours <= 24 else model.hours - 22
     least = min(abs(deviation), abs(deviation - model.shift))

@@ -48,7 +48,8 @@ def advance(entity: Record, values: int, p: Record) -> Change:
         entity.last_flagged, entity.calm_points = entity.time, 0
         has_spread = min(entity.urgent_series, BLAMED) > entity.most_urgent
         entity.most_urgent = max(entity.most_urgent, min(entity.urgent_series, BLAMED))
-        if entity.severity == WARNING and entity.urgent_series > 0 and entity.time >= entity.page_after:
+        is_urgent = entity.urgent_series > 0 and entity.score > 1  # what is already back wakes nobody
+        if entity.severity == WARNING and is_urgent and entity.time >= entity.page_after:
             entity.severity, entity.peak = CRITICAL, max(entity.peak, entity.score)
             return Change.WORSENED
         if entity.score > _NEW_PEAK * entity.peak:
