@@ -93,6 +93,24 @@ def skewed(clock, _):
     return Healthy(values, values - np.median(values))
 
 
+def smoothed(clock, load):
+    """Skewed, and averaged over some samples by whoever reports it, as a load average is."""
+    random, rows = clock.random, len(clock.t)
+    level, window = random.choice([load, 1 + 0 * load]), random.uniform(0.4, 0.9) ** np.arange(40)
+    noise = np.convolve(random.gamma(shape := clock.log_uniform(0.5, 5), 1 / shape, rows + 39), window, "valid")
+    return Healthy(level * noise / window.sum(), level * (noise / window.sum() - 1))
+
+
+def cyclic(clock, _):
+    """A heap that is collected, or a thermostat: a ramp, a wave or a switch that comes round by no clock."""
+    random = clock.random
+    period = max(clock.log_uniform(5 * MINUTE, 4 * HOUR), 5 * clock.step)
+    phase = np.cumsum(np.exp(random.uniform(0, 0.2) * clock.wander()) * clock.step / period) % 1
+    shape = random.choice([phase, phase, abs(2 * phase - 1), phase < random.uniform(0.2, 0.8)])
+    values = 1 + clock.log_uniform(0.1, 2) * (shape + clock.log_uniform(0.003, 0.05) * clock.normal())
+    return Healthy(values, values - np.median(values))
+
+
 def counts(clock, _):
     values = clock.random.poisson(clock.log_uniform(0.0005, 20), len(clock.t)).astype(float)
     return Healthy(values, np.maximum(abs(values - values.mean()), 0.7))
@@ -148,6 +166,8 @@ KINDS = [
     *[seasonal] * 4,
     *[wandering] * 3,
     *[skewed] * 5,
+    *[smoothed] * 2,
+    *[cyclic] * 2,
     counts,
     constant,
     growing,
