@@ -17,7 +17,7 @@ NO_HINT, MEASURES, COUNTS, TOTALS = range(4)
 FIELDS = [
     ("reading", "f8"),  # the latest value as it arrived
     ("calm_reading", "f8"),  # the latest before any trouble or reset
-    ("awaited", "u4"),  # samples within which a counter that was reset, or has leapt, must rise again
+    ("awaited", "u4"),  # samples within which a counter that was reset must rise again
     ("rises", "u2"),  # since it last fell
     ("falls", "u1"),  # those that no reset explains
     ("kind", "u1"),
@@ -33,11 +33,11 @@ _RISES_THAT_EXCUSE_FALLS = 60_000
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _MEASURES = re.compile(
     "rate|mean|avg|average|median|min|max|stddev|ratio|percent|pct|per|temp|temperature|celsius|humidity|used|free"
-    "|available|usage|level|size|depth|length|lag|age|load|active|current|mem|memory|swap|disk"
+    "|available|usage|level|size|depth|length|lag|age|load|active|current|mem|memory|swap|disk|heap|rss"
 )
 _COUNTS = re.compile(
     "err|errs|errors|failed|failures|faults|drop|drops|dropped|reads|writes|forked|pgfault|discards|recv|received|sent|rx|tx|packets|octets|restarts"
-    "|resets|reconnects|retries|retrans|timeouts|counter|cumulative|sum|uptime|energy|kwh"
+    "|blks|resets|reconnects|retries|retrans|timeouts|counter|cumulative|sum|uptime|energy|kwh"
 )
 
 
@@ -113,7 +113,8 @@ def guess_kind(series: Record, reading: float, is_calm: bool) -> Revision:
 @kernel
 def _counts(series: Record, reading: float) -> bool:
     if series.hint != NO_HINT and series.falls == 0:
-        return bool(series.rises >= _RISES_OF_A_FLOOD or not _has_leapt(series, series.calm_reading, reading))
+        # A gauge of errors that leaps from zero must page as a gauge, for its rate would be zero again at once.
+        return bool(series.hint == TOTALS or series.rises >= _RISES_OF_A_FLOOD or reading <= 2 * series.reading + 2)
     if series.rises < _RISES_OF_A_COUNTER:
         return False
     if series.falls:
@@ -125,37 +126,19 @@ def _counts(series: Record, reading: float) -> bool:
 
 
 @kernel
-def _has_leapt(series: Record, before: float, reading: float) -> bool:
-    """A gauge of errors that leaps and holds must page as a gauge, for its rate would be zero again at once."""
-    return bool(series.hint != TOTALS and reading > 2 * before + 2)
-
-
-@kernel
-def _fell_to_a_floor(series: Record) -> bool:
-    """As a heap does when it is collected, whereas a counter begins again near zero."""
-    return bool(series.hint == NO_HINT and series.calm_reading / 10 < series.reading < series.calm_reading / 2)
-
-
-@kernel
 def _doubt_counter(series: Record, reading: float, rose: bool, fell: bool) -> Revision:
     is_proven = series.is_proven = series.is_proven or series.rises >= _RISES_OF_A_COUNTER
     is_gross = abs(reading - series.calm_reading) > max(abs(reading), abs(series.calm_reading)) / 2 + 2
-    has_stalled = series.awaited == 1 and not rose
-    is_tooth = rose and series.awaited > 0 and _fell_to_a_floor(series)
-    series.awaited, series.falls = 0 if rose else max(series.awaited - 1, 0), series.falls + is_tooth
+    stays_down = series.awaited == 1 and not rose
+    series.awaited = 0 if rose else max(series.awaited - 1, 0)
     if fell and 0 <= reading < series.reading / 2 and (is_proven or series.hint == TOTALS or not series.rose):
         if series.rises >= _RISES_OF_A_COUNTER:  # or its pace is not known
             series.awaited = (2 if series.hint == NO_HINT else 12) + 3 * series.samples // series.rises
     elif fell:
         series.falls += 1 if is_proven and not is_gross else _FALLS_OF_A_GAUGE
-    elif not is_proven and _has_leapt(series, series.reading, reading):
-        series.awaited = 2
-    if not (series.falls >= _FALLS_OF_A_GAUGE or has_stalled or reading < 0 or series.hint == MEASURES):
+    if not (series.falls >= _FALLS_OF_A_GAUGE or stays_down or reading < 0 or series.hint == MEASURES):
         return Revision.NONE
-    series.kind, series.awaited, series.rises = GUESSED_GAUGE, 0, 0
-    if is_tooth:
-        series.is_proven = False
-        return Revision.UNKNOWN
+    series.kind, series.awaited = GUESSED_GAUGE, 0
     series.calm_reading = series.calm_reading if is_gross else reading
     return Revision.STEADY if is_gross or not is_proven else Revision.UNKNOWN
 

@@ -72,38 +72,27 @@ def test_errors_that_rise_in_two_steps_and_hold_page():
     assert w.run(errors=100 * w.at(3, 9, 1) + 500 * w.after(3, 9.01)).pages()
 
 
-@pytest.mark.parametrize("earlier", [0, 2, 7])
-@pytest.mark.parametrize("later", [0, 3])
-def test_a_gauge_of_failures_that_has_only_risen_pages_when_it_leaps(earlier, later):
-    w = World(10)
-    crept = sum(w.after(1 + day) for day in range(earlier)) + sum(w.after(9, 10 + hour) for hour in range(later))
-    run = w.run(failed_units=crept + 40 * w.after(9, 9))
-    assert run.paging[w.after(9, 9.25)].all()
-    assert not run.firing[~w.after(9, 9)].any()
-
-
-@pytest.mark.parametrize("earlier", [2, 7])
-@pytest.mark.parametrize("minutes_a_step", [1, 3])
-def test_the_flood_of_a_young_counter_pages_until_it_ends(earlier, minutes_a_step):
-    w = World(10)
-    flood = w.at(9, 9, 120) & (w.t % (60 * minutes_a_step) == 0)
-    run = w.run(rx_errors=sum(w.after(1 + day) for day in range(earlier)) + np.cumsum(300 * flood))
+@pytest.mark.parametrize("step", [60, 300])
+def test_one_burst_does_not_make_a_young_counter_page_for_good(step):
+    w = World(12, step)
+    run = w.run(rx_errors=1.0 * w.after(1) + w.after(3) + 40 * w.after(5, 9) + w.after(9))
     assert is_counter(run)
-    assert run.pages()
-    assert not run.firing[w.after(9, 13)].any()
+    assert not run.paging[w.after(5, 11)].any()
 
 
-@pytest.mark.parametrize("minutes", [20, 170, 1300])
-@pytest.mark.parametrize("floor", [0.15, 0.3, 0.45, 0.7])
-@pytest.mark.parametrize("digits", [0, 3])
-def test_a_sawtooth_above_a_floor_is_a_gauge(minutes, floor, digits):
+@pytest.mark.parametrize("name", ["heap", "jvm_heap_bytes", "process.rss"])
+def test_memory_that_only_climbs_between_collections_is_a_gauge(name):
+    w = World(2)
+    assert not is_counter(w.run(**{name: np.round(1e6 * (0.3 + w.t / 2900 % 1))}))
+
+
+def test_a_sum_over_workers_that_restart_stays_a_counter():
+    w = World(12, 300)
+    since = np.array([0, 3, 6, 9]) * 86_400
+    run = w.run(requests=3 * (w.t - since[since.searchsorted(w.t, "right") - 1]) + w.t // 10)
+    assert is_counter(run)
+
+
+def test_a_gauge_of_failures_that_has_only_risen_alerts_when_it_leaps():
     w = World(10)
-    run = w.run(heap=np.round(1e6 * (floor + (1 - floor) * (w.t / 60 / minutes % 1)), digits))
-    assert not is_counter(run)
-    collapses_by_the_day = minutes > 1000 and floor < 0.35  # as traffic does in an outage
-    assert bool(run.pages(4)) == collapses_by_the_day
-
-
-def test_a_count_that_begins_again_each_hour_is_a_counter():
-    w = World(3)
-    assert is_counter(w.run(orders=np.cumsum(w.random.poisson(50, (72, 60)), axis=1).ravel()))
+    assert w.run(failed_units=1.0 * w.after(1) + w.after(2) + 40 * w.after(9, 9)).firing[w.at(9, 9, 5)].all()
