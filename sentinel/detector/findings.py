@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from sentinel.common.findings import Finding
 from sentinel.common.records import NOBODY, Record
-from sentinel.detector import paging
 
 DRIFT, FROZEN, ABSENT = range(1, 4)  # a series' `standing`: findings that last, whatever its latest value
 _SPELLS: dict[int, Finding] = {FROZEN: "frozen", ABSENT: "absent"}
@@ -26,8 +25,9 @@ def describe(series: Record, model: Record) -> Seen:
         return Seen(spell, expected, band, seconds=float(model[spell]["seconds"]))
     if series["standing"] == DRIFT and not series["urgent"]:
         return Seen("drift", expected, band, per_day=float(model["drift"]["per_day"]))
-    if (bound := paging.bound_passed(model["paging"], value)) is not None:
-        return Seen("deviation", expected, min(band, abs(expected - bound)))
+    if not model["paging"]["lower"] <= value <= model["paging"]["upper"]:
+        bound = model["paging"]["lower" if value < expected else "upper"]
+        return Seen("deviation", expected, min(band, abs(expected - float(bound))))
     if abs(value - expected) > band:
         return Seen("deviation", expected, band)
     # Time has no quarrel with it, so say what had.

@@ -1,9 +1,9 @@
-"""What a series' name says of whether more of it is worse."""
+"""What a series' name says of whether more of it is worse, and of whether it can be used up."""
 
 import re
 from functools import lru_cache
 
-from sentinel.common.series_names import split_name
+from sentinel.common.series_names import metric_of, split_name
 
 # In rising order: what a busy host has more of; what users wait for; what should not happen at all.
 NONE, STRAIN, LATENCY, FAILURE = range(4)
@@ -26,6 +26,10 @@ _STRAIN = _words(
     "wait|queue|backlog|pending|retrans|throttl|evict|discard", "lag|drops?|dropped|loss|lost|retry|retries"
 )
 _TRAFFIC = _words("consumed|processed|published|delivered|completed|throughput", "sent|received|acked")
+_BUSY = _words("cpu|heap|utili[sz]", "util|busy")
+_USED = _words("used|usage|mem|swap|disk", "ram")
+_PERCENT = _words("percent|%", "pct")
+_NO_SHARE = _words("idle|free|avail|temp|freq|hz|bytes|count|load|power", "cores?|[kmg]i?b")
 _TALLY = re.compile(r"[._:](count|sum)$")  # of a histogram: it rises and falls with the traffic
 
 
@@ -45,3 +49,18 @@ def harm_of(name: str) -> int:
     if _LATENCY.search(metric):
         return NONE if _TALLY.search(metric) else LATENCY
     return STRAIN if _STRAIN.search(metric) and not _TRAFFIC.search(metric) else NONE
+
+
+@lru_cache(maxsize=4096)
+def is_share(name: str) -> bool:
+    """Whether it says how much of something is in use.
+
+    >>> {is_share(name) for name in ("CPUUtilization", "jvm.heap", "mem.used_percent", "process_cpu_seconds_total")}
+    {True}
+    >>> {is_share(name) for name in ("node_cpu{mode=idle}", "cpu_temp", "heap_mb", "humidity_percent", "water_used")}
+    {False}
+    """
+    name = _HUMP.sub("_", name).lower()
+    metric = metric_of(name)
+    is_used = _BUSY.search(metric) or (_USED.search(metric) and _PERCENT.search(metric))
+    return bool(is_used and not _NO_SHARE.search(name))

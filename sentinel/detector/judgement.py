@@ -75,8 +75,7 @@ def _is_material(series: Record, model: Record, deviation: float, p: Record) -> 
 def _roams(series: Record, model: Record) -> bool:
     """A series that moves about its range by no clock may be anywhere in it, such as memory after a restart."""
     usual, margin = model.regressors, model.paging.width / 2
-    is_ruled = series.min_deviation > 0 or series.min_relative_deviation > 0
-    return not is_ruled and regressors.is_erratic(usual) and usual.low - margin < series.value < usual.high + margin
+    return regressors.is_erratic(usual) and usual.low - margin < series.value < usual.high + margin
 
 
 @kernel
@@ -116,7 +115,9 @@ def _is_in_a_usual_mode(series: Record, model: Record, entity_modes: Record, p: 
 
 @kernel
 def conclude(entity: Record, series: Record, model: Record, p: Record) -> None:
-    """A broken relation is flagged, and so is what pages, whatever the network says."""
+    """A sag and a broken relation are flagged, and so is what pages, whatever the network says."""
+    if model.paging.has_sagged and series.counted and series.value < (1 - p.flagged_share) * series.expected:
+        series.score, series.blame = max(series.score, _FLAGGED), max(series.blame, NOTABLE)
     is_calm = series.score <= 1 and series.held == 0 and model.unexplained == 0 and not series.urgent
     if is_calm and not (model.paging.is_sustained or model.paging.is_astray):
         return

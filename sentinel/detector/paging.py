@@ -30,7 +30,7 @@ PAGING = np.dtype(
         ("lower", "f8"),
         ("level", "f8"),  # at which it became sustained
         ("rerun", "f8"),  # up to which a rise is last week's job again
-        ("full", "f4"),  # the end of its scale, if it is a share that keeps well under that; else 0
+        ("pinned", "f4"),  # above which a share that usually has room is full
         ("width", "f4"),  # of the usual range
         ("seconds", "f4"),  # out of bounds, less twice those back inside
         ("off_seconds", "f4"),  # the same for being off by a fifth
@@ -43,6 +43,7 @@ PAGING = np.dtype(
         ("is_astray", "?"),  # for long enough
         ("is_gross", "?"),  # it is a collapse, a flood or garbage
         ("was_flagged", "?"),
+        ("has_sagged", "?"),  # for the last hours, which flags it
     ],
     align=True,
 )
@@ -50,9 +51,9 @@ PAGING = np.dtype(
 
 @kernel
 def set_bounds(
-    paging: Record, usual: Record, forecast: Record, residuals: Record, kind: int, now: Moment, p: Record
+    paging: Record, usual: Record, forecast: Record, residuals: Record, series: Record, now: Moment, p: Record
 ) -> None:
-    spread = usual.high - usual.low
+    spread, kind = usual.high - usual.low, series.harm
     paging.width = spread + NOISE_WIDTH * residuals.noise + residuals.quantum
     highest, expected = (
         max(usual.high, usual.ceiling, forecast.centre + forecast.above),
@@ -63,9 +64,8 @@ def set_bounds(
     margin = p.page_widths * max(paging.width, least_width) / (2 if paging.is_sustained else 1)
     paging.upper, paging.lower = highest + margin, min(usual.low, usual.floor, expected) - margin
     paging.rerun = _rerun(paging, usual, forecast, residuals, kind, p)
-    paging.upper = max(paging.upper, paging.rerun)
-    held = usual.last_week if paging.rerun > highest else highest
-    paging.full = _full(max(highest, held), residuals.quantum) if usual.days > 0 else 0.0
+    paging.pinned = _pinned(highest, residuals.quantum) if series.is_share else math.inf
+    paging.upper = max(min(paging.upper, paging.pinned), paging.rerun)
     floor = usual.floor if usual.days > 1 else min(usual.floor, usual.low)  # one day may have been a flood
     collapse = min(p.collapse * (1.5 if paging.is_sustained else 1) * expected, _LULL * floor)
     if not regressors.keeps_hours(usual):  # any of its lows may come now
@@ -105,26 +105,21 @@ def _rerun(paging: Record, usual: Record, forecast: Record, residuals: Record, k
 
 
 @kernel
-def _full(highest: float, quantum: float) -> float:
-    """A share cannot pass 1 or 100, so its upper bound may be out of its reach."""
+def _pinned(highest: float, quantum: float) -> float:
+    """A share cannot pass 1 or 100, so twice its width may be out of its reach."""
     full = 1.0 if highest < 1 else 100.0
-    return full if highest < _ROOMY * full and quantum < (1 - _PINNED) * full else 0.0
+    return _PINNED * full if highest < _ROOMY * full and quantum < (1 - _PINNED) * full else math.inf
 
 
 @kernel
 def _is_pinned(paging: Record, value: float) -> bool:
-    return bool((value > _PINNED * paging.full) & (value <= paging.full))
+    """What goes well past the end of the scale is on another, such as several cores."""
+    return bool(paging.pinned < value < paging.pinned / _PINNED**2)
 
 
 @kernel
 def is_outside(paging: Record, value: float) -> bool:
-    return bool((value > paging.upper) | (value < paging.lower) | _is_pinned(paging, value))
-
-
-def bound_passed(paging: Record, value: float) -> float | None:
-    lower, upper, full = (float(paging[field]) for field in ("lower", "upper", "full"))
-    upper = min(upper, _ROOMY * full) if _PINNED * full < value <= full else upper
-    return lower if value < lower else upper if value > upper else None
+    return bool((value > paging.upper) | (value < paging.lower))
 
 
 @kernel
@@ -193,7 +188,7 @@ def pages(paging: Record, is_flagged: bool, p: Record) -> bool:
 
 @kernel
 def end_hour(paging: Record, series: Record, mean: float, usual: Record, expected: float, p: Record) -> bool:
-    """True if the hour was a collapse, a flood or garbage, which no length of time makes normal."""
+    """True if the hour was a collapse, a flood, garbage or pinned, which no length of time makes normal."""
     was_out = paging.is_sustained or paging.hours > 0
     paging.hours = min(paging.hours + 1, 1000) if paging.is_sustained else 0
     paging.bursts = flushed(paging.bursts * (1 - 1 / (24 * history.DAYS)))
@@ -203,7 +198,7 @@ def end_hour(paging: Record, series: Record, mean: float, usual: Record, expecte
     is_flood = series.harm > 0 and mean - expected > p.flood * (abs(expected) + paging.width)
     share = 0.75 * p.collapse if usual.usual_miss < expected / 20 else p.total_collapse
     is_collapse = mean < min(share * expected, paging.lower) > 0 and not series.harm
-    is_gross = was_out and (is_garbage or is_flood or is_collapse)
+    is_gross = was_out and (is_garbage or is_flood or is_collapse or _is_pinned(paging, mean))
     paging.is_gross |= is_gross and paging.is_sustained
     return bool(is_gross)
 

@@ -89,8 +89,8 @@ def _begin(model: Record, past: Record, value: float, noise: float, now: Moment)
 
 
 @kernel
-def observe(series: Record, model: Record, past: Record, now: Moment, scratch: Rows, p: Record) -> bool:
-    """Set what was expected of the series' value, and its residuals. False if there is nothing to expect yet."""
+def observe(series: Record, model: Record, past: Record, now: Moment, scratch: Rows, p: Record) -> None:
+    """Set what was expected of the series' value, and its residuals, once there is something to expect."""
     value, forecast, normal = series.value, model.forecast, model.residuals
     if model.first_values < 3:
         series.expected, series.judged = value, False
@@ -98,7 +98,7 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
         first, second = normal.recent_value, normal.previous
         normal.recent_value, normal.previous, model.first_values = second, value, model.first_values + 1
         if model.first_values < 3:
-            return False
+            return
         middle = min(max(value, min(first, second)), max(first, second))
         _begin(model, past, middle, min(abs(first - second), abs(value - first), abs(value - second)), now)
         residuals.keep_pace(normal, series.cadence, model.level, p)
@@ -115,7 +115,6 @@ def observe(series: Record, model: Record, past: Record, now: Moment, scratch: R
     expected = line + min(max(deviation, forecast.below), forecast.above)
     series.expected, series.band = expected if series.signed else max(expected, 0.0), residuals.band(normal)
     series.judged = normal.samples >= WARM_UP - 2
-    return True
 
 
 @kernel
@@ -144,7 +143,7 @@ def _turn_hour(series: Record, model: Record, past: Record, now: Moment, scratch
 
 @kernel
 def set_bounds(series: Record, model: Record, past: Record, now: Moment, p: Record) -> None:
-    paging.set_bounds(model.paging, model.regressors, model.forecast, model.residuals, series.harm, now, p)
+    paging.set_bounds(model.paging, model.regressors, model.forecast, model.residuals, series, now, p)
     if series.harm == harm.NONE:
         paging.keep_floor(model.paging, model.regressors, model.residuals, past, p)
 
@@ -184,6 +183,7 @@ def _end_hour(series: Record, model: Record, past: Record, now: Moment, scratch:
         regressors.accept_level(usual, mean)
         paging.accept(page)
         model.accepted_at = min(max(now.time, 0), 2.0**32 - 1)
+    page.has_sagged = regressors.has_sagged(usual, model.forecast, miss)
     if usual.hours == 24:  # the first day had no day before it to go by, so its misses are no records
         tails.phase_out(model.tails, MISS, p)
     if usual.hours % 24 == 0 or (usual.hours < 24 and usual.hours & (usual.hours - 1) == 0):

@@ -30,7 +30,7 @@ def upgrade(data: dict[str, Any], stored: Mapping[str, Rows]) -> tuple[dict[str,
     series, entities, evidence = arrays["series"], arrays["entities"], arrays["entity_evidence"]
     names = [name or "" for name in data["series_names"]]
     series["hint"], series["harm"] = list(map(counter.hint_of, names)), list(map(harm.harm_of, names))
-    series["peer_side"] = list(map(peers.side_of, names))
+    series["is_share"], series["peer_side"] = list(map(harm.is_share, names)), list(map(peers.side_of, names))
     series["inherited"] = series["in_use"]
     series["calm_reading"] = series["reading"]
     series["confirmed"] = (series["value"] - series["expected"]) * stored["entities"]["confirmed"][series["entity"]]

@@ -20,9 +20,8 @@ def observe(state: LoopArrays, row: int, taken: int, now: Moment, excused: bool,
         if model.forecast.hour != now.hour:
             lookahead.for_an_hour(state, coming, at)
         was_judged = series.judged
-        series.observed = series.has_value and series_model.observe(
-            series, model, state.hourly_histories[slot], now, state.scratch, p
-        )
+        if series.has_value:
+            series_model.observe(series, model, state.hourly_histories[slot], now, state.scratch, p)
         if series.judged != was_judged:
             entity.judged_series += int(series.judged) - int(was_judged)
             series.counted |= series.judged  # learning is no excuse that ends
@@ -87,7 +86,7 @@ def learn(state: LoopArrays, row: int, taken: int, now: Moment, teaches: bool, c
         lookahead.series(state, coming, at)
         if was_checked:
             lookahead.for_a_check(state, coming, at)
-        if state.series[slot].observed:
+        if state.series[slot].has_value and state.series_models[slot].first_values == 3:
             series_model.learn(state.series[slot], state.series_models[slot], now, teaches, p)
     if teaches and entity.judged_series > 0:
         joint.learn(state.entity_evidence[row].joint, now, taken / entity.series, p)

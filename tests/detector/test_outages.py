@@ -191,6 +191,49 @@ def test_a_heap_that_only_climbs_between_collections_pages_when_it_is_pinned(hou
     assert run.paging[w.at(8, hour + 0.25, 45)].all()
 
 
+def test_a_pinned_share_stays_a_page_and_says_where_it_should_be():
+    w = World(12)
+    run = w.run(heap=np.where(w.at(9, 9, 36 * 60), 98, 20 + 55 * (w.t / 2900 % 1)) + w.noise(0.3))
+    [page] = run.pages()
+    assert run.paging[w.at(9, 9.25, 35 * 60)].all()
+    assert page.blame[0].high < page.blame[0].observed
+
+
+@pytest.mark.parametrize("step", [15, 60, 300])
+def test_a_busy_loop_pages_though_it_jitters_about_one_core(step):
+    w = World(10, step)
+    cores = np.where(w.at(9, 9, 180), 1, 0.2 + 0.5 * (w.t / 2900 % 1) + w.noise(0.005))
+    assert w.run(process_cpu_seconds_total=np.cumsum(cores * step) + w.noise(0.02)).paging[w.at(9, 9.4, 150)].all()
+
+
+@pytest.mark.parametrize("name", ["cpu_idle", "humidity_percent", "sessions"])
+def test_only_a_share_in_use_can_be_pinned(name):
+    w = World(7)
+    assert not w.run(**{name: np.where(w.after(5), 97, w.daily(55, 18)) + w.noise()}).pages()
+
+
+def test_a_weekly_job_may_pin_a_share():
+    w = World(24)
+    job = w.at(3, 2, 100) | w.at(10, 2, 100) | w.at(17, 2, 100)
+    assert [day_of(page) for page in w.run(cpu=np.where(job, 98, w.daily(45, 25)) + w.noise(0.5)).pages()] == [3]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bursts_of_the_usual_length_and_height_do_not_page(seed):
+    w = World(20, seed=seed)
+    bursts = np.any([w.at(day, 0, 15) for day in w.random.uniform(1, 20, 60)], axis=0)
+    bursts &= np.convolve(bursts, np.ones(40))[: len(w.t)] <= 15  # two in a row would be a longer one
+    assert not w.run(x=1400 * bursts + 80 * np.exp(w.noise(0.2))).pages(12)
+
+
+@pytest.mark.parametrize("hour", range(0, 24, 3))
+def test_traffic_that_halves_is_never_accepted_unseen(hour):
+    w = World(19, 120)
+    load = 250 + 750 * np.exp(-(((w.t % DAY / HOUR - 14) / 4.5) ** 2))
+    run = w.run(requests=load * (1 + w.noise(0.04)) * np.where(w.after(17, hour), 0.5, 1))
+    assert run.firing[w.at(17, hour, 200)].any()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_memory_that_falls_at_irregular_restarts_pages_only_when_it_is_gone(seed):
     w = World(30, 120, seed)
@@ -202,7 +245,7 @@ def test_memory_that_falls_at_irregular_restarts_pages_only_when_it_is_gone(seed
 
 def test_a_count_of_one_and_a_share_that_is_often_full_are_not_pinned():
     w = World(9)
-    assert not w.run(jobs=w.at(8, 9, 30) | (w.t % 600 == 0)).pages()
+    assert not w.run(busy=w.at(8, 9, 30) | (w.t % 600 == 0)).pages()
     assert not w.run(cpu=np.minimum(w.daily(70, 35) + w.noise(), 100)).pages()
 
 

@@ -19,6 +19,7 @@ from sentinel.detector.forecast.history import HIGH, LOW, MEAN
 TREND, DAILY, WEEKLY = range(3)
 COUNT = 3
 _PATTERN = 0.75  # a series keeps hours if they leave at most this share of its trend's error
+_SAG, _SAG_MISSES = 0.4, 12  # of its forecast, and times its usual miss
 _BIAS_LEAK = 0.1  # of a bias is let go as it learns, or it would outlast its cause
 
 FORECAST = np.dtype(
@@ -92,7 +93,9 @@ def learn(model: Record, forecast: Record, mean: float, resolution: float, teach
     if not teaches:
         return
     # A shift goes at once when the series is back, and a day after the medians have caught up.
-    model.idle_hours = 0 if model.shift != 0 and deviation / model.shift > 0.2 else min(model.idle_hours + 1, 24)
+    lull = min(abs(forecast.centre) / (abs(model.high) + 1e-30), 1.0)  # a load that has doubled adds less at night
+    is_needed = model.shift != 0 and deviation / model.shift > 0.2 * lull
+    model.idle_hours = 0 if is_needed else min(model.idle_hours + 1, 24)
     if model.idle_hours == 24 or (model.idle_hours and abs(mean - model.new_level) > abs(model.shift) / 2):
         model.shift = 0
     # The first day had no day before it to go by, so its misses are left behind.
@@ -121,6 +124,17 @@ def keeps_hours(model: Record) -> bool:
 def is_erratic(model: Record) -> bool:
     """Whether it moves about its range by no clock."""
     return bool(model.error[WEEKLY] > (model.high - model.low) / 5)
+
+
+@kernel
+def has_sagged(model: Record, forecast: Record, miss: float) -> bool:
+    """Whether a load that keeps hours has lost much for two of them. At night that is little beside the day's noise."""
+    return bool(
+        model.stray_hours >= 2
+        and keeps_hours(model)
+        and -miss > max(_SAG * forecast.centre, _SAG_MISSES * model.usual_miss)
+        and forecast.centre > 0
+    )
 
 
 @kernel

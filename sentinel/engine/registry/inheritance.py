@@ -27,6 +27,7 @@ _CARRIED = [
         "standing",
         "hint",
         "harm",
+        "is_share",
         "peer_side",
     }
     | {"sensitivity", "min_deviation", "min_relative_deviation", "min_duration", "limit", "direction"}

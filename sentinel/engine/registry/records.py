@@ -43,11 +43,11 @@ SERIES = np.dtype(
         ("short_steps", "u1"),  # in a row, each a small part of its cadence
         ("waited", "?"),  # the latest sample had no time, and arrived late
         ("judged", "u1"),  # 0 while it is learning
-        ("observed", "?"),  # the models have taken the latest value
         ("counted", "?"),  # no rule or feedback excuses it
         ("urgent", "?"),  # it pages
         ("standing", "u1"),  # a `Finding` that lasts: it drifts, is frozen, or is absent; else 0
         ("harm", "u1"),  # what its name says of whether more of it is worse
+        ("is_share", "?"),  # by its name, of something that can be used up
         ("peer_side", "i1"),  # on which its name lets it be an outlier; 0 for both
         ("signed", "?"),  # it has been below zero
         ("inherited", "?"),  # version 0.1 named it

@@ -277,7 +277,7 @@ class Registry:
     def _apply_rule(self, slot: int, name: str, rule: Rule) -> None:
         series = self.series[slot]
         series["hint"], series["harm"] = counter.hint_of(name), harm.harm_of(name)
-        series["peer_side"] = peers.side_of(name)
+        series["is_share"], series["peer_side"] = harm.is_share(name), peers.side_of(name)
         self._rules.apply_to_series(series, name, rule)
         if not (math.isnan(series["limit"]) or series["forecast"]):
             series["forecast"] = self.forecast_table.add("")
